@@ -1,0 +1,192 @@
+// Runs one operation over a batch of keys: hash a chunk, then probe it under the guard.
+//
+// An operation is a struct with
+//   using Answer = ...;  static constexpr Access access = ...;
+//   size_t operator()(S&, const Hash*, size_t count, size_t position, Answer* out) const;
+// which returns how many keys it took. After a short count the driver calls `refused(self)`, which
+// makes room or throws, and goes on from there.
+#pragma once
+
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "binding/column.hpp"
+#include "binding/objects.hpp"
+#include "binding/structure.hpp"
+
+namespace maybeset {
+
+// Keys hashed at a time: their hashes stay in the first-level cache.
+inline constexpr size_t CHUNK_KEYS = 1024;
+// Keys that a thread takes between looks at Ctrl-C.
+inline constexpr size_t SLICE_KEYS = 4 << 20;
+// Fewer keys than this do not repay starting a thread.
+inline constexpr size_t THREAD_KEYS = 32 << 10;
+
+// Calls `work(begin, end)` on pieces that together are `begin` to `end`, on up to `threads`
+// threads.
+template <class Work>
+void in_parallel(size_t begin, size_t end, size_t threads, Work work) {
+    constexpr size_t PIECE_KEYS = 8 * CHUNK_KEYS;
+    std::atomic<size_t> next = begin;
+    std::exception_ptr error;
+    std::mutex error_mutex;
+    const auto take_pieces = [&] {
+        try {
+            for (size_t at; (at = next.fetch_add(PIECE_KEYS)) < end;)
+                work(at, std::min(end, at + PIECE_KEYS));
+        } catch (...) {
+            const std::lock_guard lock(error_mutex);
+            error = std::current_exception();
+        }
+    };
+    std::vector<std::thread> helpers;
+    try {
+        while (helpers.size() + 1 < std::min(threads, (end - begin) / THREAD_KEYS))
+            helpers.emplace_back(take_pieces);
+    } catch (const std::exception&) {
+        // The threads that did start do all the work.
+    }
+    take_pieces();
+    for (std::thread& helper : helpers) helper.join();
+    if (error) std::rethrow_exception(error);
+}
+
+template <class S, class Operation>
+class Batch {
+    using Answer = typename Operation::Answer;
+    static constexpr Access access = Operation::access;
+
+public:
+    Batch(Structure<S>& self, Operation operation, bool keep_answers)
+        : self_(self), operation_(operation), hasher_(self.state.hasher) {
+        if (keep_answers) answers_ = Ref(PyByteArray_FromStringAndSize(nullptr, 0));
+    }
+
+    // Returns the answers as a bytearray, or None. `threads` serve reading operations on columns.
+    // An exception passes through the structure's `_batch_stopped(error, consumed, answers)`.
+    Ref run(PyObject* source, size_t threads) {
+        try {
+            self_.use(access, [](S&) {});
+            if (PyTuple_Check(source))
+                run_column(Column(source), access == Access::read ? threads : 1);
+            else run_objects(Objects(source));
+        } catch (const PythonError&) {
+            report_stop();
+        } catch (const std::exception&) {
+            set_python_error();
+            report_stop();
+        }
+        return finished_answers();
+    }
+
+private:
+    void run_objects(Objects keys) {
+        Hash hashes[CHUNK_KEYS];
+        for (size_t most = 0, count = 0; count == most; check_signals()) {
+            most = access == Access::write && keys.one_shot() ? sure_to_fit() : CHUNK_KEYS;
+            count = 0;
+            try {
+                keys.hash(hasher_, hashes, most, count);
+            } catch (const PythonError&) {
+                const PendingError bad_key;
+                take(hashes, count);
+                bad_key.raise();
+            }
+            take(hashes, count);
+        }
+    }
+
+    // A key that is read from an iterator and then refused would be lost to the caller.
+    size_t sure_to_fit() {
+        if constexpr (requires(S view) { view.room(); }) {
+            return std::clamp<u64>(self_.use(Access::read, [](S& view) { return view.room(); }), 1,
+                                   CHUNK_KEYS);
+        } else {
+            return 1;
+        }
+    }
+
+    void take(const Hash* hashes, size_t count) {
+        Answer discarded[CHUNK_KEYS];
+        Answer* const all = reserve(done_ + count);
+        for (;;) {
+            const size_t taken = self_.use(access, [&](S& view) {
+                return operation_(view, hashes, count, done_, all ? all + done_ : discarded);
+            });
+            done_ += taken, hashes += taken, count -= taken;
+            if (count == 0) return;
+            operation_.refused(self_);
+        }
+    }
+
+    void run_column(const Column& keys, size_t threads) {
+        Answer* const all = reserve(keys.size());
+        if (keys.size() <= CHUNK_KEYS) {
+            Hash hashes[CHUNK_KEYS];
+            keys.hash(hasher_, 0, keys.size(), hashes);
+            return take(hashes, keys.size());
+        }
+        for (; done_ < keys.size(); check_signals()) {
+            const size_t end =
+                std::min(keys.size(), done_ + SLICE_KEYS * std::clamp<size_t>(threads, 1, 1024));
+            self_.state.guard.release_gil([&] {
+                if (threads <= 1) return run_range(keys, done_, end, all);
+                in_parallel(done_, end, threads,
+                            [&](size_t from, size_t to) { run_range(keys, from, to, all); });
+                done_ = end;
+            });
+            if (done_ < end) operation_.refused(self_);
+        }
+    }
+
+    // Moves `at` to `end`, or to the key that was refused.
+    void run_range(const Column& keys, size_t& at, size_t end, Answer* all) {
+        Hash hashes[CHUNK_KEYS];
+        Answer discarded[CHUNK_KEYS];
+        while (at < end) {
+            const size_t count = std::min(CHUNK_KEYS, end - at);
+            keys.hash(hasher_, at, at + count, hashes);
+            const Guard::Turn turn(self_.state.guard, access);
+            const size_t taken =
+                operation_(self_.view(access), hashes, count, at, all ? all + at : discarded);
+            at += taken;
+            if (taken < count) return;
+        }
+    }
+
+    // Room for `count` answers, or null when they are not kept.
+    Answer* reserve(size_t count) {
+        if (!answers_.get()) return nullptr;
+        if (count * sizeof(Answer) > size_t(PyByteArray_GET_SIZE(answers_.get())))
+            resize(std::max(count, 2 * done_));
+        return reinterpret_cast<Answer*>(PyByteArray_AS_STRING(answers_.get()));
+    }
+
+    void resize(size_t count) {
+        if (PyByteArray_Resize(answers_.get(), Py_ssize_t(count * sizeof(Answer))) < 0)
+            throw PythonError();
+    }
+
+    Ref finished_answers() {
+        if (!answers_.get()) return Ref::share(Py_None);
+        resize(done_);
+        return std::move(answers_);
+    }
+
+    [[noreturn]] void report_stop() {
+        const PendingError error;
+        Ref(PyObject_CallMethod(self_.object(), "_batch_stopped", "OnO", error.value(),
+                                Py_ssize_t(done_), finished_answers().get()));
+        error.raise();
+    }
+
+    Structure<S>& self_;
+    const Operation operation_;
+    const Hasher hasher_;
+    Ref answers_;
+    size_t done_ = 0;
+};
+
+}  // namespace maybeset

@@ -1,0 +1,121 @@
+#include "binding/guard.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include <chrono>
+#include <thread>
+
+namespace maybeset {
+namespace {
+
+// The lock word is the fork epoch, these two flags and the number of readers. A word from an
+// earlier epoch counts as free: its holders do not exist in this process.
+constexpr u64 WRITING = u64(1) << 31, WRITER_WAITS = u64(1) << 30, READERS = WRITER_WAITS - 1;
+constexpr u64 EPOCH = u64(1) << 32;
+
+// A batch holds the lock for some microseconds at a time; this many tries outlast that.
+constexpr unsigned PATIENCE = 200;
+
+std::atomic<u64> epoch = 0;
+std::atomic<int> turns = 0, forks = 0;
+
+void back_off(unsigned attempt) {
+    if (attempt < PATIENCE) std::this_thread::yield();
+    else std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(
+    [] {
+        ++forks;
+        for (unsigned attempt = 0; turns != 0; ++attempt) back_off(attempt);
+    },
+    [] { --forks; }, [] { forks = 0, turns = 0, epoch += EPOCH; });
+
+}  // namespace
+
+bool try_lock_byte(int fd, int byte, int type) {
+    struct flock range{};
+    range.l_type = short(type), range.l_whence = SEEK_SET, range.l_start = byte, range.l_len = 1;
+    if (fcntl(fd, F_OFD_SETLK, &range) == 0) return true;
+    if (errno == EAGAIN || errno == EACCES || errno == EINTR) return false;
+    throw std::system_error(errno, std::generic_category());
+}
+
+bool Guard::try_acquire(Access access, unsigned attempt) {
+    u64 seen = word_.load(std::memory_order_relaxed);
+    const u64 now = epoch.load(std::memory_order_relaxed);
+    const u64 word = seen - now < EPOCH ? seen : now;
+    if (access == Access::read) {
+        // Readers let a waiting writer go first, but not for ever: it may be waiting for them.
+        if (word & WRITING || (word & WRITER_WAITS && attempt < PATIENCE / 2)) return false;
+        return word_.compare_exchange_strong(seen, word + 1, std::memory_order_acquire);
+    }
+    if (word & (WRITING | READERS)) {
+        word_.compare_exchange_strong(seen, word | WRITER_WAITS, std::memory_order_relaxed);
+        return false;
+    }
+    if (!word_.compare_exchange_strong(seen, now | WRITING, std::memory_order_acquire))
+        return false;
+    locked_fd_ = -1;
+    if (fd_ < 0) return true;
+    try {
+        if (try_lock_byte(fd_, WRITER_BYTE, F_WRLCK)) return locked_fd_ = fd_, true;
+    } catch (...) {
+        release(access);
+        throw;
+    }
+    return release(access), false;
+}
+
+void Guard::release(Access access) {
+    if (access == Access::write && locked_fd_ >= 0) try_lock_byte(locked_fd_, WRITER_BYTE, F_UNLCK);
+    word_.fetch_sub(access == Access::write ? WRITING : 1, std::memory_order_release);
+}
+
+Guard::Turn::Turn(Guard& guard, Access access) : guard_(guard), access_(access) {
+    for (unsigned attempt = 0;; back_off(attempt++)) {
+        if (forks != 0) continue;
+        ++turns;
+        try {
+            if (forks == 0 && guard.try_acquire(access, attempt)) return;
+        } catch (...) {
+            --turns;
+            throw;
+        }
+        --turns;
+    }
+}
+
+Guard::Turn::~Turn() {
+    guard_.release(access_);
+    --turns;
+}
+
+void Guard::hold(Access access) {
+    // The lock is taken only with the GIL in hand, so no fork comes between that and `work`.
+    for (unsigned attempt = 0; !try_acquire(access, attempt); ++attempt) {
+        if (attempt < PATIENCE) {
+            back_off(attempt);
+        } else {
+            without_gil([&] { back_off(attempt); });
+            check_signals();
+        }
+    }
+    ++outsiders_;
+}
+
+void Guard::let_go(Access access) {
+    release(access);
+    --outsiders_;
+}
+
+bool Guard::held_for_writing() const { return word_ & WRITING; }
+
+void Guard::share_through(int fd) {
+    // Other processes are always at work outside this one's GIL.
+    outsiders_ += (fd >= 0) - (fd_ >= 0);
+    fd_ = fd;
+}
+
+}  // namespace maybeset

@@ -1,0 +1,28 @@
+// Any iterable of Python objects as keys. Needs the GIL throughout.
+#pragma once
+
+#include "binding/keys.hpp"
+
+namespace maybeset {
+
+class Objects {
+public:
+    explicit Objects(PyObject* iterable);
+
+    // Keys read from such a source cannot be read again.
+    bool one_shot() const { return iterator_.get() == iterable_; }
+
+    // The next key, or an empty Ref at the end.
+    Ref next();
+
+    // Hashes keys into `out` until `count` reaches `most` or they end. `count` is right also when
+    // this throws, so the keys before a bad one can still be used.
+    void hash(const Hasher& hasher, Hash* out, size_t most, size_t& count);
+
+private:
+    PyObject* iterable_;
+    Ref iterator_;  // empty for a list, which is read by index
+    Py_ssize_t index_ = 0;
+};
+
+}  // namespace maybeset

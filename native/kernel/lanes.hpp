@@ -1,0 +1,148 @@
+// One bit in each word of a block: byte w of `picks`, modulo 64, names the bit of word w.
+// Every implementation gives the same bits.
+#pragma once
+
+#include <cstdlib>
+
+#include "kernel/words.hpp"
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#elif defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace maybeset {
+
+template <unsigned Words>
+struct PortableLanes {
+    static constexpr unsigned words = Words;
+
+    static bool test(const u64* block, u64 picks) {
+        u64 all = 1;
+        for (unsigned w = 0; w < Words; ++w) all &= block[w] >> (picks >> 8 * w & 63);
+        return all;
+    }
+
+    // Sets the bits and tells whether all were set before.
+    static bool set(u64* block, u64 picks) {
+        const bool before = test(block, picks);
+        for (unsigned w = 0; w < Words; ++w) block[w] |= u64(1) << (picks >> 8 * w & 63);
+        return before;
+    }
+};
+
+#if defined(__aarch64__)
+
+struct VectorLanes {
+    static constexpr unsigned words = 8;
+    static constexpr const char* name = "neon";
+    static bool supported() { return true; }
+
+    static bool test(const u64* line, u64 picks) { return covers(read(line), masks(picks)); }
+
+    static bool set(u64* line, u64 picks) {
+        const Line old = read(line), mask = masks(picks);
+        for (int i = 0; i < 4; ++i) vst1q_u64(line + 2 * i, old.pair[i] | mask.pair[i]);
+        return covers(old, mask);
+    }
+
+private:
+    struct Line {
+        uint64x2_t pair[4];
+    };
+
+    static Line read(const u64* line) {
+        return {vld1q_u64(line), vld1q_u64(line + 2), vld1q_u64(line + 4), vld1q_u64(line + 6)};
+    }
+
+    // A vector shift reads only the low byte of each lane's count.
+    static Line masks(u64 picks) {
+        picks &= 0x3f3f3f3f3f3f3f3f;
+        const uint64x2_t counts = {picks, picks >> 8}, one = vdupq_n_u64(1);
+        const auto bits = [&](uint64x2_t by) { return vshlq_u64(one, vreinterpretq_s64_u64(by)); };
+        return {bits(counts), bits(counts >> 16), bits(counts >> 32), bits(counts >> 48)};
+    }
+
+    static bool covers(const Line& line, const Line& mask) {
+        const auto gap = [&](int i) { return vbicq_u64(mask.pair[i], line.pair[i]); };
+        const uint32x4_t gaps = vreinterpretq_u32_u64((gap(0) | gap(1)) | (gap(2) | gap(3)));
+        return vgetq_lane_u64(vreinterpretq_u64_u32(vpmaxq_u32(gaps, gaps)), 0) == 0;
+    }
+};
+
+#elif defined(__x86_64__)
+
+struct VectorLanes {
+    static constexpr unsigned words = 8;
+    static constexpr const char* name = "avx2";
+    static bool supported() { return __builtin_cpu_init(), __builtin_cpu_supports("avx2"); }
+
+    [[gnu::target("avx2")]] static bool test(const u64* line, u64 picks) {
+        const auto* half = reinterpret_cast<const __m256i*>(line);
+        return _mm256_testc_si256(_mm256_loadu_si256(half), masks(picks)) &
+               _mm256_testc_si256(_mm256_loadu_si256(half + 1), masks(picks >> 32));
+    }
+
+    [[gnu::target("avx2")]] static bool set(u64* line, u64 picks) {
+        const bool before = test(line, picks);
+        auto* half = reinterpret_cast<__m256i*>(line);
+        _mm256_storeu_si256(half, _mm256_loadu_si256(half) | masks(picks));
+        _mm256_storeu_si256(half + 1, _mm256_loadu_si256(half + 1) | masks(picks >> 32));
+        return before;
+    }
+
+private:
+    [[gnu::target("avx2")]] static __m256i masks(u64 picks) {
+        const __m256i counts = _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(int(picks & 0x3f3f3f3f)));
+        return _mm256_sllv_epi64(_mm256_set1_epi64x(1), counts);
+    }
+};
+
+#else
+
+struct VectorLanes : PortableLanes<8> {
+    static constexpr const char* name = "portable";
+    static bool supported() { return false; }
+};
+
+#endif
+
+inline const bool use_vectors = VectorLanes::supported() && !std::getenv("MAYBESET_PORTABLE");
+
+#if defined(__x86_64__)
+#define MAYBESET_VECTOR_TARGET [[gnu::target("avx2")]]
+#else
+#define MAYBESET_VECTOR_TARGET
+#endif
+
+// Compiles `work` for the vector unit, with everything that it calls inlined.
+template <class Work>
+#if defined(__x86_64__)
+[[gnu::target("avx2")]]
+#else
+[[gnu::always_inline]]
+#endif
+[[gnu::flatten]] inline auto with_vector_lanes(Work work) {
+    return work(VectorLanes());
+}
+
+template <class Work>
+[[gnu::noinline]] auto with_portable_lanes(unsigned words, Work work) {
+    switch (words) {
+        case 1: return work(PortableLanes<1>());
+        case 2: return work(PortableLanes<2>());
+        case 4: return work(PortableLanes<4>());
+        default: return work(PortableLanes<8>());
+    }
+}
+
+// Calls `work(lanes)` with the fastest implementation for blocks of 1, 2, 4 or 8 words.
+template <class Work>
+[[gnu::always_inline]] inline auto with_lanes(unsigned words, Work work) {
+    if (words == 8 && use_vectors) [[likely]]
+        return with_vector_lanes(work);
+    return with_portable_lanes(words, work);
+}
+
+}  // namespace maybeset
