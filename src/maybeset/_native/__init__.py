@@ -1,0 +1,1 @@
+"""The compiled modules: one for each file in native/modules."""

@@ -1,0 +1,59 @@
+"""Checks of the arguments that users pass, with one wording for all structures."""
+
+import numbers
+import operator
+import os
+import re
+from typing import SupportsIndex
+
+# Below this, collisions of the 128-bit hash would outnumber a large filter's own errors.
+LOWEST_ERROR_RATE = 1e-24
+
+_UNITS = ("", "K", "M", "G", "T", "P")
+
+
+def positive_int(name: str, value: SupportsIndex | float) -> int:
+    """Accepts a whole float too, since large sizes are often written as `1e9`."""
+    if isinstance(value, float):
+        if not value.is_integer():
+            raise ValueError(f"{name} must be a whole number, not {value}")
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    number = operator.index(value)
+    if number < 1:
+        raise ValueError(f"{name} must be at least 1, not {number}")
+    return number
+
+
+def probability(name: str, value: float, lowest: float = LOWEST_ERROR_RATE) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not lowest <= value < 1:
+        raise ValueError(f"{name} must be at least {lowest:g} and below 1, not {value}")
+    return float(value)
+
+
+def size_bytes(name: str, value: int | str) -> int:
+    """Reads a number of bytes, or text such as `64MB` (10**6 each) or `1.5GiB` (2**30)."""
+    if not isinstance(value, str):
+        return positive_int(name, value)
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGTP])(I?))?B?", value.strip().upper())
+    if not match:
+        raise ValueError(f"{name} must be a size such as 512MB or 2GB, not {value!r}")
+    number, unit, binary = match.groups("")
+    return positive_int(name, int(float(number) * (1024 if binary else 1000) ** _UNITS.index(unit)))
+
+
+def format_size(size: float) -> str:
+    """The inverse of `size_bytes`, to three digits."""
+    for unit in _UNITS:
+        if size < 999.5 or unit == _UNITS[-1]:
+            break
+        size /= 1000
+    return f"{size:.3g} {'k' if unit == 'K' else unit}B"
+
+
+def thread_count(name: str, value: int | None) -> int:
+    """`None` means every core that this process may use."""
+    return len(os.sched_getaffinity(0)) if value is None else positive_int(name, value)

@@ -1,0 +1,1 @@
+"""Exact answers, with a filter in front."""

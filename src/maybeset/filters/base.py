@@ -1,0 +1,93 @@
+"""The API that all filters share."""
+
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from maybeset.arguments import positive_int, probability, thread_count
+from maybeset.errors import FilterFullError
+from maybeset.keys import Key, Keys, Mask, batch
+from maybeset.structure import Layout, Structure
+
+
+class Filter(Structure):
+    """`key in filter` is never False for a key that was added."""
+
+    if TYPE_CHECKING:
+
+        def __contains__(self, key: Key, /) -> bool: ...
+        def _contains_many(self, source: object, threads: int, /) -> bytearray: ...
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        if (rate := layout.params["error_rate"]) is not None:
+            probability("error_rate", rate)
+        if (capacity := layout.params.get("capacity")) is not None:
+            positive_int("capacity", capacity)
+        return super()._from_layout(layout, **options)
+
+    @property
+    def error_rate(self) -> float:
+        """The promised chance that a key which was never added is reported as present."""
+        rate: float = self._params["error_rate"]
+        return rate
+
+    @property
+    def estimated_count(self) -> int:
+        """About how many keys the filter holds."""
+        raise NotImplementedError
+
+    @property
+    def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that it holds now."""
+        raise NotImplementedError
+
+    def contains_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
+        """`key in self` for each key: False is certain, True is wrong at the error rate.
+
+        A large NumPy or Arrow column is read on `threads` threads, by default one a core.
+        """
+        found = self._contains_many(batch(keys), thread_count("threads", threads))
+        return np.frombuffer(found, np.bool_)
+
+    def _shown(self) -> dict[str, object]:
+        promised = {name: self._params.get(name) for name in ("capacity", "error_rate")}
+        shown = {name: value for name, value in promised.items() if value is not None}
+        return {**shown, "estimated_count": self.estimated_count}
+
+
+class MutableFilter(Filter):
+    """A filter that takes keys. One that grows overrides `_make_room`."""
+
+    if TYPE_CHECKING:
+
+        def add(self, key: Key, /) -> bool: ...
+        def _add_many(self, source: object, keep_answers: bool, /) -> bytearray: ...
+
+    def update(self, keys: Keys) -> None:
+        """Adds each key. After an error, the first `error.consumed` keys are in the filter."""
+        self._add_many(batch(keys), False)
+
+    def add_many(self, keys: Keys) -> Mask:
+        """Calls `add` on each key in order: True where it is certainly new.
+
+        After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+        """
+        return np.frombuffer(self._add_many(batch(keys), True), np.bool_)
+
+    def clear(self) -> None:
+        """Forgets every key."""
+        with self._writing() as layout:
+            for section in reversed(layout.sections):
+                section.fill(0)
+
+    def _make_room(self) -> None:
+        """Native code calls this when a key is refused, and tries again if it returns."""
+        self._refuse("is full")
+
+    def _refuse(self, state: str) -> NoReturn:
+        raise FilterFullError(
+            f"this {type(self).__name__} {state}: it was sized for {self._params['capacity']:,} "
+            f"keys at an error rate of {self.error_rate:g}; give it a larger capacity, or use "
+            "ScalableBloomFilter, which grows"
+        )

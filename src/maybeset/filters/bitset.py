@@ -1,0 +1,74 @@
+"""What the blocked and the classic Bloom filter share: counts, then one array of bits."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from maybeset.filters import geometry
+from maybeset.filters.base import MutableFilter
+from maybeset.storage.memory import Section
+from maybeset.structure import Layout
+
+
+class BitsetFilter(MutableFilter):
+    @property
+    def bits(self) -> int:
+        """The number of bits, m."""
+        raise NotImplementedError
+
+    @property
+    def hashes(self) -> int:
+        """The bits that a key sets, k."""
+        raise NotImplementedError
+
+    def _union_fits(self, mine: Section, theirs: Section) -> bool:
+        raise NotImplementedError
+
+    def _record(self, counts: Section, keys: int, set_bits: int) -> None:
+        counts.view(np.uint64)[0] = keys
+
+    def _compared(self, layout: Layout) -> Sequence[Section]:
+        # The counts depend on the order of the adds.
+        return layout.sections[1:]
+
+    @property
+    def estimated_count(self) -> int:
+        """About how many distinct keys the filter holds, judged by its fill."""
+        set_bits = geometry.count_set_bits(self._layout.sections[1])
+        return geometry.estimate_count(set_bits, self.bits, self.hashes)
+
+    def _combine(self, other: Self, *, union: bool) -> Self:
+        if not isinstance(other, MutableFilter):
+            return NotImplemented
+        self._require_like(other, *self._params)
+        with self._beside(self._writing(), other) as (mine, theirs):
+            (counts, bits), (their_counts, their_bits) = mine.sections, theirs.sections
+            added = [int(section.view(np.uint64)[0]) for section in (counts, their_counts)]
+            most = sum(added) if union else min(added)
+            limit = self._params["limit"]
+            if most > limit and union and not self._union_fits(bits, their_bits):
+                self._refuse("cannot hold the union")
+            # If this is cut short, the count errs on the side of refusing keys.
+            counts.view(np.uint64)[0] = min(max(most, added[0]), limit)
+            (np.bitwise_or if union else np.bitwise_and)(bits, their_bits, out=bits)
+            set_bits = geometry.count_set_bits(bits)
+            estimate = geometry.estimate_count(set_bits, self.bits, self.hashes)
+            self._record(counts, min(most, estimate, limit), set_bits)
+        return self
+
+    def __ior__(self, other: Self) -> Self:
+        """Adds the keys of a filter with the same parameters. If they do not fit, it raises
+        FilterFullError and changes nothing."""
+        return self._combine(other, union=True)
+
+    def __iand__(self, other: Self) -> Self:
+        """Keeps every key that both filters hold. A key of just one of them stays at the other's
+        error rate."""
+        return self._combine(other, union=False)
+
+    def __or__(self, other: Self) -> Self:
+        return self.copy()._combine(other, union=True)
+
+    def __and__(self, other: Self) -> Self:
+        return self.copy()._combine(other, union=False)

@@ -1,0 +1,116 @@
+"""The textbook Bloom filter."""
+
+import math
+
+import numpy as np
+
+from maybeset._native.bloom import Classic
+from maybeset.arguments import positive_int, probability
+from maybeset.filters import geometry
+from maybeset.filters.bitset import BitsetFilter
+from maybeset.keys import Key
+from maybeset.secret import derive
+from maybeset.storage.memory import Section, allocate
+from maybeset.structure import Layout, in_pieces
+
+MAX_HASHES = 255
+_NO_LIMIT = 2**64 - 1
+
+
+def textbook_rate(keys: int, bits: int, hashes: int) -> float:
+    return float((-math.expm1(-hashes * keys / bits)) ** hashes)
+
+
+def best_hashes(keys: int, bits: int) -> int:
+    ideal = min(max(bits / keys * math.log(2), 1), MAX_HASHES)
+    return min(math.floor(ideal), math.ceil(ideal), key=lambda k: textbook_rate(keys, bits, k))
+
+
+def size(capacity: int, error_rate: float) -> tuple[int, int]:
+    """The textbook m and k. Where rounding k would cost over a hundredth of the rate, m grows."""
+    bits = math.ceil(geometry.classic_bits(capacity, error_rate))
+    hashes = best_hashes(capacity, bits)
+    if textbook_rate(capacity, bits, hashes) > 1.01 * error_rate:
+        bits = math.ceil(-hashes * capacity / math.log1p(-(error_rate ** (1 / hashes))))
+    return bits, hashes
+
+
+class ClassicBloomFilter(BitsetFilter, Classic):
+    """Never forgets a key. The smallest Bloom filter, at one cache miss for each of k hashes.
+
+    Given `capacity` and `error_rate`, it has the textbook size and raises FilterFullError when
+    full. Given `bits` and `hashes`, it promises no rate and never refuses a key.
+    """
+
+    _kind = "classic"
+
+    def __init__(
+        self,
+        capacity: int | None = None,
+        error_rate: float | None = None,
+        *,
+        bits: int | None = None,
+        hashes: int | None = None,
+        secret: bytes | None = None,
+    ) -> None:
+        if capacity is not None and bits is None and hashes is None:
+            capacity = positive_int("capacity", capacity)
+            error_rate = probability("error_rate", 0.01 if error_rate is None else error_rate)
+            bits, hashes = size(capacity, error_rate)
+            limit = capacity
+            set_bits_limit = int(bits * geometry.overfill_rate(error_rate) ** (1 / hashes))
+        elif bits is not None and hashes is not None and capacity is None and error_rate is None:
+            bits, hashes = positive_int("bits", bits), positive_int("hashes", hashes)
+            if hashes > MAX_HASHES:
+                raise ValueError(f"hashes must be at most {MAX_HASHES}, not {hashes}")
+            limit = set_bits_limit = _NO_LIMIT
+        else:
+            raise TypeError("give either capacity and error_rate, or bits and hashes")
+        params = {
+            "capacity": capacity,
+            "error_rate": error_rate,
+            "bits": bits,
+            "hashes": hashes,
+            "limit": limit,
+            "set_bits_limit": set_bits_limit,
+        }
+        self._start(Layout(params, (allocate(16), allocate(-(-bits // 64) * 8)), derive(secret)))
+
+    @property
+    def capacity(self) -> int | None:
+        """The number of distinct keys up to which `error_rate` holds; None given `bits`."""
+        capacity: int | None = self._params["capacity"]
+        return capacity
+
+    @property
+    def error_rate(self) -> float | None:  # type: ignore[override]
+        """The promised rate of false positives; None given `bits`."""
+        return super().error_rate
+
+    @property
+    def bits(self) -> int:
+        return int(self._params["bits"])
+
+    @property
+    def hashes(self) -> int:
+        return int(self._params["hashes"])
+
+    @property
+    def estimated_error_rate(self) -> float:
+        return (geometry.count_set_bits(self._layout.sections[1]) / self.bits) ** self.hashes
+
+    def positions(self, key: Key) -> list[int]:
+        """The `hashes` bits that `key` sets, each below `bits`. They may repeat."""
+        return list(memoryview(self._positions(key)).cast("Q"))
+
+    def _union_fits(self, mine: Section, theirs: Section) -> bool:
+        set_bits = sum(geometry.count_set_bits(a | b) for a, b in in_pieces(mine, theirs))
+        # A small filter may be past the limit within its capacity; it still fits itself.
+        already = map(geometry.count_set_bits, (mine, theirs))
+        return bool(set_bits <= max(self._params["set_bits_limit"], *already))
+
+    def _record(self, counts: Section, keys: int, set_bits: int) -> None:
+        counts.view(np.uint64)[:] = keys, set_bits
+
+    def _shown(self) -> dict[str, object]:
+        return {"bits": self.bits, "hashes": self.hashes, **super()._shown()}

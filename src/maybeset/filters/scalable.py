@@ -1,0 +1,101 @@
+"""A Bloom filter that grows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from maybeset._native.bloom import Scalable
+from maybeset.arguments import positive_int, probability
+from maybeset.filters import geometry
+from maybeset.filters.base import MutableFilter
+from maybeset.filters.bloom import empty_sections
+from maybeset.filters.geometry import Geometry
+from maybeset.secret import derive
+from maybeset.storage.memory import Section
+from maybeset.structure import Layout
+
+# Each layer's rate is this share of the one before, so all of them sum to less than the promise.
+TIGHTENING = 0.9
+
+
+def size_layer(initial_capacity: int, error_rate: float, index: int) -> Geometry:
+    """Each layer after the first doubles the capacity of the whole."""
+    capacity = initial_capacity << max(index - 1, 0)
+    rate = error_rate * (1 - TIGHTENING) * TIGHTENING**index
+    return geometry.size(capacity, rate)._replace(limit=capacity)
+
+
+def _with_next_layer(layout: Layout) -> Layout:
+    params = layout.params
+    layer = size_layer(params["initial_capacity"], params["error_rate"], len(params["layers"]))
+    return layout._replace(
+        params={**params, "layers": [*params["layers"], layer._asdict()]},
+        sections=(*layout.sections, *empty_sections(layer)),
+    )
+
+
+class ScalableBloomFilter(MutableFilter, Scalable):
+    """Never forgets a key, and reports an absent one at `error_rate` at most, at any size.
+
+    It adds a layer whenever it is full; repeated keys never grow it. An `initial_capacity` near
+    the final size saves memory and time.
+    """
+
+    _kind = "scalable"
+
+    def __init__(
+        self,
+        *,
+        error_rate: float = 0.01,
+        initial_capacity: int = 65_536,
+        secret: bytes | None = None,
+    ) -> None:
+        params = {
+            "initial_capacity": positive_int("initial_capacity", initial_capacity),
+            "error_rate": probability("error_rate", error_rate),
+            "layers": [],
+        }
+        self._start(_with_next_layer(Layout(params, (), derive(secret))))
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        params = layout.params
+        positive_int("initial_capacity", params["initial_capacity"])
+        probability("error_rate", params["error_rate"])
+        if len(layout.sections) != 2 * len(params["layers"]):
+            raise ValueError("each layer has two sections")
+        return super()._from_layout(layout, **options)
+
+    def _make_room(self) -> None:
+        with self._writing() as layout:
+            # Another thread may have grown it already.
+            if layout.sections[-2].view(np.uint64)[0] >= layout.params["layers"][-1]["limit"]:
+                self._replace_layout(_with_next_layer(layout))
+
+    def clear(self) -> None:
+        """Forgets every key and shrinks to the first size."""
+        with self._writing() as layout:
+            bare = layout._replace(params={**layout.params, "layers": []}, sections=())
+            self._replace_layout(_with_next_layer(bare))
+
+    def _compared(self, layout: Layout) -> Sequence[Section]:
+        return layout.sections[1::2]
+
+    @property
+    def capacity(self) -> int:
+        """The number of keys at which it next grows."""
+        return sum(layer["limit"] for layer in self._params["layers"])
+
+    @property
+    def estimated_count(self) -> int:
+        """The adds that returned True: short of the distinct keys by the error rate at most."""
+        return sum(int(count.view(np.uint64)[0]) for count in self._layout.sections[::2])
+
+    @property
+    def estimated_error_rate(self) -> float:
+        layout = self._layout
+        layers = zip(layout.params["layers"], layout.sections[1::2], strict=True)
+        rates = (geometry.measure_rate(Geometry.of(layer), bits) for layer, bits in layers)
+        return abs(math.expm1(sum(math.log1p(-min(rate, 1 - 1e-16)) for rate in rates)))

@@ -1,0 +1,1 @@
+"""maybeset inside other systems. Each module imports the library that it serves."""

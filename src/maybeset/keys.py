@@ -1,0 +1,122 @@
+"""What counts as a key or a batch of keys. The common cases are decided in native code."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native import core
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class _ArrowArray(Protocol):
+    def __arrow_c_array__(self) -> tuple[object, object]: ...
+
+
+Key: TypeAlias = (
+    "str | bytes | bytearray | memoryview | int | np.integer[Any] | UUID | tuple[Key, ...]"
+)
+Keys: TypeAlias = "Iterable[Key] | npt.NDArray[Any] | _ArrowStream | _ArrowArray"
+Mask: TypeAlias = npt.NDArray[np.bool_]
+
+_ADVICE = {
+    "float": "pass an int, or its text such as repr(x)",
+    "bool": "pass int(x) or str(x)",
+    "NoneType": "skip missing values, or pass a marker such as ''",
+    "list": "pass a tuple for one composite key, or call update or contains_many for many keys",
+}
+
+
+def _refusal(type_name: str) -> TypeError:
+    advice = _ADVICE.get(
+        type_name.rstrip("0123456789"), "pass str, bytes, int, UUID or a tuple of those"
+    )
+    return TypeError(f"{'None' if type_name == 'NoneType' else type_name} is not a key; {advice}")
+
+
+def rare_key_bytes(key: object) -> bytes:
+    """The bytes of a key that native code does not read itself."""
+    if isinstance(key, bytes | bytearray | memoryview):
+        return bytes(memoryview(key))
+    if isinstance(key, np.void) and key.dtype.names is None:
+        return key.tobytes()
+    if isinstance(key, int) and not isinstance(key, bool):
+        from decimal import Decimal  # str() refuses very long integers.
+
+        return format(Decimal(key), "f").encode()
+    if (uuid := sys.modules.get("uuid")) and isinstance(key, uuid.UUID):
+        return str(key).encode()
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(key, arrow.Scalar):
+        value = key.as_py()
+        if isinstance(value, tuple):
+            raise _refusal(type(key).__name__)
+        return core.spell(value)[0]
+    raise _refusal(type(key).__name__)
+
+
+def batch(keys: Any) -> object:
+    """What native code takes for a batch: an iterable, or a tuple that describes a column."""
+    if type(keys) is list:
+        return keys
+    if isinstance(keys, str | bytes | bytearray | memoryview | tuple):
+        raise TypeError(
+            f"a {type(keys).__name__} is one key, not a batch; pass [key] for that key"
+            + (", or list(keys) for its items" if isinstance(keys, tuple) else "")
+        )
+    if isinstance(keys, np.ndarray):
+        return _numpy_batch(keys)
+    if hasattr(keys, "columns"):
+        raise TypeError("a table is not a batch of keys; pass one of its columns")
+    if isinstance(getattr(keys, "dtype", None), np.dtype) and hasattr(keys, "to_numpy"):
+        # A pandas column held in NumPy: its objects may be of types that Arrow cannot mix.
+        return _numpy_batch(keys.to_numpy())
+    if hasattr(keys, "__arrow_c_stream__"):
+        return ("arrow stream", keys.__arrow_c_stream__())
+    if hasattr(keys, "__arrow_c_array__"):
+        return ("arrow array", *keys.__arrow_c_array__())
+    return keys
+
+
+def _numpy_batch(keys: npt.NDArray[Any]) -> object:
+    kind = keys.dtype.kind
+    if keys.ndim != 1:
+        raise ValueError(f"a batch of keys has one dimension, not {keys.ndim}")
+    if kind == "S":
+        raise TypeError(
+            "an 'S' array hides trailing zero bytes; "
+            'pass .astype("U") for text or .view("V32") for 32-byte digests'
+        )
+    if keys.dtype.names is not None:
+        raise TypeError("a record array is not a batch of keys; pass one field, or .tolist()")
+    if np.any(mask := getattr(keys, "mask", False)):
+        raise ValueError(f"the key at position {np.argmax(mask)} is null; drop or fill it first")
+    if kind in "OT" or not len(keys):
+        return keys
+    if kind == "f" and np.any(mask := np.isnan(keys)):
+        raise TypeError(f"the key at position {np.argmax(mask)} is NaN; {_refusal('float')}")
+    if kind not in "iuUV":
+        raise _refusal(keys.dtype.name)
+    return (kind, keys if keys.dtype.isnative else keys.astype(keys.dtype.newbyteorder("=")))
+
+
+def name_position(error: BaseException, position: int) -> None:
+    """Makes the refusal of a key say where in its batch the key was."""
+    if (
+        type(error) is TypeError
+        and " is not a key; " in str(error)
+        and "position" not in str(error)
+    ):
+        error.args = (f"at position {position}: {error}",)
+
+
+def hash_many(keys: Keys, hash_key: bytes | None, threads: int = 1) -> npt.NDArray[np.uint64]:
+    """One row for each key: the low and the high word of its hash."""
+    return np.frombuffer(core.hash_many(batch(keys), hash_key, threads), np.uint64).reshape(-1, 2)

@@ -1,0 +1,1 @@
+"""Memory, atomic writes and the .mset container."""

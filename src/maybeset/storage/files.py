@@ -1,0 +1,79 @@
+"""Containers on disk, and the locks that keep readers, savers and shared writers apart."""
+
+import io
+import mmap
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+import numpy as np
+
+from maybeset._native import core
+from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
+from maybeset.storage import container
+from maybeset.storage.atomic import StrPath, atomic_write
+from maybeset.storage.container import HEADER_BYTES, Contents, Header
+
+# Whoever changes a shared file locks this byte exclusively; native/binding/guard.hpp agrees.
+WRITER_BYTE = 1
+
+
+@contextmanager
+def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
+    try:
+        while not core.try_lock(fd, WRITER_BYTE, exclusive):
+            time.sleep(0.0002)
+    except OSError:
+        # Where files cannot be locked there are no shared writers to wait for.
+        if exclusive:
+            raise
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            core.unlock(fd, WRITER_BYTE)
+
+
+def read_header(fd: int, name: str) -> Header:
+    return Header.unpack(os.pread(fd, HEADER_BYTES, 0), name)
+
+
+def read(path: StrPath, *, mapped: bool = False, verify: bool = True) -> Contents:
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        if not file.seekable():
+            return container.read(io.BytesIO(file.read()), name, verify=verify)
+        with writers_paused(file.fileno(), exclusive=False):
+            mapping = None
+            if mapped:
+                read_header(file.fileno(), name)  # An empty file cannot be mapped.
+                pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                mapping = np.frombuffer(pages, np.uint8)
+            return container.read(file, name, mapping, verify)
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """An atomic write that refuses to replace a file which shared writers have not sealed."""
+    _unless_shared(os.fspath(path), None)
+    with atomic_write(path, lambda draft, target: _unless_shared(target, draft)) as file:
+        yield file
+
+
+def _unless_shared(path: str, draft: str | None) -> None:
+    """Raises if `path` is unsealed, and otherwise moves `draft`, if given, onto it."""
+    if not os.path.isfile(path):
+        if draft:
+            os.replace(draft, path)
+        return
+    with open(path, "rb") as old, writers_paused(old.fileno(), exclusive=False):
+        with suppress(CorruptFileError, IncompatibleError):
+            if read_header(old.fileno(), path).unsealed:
+                raise MaybesetError(
+                    f"{path} is open for writing through BloomFilter.open, or its writer died; "
+                    "close every writer (or open and close it once), or save to another path"
+                )
+        if draft:
+            os.replace(draft, path)

@@ -1,0 +1,237 @@
+"""What every filter and sketch shares: memory, locking, files, copies and comparison."""
+
+import io
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from maybeset import keys
+from maybeset.errors import CorruptFileError, IncompatibleError
+from maybeset.secret import Secret, require_match
+from maybeset.storage import container, files
+from maybeset.storage.atomic import StrPath
+from maybeset.storage.container import Contents
+from maybeset.storage.memory import Section, duplicate
+
+# Long NumPy passes go in pieces, which bounds their temporary arrays.
+PIECE_BYTES = 1 << 20
+
+
+class Layout(NamedTuple):
+    """A structure's whole state. Whatever native code changes is in `sections`."""
+
+    params: dict[str, Any]
+    sections: Sequence[Section]
+    secret: Secret | None
+    lock_fd: int = -1
+
+    @property
+    def hash_key(self) -> bytes | None:
+        return self.secret.hash_key if self.secret else None
+
+
+def in_pieces(*sections: Section) -> Iterator[tuple[Section, ...]]:
+    """Views of equally long sections, side by side."""
+    for start in range(0, sections[0].nbytes, PIECE_BYTES):
+        yield tuple(section[start : start + PIECE_BYTES] for section in sections)
+
+
+# Taken by whoever locks two structures, so that `a |= b` and `b |= a` cannot wait for each other.
+_pair_lock = threading.RLock()
+os.register_at_fork(after_in_child=_pair_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Structure:
+    """A subclass also derives from a native type, which works on the attached `Layout`."""
+
+    _kind: ClassVar[str]
+    _answer_type: ClassVar[type[np.generic]] = np.bool_
+    """Of the `answers` on an error that stops a batch."""
+    _attached: Layout | None = None
+
+    if TYPE_CHECKING:
+
+        def _attach(self, layout: Layout | None, /) -> None: ...
+        def _hold(self, write: bool, /) -> None: ...
+        def _let_go(self, write: bool, /) -> None: ...
+
+    @property
+    def _layout(self) -> Layout:
+        if self._attached is None:
+            raise ValueError("this structure is closed")
+        return self._attached
+
+    @property
+    def _params(self) -> dict[str, Any]:
+        return self._layout.params
+
+    @contextmanager
+    def _held(self, *, write: bool) -> Iterator[None]:
+        """Not re-entrant: inside a hold for writing, no native method but `_attach` may run."""
+        self._hold(write)
+        try:
+            yield
+        finally:
+            self._let_go(write)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Layout]:
+        """Nothing changes the structure inside this block."""
+        # Only a writer's hold keeps out other processes.
+        with self._held(write=self._layout.lock_fd >= 0):
+            yield self._layout
+
+    @contextmanager
+    def _writing(self) -> Iterator[Layout]:
+        """Nothing else reads or changes the structure inside this block."""
+        with self._held(write=True):
+            if not all(section.flags.writeable for section in self._layout.sections):
+                raise ValueError(
+                    "this structure is mapped read-only; load it without mmap=True, or copy() it"
+                )
+            yield self._layout
+
+    @contextmanager
+    def _beside(
+        self, mine: AbstractContextManager[Layout], other: "Structure"
+    ) -> Iterator[tuple[Layout, Layout]]:
+        """Enters `mine`, which is `_reading()` or `_writing()`, and reads `other` as well."""
+        with _pair_lock, mine as layout:
+            if self._shares_memory(other):
+                yield layout, layout
+            else:
+                with other._reading() as theirs:
+                    yield layout, theirs
+
+    def _shares_memory(self, other: "Structure") -> bool:
+        fds = self._layout.lock_fd, other._layout.lock_fd
+        return other is self or (min(fds) >= 0 and os.path.sameopenfile(*fds))
+
+    def _replace_layout(self, layout: Layout | None) -> None:
+        """For a caller inside `_writing()`."""
+        self._attach(layout)
+        self._attached = layout
+
+    def _start(self, layout: Layout | None) -> None:
+        """Gives a new structure its first layout; None closes it."""
+        with self._held(write=True):
+            if layout is not None and self._attached is not None:
+                raise TypeError("a structure cannot be initialised twice")
+            self._replace_layout(layout)
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        """Override this to check stored parameters, or to use options such as a clock."""
+        structure = cls.__new__(cls)
+        structure._start(layout)
+        return structure
+
+    def _options(self) -> dict[str, Any]:
+        """What a copy or a pickle passes to `_from_layout`, beside the stored state."""
+        return {}
+
+    @classmethod
+    def _from_contents(
+        cls, contents: Contents, name: str, secret: Secret | None, **options: Any
+    ) -> Self:
+        if contents.kind != cls._kind:
+            raise IncompatibleError(f"{name} holds a {contents.kind}, not a {cls._kind}")
+        require_match(name, contents.secret_check, secret)
+        try:
+            return cls._from_layout(Layout(contents.params, contents.sections, secret), **options)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise CorruptFileError(f"{name} holds invalid parameters: {error}") from error
+
+    def _contents(self, layout: Layout) -> Contents:
+        check = layout.secret.check if layout.secret else None
+        return Contents(self._kind, layout.params, layout.sections, check)
+
+    def _require_like(self, other: "Structure", *names: str) -> None:
+        """Raises unless `other` is of this kind, with this secret and these parameters."""
+        if not isinstance(other, Structure):
+            raise TypeError(f"expected a {type(self).__name__}, not {type(other).__name__}")
+        if other._kind != self._kind:
+            raise IncompatibleError(
+                f"cannot combine a {type(self).__name__} with a {type(other).__name__}"
+            )
+        for name in names:
+            if (mine := self._params[name]) != (theirs := other._params[name]):
+                raise IncompatibleError(f"{name} differs: {mine} and {theirs}")
+        if self._layout.secret != other._layout.secret:
+            raise IncompatibleError("the two were not made with the same secret")
+
+    def _batch_stopped(
+        self, error: BaseException, consumed: int, answers: bytearray | None
+    ) -> None:
+        """Native code calls this before an error leaves a batch."""
+        keys.name_position(error, consumed)
+        vars(error)["consumed"] = consumed
+        vars(error)["answers"] = (
+            None if answers is None else np.frombuffer(answers, self._answer_type)
+        )
+
+    @property
+    def size_bytes(self) -> int:
+        """The memory that the structure takes. Its file is a few hundred bytes larger."""
+        return sum(section.nbytes for section in self._layout.sections)
+
+    def save(self, path: StrPath) -> None:
+        """Writes a .mset file. After a crash, `path` holds either the old file or the new one."""
+        with files.replacing(path) as file, self._reading() as layout:
+            file.writelines(container.pieces(self._contents(layout)))
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write; `maybeset.from_bytes` reads it."""
+        with self._reading() as layout:
+            return b"".join(container.pieces(self._contents(layout)))
+
+    def copy(self) -> Self:
+        """An independent, writable copy in memory."""
+        with self._reading() as layout:
+            copied = Layout(layout.params, tuple(map(duplicate, layout.sections)), layout.secret)
+        return self._from_layout(copied, **self._options())
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._unpickle, (self.to_bytes(), self._layout.secret, self._options())
+
+    @classmethod
+    def _unpickle(cls, data: bytes, secret: Secret | None, options: dict[str, Any]) -> Self:
+        name = "the pickle"
+        return cls._from_contents(container.read(io.BytesIO(data), name), name, secret, **options)
+
+    def _compared(self, layout: Layout) -> Sequence[Section]:
+        """The sections that decide the structure's answers."""
+        return layout.sections
+
+    def __eq__(self, other: object) -> bool:
+        """True for the same kind, parameters, secret and contents."""
+        if not isinstance(other, Structure):
+            return NotImplemented
+        if other._kind != self._kind:
+            return False
+        with self._beside(self._reading(), other) as (mine, theirs):
+            return (mine.params, mine.secret) == (theirs.params, theirs.secret) and all(
+                pair[0].nbytes == pair[1].nbytes
+                and all(np.array_equal(a, b) for a, b in in_pieces(*pair))
+                for pair in zip(self._compared(mine), self._compared(theirs), strict=True)
+            )
+
+    def _shown(self) -> dict[str, object]:
+        """What `repr` prints."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        if self._attached is None:
+            return f"<closed {type(self).__name__}>"
+        shown = {**self._shown(), "size_bytes": self.size_bytes}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
