@@ -1,0 +1,3 @@
+from maybeset.cli.main import main
+
+main()

@@ -1,0 +1,98 @@
+"""The `maybeset` command: finds the subcommands, and tells any error in one plain line."""
+
+import os
+import pkgutil
+import signal
+import sys
+import traceback
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+import maybeset
+from maybeset.cli import commands
+from maybeset.errors import MaybesetError
+
+EXIT_ERROR = 2
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"maybeset {maybeset.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Have I seen this before? Deduplicate corpora, and build and query filters."""
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+    return app
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, typer.TyperException):
+        return error.format_message()
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}".removesuffix(": ")
+    return str(error)
+
+
+def _drop_stdout() -> None:
+    """Or the interpreter would fail again, flushing it at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _run(arguments: list[str]) -> int:
+    # Typer's own runner would end a broken pipe with status 1, which here means "no match".
+    command = typer.main.get_command(make_app())
+    try:
+        with command.make_context("maybeset", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    return 0
+
+
+def main() -> NoReturn:
+    try:
+        status = _run(sys.argv[1:] or ["--help"])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _drop_stdout()
+        status = 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except (
+        typer.TyperException,
+        MaybesetError,
+        OSError,
+        ValueError,
+        MemoryError,
+        ImportError,
+    ) as error:
+        print("maybeset:", " ".join(_describe(error).splitlines()), file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_stdout()
+        status = EXIT_ERROR
+    except Exception:
+        traceback.print_exc()
+        status = EXIT_ERROR
+    sys.exit(status)

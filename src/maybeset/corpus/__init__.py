@@ -1,0 +1,1 @@
+"""Deduplicating corpora: read, fingerprint, decide, write."""
