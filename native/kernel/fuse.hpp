@@ -1,0 +1,119 @@
+// The binary fuse filter of Graf and Lemire. A key picks one cell in each of three neighbouring
+// segments, and the three are chosen to XOR to its fingerprint.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "kernel/packed.hpp"
+
+namespace maybeset {
+
+// The word that places a key. Two hashes that give one word under one seed do not under the next.
+inline u64 fuse_word(Hash hash, u64 seed) { return mix(hash.low + fold(hash.high, seed)); }
+
+struct Fuse {
+    Packed cells;
+    u64 keys, seed, segment_cells;
+    u64 first_cells;  // those that can be a key's first: all but the last two segments
+    unsigned width;
+
+    u64 cell_count() const { return first_cells + 2 * segment_cells; }
+
+    std::array<u64, 3> positions(Hash hash) const {
+        const u64 word = fuse_word(hash, seed), first = scale(word, first_cells);
+        const u64 within = segment_cells - 1;
+        return {first, (first + segment_cells) ^ (word >> 18 & within),
+                (first + 2 * segment_cells) ^ (word & within)};
+    }
+
+    // Zero when the cells agree with the key.
+    u64 mismatch(Hash hash, const std::array<u64, 3>& at) const {
+        const auto cell = [&](int i) { return cells.from(at[i] * width); };
+        return (hash.high ^ cell(0) ^ cell(1) ^ cell(2)) & low_bits(width);
+    }
+
+    void prefetch(Hash hash) const {
+        for (const u64 cell : positions(hash)) cells.prefetch(cell * width);
+    }
+
+    bool contains(Hash hash) const { return (mismatch(hash, positions(hash)) == 0) & (keys != 0); }
+};
+
+// Copies each distinct hash to `out`, roughly in the order of its cells, so that solving works on
+// a few segments at a time. Returns how many there are.
+inline size_t arrange_for_fuse(std::span<const Hash> hashes, Hash* out, u64 seed) {
+    const size_t groups = hashes.size() / 4096 + 1;
+    const auto group = [=](Hash hash) { return scale(fuse_word(hash, seed), groups); };
+    std::vector<size_t> ends(groups);
+    for (const Hash hash : hashes) ++ends[group(hash)];
+    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), size_t(0));
+    for (const Hash hash : hashes) out[ends[group(hash)]++] = hash;
+
+    // An entry is a kept hash's index plus one. Those of earlier groups count as free.
+    std::vector<size_t> table;
+    size_t kept = 0, next = 0;
+    for (const size_t end : ends) {
+        const size_t group_start = kept, sparse = std::min<size_t>(8 * (end - next), 1 << 15);
+        table.resize(std::max({table.size(), sparse, (end - next) * 5 / 4 + 1}));
+        for (; next < end; ++next) {
+            const Hash hash = out[next];
+            size_t at = scale(hash.low + hash.high * seed, table.size());
+            while (table[at] > group_start && out[table[at] - 1] != hash)
+                at = at + 1 == table.size() ? 0 : at + 1;
+            if (table[at] > group_start) continue;
+            out[kept] = hash;
+            table[at] = ++kept;
+        }
+    }
+    return kept;
+}
+
+// Fills the zeroed cells of `filter` for distinct hashes. Returns false, with the cells untouched,
+// if this seed has no solution. `tallies` is zeroed; it and `queue` have a word for each cell, and
+// `queue` one more. The result does not depend on the order of the hashes.
+inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tallies, u64* queue) {
+    // A tally sums its keys' indexes above their count, so a cell with one key names it.
+    constexpr unsigned COUNT_BITS = 24;
+    const auto entry = [](u64 index) { return index << COUNT_BITS | 1; };
+    const auto lone = [](u64 tally) { return (tally & low_bits(COUNT_BITS)) == 1; };
+    for (size_t index = 0; index < hashes.size(); ++index) {
+        for (const u64 cell : filter.positions(hashes[index])) tallies[cell] += entry(index);
+    }
+
+    // Peels keys that have a cell to themselves, in a wave behind `scanned`. A cell is queued at
+    // most once, and the spent part of the queue records each key with which of its cells it owns.
+    size_t peeled = 0;
+    for (u64 scanned = 0; scanned < filter.cell_count();) {
+        size_t head = peeled, tail = peeled;
+        for (const u64 end = scanned + filter.segment_cells; scanned < end; ++scanned) {
+            queue[tail] = scanned;
+            tail += lone(tallies[scanned]);
+        }
+        while (head < tail) {
+            const u64 own = queue[head++], tally = tallies[own], index = tally >> COUNT_BITS;
+            if (!lone(tally)) continue;
+            if (index >= hashes.size()) return false;  // a count overflowed
+            const auto at = filter.positions(hashes[index]);
+            for (const u64 cell : at) {
+                tallies[cell] -= tally;
+                queue[tail] = cell;
+                tail += lone(tallies[cell]) & (cell < scanned);
+            }
+            queue[peeled++] = index << 2 | u64(own == at[1]) | u64(own == at[2]) << 1;
+        }
+    }
+    if (peeled != hashes.size()) return false;
+
+    while (peeled--) {
+        const Hash hash = hashes[queue[peeled] >> 2];
+        const auto at = filter.positions(hash);
+        filter.cells.flip(at[queue[peeled] & 3] * filter.width, filter.mismatch(hash, at));
+    }
+    return true;
+}
+
+}  // namespace maybeset

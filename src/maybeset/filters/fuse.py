@@ -1,0 +1,97 @@
+"""The smallest filter, for a set that is known in advance."""
+
+import itertools
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native import fuse
+from maybeset.arguments import probability, thread_count
+from maybeset.filters import packed
+from maybeset.filters.base import Filter
+from maybeset.keys import Keys, hash_many
+from maybeset.secret import Secret, derive
+from maybeset.storage.memory import allocate, require_fit
+from maybeset.structure import Layout
+
+_HASH_BYTES = 16
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+class Shape(NamedTuple):
+    segments: int
+    segment_cells: int
+    fingerprint_bits: int
+
+    @property
+    def cells(self) -> int:
+        return self.segments * self.segment_cells
+
+    @property
+    def size_bytes(self) -> int:
+        return packed.size_bytes(self.cells * self.fingerprint_bits)
+
+
+def size(keys: int, error_rate: float) -> Shape:
+    """By the fitted formulas in Graf and Lemire, "Binary Fuse Filters" (2022)."""
+    keys = max(keys, 2)
+    segment_cells = 1 << min(int(math.log(keys, 3.33) + 2.25), 18)
+    cells = keys * max(1.125, 0.875 + 0.25 * math.log(1e6, keys))
+    segments = max(math.ceil(cells / segment_cells), 3)
+    return Shape(segments, segment_cells, math.ceil(-math.log2(error_rate)))
+
+
+def _build(hashes: npt.NDArray[np.uint64], error_rate: float, secret: Secret | None) -> Layout:
+    distinct = hashes.reshape(-1).view(np.uint8)
+    del hashes
+    require_fit(2 * distinct.nbytes)
+    for attempt in itertools.count():
+        seed = _GOLDEN * (2 * attempt + 1) % 2**64
+        arranged = allocate(distinct.nbytes)
+        keys = fuse.arrange(distinct, arranged, seed)
+        distinct = arranged[: keys * _HASH_BYTES]
+        shape = size(keys, error_rate)
+        # The formulas leave too little room at some sizes, where no seed would do.
+        shape = shape._replace(segments=shape.segments + attempt // 3)
+        params = {"error_rate": error_rate, "keys": keys, "seed": seed, **shape._asdict()}
+        layout = Layout(params, (allocate(shape.size_bytes),), secret)
+        if fuse.solve(layout, distinct, allocate(16 * shape.cells + 8)):
+            break
+    return layout
+
+
+class FuseFilter(Filter, fuse.Fuse):
+    """Holds exactly the `keys` given, and reports any other at `error_rate` at most.
+
+    It cannot change afterwards. Repeats and the order of the keys make no difference, and building
+    never fails; it takes about 40 bytes a key while it lasts.
+    """
+
+    _kind = "fuse"
+
+    def __init__(
+        self, keys: Keys, error_rate: float = 0.01, *, secret: bytes | None = None
+    ) -> None:
+        error_rate = probability("error_rate", error_rate, packed.LOWEST_ERROR_RATE)
+        derived = derive(secret)
+        hash_key, threads = derived.hash_key if derived else None, thread_count("threads", None)
+        self._start(_build(hash_many(keys, hash_key, threads), error_rate, derived))
+
+    @classmethod
+    def _from_hashes(
+        cls, hashes: npt.NDArray[np.uint64], error_rate: float, secret: Secret | None
+    ) -> Self:
+        """For keys that came in pieces: `hashes` are rows of `keys.hash_many` under `secret`."""
+        error_rate = probability("error_rate", error_rate, packed.LOWEST_ERROR_RATE)
+        return cls._from_layout(_build(hashes, error_rate, secret))
+
+    @property
+    def estimated_count(self) -> int:
+        """The number of distinct keys, which here is exact."""
+        return int(self._params["keys"])
+
+    @property
+    def estimated_error_rate(self) -> float:
+        return math.ldexp(bool(self._params["keys"]), -self._params["fingerprint_bits"])

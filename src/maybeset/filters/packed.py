@@ -1,0 +1,9 @@
+"""Arrays of fingerprints at any width; native/kernel/packed.hpp reads them."""
+
+# A fingerprint and what is stored with it must fit one 57-bit field.
+LOWEST_ERROR_RATE = 1e-15
+
+
+def size_bytes(bits: int) -> int:
+    """With eight spare bytes, so that the last field can be read as a word."""
+    return -(-bits // 8) + 8
