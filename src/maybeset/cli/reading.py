@@ -1,0 +1,57 @@
+"""The options of every command that reads records."""
+
+from typing import Annotated
+
+import typer
+
+_PANEL = "Reading"
+
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[INPUT]...",
+        help="Files, folders, globs or URLs, read in this order. By default standard input.",
+        show_default=False,
+    ),
+]
+Field = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field",
+        metavar="NAME",
+        help="The field or column, such as meta.body. May repeat.",
+        show_default="text",
+        rich_help_panel=_PANEL,
+    ),
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        metavar="NAME",
+        help="lines, jsonl, csv, tsv or parquet.",
+        show_default="by file name",
+        rich_help_panel=_PANEL,
+    ),
+]
+Encoding = Annotated[
+    str,
+    typer.Option("--encoding", metavar="NAME", help="Of text files.", rich_help_panel=_PANEL),
+]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--missing",
+        metavar="TEXT",
+        help="Another spelling of a missing value. May repeat.",
+        rich_help_panel=_PANEL,
+    ),
+]
+WholeFiles = Annotated[
+    bool,
+    typer.Option("--whole-files", help="Each file is one document.", rich_help_panel=_PANEL),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", help="Threads.", show_default="one a core"),
+]
