@@ -48,10 +48,10 @@ def rare_key_bytes(key: object) -> bytes:
         return bytes(memoryview(key))
     if isinstance(key, np.void) and key.dtype.names is None:
         return key.tobytes()
-    if isinstance(key, int) and not isinstance(key, bool):
+    if isinstance(key, int | np.integer) and not isinstance(key, bool | np.timedelta64):
         from decimal import Decimal  # str() refuses very long integers.
 
-        return format(Decimal(key), "f").encode()
+        return format(Decimal(int(key)), "f").encode()
     if (uuid := sys.modules.get("uuid")) and isinstance(key, uuid.UUID):
         return str(key).encode()
     if (arrow := sys.modules.get("pyarrow")) and isinstance(key, arrow.Scalar):
@@ -73,11 +73,13 @@ def batch(keys: Any) -> object:
         )
     if isinstance(keys, np.ndarray):
         return _numpy_batch(keys)
-    if hasattr(keys, "columns"):
+    if hasattr(type(keys), "columns"):
         raise TypeError("a table is not a batch of keys; pass one of its columns")
     if isinstance(getattr(keys, "dtype", None), np.dtype) and hasattr(keys, "to_numpy"):
         # A pandas column held in NumPy: its objects may be of types that Arrow cannot mix.
         return _numpy_batch(keys.to_numpy())
+    if (pl := sys.modules.get("polars")) and isinstance(getattr(keys, "dtype", 0), pl.Object):
+        return keys.to_list()  # Through Arrow, it would give the objects' addresses.
     if hasattr(keys, "__arrow_c_stream__"):
         return ("arrow stream", keys.__arrow_c_stream__())
     if hasattr(keys, "__arrow_c_array__"):

@@ -100,16 +100,15 @@ class Structure:
         self, mine: AbstractContextManager[Layout], other: "Structure"
     ) -> Iterator[tuple[Layout, Layout]]:
         """Enters `mine`, which is `_reading()` or `_writing()`, and reads `other` as well."""
+        if other is not self and min(self._layout.lock_fd, other._layout.lock_fd) >= 0:
+            # Another process may lock the same two files in the other order.
+            other = other.copy()
         with _pair_lock, mine as layout:
-            if self._shares_memory(other):
+            if other is self:
                 yield layout, layout
             else:
                 with other._reading() as theirs:
                     yield layout, theirs
-
-    def _shares_memory(self, other: "Structure") -> bool:
-        fds = self._layout.lock_fd, other._layout.lock_fd
-        return other is self or (min(fds) >= 0 and os.path.sameopenfile(*fds))
 
     def _replace_layout(self, layout: Layout | None) -> None:
         """For a caller inside `_writing()`."""

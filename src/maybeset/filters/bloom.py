@@ -43,6 +43,12 @@ class BloomFilter(BitsetFilter, Bloom):
         self._start(Layout(params, empty_sections(sized), derive(secret)))
 
     @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        positive_int("capacity", layout.params["capacity"])
+        probability("error_rate", layout.params["error_rate"])
+        return super()._from_layout(layout, **options)
+
+    @classmethod
     def open(
         cls,
         path: StrPath,

@@ -1,6 +1,7 @@
 """The textbook Bloom filter."""
 
 import math
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,12 +28,23 @@ def best_hashes(keys: int, bits: int) -> int:
 
 
 def size(capacity: int, error_rate: float) -> tuple[int, int]:
-    """The textbook m and k. Where rounding k would cost over a hundredth of the rate, m grows."""
+    """The textbook m and k, with more bits only where those would break the promise."""
+    geometry.require_possible(capacity)
     bits = math.ceil(geometry.classic_bits(capacity, error_rate))
     hashes = best_hashes(capacity, bits)
     if textbook_rate(capacity, bits, hashes) > 1.01 * error_rate:
         bits = math.ceil(-hashes * capacity / math.log1p(-(error_rate ** (1 / hashes))))
+    while _unlucky_rate(capacity, bits, hashes) > geometry.overfill_rate(error_rate):
+        bits += 1 + bits // 1000
     return bits, hashes
+
+
+def _unlucky_rate(keys: int, bits: int, hashes: int) -> float:
+    """The rate of a filter whose fill is unusually high. It matters below a few hundred keys."""
+    throws = keys * hashes
+    clear = math.exp(throws * math.log1p(-1 / bits)) if bits > 1 else 0
+    variance = max(clear - (1 + throws / bits) * clear**2, 0) / bits
+    return float((1 - clear + geometry.DEVIATIONS * math.sqrt(variance)) ** hashes)
 
 
 class ClassicBloomFilter(BitsetFilter, Classic):
@@ -75,6 +87,14 @@ class ClassicBloomFilter(BitsetFilter, Classic):
             "set_bits_limit": set_bits_limit,
         }
         self._start(Layout(params, (allocate(16), allocate(-(-bits // 64) * 8)), derive(secret)))
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        params = layout.params
+        promised = params["capacity"], params["error_rate"]
+        if None in promised and params["set_bits_limit"] != _NO_LIMIT:
+            raise ValueError("a filter without a promise has no limit")
+        return super()._from_layout(layout, **options)
 
     @property
     def capacity(self) -> int | None:

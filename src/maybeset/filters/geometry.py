@@ -46,6 +46,12 @@ class Geometry(NamedTuple):
         return self.block_words * self.probes
 
 
+def require_possible(capacity: int) -> None:
+    """Keeps the formulas within the range of a float."""
+    if capacity >= 1 << 60:
+        raise MemoryError("no machine holds a filter of 2**60 keys or more")
+
+
 def classic_bits(capacity: int, error_rate: float) -> float:
     """The size of the textbook filter at its best number of hashes."""
     return -capacity * math.log(error_rate) / math.log(2) ** 2
@@ -105,8 +111,7 @@ def _shape(error_rate: float) -> tuple[int, int]:
 @lru_cache(maxsize=256)
 def size(capacity: int, error_rate: float) -> Geometry:
     """The smallest filter that keeps the promise."""
-    if capacity >= 1 << 60:
-        raise MemoryError(f"no machine holds a filter of {capacity:,} keys")
+    require_possible(capacity)
     words, probes = _shape(error_rate)
     needed = _fewest_blocks(capacity, error_rate, words, probes)
     regions = -(-needed // MAX_REGION_BLOCKS)

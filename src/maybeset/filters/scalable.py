@@ -1,6 +1,7 @@
 """A Bloom filter that grows."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -62,7 +63,7 @@ class ScalableBloomFilter(MutableFilter, Scalable):
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         params = layout.params
-        positive_int("initial_capacity", params["initial_capacity"])
+        positive_int("initial_capacity", operator.index(params["initial_capacity"]))
         probability("error_rate", params["error_rate"])
         if len(layout.sections) != 2 * len(params["layers"]):
             raise ValueError("each layer has two sections")

@@ -1,0 +1,1 @@
+"""Each module here describes one structure as `KIND`, a `contract.kind.Kind`."""
