@@ -1,0 +1,100 @@
+// Hashes of runs of n words, at a constant cost for each. Stored states depend on them.
+//
+// A run's hash is a polynomial in its tokens' hashes, modulo the prime 2^61 - 1. Modulo 2^64,
+// repetitive text would collide whatever the base. The 128-bit form takes two such polynomials.
+#pragma once
+
+#include <stdexcept>
+#include <type_traits>
+
+#include "kernel/tokens.hpp"
+
+namespace maybeset {
+
+// `Result` is u64 or Hash. Use one for each thread.
+template <class Result>
+class Shingler {
+public:
+    static constexpr size_t MOST_WORDS = 1000;
+
+    explicit Shingler(size_t words) : half_words_(2 * words) {
+        if (words - 1 >= MOST_WORDS) throw std::invalid_argument("an n-gram has 1 to 1000 words");
+        prefixes_.resize(std::bit_ceil(half_words_ + 1));
+        Sums power;
+        power.fill(1);
+        for (size_t length = 0; length <= half_words_; ++length) {
+            powers_.push_back(power);
+            power = extended(power, 0);
+        }
+    }
+
+    // Calls `take(first, end, hash)`, in order, for each token from which the text has n words:
+    // tokens[first:end] is the shortest run from there that does.
+    template <class Take>
+    void each(std::span<const Token> tokens, Take take) {
+        Sums* const prefixes = prefixes_.data();
+        const Sums* const powers = powers_.data();
+        const size_t wrap = prefixes_.size() - 1, wanted = half_words_;
+        Sums prefix = prefixes[0] = {};
+        for (size_t first = 0, end = 0, held = 0; end < tokens.size();) {
+            prefix = extended(prefix, tokens[end].hash);
+            held += tokens[end].half_words;
+            prefixes[++end & wrap] = prefix;
+            for (; held >= wanted; held -= tokens[first++].half_words) {
+                Sums run;
+                for (size_t lane = 0; lane < LANES; ++lane) {
+                    const u64 before =
+                        times(prefixes[first & wrap][lane], powers[end - first][lane]);
+                    run[lane] = prefix[lane] + 4 * PRIME - before;
+                }
+                take(first, end, finished(run));
+            }
+        }
+    }
+
+    // The hash that `each` gives to a run of just these tokens.
+    static Result whole(std::span<const Token> tokens) {
+        Sums sums{};
+        for (const Token& token : tokens) sums = extended(sums, token.hash);
+        return finished(sums);
+    }
+
+private:
+    static constexpr size_t LANES = sizeof(Result) / sizeof(u64);
+    static constexpr u64 PRIME = (u64(1) << 61) - 1;
+    // The fractions of the square roots of 2 and 3, to 60 bits.
+    static constexpr u64 BASES[] = {0x6a09e667f3bcc90, 0xbb67ae8584caa73};
+
+    // Each is below 2^61 + 8, and not always the least such residue.
+    using Sums = std::array<u64, LANES>;
+
+    static u64 reduced(u64 value) { return (value & PRIME) + (value >> 61); }
+
+    // Below 2^62 + 32, for factors below 2^61 + 8.
+    static u64 times(u64 a, u64 b) {
+        const auto product = __extension__(unsigned __int128) a * b;
+        return (u64(product) & PRIME) + u64(product >> 61);
+    }
+
+    static Sums extended(Sums sums, u64 token) {
+        for (size_t lane = 0; lane < LANES; ++lane) {
+            const u64 term = lane ? token & PRIME : token >> 3;
+            sums[lane] = reduced(times(sums[lane], BASES[lane]) + term);
+        }
+        return sums;
+    }
+
+    static Result finished(Sums sums) {
+        for (u64& sum : sums) {
+            sum = reduced(sum);
+            sum = mix(std::min(sum, sum - PRIME));
+        }
+        return std::bit_cast<Result>(sums);
+    }
+
+    size_t half_words_;
+    std::vector<Sums> prefixes_;  // a ring: of the text up to each of the latest tokens
+    std::vector<Sums> powers_;
+};
+
+}  // namespace maybeset

@@ -1,0 +1,218 @@
+// Text to words: runs of letters, marks and digits after NFKC and case folding. Each character of
+// a script written without spaces is a token of half a word. Invalid UTF-8 separates words.
+// Stored states depend on these hashes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kernel/unicode.hpp"
+#include "kernel/utf8.hpp"
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+namespace maybeset {
+
+struct Token {
+    u64 hash;
+    u8 half_words;
+    // Only digits, or one character of a script written with spaces.
+    bool trivial;
+};
+
+// The bytes of the text that a token came from. Tokens out of one character, as in "½", share them.
+struct Span {
+    i64 start, end;
+};
+
+// Bit i tells whether byte i of 64 is an ASCII letter or digit, or not ASCII at all.
+inline u64 possible_word_bytes(const char* bytes) {
+    using Sixteen = u8 __attribute__((vector_size(16)));
+    const auto flags = [&](int part) {
+        const auto byte = load<Sixteen>(bytes + 16 * part);
+        return Sixteen(((byte | 0x20) - 'a' < 26) | (byte - '0' < 10) | (byte > 127));
+    };
+#if defined(__aarch64__)
+    const Sixteen bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const auto pair = [&](int part) { return vpaddq_u8(flags(part) & bit, flags(part + 1) & bit); };
+    const uint8x16_t all = vpaddq_u8(pair(0), pair(2));
+    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(all, all)), 0);
+#else
+    u64 mask = 0;
+    for (int part = 0; part < 4; ++part) {
+#if defined(__x86_64__)
+        mask |= u64(_mm_movemask_epi8(__m128i(flags(part)))) << 16 * part;
+#else
+        for (int i = 0; i < 16; ++i) mask |= u64(flags(part)[i] & 1) << (16 * part + i);
+#endif
+    }
+    return mask;
+#endif
+}
+
+// Keeps its buffers between texts; use one for each thread. What a call returns lasts until the
+// next.
+class Tokenizer {
+public:
+    struct Located {
+        std::span<const Token> tokens;
+        std::span<const Span> spans;
+    };
+
+    std::span<const Token> tokenize(std::string_view utf8) { return scan<false>(utf8); }
+
+    // Slower, and tells where each token is.
+    Located locate(std::string_view utf8) {
+        spans_.clear();
+        const auto tokens = scan<true>(utf8);
+        return {tokens, spans_};
+    }
+
+private:
+    static constexpr size_t CHUNK_BYTES = 2048;
+    static constexpr u64 EACH_BYTE = 0x0101010101010101;
+
+    // A word's hash takes its UTF-8 eight bytes at a time, padded with zeros, from last to first:
+    // mix(first ^ carry(second ^ carry(...))). Since carry(0) is 0, more padding changes nothing.
+    static u64 carry(u64 later) { return fold(later, GOLDEN); }
+
+    // Finds the runs of possible word bytes. Noting all their edges first, a chunk at a time,
+    // keeps the length of a word from deciding a branch.
+    template <bool Locate>
+    std::span<const Token> scan(std::string_view text) {
+        count_ = 0;
+        size_t edges[CHUNK_BYTES + 18], found = 0;
+        u64 inside = 0;
+        for (size_t at = 0; at <= text.size();) {
+            for (const size_t stop = std::min(at + CHUNK_BYTES, text.size() + 1); at < stop;
+                 at += 64) {
+                const u64 mask = mask_at(text, at);
+                u64 changes = mask ^ (mask << 1 | inside);
+                inside = mask >> 63;
+                size_t* out = edges + found;
+                found += std::popcount(changes);
+                do {
+                    for (int i = 0; i < 8; ++i, changes &= changes - 1) {
+                        *out++ = at + std::countr_zero(changes);
+                    }
+                } while (changes);
+            }
+            add_runs<Locate>(text, edges, found / 2);
+            if (found % 2) edges[0] = edges[found - 1];
+            found %= 2;
+        }
+        return {tokens_.data(), count_};
+    }
+
+    static u64 mask_at(std::string_view text, size_t at) {
+        if (text.size() - at >= 64) return possible_word_bytes(text.data() + at);
+        char padded[64] = {};
+        text.copy(padded, 64, at);
+        return possible_word_bytes(padded);
+    }
+
+    template <bool Locate>
+    void add_runs(std::string_view text, const size_t* edges, size_t runs) {
+        static constexpr auto FIRST_BYTES = [] {
+            std::array<std::array<u64, 2>, 17> masks{};
+            for (size_t length = 0; length <= 16; ++length) {
+                for (size_t i = 0; i < length; ++i) masks[length][i / 8] |= u64(255) << i % 8 * 8;
+            }
+            return masks;
+        }();
+        Token* out = room_for(runs);
+        for (; runs--; edges += 2) {
+            const size_t start = edges[0], length = edges[1] - start;
+            if (length <= 16) [[likely]] {
+                u64 halves[2];
+                if (text.size() - start >= 16) [[likely]] {
+                    std::memcpy(halves, text.data() + start, 16);
+                } else {
+                    halves[0] = padded_word(text, start), halves[1] = padded_word(text, start + 8);
+                }
+                // Bit 5 makes a letter small, and is set in digits already. Only letters have
+                // bit 6.
+                const u64 first = (halves[0] | 0x20 * EACH_BYTE) & FIRST_BYTES[length][0];
+                const u64 second = (halves[1] | 0x20 * EACH_BYTE) & FIRST_BYTES[length][1];
+                if (!((first | second) & 0x80 * EACH_BYTE)) [[likely]] {
+                    const bool digits = !((first | second) & 0x40 * EACH_BYTE);
+                    *out++ = {mix(first ^ carry(second)), 2, bool(digits | (length == 1))};
+                    if constexpr (Locate) spans_.push_back({i64(start), i64(start + length)});
+                    continue;
+                }
+            }
+            count_ = size_t(out - tokens_.data());
+            // The separator before is taken along, because "=" and U+0338 compose to "≠".
+            add_any<Locate>(text.data(), start - (start > 0), start + length);
+            out = room_for(runs);
+        }
+        count_ = size_t(out - tokens_.data());
+    }
+
+    static u64 padded_word(std::string_view text, size_t at) {
+        if (at + 8 <= text.size()) return load<u64>(text.data() + at);
+        u64 word = 0;
+        for (size_t i = text.size(); i-- > at;) word = word << 8 | u8(text[i]);
+        return word;
+    }
+
+    template <bool Locate>
+    [[gnu::noinline, gnu::flatten]] void add_any(const char* text, size_t start, size_t end) {
+        using unicode::Kind;
+        size_t bytes = 0, characters = 0;
+        bool digits = true;
+        Span span{};
+        const auto add = [&](Token token) {
+            *room_for(1) = token, ++count_;
+            if constexpr (Locate) spans_.push_back(span);
+        };
+        const auto end_word = [&] {
+            if (!bytes) return;
+            std::memset(&word_[bytes], 0, 8);
+            u64 hash = 0;
+            for (size_t i = (bytes + 7) / 8; i--;) hash = load<u64>(&word_[8 * i]) ^ carry(hash);
+            add({mix(hash), 2, digits || characters == 1});
+            bytes = characters = 0, digits = true;
+        };
+        const auto take = [&](u32 point, Kind kind, const char* from, const char* to) {
+            if (kind == Kind::separator) return end_word();
+            if (kind == Kind::unspaced) {
+                end_word();
+                char alone[8] = {};
+                put_utf8(alone, point);
+                span = {from - text, to - text};
+                return add({mix(load<u64>(alone)), 1, false});
+            }
+            if (word_.size() < bytes + 16) word_.resize(2 * bytes + 64);
+            span = {bytes ? span.start : from - text, to - text};
+            bytes = size_t(put_utf8(&word_[bytes], point) - word_.data());
+            ++characters, digits &= kind == Kind::digit;
+        };
+        unicode::normalize(text + start, text + end, points_, take);
+        end_word();
+    }
+
+    Token* room_for(size_t more) {
+        if (tokens_.size() < count_ + more) [[unlikely]]
+            tokens_.resize(count_ + more + CHUNK_BYTES);
+        return tokens_.data() + count_;
+    }
+
+    std::vector<Token> tokens_;
+    size_t count_ = 0;
+    std::vector<Span> spans_;
+    std::vector<u32> points_;
+    std::string word_;
+};
+
+inline size_t count_half_words(std::span<const Token> tokens) {
+    size_t sum = 0;
+    for (const Token& token : tokens) sum += token.half_words;
+    return sum;
+}
+
+}  // namespace maybeset

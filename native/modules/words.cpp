@@ -1,0 +1,41 @@
+// maybeset._native.words: the tokens and shingles of one text.
+#include "binding/module.hpp"
+#include "kernel/shingles.hpp"
+
+namespace maybeset {
+namespace {
+
+// Five words for each token: its start, end, hash, half words, and whether it is trivial.
+std::vector<u64> tokens(std::span<const char> text) {
+    std::vector<u64> rows;
+    without_gil([&] {
+        Tokenizer tokenizer;
+        const auto [found, spans] = tokenizer.locate({text.data(), text.size()});
+        for (size_t i = 0; i < found.size(); ++i) {
+            rows.insert(rows.end(), {u64(spans[i].start), u64(spans[i].end), found[i].hash,
+                                     found[i].half_words, found[i].trivial});
+        }
+    });
+    return rows;
+}
+
+// Four words for each shingle: its first token, its end token and its 128-bit hash.
+std::vector<u64> shingles(std::span<const char> text, size_t words) {
+    std::vector<u64> rows;
+    without_gil([&] {
+        const auto add = [&](size_t first, size_t end, Hash hash) {
+            rows.insert(rows.end(), {first, end, hash.low, hash.high});
+        };
+        Shingler<Hash>(words).each(Tokenizer().tokenize({text.data(), text.size()}), add);
+    });
+    return rows;
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_words() {
+    return make_module("maybeset._native.words",
+                       {function<tokens>("tokens"), function<shingles>("shingles")});
+}
+
+}  // namespace maybeset
