@@ -1,0 +1,115 @@
+// The ordered hash table that an exact index keeps in memory and, unchanged, in its runs on disk.
+//
+// Entries lie in falling order of `low`, each at its home slot or as soon after it as that order
+// allows. An empty slot is all zeros, so it ends a search as a smaller digest does. Being sorted, a
+// table grows, spills and merges by streaming.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "kernel/words.hpp"
+
+namespace maybeset {
+
+struct KeyEntry {
+    Hash digest;
+};
+
+struct ValueEntry {
+    Hash digest;
+    i64 value;
+};
+
+template <class Entry>
+concept Valued = requires(Entry entry) { entry.value; };
+
+// A `low` of zero marks an empty slot, so such a digest is stored under an arbitrary other one.
+inline Hash storable(Hash digest) { return {digest.low ? digest.low : GOLDEN, digest.high}; }
+
+// What a run's Bloom filter is given: its block rises with the slot.
+inline Hash rising(Hash digest) { return {~digest.low, digest.high}; }
+
+inline u64 home_slot(Hash digest, u64 homes) { return scale(~digest.low, homes); }
+
+template <class Entry>
+struct DigestTable {
+    Entry* slots;
+    u64 homes, size;  // the slots past `homes` take the overflow of the last ones
+
+    [[gnu::always_inline]] void prefetch(Hash digest) const {
+        const char* home = reinterpret_cast<const char*>(slots + home_slot(digest, homes));
+        prefetch_line(home);
+        prefetch_line(home + 64);
+    }
+
+    // The slot that holds `digest`, or the one where it belongs.
+    [[gnu::always_inline]] Entry* seek(Hash digest) const {
+        Entry *slot = slots + home_slot(digest, homes), *const last = slots + size - 1;
+        while (slot < last && slot->digest.low > digest.low) ++slot;
+        while (slot->digest.low == digest.low && slot->digest.high != digest.high && slot < last)
+            ++slot;
+        return slot;
+    }
+
+    // Puts `entry` where `seek` said. False, with no change, if the overflow slots are used up.
+    [[gnu::always_inline]] bool insert(Entry* slot, Entry entry) const {
+        Entry* const last = slots + size - 1;
+        if (last[-1].digest.low) [[unlikely]]
+            return false;
+        for (; entry.digest.low; ++slot) std::swap(entry, *slot);
+        return true;
+    }
+
+    // Spreads the entries over a larger table that starts at the same address and is empty beyond
+    // this one. Packed at its far end first, no entry is overwritten before it has moved.
+    void spread(DigestTable larger) const {
+        Entry* const end = slots + larger.size - 1;
+        Entry* packed = end;
+        for (Entry* slot = slots + size - 1; slot-- > slots;) {
+            const Entry entry = std::exchange(*slot, Entry{});
+            packed[-1] = entry;
+            packed -= entry.digest.low != 0;
+        }
+        for (Entry* next = slots; packed < end; ++packed) {
+            const Entry entry = std::exchange(*packed, Entry{});
+            next = std::min(packed, std::max(next, slots + home_slot(entry.digest, larger.homes)));
+            *next++ = entry;
+        }
+    }
+};
+
+// Writes the next `window` of the table that holds every entry of `sources` in `homes` slots. The
+// window starts at slot `first`; `cursors` say how far each source has been read. Returns whether
+// entries remain.
+template <class Entry>
+bool merge_tables(const std::vector<DigestTable<Entry>>& sources, std::span<u64> cursors, u64 homes,
+                  u64 first, std::span<Entry> window) {
+    std::ranges::fill(window, Entry{});
+    std::vector<u64> heads(sources.size());
+    const auto advance = [&](size_t source) __attribute__((always_inline)) {
+        const auto [slots, _, size] = sources[source];
+        u64 at = cursors[source];
+        while (at < size && !slots[at].digest.low) ++at;
+        cursors[source] = at;
+        heads[source] = at < size ? slots[at].digest.low : 0;
+    };
+    for (size_t source = 0; source < sources.size(); ++source) advance(source);
+    for (u64 next = first;; ++next) {
+        size_t source = 0;
+        u64 largest = heads[0];
+        for (size_t other = 1; other < heads.size(); ++other) {
+            source = heads[other] > largest ? other : source;
+            largest = std::max(largest, heads[other]);
+        }
+        if (!largest) return false;
+        next = std::max(next, home_slot({largest, 0}, homes));
+        if (next - first >= window.size()) return true;
+        window[next - first] = sources[source].slots[cursors[source]++];
+        advance(source);
+    }
+}
+
+}  // namespace maybeset

@@ -1,0 +1,197 @@
+// maybeset._native.index: the loops of the exact index, maybeset.exact.tree.
+#include "binding/batch.hpp"
+#include "binding/bloom_geometry.hpp"
+#include "kernel/lsm.hpp"
+
+namespace maybeset {
+namespace {
+
+using Tree = Structure<Lsm>;
+
+size_t entry_bytes(bool valued) { return valued ? sizeof(ValueEntry) : sizeof(KeyEntry); }
+
+// The caller points the filter at its bits.
+Run bind_run(PyObject* params, std::span<const u64> slots, bool valued) {
+    const Run run{const_cast<u64*>(slots.data()), Layout::param(params, "homes"),
+                  slots.size_bytes() / entry_bytes(valued), read_bloom_geometry(params)};
+    require(0 < run.homes && run.homes < run.size, "a run is shorter than its home slots");
+    require(run.filter.block_words == 8 && run.filter.probes == 1, "a run's filter is one line");
+    return run;
+}
+
+std::span<u8> writable(const Layout& layout, size_t index) {
+    require(index < layout.buffers.size() && !layout.buffers[index].read_only(),
+            "a section is missing or read-only");
+    const std::span<u64> words = layout.buffers[index].as<u64>();
+    return {reinterpret_cast<u8*>(words.data()), words.size_bytes()};
+}
+
+// The sections are the counters, the table, the journal, scratch space, and two for each run.
+Lsm bind_tree(const Layout& layout) {
+    Lsm tree{layout.param<bool>("values"), layout.section<Lsm::Counters>(0, 1),
+             writable(layout, 1),          writable(layout, 2),
+             writable(layout, 3),          {}};
+    const size_t entry = entry_bytes(tree.valued), piece = tree.scratch.size() / Lsm::SCRATCH_BYTES;
+    const Lsm::Counters& counters = *tree.counters;
+    require(!writable(layout, 0).empty() && 0 < counters.homes && counters.homes < counters.size &&
+                counters.size <= tree.slots.size() / entry,
+            "the table does not fit its memory");
+    require(0 < piece && piece < UINT32_MAX, "the scratch space has the wrong size");
+    require(tree.journal.empty() || tree.journal.size() / entry >= piece, "the journal is short");
+    const Ref runs(PySequence_Tuple(Ref(PyMapping_GetItemString(layout.params(), "runs")).get()));
+    for (size_t i = 0; i < size_t(PyTuple_GET_SIZE(runs.get())); ++i) {
+        require(5 + 2 * i < layout.buffers.size(), "a section is missing");
+        Run run = bind_run(PyTuple_GET_ITEM(runs.get(), i),
+                           layout.buffers[4 + 2 * i].as<const u64>(), tree.valued);
+        run.filter.bits = layout.section<u64>(5 + 2 * i, 8 * run.filter.blocks());
+        tree.runs.push_back(run);
+    }
+    return tree;
+}
+
+// Runs are mapped read-only, so the tree is written to with the access that they leave it.
+Lsm& opened(Tree& self) { return self.view(Access::read); }
+
+Lsm& held(Tree& self) {
+    require(self.state.guard.held_for_writing(), "this needs _hold(True)");
+    return opened(self);
+}
+
+// Returns how far it came: short of the end if it needs room, or to let Python look at Ctrl-C.
+size_t answer(Tree& self, std::span<const Hash> digests, size_t at, bool add, std::span<u8> absent,
+              std::span<i64> values) {
+    require(absent.size() == digests.size() && at <= digests.size(), "the sizes disagree");
+    const Queries all{digests.data(), digests.size(), absent.data(), values.data()};
+    const auto step = [&](Lsm& tree) {
+        require(values.size() == (tree.valued ? digests.size() : 0), "the sizes disagree");
+        return tree.with_entry([&]<class Entry>(Entry) {
+            const Queries rest = all.slice(at, all.size - at);
+            return add ? tree.answer_some<Entry, true>(rest) : tree.answer_some<Entry, false>(rest);
+        });
+    };
+    // Taking the GIL back can cost more than a small batch does.
+    if (all.size - at <= CHUNK_KEYS)
+        return at + self.state.guard.run(Access::write, [&] { return step(opened(self)); });
+    self.state.guard.release_gil([&] {
+        const size_t end = std::min(all.size, at + SLICE_KEYS);
+        for (size_t taken = 1; taken && at < end; at += taken) {
+            const Guard::Turn turn(self.state.guard, Access::write);
+            taken = step(opened(self));
+        }
+    });
+    return at;
+}
+
+void grow(Tree& self, u64 homes, u64 size, u64 limit) {
+    Lsm& tree = held(self);
+    Lsm::Counters& counters = *tree.counters;
+    require(counters.homes <= homes && homes < size && counters.size <= size &&
+                size <= tree.slots.size() / entry_bytes(tree.valued),
+            "the table does not fit its memory");
+    without_gil([&] {
+        tree.with_entry([&]<class Entry>(Entry) {
+            tree.table<Entry>().spread({tree.table<Entry>().slots, homes, size});
+        });
+    });
+    counters.homes = homes, counters.size = size, counters.limit = limit;
+}
+
+// Merges the table and the last runs, one for each of `cursors` after the first.
+bool merge(Tree& self, std::span<u64> cursors, u64 homes, u64 first, std::span<u64> window) {
+    const Lsm& tree = held(self);
+    require(cursors.size() - 1 <= tree.runs.size(), "there are not so many runs");
+    return tree.with_entry([&]<class Entry>(Entry) {
+        std::vector sources{tree.table<Entry>()};
+        for (const Run& run : std::span(tree.runs).last(cursors.size() - 1))
+            sources.push_back(run.table<Entry>());
+        const std::span slots(reinterpret_cast<Entry*>(window.data()),
+                              window.size_bytes() / sizeof(Entry));
+        bool more = false;
+        without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots); });
+        return more;
+    });
+}
+
+u64 fill_filter(PyObject* params, std::span<const u64> slots, bool valued, u64 at, u64 first,
+                std::span<u64> window) {
+    const Run run = bind_run(params, slots, valued);
+    without_gil([&] {
+        at = valued ? run.fill_filter<ValueEntry>(at, first, window)
+                    : run.fill_filter<KeyEntry>(at, first, window);
+    });
+    return at;
+}
+
+Lsm& key_set(Tree& self) {
+    require(!opened(self).valued, "an index with values takes digests, not keys");
+    return self.state.view;
+}
+
+int contains(PyObject* object, PyObject* key) {
+    return at_boundary(-1, [&] {
+        Tree& self = *reinterpret_cast<Tree*>(object);
+        const Hash digest = hash_key(self.state.hasher, key);
+        return int(
+            self.state.guard.run(Access::read, [&] { return key_set(self).contains(digest); }));
+    });
+}
+
+PyObject* add(PyObject* object, PyObject* key) {
+    return at_boundary<PyObject*>(nullptr, [&] {
+        Tree& self = *reinterpret_cast<Tree*>(object);
+        for (const Hash digest = hash_key(self.state.hasher, key);; self.make_room()) {
+            const Added added =
+                self.state.guard.run(Access::write, [&] { return key_set(self).add(digest); });
+            if (added != Added::full) return PyBool_FromLong(added == Added::fresh);
+        }
+    });
+}
+
+// Fills `out` with the hashes of the keys again and again, and calls `take(count)` each time. The
+// keys before a bad one are taken too.
+void hash_in_slices(Tree& self, PyObject* source, std::span<Hash> out, PyObject* take) {
+    require(!out.empty(), "there is no room for hashes");
+    const Hasher hasher = self.state.hasher;
+    const auto give = [&](size_t count) { Ref(PyObject_CallOneArg(take, to_python(count).get())); };
+    if (PyTuple_Check(source)) {
+        const Column keys(source);
+        for (size_t at = 0, end; at < keys.size(); at = end) {
+            end = std::min(keys.size(), at + out.size());
+            without_gil([&] { keys.hash(hasher, at, end, out.data()); });
+            give(end - at);
+        }
+        return;
+    }
+    Objects keys(source);
+    for (size_t count = out.size(); count == out.size(); give(count)) {
+        count = 0;
+        try {
+            keys.hash(hasher, out.data(), out.size(), count);
+        } catch (const PythonError&) {
+            const PendingError bad_key;
+            give(count);
+            bad_key.raise();
+        }
+    }
+}
+
+Ref make_tree_type() {
+    return make_structure_type<Lsm, bind_tree>(
+        "maybeset._native.index.Lsm",
+        {method<answer>("_answer"),
+         method<grow>("_grow"),
+         method<merge>("_merge"),
+         method<hash_in_slices>("_hash_in_slices"),
+         {"add", add, METH_O,
+          "add($self, key, /)\n--\n\nAdds a key. True if it is new, False if it was there."}},
+        contains);
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_index() {
+    return make_module("maybeset._native.index", {function<fill_filter>("fill_filter")},
+                       {make_tree_type});
+}
+
+}  // namespace maybeset

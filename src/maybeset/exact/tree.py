@@ -1,0 +1,269 @@
+"""The log-structured merge tree under SeenSet and DigestIndex."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native.index import Lsm
+from maybeset.errors import CorruptFileError, IncompatibleError
+from maybeset.exact.log import Log
+from maybeset.exact.runs import Run
+from maybeset.exact.table import Table, resident_bytes
+from maybeset.keys import Mask
+from maybeset.secret import Secret
+from maybeset.storage.atomic import sync_folder
+from maybeset.structure import Layout
+
+Digests: TypeAlias = npt.NDArray[np.uint64]
+Values: TypeAlias = npt.NDArray[np.int64]
+Snapshot: TypeAlias = dict[str, Any]
+
+FORMAT_VERSION = 1
+FILE_NAME = re.compile(r"([0-9]{8,20})\.(run|log)")
+# Runs of about one size merge when there would be this many.
+FAN_IN = 4
+NO_VALUES: Values = np.empty(0, np.int64)
+
+
+class Tree(Lsm):
+    """New digests go to a table in memory. A full table becomes a run, and runs merge.
+
+    What a snapshot names stays as it is until a later one has been committed.
+    """
+
+    def _open(
+        self,
+        folder: Path,
+        table: Table,
+        memory_bytes: int,
+        snapshot: Snapshot | None,
+        secret: Secret | None = None,
+    ) -> None:
+        self._folder, self._secret, self._table = folder, secret, table
+        self._filter_budget = memory_bytes - table.most_bytes
+        self._runs: list[Run] = []
+        self._log: Log | None = None
+        self._unsynced: set[Path] = set()
+        self._serial = max(map(_serial, self._files()), default=0)
+        try:
+            self._restore(snapshot)
+        except BaseException:
+            self._close()
+            raise
+
+    def _restore(self, snapshot: Snapshot | None) -> None:
+        log, count = None, 0
+        try:
+            if snapshot is not None:
+                log, count = self._read_snapshot(snapshot)
+            with self._exclusive():
+                self._bind()
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise CorruptFileError(f"the index in {self._folder} is damaged: {error}") from error
+        except FileNotFoundError as error:
+            raise CorruptFileError(f"{error.filename} is missing") from error
+        self._committed_files = self._prepared_files = self._live_files(log)
+        if log:
+            self._replay(log)
+        if self._count() != count:
+            raise CorruptFileError(
+                f"the index in {self._folder} holds {self._count():,} keys, not {count:,}"
+            )
+        self._log = self._log or log or Log(self._new_path("log"))
+        self._remove_unneeded()
+
+    def _read_snapshot(self, snapshot: Snapshot) -> tuple[Log | None, int]:
+        for name, ours in ("version", FORMAT_VERSION), ("values", self._table.values):
+            if snapshot[name] != ours:
+                raise IncompatibleError(
+                    f"the index in {self._folder} has {name} {snapshot[name]}, not {ours}"
+                )
+
+        def path(file: Snapshot) -> Path:
+            if not FILE_NAME.fullmatch(file["name"]):
+                raise ValueError(f"{file['name']!r} is not one of its files")
+            return Path(self._folder, file["name"])
+
+        self._runs = [
+            Run.open(path(run), int(run["checksum"], 16), self._table.values)
+            for run in snapshot["runs"]
+        ]
+        log = None
+        if named := snapshot["log"]:
+            log = Log(path(named), named["size_bytes"], int(named["checksum"], 16))
+            for _ in log.frames(self._table.entry_bytes):
+                pass
+        return log, int(snapshot["count"])
+
+    def _replay(self, log: Log) -> None:
+        """These entries are logged again only if a smaller budget than before makes them spill."""
+        for frame in log.frames(self._table.entry_bytes):
+            words = np.frombuffer(frame, np.uint64).reshape(-1, self._table.entry_bytes // 8)
+            values = words[:, 2].astype(np.int64) if self._table.values else NO_VALUES
+            self._absent(np.ascontiguousarray(words[:, :2]), values, add=True)
+        self._write_journal()
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        self._hold(True)
+        try:
+            yield
+        finally:
+            self._let_go(True)
+
+    def _bind(self) -> None:
+        """Shows native code the present runs. The largest filters that fit are held in memory."""
+        room, chosen = self._filter_budget, []
+        for run in self._runs:
+            if (cost := resident_bytes(run.filter.nbytes)) <= room:
+                room -= cost
+                chosen.append(run)
+            else:
+                run.filter = run.mapped_filter
+        self._attach(self._layout())  # Frees the other filters before these take their place.
+        for run in chosen:
+            run.load_filter()
+        self._attach(self._layout())
+
+    def _layout(self) -> Layout:
+        params = {"values": self._table.values, "runs": [run.params for run in self._runs]}
+        of_runs = (section for run in self._runs for section in (run.slots, run.filter))
+        return Layout(params, (*self._table.sections, *of_runs), self._secret)
+
+    def _count(self) -> int:
+        with self._exclusive():
+            return self._opened().count + sum(run.count for run in self._runs)
+
+    def _opened(self) -> Table:
+        if not hasattr(self, "_table"):
+            raise ValueError("this structure is closed")
+        return self._table
+
+    def _absent(self, digests: Digests, values: Values, *, add: bool) -> Mask:
+        """Overwrites `values` for the digests that are present."""
+        absent = np.empty(len(digests), np.bool_)
+        at = 0
+        while (reached := self._answer(digests, at, add, absent, values)) < len(digests):
+            if reached == at:
+                self._make_room()
+            at = reached
+        return absent
+
+    def _make_room(self) -> None:
+        with self._exclusive():
+            # Another thread may have made room already.
+            if self._opened().full:
+                if shape := self._table.next_shape():
+                    self._grow(*shape)
+                else:
+                    self._spill()
+            else:
+                self._write_journal()
+
+    def _write_journal(self) -> None:
+        if self._log and len(entries := self._table.journaled()):
+            self._make_folder()
+            self._unsynced.add(self._log.path)
+            self._log.append(entries)
+        self._table.clear_journal()
+
+    def _spill(self) -> None:
+        """Writes the table, merged with the runs of its size and then with those of theirs."""
+        kept, count = len(self._runs), self._table.count
+        while kept >= FAN_IN - 1 and self._runs[kept - FAN_IN + 1].count < 2 * count:
+            kept -= FAN_IN - 1
+            count = self._table.count + sum(run.count for run in self._runs[kept:])
+        for old in self._runs[kept:]:
+            old.expect_sweep(True)
+        self._make_folder()
+        merge = partial(self._merge, np.zeros(1 + len(self._runs) - kept, np.uint64))
+        values, scratch = self._table.values, self._table.scratch
+        run = Run.write(self._new_path("run"), count, values, merge, scratch)
+        self._unsynced.add(run.path)
+        for old in self._runs[kept:]:
+            old.filter = old.mapped_filter
+        runs = sorted([*self._runs[:kept], run], key=lambda run: -run.count)
+        try:
+            self._move_to(runs)
+        except BaseException:
+            # Stopped halfway, as by Ctrl-C, it would hold entries twice.
+            self._move_to(runs)
+            raise
+        self._remove_unneeded()
+
+    def _move_to(self, runs: list[Run]) -> None:
+        self._runs, self._log = runs, Log(self._new_path("log"))
+        self._table.clear()
+        self._bind()
+
+    def _prepare(self) -> Snapshot:
+        with self._exclusive():
+            table = self._opened()
+            if not table.durable:
+                raise ValueError("this index was opened with durable=False")
+            self._write_journal()
+            log = self._log if self._log and self._log.end[0] else None
+            files = self._live_files(log)
+            for path in self._unsynced & files:
+                with open(path, "rb") as file:
+                    os.fsync(file.fileno())
+            if files - self._prepared_files:
+                sync_folder(self._folder)
+            self._unsynced.clear()
+            self._prepared_files = files
+            # Its owner may have stored this snapshot, and failed before it could say so.
+            self._committed_files = self._committed_files | files
+            return {
+                "version": FORMAT_VERSION,
+                "values": table.values,
+                "count": table.count + sum(run.count for run in self._runs),
+                "runs": [_describe(run.path, run.checksum) for run in self._runs],
+                "log": log and _describe(log.path, log.end[1], size_bytes=log.end[0]),
+            }
+
+    def _committed(self) -> None:
+        with self._exclusive():
+            self._opened()
+            if self._committed_files != self._prepared_files:
+                self._committed_files = self._prepared_files
+                self._remove_unneeded()
+
+    def _close(self) -> None:
+        with self._exclusive():
+            self._attach(None)
+            self._runs = []
+            self.__dict__.pop("_table", None)
+
+    def _make_folder(self) -> None:
+        if not self._folder.is_dir():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            sync_folder(self._folder.parent)
+
+    def _new_path(self, suffix: str) -> Path:
+        self._serial += 1
+        return self._folder / f"{self._serial:08}.{suffix}"
+
+    def _files(self) -> list[Path]:
+        return [path for path in self._folder.glob("*.*") if FILE_NAME.fullmatch(path.name)]
+
+    def _live_files(self, log: Log | None) -> set[Path]:
+        return {run.path for run in self._runs} | ({log.path} if log else set())
+
+    def _remove_unneeded(self) -> None:
+        for path in set(self._files()) - self._committed_files - self._live_files(self._log):
+            path.unlink()
+
+
+def _serial(path: Path) -> int:
+    return int(path.stem)
+
+
+def _describe(path: Path, checksum: int, **more: int) -> Snapshot:
+    return {"name": path.name, "checksum": f"{checksum:016x}", **more}
