@@ -32,7 +32,8 @@ Values arrow_values(const ArrowSchema& schema, const ArrowArray& array) {
     const auto values = [&](Type type, size_t width) {
         const char* items =
             static_cast<const char*>(array.buffers[1]) + size_t(array.offset) * width;
-        return Values{type, items, Py_ssize_t(width), width, array.buffers + 2};
+        const bool text = format == "u" || format == "U" || format == "vu";
+        return Values{type, items, Py_ssize_t(width), width, array.buffers + 2, text};
     };
     if (const size_t at = std::string_view("cCsSiIlL").find(format); format.size() == 1 && at < 8) {
         return values(at % 2 ? Type::unsigned_integer : Type::signed_integer, size_t(1) << at / 2);

@@ -22,6 +22,7 @@ struct Values {
     Py_ssize_t stride;
     size_t width;              // bytes of an item
     const void* const* heaps;  // the buffers that offsets or views point into
+    bool text = false;         // offsets or views of Arrow strings, not of binary
 
     template <class Visit>
     [[gnu::always_inline]] void for_each(size_t begin, size_t end, Visit visit) const {
@@ -71,6 +72,9 @@ public:
     explicit Column(PyObject* source);
 
     size_t size() const { return chunks_.empty() ? 0 : chunks_.back().end; }
+
+    // For a column that is not empty. All its chunks are of one type.
+    const Values& first_values() const { return chunks_.front().values; }
 
     // Calls `visit` with a std::string_view or an Integer for each key from `begin` to `end`.
     template <class Visit>
