@@ -34,6 +34,14 @@ def probability(name: str, value: float, lowest: float = LOWEST_ERROR_RATE) -> f
     return float(value)
 
 
+def positive_seconds(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
+    if not 0 < value < float("inf"):
+        raise ValueError(f"{name} must be a finite number of seconds above 0, not {value}")
+    return float(value)
+
+
 def size_bytes(name: str, value: int | str) -> int:
     """Reads a number of bytes, or text such as `64MB` (10**6 each) or `1.5GiB` (2**30)."""
     if not isinstance(value, str):
