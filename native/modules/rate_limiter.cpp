@@ -1,0 +1,97 @@
+// maybeset._native.rate_limiter: the sliding-window rate limiter.
+#include "kernel/rate_limiter.hpp"
+
+#include "binding/batch.hpp"
+#include "kernel/pipeline.hpp"
+
+namespace maybeset {
+namespace {
+
+using Self = Structure<RateLimiter>;
+using Verdict = RateLimiter::Verdict;
+
+RateLimiter read_params(PyObject* params) {
+    const RateLimiter limiter{nullptr,
+                              nullptr,
+                              0,
+                              Layout::param<u32>(params, "limit"),
+                              Layout::param(params, "tag_bytes"),
+                              Layout::param<double>(params, "window")};
+    require(limiter.limit > 0 && (limiter.tag_bytes == 8 || limiter.tag_bytes == 16),
+            "it needs a limit, and tags of 8 or 16 bytes");
+    return limiter;
+}
+
+RateLimiter bind(const Layout& layout) {
+    RateLimiter limiter = read_params(layout.params());
+    require(layout.buffers.size() == 2, "it needs two sections");
+    limiter.slots = layout.buffers[1].size_bytes() / limiter.slot_bytes();
+    require(limiter.slots > 0, "it needs slots");
+    limiter.state = layout.section<RateLimiter::State>(0, 1);
+    limiter.table = layout.section<u8>(1, limiter.slots * limiter.slot_bytes());
+    return limiter;
+}
+
+void advance(RateLimiter& limiter, double reading) {
+    require(limiter.advance(reading), "the clock must give a finite number of seconds");
+}
+
+struct AllowMany {
+    using Answer = u8;
+    static constexpr Access access = Access::write;
+    double reading;
+
+    size_t operator()(RateLimiter limiter, const Hash* hashes, size_t size, size_t, u8* out) const {
+        advance(limiter, reading);
+        return pipeline(
+            size, [&](size_t i) { limiter.prefetch(hashes[i]); },
+            [&](size_t i) {
+                const Verdict verdict = limiter.allow(hashes[i]);
+                out[i] = verdict == Verdict::allowed;
+                return verdict != Verdict::crowded;
+            });
+    }
+
+    void refused(Self& self) const { self.make_room(); }
+};
+
+bool allow(Self& self, PyObject* key, double reading) {
+    const Hash hash = hash_key(self.state.hasher, key);
+    for (;; self.make_room()) {
+        const Verdict verdict = self.use(Access::write, [=](RateLimiter limiter) {
+            return advance(limiter, reading), limiter.allow(hash);
+        });
+        if (verdict != Verdict::crowded) return verdict == Verdict::allowed;
+    }
+}
+
+Ref allow_many(Self& self, PyObject* source, double reading) {
+    return Batch(self, AllowMany{reading}, true).run(source, 1);
+}
+
+u64 slot_bytes(PyObject* params) { return read_params(params).slot_bytes(); }
+
+// These two are for a caller that holds the layouts.
+u64 count_live(PyObject* described) { return bind(Layout(described)).count_live(); }
+
+void move_live(PyObject* old, PyObject* empty) {
+    const Layout from(old), to(empty);
+    bind(to).take_live(bind(from));
+}
+
+Ref make_type() {
+    return make_structure_type<RateLimiter, bind>(
+        "maybeset._native.rate_limiter.Limiter",
+        {method<allow>("_allow"), method<allow_many>("_allow_many")});
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_rate_limiter() {
+    return make_module("maybeset._native.rate_limiter",
+                       {function<slot_bytes>("slot_bytes"), function<count_live>("count_live"),
+                        function<move_live>("move_live")},
+                       {make_type});
+}
+
+}  // namespace maybeset

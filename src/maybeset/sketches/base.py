@@ -1,0 +1,52 @@
+"""What the two sketches that count share."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from maybeset.errors import FilterFullError
+from maybeset.keys import Key, Keys, batch
+from maybeset.structure import Layout, Structure
+
+
+def total_of(layout: Layout) -> int:
+    return int(layout.sections[0].view(np.uint64)[0])
+
+
+class CountingSketch(Structure):
+    """The first word of its first section is the total, which no counter exceeds."""
+
+    if TYPE_CHECKING:
+
+        def add(self, key: Key, /, count: int = 1) -> Any: ...
+        def _update(self, source: object, /) -> None: ...
+
+    @property
+    def total(self) -> int:
+        """The exact sum of all counts."""
+        return total_of(self._layout)
+
+    def update(self, keys: "Keys | Mapping[Any, int]") -> None:
+        """Counts each key once more or, as `Counter.update` does, adds the counts of a mapping.
+
+        After an error, the first `error.consumed` keys are counted.
+        """
+        if not isinstance(keys, Mapping):
+            self._update(batch(keys))
+            return
+        for position, (key, count) in enumerate(keys.items()):
+            try:
+                self.add(key, 1 if count is None else count)  # None is from dict.fromkeys.
+            except Exception as error:
+                self._batch_stopped(error, position, None)
+                raise
+
+    def _require_room_for(self, mine: Layout, theirs: Layout) -> None:
+        if total_of(mine) + total_of(theirs) >= 1 << 64:
+            self._refuse_overflow()
+
+    def _refuse_overflow(self) -> NoReturn:
+        raise FilterFullError(
+            f"the total of this {type(self).__name__} would pass 2**64 - 1; count in larger units"
+        )

@@ -1,0 +1,139 @@
+import time
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from support.keys import urls
+from support.racing import race
+
+import maybeset as ms
+
+WINDOW = 60
+
+
+class Clock:
+    now = 1_700_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class Model:
+    """Checks each answer against the times of the calls that were allowed."""
+
+    def __init__(self, limit):
+        self.limit, self.allowed, self.now = limit, defaultdict(list), 0
+
+    def check(self, key, reading, answer):
+        self.now = max(self.now, reading)
+        times = self.allowed[key]
+        age = self.now - times[-self.limit] if len(times) >= self.limit else float("inf")
+        if answer:
+            assert age > WINDOW
+            times.append(self.now)
+        else:
+            assert age <= WINDOW * (1.0001 if self.limit <= 16 else 1.07)
+
+
+class LimiterAgainstLog(RuleBasedStateMachine):
+    @initialize(limit=st.sampled_from([1, 3, 16, 17, 300]), rate=st.sampled_from([1e-3, 1e-15]))
+    def start(self, limit, rate):
+        self.clock, self.model = Clock(), Model(limit)
+        self.limiter = ms.RateLimiter(limit, WINDOW, 2, rate, clock=self.clock)
+
+    @rule(key=st.integers(0, 2), times=st.sampled_from([1, 2, 10, 200]))
+    def call(self, key, times):
+        for _ in range(times):
+            self.model.check(key, self.clock.now, self.limiter.allow(key))
+
+    @rule(first=st.integers(0, 100), count=st.integers(1, 60))
+    def crowd(self, first, count):
+        keys = list(range(first, first + count)) * 2
+        for key, answer in zip(keys, self.limiter.allow_many(keys), strict=True):
+            self.model.check(key, self.clock.now, answer)
+
+    @rule(seconds=st.sampled_from([0.001, 3.75, 30, 59.999, 60, 60.01, -30, -200, 1e7]))
+    def move_clock(self, seconds):
+        self.clock.now += seconds
+
+    @rule()
+    def save(self):
+        self.limiter = ms.from_bytes(self.limiter.to_bytes(), clock=self.clock)
+
+
+TestLimiterAgainstLog = LimiterAgainstLog.TestCase
+TestLimiterAgainstLog.settings = settings(max_examples=40, stateful_step_count=30)
+
+
+@pytest.mark.parametrize("limit", [1, 5, 16, 17, 255, 256])
+def test_busy_keys_over_many_windows(limit):
+    clock, model, random = Clock(), Model(limit), np.random.default_rng(limit)
+    limiter = ms.RateLimiter(limit, WINDOW, 10, clock=clock)
+    for key in random.zipf(1.5, 20_000).tolist():
+        clock.now += random.exponential(WINDOW / limit / 6)
+        model.check(key, clock.now, limiter.allow(key))
+    assert 1000 < sum(map(len, model.allowed.values())) < 19_000
+
+
+@pytest.mark.parametrize("limit", [1, 255, 256, 65_535, 65_536])
+def test_a_burst_gets_its_limit_and_again_after_a_quiet_window(limit):
+    limiter = ms.RateLimiter(limit, WINDOW, clock=(clock := Clock()))
+    for pause, allowed in [(0, limit), (WINDOW, 0), (0.01, limit), (-1000, 0)]:
+        clock.now += pause
+        assert limiter.allow_many(np.zeros(limit + 9, int)).sum() == allowed
+
+
+def test_past_its_capacity_it_neither_forgets_nor_denies_strangers():
+    limiter, keys = ms.RateLimiter(2, WINDOW, 100, clock=Clock()), urls(0, 100_000)
+    assert [limiter.allow_many(keys).mean() for _ in range(3)] == [1, 1, 0]
+
+
+def test_keys_that_come_and_go_do_not_grow_it():
+    limiter = ms.RateLimiter(2, WINDOW, 1000, clock=(clock := Clock()))
+    size = limiter.size_bytes
+    for keys in np.arange(100_000).reshape(-1, 100):
+        clock.now += WINDOW / 9.9
+        assert limiter.allow_many(keys).all() and limiter.size_bytes == size
+
+
+def test_the_real_clock_is_the_default_also_after_a_load():
+    limiter = ms.RateLimiter(1, window=0.05)
+    assert limiter.allow("cat")
+    loaded = ms.from_bytes(limiter.to_bytes())
+    time.sleep(0.06)
+    assert loaded.allow("cat")
+
+
+def test_clear_ends_the_wait_for_a_clock_that_was_ahead():
+    limiter = ms.RateLimiter(1, WINDOW, clock=(clock := Clock()))
+    limiter.allow("cat")
+    limiter.clear()
+    for clock.now in (0, 61):
+        assert limiter.allow("cat")
+
+
+@pytest.mark.parametrize("reading", [float("nan"), float("inf"), None])
+def test_a_bad_reading_of_the_clock_changes_nothing(reading):
+    limiter = ms.RateLimiter(1, WINDOW, clock=lambda: reading)
+    with pytest.raises((TypeError, ValueError)):
+        limiter.allow("cat")
+    assert limiter == ms.RateLimiter(1, WINDOW)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"limit": 0}, {"limit": 2**32}, {"window": 0}, {"window": "1"}, {"clock": 5.0}]
+)
+def test_bad_parameters_are_refused(bad):
+    with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
+        ms.RateLimiter(**{"limit": 1, "window": 1, **bad})
+
+
+def test_racing_threads_share_one_limit_while_it_grows():
+    limiter, keys = ms.RateLimiter(2, WINDOW, 10, clock=Clock()), np.arange(20_000)
+    answers = race(
+        *[lambda: limiter.allow_many(keys)] * 3, lambda: list(map(limiter.allow, keys.tolist()))
+    )
+    assert (np.sum(answers, axis=0) == 2).all()
