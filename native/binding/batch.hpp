@@ -100,7 +100,9 @@ private:
 
     // A key that is read from an iterator and then refused would be lost to the caller.
     size_t sure_to_fit() {
-        if constexpr (requires(S view) { view.room(); }) {
+        if constexpr (requires { Operation::may_refuse_any_key; }) {
+            return 1;
+        } else if constexpr (requires(S view) { view.room(); }) {
             return std::clamp<u64>(self_.use(Access::read, [](S& view) { return view.room(); }), 1,
                                    CHUNK_KEYS);
         } else {
