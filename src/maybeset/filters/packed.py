@@ -1,6 +1,7 @@
 """Arrays of fingerprints at any width; native/kernel/packed.hpp reads them."""
 
-# A fingerprint and what is stored with it must fit one 57-bit field.
+MAX_FIELD_BITS = 57
+# A fingerprint for this rate, and what is stored with it, fit one field.
 LOWEST_ERROR_RATE = 1e-15
 
 

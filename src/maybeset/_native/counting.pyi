@@ -1,0 +1,4 @@
+from maybeset.keys import Key
+
+class Counting:
+    def count(self, key: Key, /) -> int: ...

@@ -1,0 +1,55 @@
+"""The formulas of the cuckoo hash table under CuckooFilter and WindowFilter."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from maybeset.filters import geometry, packed
+
+SLOTS = 4
+MAX_BUCKETS = 2**32 - 1
+# The share of slots in use at capacity. Adds slow down sharply from about 0.96.
+LOAD = 0.93
+# With fewer bits, a bucket has too few partners to reach that load.
+_LEAST_FINGERPRINT_BITS = 8
+
+
+class Shape(NamedTuple):
+    buckets: int
+    fingerprint_bits: int
+    limit: int
+    """How many distinct fingerprints it takes."""
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Shape":
+        return cls(*(params[name] for name in cls._fields))
+
+    @property
+    def homes(self) -> float:
+        """How many keys it can tell apart: a fingerprint in a pair of buckets is one."""
+        return self.buckets * ((1 << self.fingerprint_bits) - 1) / 2
+
+    def size_bytes(self, tag_bits: int = 0) -> int:
+        return packed.size_bytes(self.buckets * SLOTS * (self.fingerprint_bits + tag_bits))
+
+
+def size(keys: int, error_rate: float, tag_bits: int = 0) -> Shape:
+    """The smallest table for that many keys. A lower load can be cheaper than another bit."""
+    geometry.require_possible(keys)
+    # A small table fills unevenly, and jams at a lower load.
+    least_buckets = math.ceil((keys / LOAD + 2 * math.sqrt(keys)) / SLOTS) + 2
+    shapes = (
+        Shape(max(least_buckets, math.ceil(2 * keys / error_rate / (2**bits - 1))), bits, keys)
+        for bits in range(_LEAST_FINGERPRINT_BITS, packed.MAX_FIELD_BITS - tag_bits + 1)
+    )
+    return min(shapes, key=lambda shape: shape.size_bytes(tag_bits))
+
+
+def require_addressable(shape: Shape) -> None:
+    if shape.buckets > MAX_BUCKETS:
+        raise MemoryError(f"a cuckoo table has at most {MAX_BUCKETS * SLOTS:,} slots")
+
+
+def estimate_count(fingerprints: float, homes: float) -> int:
+    """The keys behind that many distinct fingerprints, some of which they share."""
+    return round(-homes * math.log1p(-min(fingerprints / homes, 0.5)))

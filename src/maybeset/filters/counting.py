@@ -1,0 +1,143 @@
+"""The Bloom filter that can remove and count keys."""
+
+import math
+from bisect import bisect_left
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from maybeset._native.counting import Counting
+from maybeset.arguments import positive_int, probability
+from maybeset.filters import geometry
+from maybeset.filters.deleting import DeletingFilter
+from maybeset.secret import derive
+from maybeset.storage.memory import LINE_BYTES, Section, allocate
+from maybeset.structure import Layout, in_pieces
+
+_QUARTERS, _QUARTER_COUNTERS = 4, 32
+_SATURATED = 15
+# A filter much fuller than at this rate could not tell its count from its fill.
+_HIGHEST_RATE = 0.25
+
+
+class Shape(NamedTuple):
+    lines: int
+    probes: int
+    limit: int
+    """How many counters may be above zero before a new key is refused."""
+
+    @property
+    def counters(self) -> int:
+        return self.lines * _QUARTERS * _QUARTER_COUNTERS
+
+    @property
+    def hashes(self) -> int:
+        return self.probes * _QUARTERS
+
+    @property
+    def size_bytes(self) -> int:
+        return 8 + self.lines * LINE_BYTES
+
+
+def expected_rate(keys: float, lines: int, probes: int, deviations: float = 0) -> float:
+    """From the moments of a quarter's fill, when the keys in a line are Poisson."""
+    load = keys * probes / lines
+
+    def mean_fill_power(power: int) -> float:
+        clear = 1 - 1 / _QUARTER_COUNTERS
+        return math.fsum(
+            (-1) ** i * math.comb(power, i) * math.exp(-load * (1 - clear**i))
+            for i in range(power + 1)
+        )
+
+    mean = mean_fill_power(_QUARTERS)
+    variance = max(mean_fill_power(2 * _QUARTERS) - mean**2, 0) / lines
+    return float((mean + deviations * math.sqrt(variance)) ** probes)
+
+
+def _size_with(probes: int, capacity: int, error_rate: float) -> Shape:
+    def rate(keys: float, lines: int) -> float:
+        return expected_rate(keys, lines, probes, geometry.DEVIATIONS)
+
+    # The fill of `capacity` keys stays below the mean fill of this many, by eight deviations.
+    sure = capacity + math.ceil(8 * math.sqrt(capacity / (probes * _QUARTERS)))
+    overfill = geometry.overfill_rate(error_rate)
+    lines = bisect_left(
+        range(8 * sure),
+        True,
+        lo=1,
+        key=lambda n: rate(capacity, n) <= error_rate and rate(sure + 1, n) <= overfill,
+    )
+    most = bisect_left(range(2 * sure), True, sure, key=lambda n: rate(n + 2, lines) > overfill)
+    shape = Shape(lines, probes, 0)
+    fill = -math.expm1(-most * shape.hashes / shape.counters)
+    return shape._replace(limit=int(fill * shape.counters))
+
+
+@lru_cache(maxsize=256)
+def size(capacity: int, error_rate: float) -> Shape:
+    """The smallest filter that keeps the promise."""
+    geometry.require_possible(16 * capacity)
+    error_rate = min(error_rate, _HIGHEST_RATE)
+    near = max(int(-math.log2(error_rate) / _QUARTERS), 1)
+    return min(_size_with(probes, capacity, error_rate) for probes in (near, near + 1))
+
+
+def _occupied_by_word(counters: Section) -> np.ndarray:
+    """How many of the 16 counters in each word are above zero."""
+    words = counters.view(np.uint64)
+    words = words | words >> np.uint64(2)
+    counts: np.ndarray = np.bitwise_count((words | words >> np.uint64(1)) & (2**64 // 15))
+    return counts
+
+
+class CountingBloomFilter(DeletingFilter, Counting):
+    """Holds a key until each of its adds is removed, and reports an absent one at `error_rate` at
+    most, up to `capacity` distinct keys.
+
+    It raises FilterFullError before the rate would double. Copies take no further memory. A
+    counter that reaches 15 stays there, so a key once held 15 times is never forgotten.
+    """
+
+    _kind = "counting"
+
+    def __init__(
+        self, capacity: int, error_rate: float = 0.01, *, secret: bytes | None = None
+    ) -> None:
+        capacity = positive_int("capacity", capacity)
+        error_rate = probability("error_rate", error_rate)
+        shape = size(capacity, error_rate)
+        params = {"capacity": capacity, "error_rate": error_rate, **shape._asdict()}
+        sections = allocate(8), allocate(shape.lines * LINE_BYTES)
+        self._start(Layout(params, sections, derive(secret)))
+
+    @property
+    def _shape(self) -> Shape:
+        return Shape(*(self._params[name] for name in Shape._fields))
+
+    @property
+    def estimated_count(self) -> int:
+        """About how many distinct keys the filter holds, judged by its fill."""
+        occupied = int(self._layout.sections[0].view(np.uint64)[0])
+        return geometry.estimate_count(occupied, self._shape.counters, self._shape.hashes)
+
+    @property
+    def estimated_error_rate(self) -> float:
+        passes = 0.0
+        for (piece,) in in_pieces(self._layout.sections[1]):
+            words = _occupied_by_word(piece)
+            fills = (words[::2] + words[1::2]) / _QUARTER_COUNTERS
+            passes += fills.reshape(-1, _QUARTERS).prod(axis=1).sum()
+        return float((passes / self._shape.lines) ** self._shape.probes)
+
+    def _add_copies(self, mine: Layout, theirs: Layout) -> None:
+        pairs = list(in_pieces(mine.sections[1], theirs.sections[1]))
+        occupied = sum(int(_occupied_by_word(a | b).sum()) for a, b in pairs)
+        # The last key that is taken may pass the limit.
+        if occupied >= self._shape.limit + self._shape.hashes:
+            self._refuse("cannot hold the union")
+        mine.sections[0].view(np.uint64)[0] = occupied
+        for a, b in pairs:
+            low = np.minimum((a & 15) + (b & 15), _SATURATED)
+            a[:] = np.minimum((a >> 4) + (b >> 4), _SATURATED) << 4 | low

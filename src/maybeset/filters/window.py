@@ -1,0 +1,144 @@
+"""A filter that forgets keys as they age."""
+
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from maybeset._native.window import Window
+from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.filters import buckets
+from maybeset.filters.base import MutableFilter
+from maybeset.filters.buckets import Shape
+from maybeset.secret import derive
+from maybeset.storage.memory import allocate
+from maybeset.structure import Layout
+
+# This leaves fingerprint bits for the stricter rates of later layers.
+LOWEST_ERROR_RATE = 1e-12
+TAG_BITS = 3
+# Of `Timeline` and of a layer's counts, in native/kernel/window.hpp.
+_TIMELINE_BYTES, _BLOCKED_BYTE, _COUNTS_BYTES = 80, 76, 64
+# The first layer's share of the error rate. The others split the rest, each taking this share of
+# the one before, so all of them sum to less than the promise.
+_FIRST_SHARE, _TIGHTENING = 0.75, 0.8
+
+
+def size_layer(capacity: int, error_rate: float, index: int) -> Shape:
+    """Two bursts a window apart are both alive for a while, so the first layer holds twice the
+    capacity. Each later one doubles the whole."""
+    later_share = (1 - _FIRST_SHARE) * (1 - _TIGHTENING) * _TIGHTENING ** (index - 1)
+    share = later_share if index else _FIRST_SHARE
+    return buckets.size(capacity << max(index, 1), error_rate * share, TAG_BITS)
+
+
+def size_bytes(first_layer: Shape) -> int:
+    """Before any burst past the capacity."""
+    return _TIMELINE_BYTES + _COUNTS_BYTES + first_layer.size_bytes(TAG_BITS)
+
+
+def _first_layers(layout: Layout, count: int) -> Layout:
+    params = {**layout.params, "layers": layout.params["layers"][:count]}
+    return layout._replace(params=params, sections=layout.sections[: 1 + 2 * count])
+
+
+def _with_next_layer(layout: Layout) -> Layout:
+    params, layers = layout.params, layout.params["layers"]
+    shape = size_layer(int(params["capacity"]), params["error_rate"], len(layers))
+    buckets.require_addressable(shape)
+    sections = *layout.sections, allocate(_COUNTS_BYTES), allocate(shape.size_bytes(TAG_BITS))
+    return Layout({**params, "layers": [*layers, shape._asdict()]}, sections, layout.secret)
+
+
+def _checked(capacity: int, error_rate: float, window: float) -> dict[str, Any]:
+    return {
+        "capacity": positive_int("capacity", capacity),
+        "error_rate": probability("error_rate", error_rate, LOWEST_ERROR_RATE),
+        "window": positive_seconds("window", window),
+    }
+
+
+class WindowFilter(MutableFilter, Window):
+    """Remembers a key for `window` seconds after its last `add`, and forgets it by 1.25 times that.
+
+    Any other key is reported at `error_rate` at most. `capacity` is the distinct keys of any one
+    window; a burst past it grows the filter, which shrinks again afterwards. A `clock` that steps
+    back can delay forgetting, and never hastens it.
+    """
+
+    _kind = "window"
+
+    def __init__(
+        self,
+        capacity: int,
+        error_rate: float = 0.01,
+        *,
+        window: float,
+        clock: Callable[[], float] = time.time,
+        secret: bytes | None = None,
+    ) -> None:
+        params = {**_checked(capacity, error_rate, window), "layers": []}
+        self._start(_with_next_layer(Layout(params, (allocate(_TIMELINE_BYTES),), derive(secret))))
+        self._keep_time(clock)
+
+    def _keep_time(self, clock: Callable[[], float]) -> None:
+        if not callable(clock):
+            raise TypeError(f"clock must be a function such as time.time, not {clock!r}")
+        self._clock = clock
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        _checked(*(layout.params[name] for name in ("capacity", "error_rate", "window")))
+        restored = super()._from_layout(layout)
+        restored._keep_time(options.get("clock", time.time))
+        return restored
+
+    def _options(self) -> dict[str, Any]:
+        return {"clock": self._clock}
+
+    @property
+    def capacity(self) -> int:
+        """The distinct keys of any one window that fit without growing."""
+        return int(self._params["capacity"])
+
+    @property
+    def window(self) -> float:
+        """Seconds."""
+        return float(self._params["window"])
+
+    def _live_layers(self) -> list[list[float]]:
+        """For each layer, its live fingerprints and `Shape.homes`."""
+        return np.frombuffer(self._live_counts()).reshape(-1, 2).tolist()
+
+    @property
+    def estimated_count(self) -> int:
+        """About how many distinct keys the filter remembers now."""
+        return sum(buckets.estimate_count(*layer) for layer in self._live_layers())
+
+    @property
+    def estimated_error_rate(self) -> float:
+        rate = 0.0
+        for live, homes in self._live_layers():
+            rate += (1 - rate) * live / homes
+        return rate
+
+    def clear(self) -> None:
+        """Forgets every key and the clock's readings, and shrinks to the first size."""
+        with self._writing() as layout:
+            bare = _first_layers(layout, 0)._replace(sections=(allocate(_TIMELINE_BYTES),))
+            self._replace_layout(_with_next_layer(bare))
+
+    def _make_room(self) -> None:
+        """Native code also calls this when the last layer has drained."""
+        with self._writing() as layout:
+            timeline, counts = layout.sections[0], layout.sections[1::2]
+            if timeline[_BLOCKED_BYTE]:
+                timeline[_BLOCKED_BYTE] = 0
+                self._replace_layout(_with_next_layer(layout))
+            else:
+                last_used = max((at for at, layer in enumerate(counts) if layer.any()), default=0)
+                self._replace_layout(_first_layers(layout, last_used + 1))
+
+    def _shown(self) -> dict[str, object]:
+        return {**super()._shown(), "window": self.window}
