@@ -1,0 +1,77 @@
+"""`maybeset index` and `maybeset find`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from maybeset.arguments import format_size
+
+app = typer.Typer()
+
+Files = Annotated[list[str], typer.Argument(help="Parquet files, folders or globs.")]
+Column = Annotated[str, typer.Option("--column", "-c", help="Such as id or user.id.")]
+IndexDir = Annotated[
+    Path | None, typer.Option(help="Where the indexes are kept, if not beside the data.")
+]
+
+
+@app.command()
+def index(
+    files: Files,
+    column: Column,
+    error_rate: Annotated[
+        float, typer.Option(help="The chance, for each key, of reading a row group in vain.")
+    ] = 1e-4,
+    index_dir: IndexDir = None,
+) -> None:
+    """Index a column of Parquet files, so that find can skip row groups."""
+    from maybeset.integrations import parquet
+
+    report = parquet.index(files, column, error_rate=error_rate, index_dir=index_dir)
+    print(
+        f"files: {report.indexed:,} indexed, {report.unchanged:,} unchanged; "
+        f"the index takes {format_size(report.size_bytes)}",
+        file=sys.stderr,
+    )
+
+
+@app.command()
+def find(
+    files: Files,
+    column: Column,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", "-k", help="Repeatable. Without it, keys are lines of stdin."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write a .parquet file instead.")
+    ] = None,
+    index_dir: IndexDir = None,
+) -> None:
+    """Print the Parquet rows that hold a key, as JSON Lines. Exit 1 if there are none."""
+    from maybeset.integrations.parquet import export
+    from maybeset.integrations.parquet.search import Search
+
+    if output is not None:
+        export.require_usable(output, files)
+    if not keys:
+        if sys.stdin.isatty():
+            raise ValueError("no key was given; pass --key, or pipe in one key a line")
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
+        keys = list(filter(None, text.replace("\r", "\n").split("\n")))
+    search = Search(column, [key.encode(errors="surrogateescape") for key in keys], index_dir)
+    rows = search.run(files)
+    if output is None:
+        sys.stdout.buffer.writelines(export.json_lines(rows))
+        sys.stdout.flush()
+    else:
+        export.write_parquet(rows, output)
+    counts = search.counts
+    print(
+        f"rows: {len(rows):,}; row groups read: {counts.read_row_groups:,} of "
+        f"{counts.row_groups:,}; files indexed: {counts.indexed_files:,} of {counts.files:,}",
+        file=sys.stderr,
+    )
+    raise typer.Exit(0 if len(rows) else 1)

@@ -1,0 +1,67 @@
+"""Writes found rows out."""
+
+import base64
+import json
+import math
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from maybeset.integrations.parquet.listing import Paths, list_files
+from maybeset.storage.atomic import atomic_write
+
+_BATCH_ROWS = 4096
+
+
+def require_usable(output: Path, inputs: Paths) -> None:
+    if output.suffix.lower() != ".parquet":
+        raise ValueError(f"{output} must end in .parquet; for JSON Lines, redirect stdout")
+    if output.exists() and any(output.samefile(file.path) for file in list_files(inputs)):
+        raise ValueError(f"{output} is one of the files searched; write to another path")
+
+
+def write_parquet(rows: pa.Table, output: Path) -> None:
+    with atomic_write(output) as file:
+        pq.write_table(rows, file)
+
+
+def json_lines(rows: pa.Table) -> Iterator[bytes]:
+    """Times, decimals, UUIDs and numbers that JSON lacks become text, and bytes Base64."""
+    printable = rows.cast(pa.schema(map(_printable, rows.schema)))
+    for batch in printable.to_batches(_BATCH_ROWS):
+        for row in batch.to_pylist():
+            yield json.dumps(_plain(row), ensure_ascii=False).encode() + b"\n"
+
+
+def _printable(field: pa.Field) -> pa.Field:
+    """Arrow spells times itself, since Python's have no nanoseconds."""
+    kind = field.type
+    if pa.types.is_temporal(kind):
+        return field.with_type(pa.string())
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_printable, kind)))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(_printable(kind.key_field), _printable(kind.item_field)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_printable(kind.value_field)))
+    return field
+
+
+def _plain(value: object) -> object:
+    match value:
+        case str() | int() | None:
+            return value
+        case float():
+            return value if math.isfinite(value) else str(value)
+        case dict():
+            return {name: _plain(item) for name, item in value.items()}
+        case list() | tuple():
+            return list(map(_plain, value))
+        case bytes():
+            return base64.b64encode(value).decode()
+        case Decimal():
+            return format(value, "f")
+    return str(value)

@@ -1,0 +1,125 @@
+"""Builds side indexes, and brings them up to date."""
+
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from maybeset.arguments import probability, thread_count
+from maybeset.errors import InputError
+from maybeset.integrations.parquet import columns
+from maybeset.integrations.parquet.listing import Paths, list_files
+from maybeset.integrations.parquet.side_index import GroupFilter, IndexWriter, SideIndex, index_path
+from maybeset.storage.atomic import StrPath
+
+# The coarsest step in which a file system's clock moves: two seconds, on FAT.
+_TICK_NS = 2 * 10**9
+
+
+@dataclass
+class IndexReport:
+    indexed: int = 0
+    """Files that were read."""
+    unchanged: int = 0
+    """Files that the index already covered."""
+    size_bytes: int = 0
+
+
+def index(
+    paths: Paths, column: str, *, error_rate: float = 1e-4, index_dir: StrPath | None = None
+) -> IndexReport:
+    """Lets `find` skip row groups by `column`. Only new and changed files are read.
+
+    Each folder gets one hidden index file for the column, beside the data or in `index_dir`.
+    `error_rate` is the chance, for each key, that a row group is read in vain.
+    """
+    error_rate = probability("error_rate", error_rate)
+    listed = list_files(paths)
+    _require_column([file.path for file in listed], column)
+    folders: dict[str, dict[str, None]] = {}
+    for file in listed:
+        folders.setdefault(file.folder, {})[file.name] = None
+    if index_dir is not None:
+        os.makedirs(index_dir, exist_ok=True)
+    report = IndexReport()
+    for folder, names in folders.items():
+        path = index_path(folder, column, index_dir)
+        with _spool_beside(path) as spool:
+            _update(path, folder, list(names), column, error_rate, spool, report)
+        report.size_bytes += os.path.getsize(path)
+    return report
+
+
+def _require_column(paths: list[str], column: str) -> None:
+    schemas = []
+    for path in paths:
+        with columns.opened(path, column) as file:
+            if file.leaf is not None:
+                return
+            schemas.append(file.schema)
+    raise columns.missing_column(column, schemas)
+
+
+def _spool_beside(path: str) -> BinaryIO:
+    folder = os.path.dirname(path) or "."
+    try:
+        return tempfile.TemporaryFile(dir=folder, prefix=".")
+    except OSError as error:
+        raise InputError(
+            f"cannot write an index in {folder} ({error.strerror}); name another folder "
+            "with --index-dir"
+        ) from error
+
+
+def _update(
+    path: str,
+    folder: str,
+    names: list[str],
+    column: str,
+    error_rate: float,
+    spool: BinaryIO,
+    report: IndexReport,
+) -> None:
+    old, writer = SideIndex.open(path, column, verify=True), IndexWriter(spool)
+    wanted, kept = set(names), set()
+    for name, entry in old.entries.items():
+        file = os.path.join(folder, name)
+        current = os.path.isfile(file) and columns.identity(os.stat(file)) == entry.identity
+        if current and (entry.error_rate == error_rate or name not in wanted):
+            kept.add(name)
+    fresh = [name for name in names if name not in kept]
+    report.indexed += len(fresh)
+    report.unchanged += len(names) - len(fresh)
+    if not fresh and len(kept) == len(old.entries):
+        return
+    for name in sorted(kept):
+        identity, schema, rate, groups = old.entries[name]
+        writer.add(name, identity, old.schemas[schema], rate, list(map(old.stored, groups)))
+
+    def summarise(name: str) -> tuple[list[int], pa.Schema, float, list[GroupFilter]]:
+        with columns.opened(os.path.join(folder, name), column) as file:
+            filters = [
+                GroupFilter({}, b"")
+                if file.leaf is None
+                else GroupFilter.of(file.values(group).unique().drop_null(), error_rate)
+                for group in range(file.metadata.num_row_groups)
+            ]
+            return columns.identity(file.status), file.schema, error_rate, filters
+
+    for name in fresh:
+        _outwait(os.stat(os.path.join(folder, name)).st_ctime_ns, spool.fileno())
+    with ThreadPoolExecutor(thread_count("threads", None)) as pool:
+        for name, summary in zip(fresh, pool.map(summarise, fresh), strict=True):
+            writer.add(name, *summary)
+    writer.save(path, column)
+
+
+def _outwait(changed_ns: int, clock_fd: int) -> None:
+    """Waits until a further change to a file would get another time stamp than its last one."""
+    while 0 <= changed_ns - os.fstat(clock_fd).st_ctime_ns <= _TICK_NS:
+        time.sleep(0.002)
+        os.utime(clock_fd)

@@ -1,0 +1,159 @@
+"""The look-up: choose row groups, read them, join their rows."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from maybeset.arguments import thread_count
+from maybeset.integrations.parquet import columns
+from maybeset.integrations.parquet.footer import Footer, StoredKeys
+from maybeset.integrations.parquet.listing import Listed, Paths, list_files
+from maybeset.integrations.parquet.partitions import partition_values
+from maybeset.integrations.parquet.side_index import SideIndex, index_path
+from maybeset.integrations.parquet.union import union
+from maybeset.integrations.parquet.values import TypedKeys, comparable, spell
+from maybeset.keys import Keys
+from maybeset.storage.atomic import StrPath
+
+
+def find(paths: Paths, column: str, keys: Keys, *, index_dir: StrPath | None = None) -> pa.Table:
+    """Every row whose `column` holds one of `keys`, in file order, and no other row.
+
+    `paths` are Parquet files, folders or globs. A row group is skipped only if its side index
+    (see `index`), its own Bloom filter or its statistics rule every key out. A file that is new,
+    has changed, or whose index is damaged is searched as if there were no index.
+    """
+    return Search(column, keys, index_dir).run(paths)
+
+
+@dataclass
+class Counts:
+    files: int = 0
+    indexed_files: int = 0
+    row_groups: int = 0
+    read_row_groups: int = 0
+
+
+class _Task(NamedTuple):
+    file: Listed
+    identity: list[int] | None
+    """Of the file for which the index chose `groups`."""
+    groups: list[int]
+
+
+class _Outcome(NamedTuple):
+    schema: pa.Schema
+    tables: list[pa.Table]
+    row_groups: int
+    read_row_groups: int
+    indexed: bool
+
+
+class Search:
+    """One call of `find`, with counts of what it read."""
+
+    def __init__(self, column: str, keys: Keys, index_dir: StrPath | None = None) -> None:
+        self.counts = Counts()
+        self._column, self._index_dir = column, index_dir
+        spelled = spell(keys)
+        self._typed = cache(lambda kind: TypedKeys(spelled, kind, column))
+        self._stored = cache(lambda kind: StoredKeys(self._typed(kind)))
+
+    def run(self, paths: Paths) -> pa.Table:
+        files = list_files(paths)
+        self._partitions = partition_values(file.folder for file in files)
+        plan = list(self._plan(files))
+        tasks = [step for step in plan if isinstance(step, _Task)]
+        if len(tasks) > 1:
+            with ThreadPoolExecutor(thread_count("threads", None)) as pool:
+                done = iter(list(pool.map(self._read, tasks)))
+        else:
+            done = map(self._read, tasks)
+        outcomes = [next(done) if isinstance(step, _Task) else step for step in plan]
+        self.counts = Counts(
+            len(files),
+            sum(outcome.indexed for outcome in outcomes),
+            sum(outcome.row_groups for outcome in outcomes),
+            sum(outcome.read_row_groups for outcome in outcomes),
+        )
+        return self._join(files, outcomes)
+
+    def _plan(self, files: list[Listed]) -> Iterator[_Task | _Outcome]:
+        """An outcome where the index settles the matter, so that the file is not even opened."""
+        folder = None
+        for file in files:
+            if file.folder != folder:
+                folder = file.folder
+                index, keys_of = self._open_index(folder)
+            entry = index.entries.get(file.name)
+            groups = None
+            if entry and entry.identity == columns.identity(os.stat(file.path)):
+                keys = keys_of.get(entry.schema)
+                groups = keys and index.candidates(entry, keys.hashes)
+            if entry is None or groups is None:
+                yield _Task(file, None, [])
+            elif groups:
+                yield _Task(file, entry.identity, groups)
+            else:
+                yield _Outcome(index.schemas[entry.schema], [], len(entry.groups), 0, True)
+
+    def _open_index(self, folder: str) -> tuple[SideIndex, dict[int, TypedKeys]]:
+        """With the keys for each of its schemas that has the column."""
+        index = SideIndex.open(index_path(folder, self._column, self._index_dir), self._column)
+        located = [columns.locate(schema, self._column) for schema in index.schemas]
+        return index, {i: self._typed(found[1]) for i, found in enumerate(located) if found}
+
+    def _read(self, task: _Task) -> _Outcome:
+        with columns.opened(task.file.path, self._column) as file:
+            groups = range(file.metadata.num_row_groups)
+            indexed = task.identity == columns.identity(file.status)
+            if file.leaf is None:
+                chosen = list(groups) if self._partition_matches(task.file.folder) else []
+                tables = [file.file.read_row_group(group) for group in chosen]
+            else:
+                chosen = task.groups if indexed else self._by_footer(file)
+                tables = [file.rows(group, self._typed(file.kind).array) for group in chosen]
+            return _Outcome(
+                file.schema, list(filter(None, tables)), len(groups), len(chosen), indexed
+            )
+
+    def _by_footer(self, file: columns.ColumnFile) -> list[int]:
+        if not len(self._typed(file.kind).array):
+            return []
+        footer, keys = Footer(file), self._stored(file.kind)
+        return [g for g in range(file.metadata.num_row_groups) if footer.may_hold(g, keys)]
+
+    def _partition_matches(self, folder: str) -> bool:
+        for name, value in self._partitions[folder].items():
+            if name.lower() == self._column.lower():
+                keys = self._typed(value.type).array
+                return bool(pc.is_in(comparable(pa.repeat(value, 1)), keys)[0].as_py())
+        return False
+
+    def _join(self, files: list[Listed], outcomes: list[_Outcome]) -> pa.Table:
+        schemas: list[pa.Schema] = []
+        tables = []
+        seen = set()
+        for file, outcome in zip(files, outcomes, strict=True):
+            if not outcome.tables and (id(outcome.schema), file.folder) in seen:
+                continue
+            seen.add((id(outcome.schema), file.folder))
+            schema = outcome.schema.remove_metadata()
+            own = set(map(str.lower, schema.names))
+            extra = {k: v for k, v in self._partitions[file.folder].items() if k.lower() not in own}
+            for name, value in extra.items():
+                schema = schema.append(pa.field(name, value.type))
+            if schema not in schemas:
+                schemas.append(schema)
+            for table in outcome.tables:
+                constants = [pa.repeat(value, len(table)) for value in extra.values()]
+                tables.append(pa.table([*table.columns, *constants], schema=schema))
+        if not any(columns.locate(schema, self._column) for schema in schemas):
+            raise columns.missing_column(self._column, schemas)
+        return union(schemas, tables)

@@ -1,0 +1,142 @@
+"""The side index of one column in one folder: a Bloom filter for each row group of each file."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, BinaryIO, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from maybeset._native import core
+from maybeset._native import parquet as native
+from maybeset.errors import MaybesetError
+from maybeset.filters.bloom import BloomFilter
+from maybeset.filters.geometry import Geometry
+from maybeset.storage import container, files
+from maybeset.storage.atomic import StrPath
+from maybeset.storage.memory import LINE_BYTES, Section
+
+KIND = "parquet-index"
+VERSION = 1
+
+
+def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
+    """Hidden, so that programs which read the whole folder pass it over."""
+    owner = column if index_dir is None else f"{column}\0{os.path.realpath(folder)}"
+    readable = re.sub(r"[^A-Za-z0-9]", "_", column)[:40]
+    name = f".maybeset-{readable}-{core.checksum([os.fsencode(owner)]):016x}.mset"
+    return os.path.join(folder if index_dir is None else index_dir, name)
+
+
+class Entry(NamedTuple):
+    """What the index knows of one file."""
+
+    identity: list[int]
+    schema: int
+    """A position in the index's list of schemas."""
+    error_rate: float
+    groups: list[dict[str, int]]
+    """A geometry, `seed` and `start` for each row group; empty for one with no value."""
+
+
+@cache
+def _decode_schema(encoded: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded)))
+
+
+class SideIndex(NamedTuple):
+    entries: Mapping[str, Entry]
+    schemas: list[pa.Schema]
+    filters: Section
+
+    @classmethod
+    def open(cls, path: str, column: str, *, verify: bool = False) -> Self:
+        """A missing, unreadable or damaged index is an empty one: its files get scanned.
+
+        Without `verify`, only the catalog is checked now, and each block when it is asked.
+        """
+        try:
+            kind, params, (catalog, filters), _ = files.read(path, mapped=True, verify=verify)
+            if (kind, params) == (KIND, _params(column, catalog)):
+                listed = json.loads(catalog.tobytes())
+                entries = {name: Entry(*entry) for name, entry in listed["files"].items()}
+                return cls(entries, list(map(_decode_schema, listed["schemas"])), filters)
+        except (MaybesetError, OSError, ValueError, LookupError, TypeError, AttributeError):
+            pass
+        return cls({}, [], np.zeros(0, np.uint8))
+
+    def candidates(self, entry: Entry, hashes: Any) -> list[int] | None:
+        """The row groups that may hold one of the keys, or None if the index is damaged there."""
+        try:
+            return [
+                number
+                for number, group in enumerate(entry.groups)
+                if group and native.index_may_hold(group, self.filters, hashes)
+            ]
+        except (ValueError, LookupError, TypeError, OverflowError):
+            return None
+
+    def stored(self, group: dict[str, int]) -> "GroupFilter":
+        if not group:
+            return GroupFilter({}, b"")
+        sized = Geometry.of(group)
+        size_bytes = sized.size_bytes + 4 * sized.blocks
+        return GroupFilter(group, self.filters[group["start"] :][:size_bytes].data)
+
+
+class GroupFilter(NamedTuple):
+    description: dict[str, int]
+    data: bytes | memoryview
+    """The blocks, then a checksum for each."""
+
+    @classmethod
+    def of(cls, distinct: pa.Array, error_rate: float) -> Self:
+        if not len(distinct):
+            return cls({}, b"")
+        bloom = BloomFilter(len(distinct), error_rate)
+        bloom.update(distinct)
+        bits = bloom._layout.sections[1]
+        description = {**Geometry.of(bloom._params)._asdict(), "seed": core.checksum([bits])}
+        return cls(description, bits.tobytes() + native.block_checksums(description, bits))
+
+
+def _params(column: str, catalog: Section) -> dict[str, Any]:
+    return {"version": VERSION, "column": column, "catalog_checksum": core.checksum([catalog])}
+
+
+class IndexWriter:
+    """Collects filters in `spool`, an empty file, so that an index need not fit in memory."""
+
+    def __init__(self, spool: BinaryIO) -> None:
+        self._spool = spool
+        self._entries: dict[str, Entry] = {}
+        self._schemas: dict[str, int] = {}
+
+    def add(
+        self,
+        name: str,
+        identity: list[int],
+        schema: pa.Schema,
+        error_rate: float,
+        filters: list[GroupFilter],
+    ) -> None:
+        groups = []
+        for description, data in filters:
+            groups.append(description and {**description, "start": self._spool.tell()})
+            self._spool.writelines([data, bytes(-len(data) % LINE_BYTES)])
+        encoded = base64.b64encode(schema.remove_metadata().serialize()).decode()
+        number = self._schemas.setdefault(encoded, len(self._schemas))
+        self._entries[name] = Entry(identity, number, error_rate, groups)
+
+    def save(self, path: str, column: str) -> None:
+        listed = {"schemas": list(self._schemas), "files": dict(sorted(self._entries.items()))}
+        catalog = container.as_section(json.dumps(listed, separators=(",", ":")).encode())
+        self._spool.flush()
+        filters = np.memmap(self._spool, np.uint8, "r") if self._spool.tell() else catalog[:0]
+        contents = container.Contents(KIND, _params(column, catalog), (catalog, filters))
+        with files.replacing(path) as file:
+            file.writelines(container.pieces(contents))
