@@ -79,6 +79,11 @@ def _rate(keys: float, blocks: int, words: int, probes: int, deviations: float) 
     return float((mean + deviations * math.sqrt(variance)) ** probes)
 
 
+def expected_rate(geometry: Geometry, keys: float) -> float:
+    """The error rate of an average filter that holds this many keys."""
+    return _rate(keys, geometry.blocks, geometry.block_words, geometry.probes, 0)
+
+
 def _fewest_blocks(capacity: int, error_rate: float, words: int, probes: int) -> int:
     low = max(int(classic_bits(capacity, error_rate)) // (64 * words), 1)
     high = low
