@@ -14,11 +14,10 @@
 #include "binding/column.hpp"
 #include "binding/objects.hpp"
 #include "binding/structure.hpp"
+#include "kernel/pipeline.hpp"
 
 namespace maybeset {
 
-// Keys hashed at a time: their hashes stay in the first-level cache.
-inline constexpr size_t CHUNK_KEYS = 1024;
 // Keys that a thread takes between looks at Ctrl-C.
 inline constexpr size_t SLICE_KEYS = 4 << 20;
 // Fewer keys than this do not repay starting a thread.
@@ -149,13 +148,28 @@ private:
         Answer discarded[CHUNK_KEYS];
         while (at < end) {
             const size_t count = std::min(CHUNK_KEYS, end - at);
-            keys.hash(hasher_, at, at + count, hashes);
-            const Guard::Turn turn(self_.state.guard, access);
-            const size_t taken =
-                operation_(self_.view(access), hashes, count, at, all ? all + at : discarded);
-            at += taken;
-            if (taken < count) return;
+            Answer* const out = all ? all + at : discarded;
+            std::optional<size_t> taken = run_words(keys, at, count, out);
+            if (!taken) {
+                keys.hash(hasher_, at, at + count, hashes);
+                const Guard::Turn turn(self_.state.guard, access);
+                taken = operation_(self_.view(access), std::as_const(hashes), count, at, out);
+            }
+            at += *taken;
+            if (*taken < count) return;
         }
+    }
+
+    // Lets the kernel hash 64-bit integers inside its probe loop, if it can.
+    std::optional<size_t> run_words(const Column& keys, size_t at, size_t count, Answer* out) {
+        if constexpr (requires(S view) { view.reads_hashes_once(); }) {
+            if (const auto words = keys.words(at, at + count); words && !hasher_.secret) {
+                const Guard::Turn turn(self_.state.guard, access);
+                S& view = self_.view(access);
+                if (view.reads_hashes_once()) return operation_(view, *words, count, at, out);
+            }
+        }
+        return {};
     }
 
     // Room for `count` answers, or null when they are not kept.

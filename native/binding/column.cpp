@@ -163,6 +163,16 @@ void Column::read_arrow(const ArrowSchema& schema, const ArrowArray& array) {
     chunks_.push_back(chunk);
 }
 
+std::optional<WordHashes> Column::words(size_t begin, size_t end) const {
+    const Chunk& chunk = *std::ranges::upper_bound(chunks_, begin, {}, &Chunk::end);
+    const Values& values = chunk.values;
+    const bool is_signed = values.type == Type::signed_integer;
+    if (!is_signed && values.type != Type::unsigned_integer) return {};
+    if (values.width != 8 || chunk.codes || end > chunk.end) return {};
+    return WordHashes{values.items + Py_ssize_t(begin - chunk.begin) * values.stride, values.stride,
+                      u64(is_signed) << 63};
+}
+
 void Column::hash(const Hasher& hasher, size_t begin, size_t end, Hash* out) const {
     if (hasher.secret) hash_with(*hasher.secret, *this, begin, end, out);
     else hash_with(PublicHash(), *this, begin, end, out);

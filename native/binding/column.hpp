@@ -93,6 +93,9 @@ public:
 
     void hash(const Hasher& hasher, size_t begin, size_t end, Hash* out) const;
 
+    // The keys from `begin` to `end`, if they are one run of 64-bit integers.
+    std::optional<WordHashes> words(size_t begin, size_t end) const;
+
 private:
     struct Chunk {
         size_t begin, end;

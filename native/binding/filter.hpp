@@ -13,7 +13,7 @@ struct ContainsMany {
     static constexpr Access access = Access::read;
 
     template <class S>
-    size_t operator()(const S& filter, const Hash* hashes, size_t count, size_t, u8* found) const {
+    size_t operator()(const S& filter, auto hashes, size_t count, size_t, u8* found) const {
         if constexpr (requires { filter.contains_many(hashes, count, found); }) {
             return filter.contains_many(hashes, count, found), count;
         } else {
@@ -31,7 +31,7 @@ struct AddMany {
     static constexpr Access access = Access::write;
 
     template <class S>
-    size_t operator()(S& filter, const Hash* hashes, size_t count, size_t, u8* fresh) const {
+    size_t operator()(S& filter, auto hashes, size_t count, size_t, u8* fresh) const {
         if constexpr (requires { filter.add_many(hashes, count, fresh); }) {
             return filter.add_many(hashes, count, fresh);
         } else {
@@ -88,22 +88,15 @@ inline constexpr const char* ADD_DOC =
     "Of racing adds of one key, at most one gets True. A filter that is full and cannot grow\n"
     "raises FilterFullError and stays as it was.";
 
-template <class S>
-constexpr PyCFunction adder() {
-    if constexpr (requires(S filter) { filter.add(Hash()); }) return add_key<S>;
-    else return nullptr;
-}
-
 // A structure type with `in`, `_contains_many` and, if the kernel can add, `add` and `_add_many`.
 template <class S, S (*Bind)(const Layout&)>
-Ref make_filter_type(const char* name, std::vector<PyMethodDef> methods = {},
-                     objobjproc contains = contains_key<S>, PyCFunction add = adder<S>()) {
+Ref make_filter_type(const char* name, std::vector<PyMethodDef> methods = {}) {
     methods.push_back(method<contains_keys<S>>("_contains_many"));
-    if constexpr (adder<S>() != nullptr) {
-        methods.push_back({"add", add, METH_O, ADD_DOC});
+    if constexpr (requires(S filter) { filter.add(Hash()); }) {
+        methods.push_back({"add", add_key<S>, METH_O, ADD_DOC});
         methods.push_back(method<add_keys<S>>("_add_many"));
     }
-    return make_structure_type<S, Bind>(name, std::move(methods), contains);
+    return make_structure_type<S, Bind>(name, std::move(methods), contains_key<S>);
 }
 
 }  // namespace maybeset

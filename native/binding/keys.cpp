@@ -9,63 +9,78 @@ namespace {
 
 constexpr int MAX_TUPLE_DEPTH = 32;
 
-void append_text(std::string& out, PyObject* text) {
-    const size_t length = size_t(PyUnicode_GetLength(text));
-    const void* units = PyUnicode_DATA(text);
-    std::string scratch;
-    switch (PyUnicode_KIND(text)) {
-        case PyUnicode_1BYTE_KIND:
-            scratch.resize(to_utf8<u8>(units, length, scratch).size());
-            break;
-        case PyUnicode_2BYTE_KIND:
-            scratch.resize(to_utf8<u16>(units, length, scratch).size());
-            break;
-        default: scratch.resize(to_utf8<u32>(units, length, scratch).size());
-    }
-    if (out.empty()) out.swap(scratch);
-    else out += scratch;
-}
-
-bool append_small_integer(std::string& out, PyObject* key) {
+// An int of another class, or a NumPy integer, that fits 64 bits.
+std::optional<Integer> small_integer(PyObject* key) {
     const std::string_view type = Py_TYPE(key)->tp_name;
     const bool from_numpy = type.starts_with("numpy.int") || type.starts_with("numpy.uint");
-    if (!from_numpy && (!PyLong_Check(key) || PyBool_Check(key))) return false;
+    if (!from_numpy && (!PyLong_Check(key) || PyBool_Check(key))) return {};
     const Ref number(PyNumber_Index(key));
     int overflow;
     Integer value = Integer::of(PyLong_AsLongLongAndOverflow(number.get(), &overflow));
     if (overflow) value = {PyLong_AsUnsignedLongLong(number.get()), false};
-    if (PyErr_Occurred()) return PyErr_Clear(), false;
-    char digits[21];
-    out += value.spell(digits);
-    return true;
+    if (PyErr_Occurred()) return PyErr_Clear(), std::nullopt;
+    return value;
 }
 
-void append_key(std::string& out, PyObject* key, int depth);
+}  // namespace
+
+SpelledKey::SpelledKey(PyObject* key) { append_key(key, 0); }
+
+inline char* SpelledKey::room(size_t more) {
+    if (more > capacity_ - size_) [[unlikely]] {
+        auto larger = std::make_unique_for_overwrite<char[]>(2 * size_ + more);
+        std::memcpy(larger.get(), data_, size_);
+        long_ = std::move(larger);
+        data_ = long_.get(), capacity_ = 2 * size_ + more;
+    }
+    return data_ + size_;
+}
+
+inline void SpelledKey::append(std::string_view bytes) {
+    std::copy(bytes.begin(), bytes.end(), room(bytes.size()));
+    size_ += bytes.size();
+}
+
+inline void SpelledKey::append(Integer number) {
+    size_ += number.spell(*reinterpret_cast<char (*)[21]>(room(21))).size();
+}
+
+inline void SpelledKey::append_key(PyObject* key, int depth) {
+    if (visit_common_key(key, [&](auto plain) { append(plain); })) return;
+    if (PyUnicode_Check(key)) append_text(key);
+    else if (PyTuple_Check(key)) append_tuple(key, depth);
+    else append_rare(key);
+}
+
+void SpelledKey::append_text(PyObject* text) {
+    const Py_ssize_t length = PyUnicode_GetLength(text);
+    if (length < 0) throw PythonError();
+    const void* units = PyUnicode_DATA(text);
+    const int kind = PyUnicode_KIND(text);
+    const auto put = kind == PyUnicode_1BYTE_KIND   ? put_utf8_run<u8>
+                     : kind == PyUnicode_2BYTE_KIND ? put_utf8_run<u16>
+                                                    : put_utf8_run<u32>;
+    const char* end = put(room(4 * size_t(length)), units, size_t(length));
+    size_ = size_t(end - data_);
+}
 
 // Each item is a word, twice its size plus one if it is a tuple, and then its bytes.
-void append_tuple(std::string& out, PyObject* tuple, int depth) {
+void SpelledKey::append_tuple(PyObject* tuple, int depth) {
     if (depth == MAX_TUPLE_DEPTH) {
         fail(PyExc_ValueError, "a tuple key may nest at most %d deep", MAX_TUPLE_DEPTH);
     }
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
         PyObject* item = PyTuple_GET_ITEM(tuple, i);
-        const size_t start = out.append(8, '\0').size();
-        append_key(out, item, depth + 1);
-        const u64 prefix = 2 * (out.size() - start) + (PyTuple_Check(item) ? 1 : 0);
-        std::memcpy(&out[start - 8], &prefix, 8);
+        room(8);
+        const size_t start = size_ += 8;
+        append_key(item, depth + 1);
+        const u64 prefix = 2 * (size_ - start) + (PyTuple_Check(item) ? 1 : 0);
+        std::memcpy(data_ + start - 8, &prefix, 8);
     }
 }
 
-void append_key(std::string& out, PyObject* key, int depth) {
-    char digits[21];
-    const auto append = [&](auto plain) {
-        if constexpr (std::is_same_v<decltype(plain), Integer>) out += plain.spell(digits);
-        else out += plain;
-    };
-    if (visit_common_key(key, append)) return;
-    if (PyUnicode_Check(key)) return append_text(out, key);
-    if (PyTuple_Check(key)) return append_tuple(out, key, depth);
-    if (append_small_integer(out, key)) return;
+void SpelledKey::append_rare(PyObject* key) {
+    if (const auto number = small_integer(key)) return append(*number);
     // No static initialiser: an import may release the GIL, and a second thread would deadlock.
     static std::atomic<PyObject*> rare_key_bytes;
     if (!rare_key_bytes) {
@@ -73,16 +88,7 @@ void append_key(std::string& out, PyObject* key, int depth) {
             Ref(PyImport_ImportModule("maybeset.keys")).attribute("rare_key_bytes").release();
     }
     const Buffer bytes(Ref(PyObject_CallOneArg(rare_key_bytes, key)).get(), PyBUF_SIMPLE);
-    out.append(bytes.data(), bytes.size_bytes());
-}
-
-}  // namespace
-
-SpelledKey spell_key(PyObject* key) {
-    SpelledKey spelled{{}, PyTuple_Check(key) != 0};
-    if (spelled.composite) spelled.bytes.reserve(128);
-    append_key(spelled.bytes, key, 0);
-    return spelled;
+    append(std::string_view(bytes.data(), bytes.size_bytes()));
 }
 
 Hasher make_hasher(PyObject* key) {

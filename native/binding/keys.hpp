@@ -1,6 +1,7 @@
 // Python objects as keys.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "binding/python.hpp"
@@ -8,14 +9,30 @@
 
 namespace maybeset {
 
-// The bytes of any key: its text, or for a tuple its encoding.
-struct SpelledKey {
-    std::string bytes;
-    bool composite = false;
-};
+// The bytes of any key: its text, or for a tuple its encoding. A short key allocates nothing.
+class SpelledKey {
+public:
+    // Raises TypeError for an object that is no key. It may run Python code.
+    explicit SpelledKey(PyObject* key);
+    SpelledKey(const SpelledKey&) = delete;
 
-// Raises TypeError for an object that is no key. It may run Python code.
-SpelledKey spell_key(PyObject* key);
+    std::string_view bytes() const { return {data_, size_}; }
+
+private:
+    // The end of the bytes, with space for `more` after it.
+    char* room(size_t more);
+    void append(std::string_view bytes);
+    void append(Integer number);
+    void append_key(PyObject* key, int depth);
+    void append_text(PyObject* text);
+    void append_tuple(PyObject* tuple, int depth);
+    void append_rare(PyObject* key);
+
+    char short_[1024];
+    std::unique_ptr<char[]> long_;
+    char* data_ = short_;
+    size_t size_ = 0, capacity_ = sizeof short_;
+};
 
 inline bool is_plain_ascii(PyObject* key) {
     const auto* text = reinterpret_cast<PyASCIIObject*>(key);
@@ -28,7 +45,7 @@ inline std::string_view ascii_bytes(PyObject* key) {
 }
 
 // Calls `visit` with a std::string_view, an Integer or a Composite. Runs no Python code, and
-// returns false, for the rarer keys that need `spell_key`.
+// returns false, for the rarer keys that need a `SpelledKey`.
 template <class Visit>
 [[gnu::always_inline]] inline bool visit_common_key(PyObject* key, Visit visit) {
     std::string_view bytes;
@@ -50,9 +67,9 @@ template <class Visit>
 
 template <class Visit>
 [[gnu::noinline]] void visit_rare_key(PyObject* key, Visit visit) {
-    const SpelledKey spelled = spell_key(key);
-    if (spelled.composite) visit(Composite{spelled.bytes});
-    else visit(std::string_view(spelled.bytes));
+    const SpelledKey spelled(key);
+    if (PyTuple_Check(key)) visit(Composite{spelled.bytes()});
+    else visit(spelled.bytes());
 }
 
 template <class Visit>
@@ -62,6 +79,9 @@ template <class Visit>
 }
 
 [[gnu::always_inline]] inline Hash hash_key(const Hasher& hasher, PyObject* key) {
+    // Keys that were made one after another lie one after another, and are mostly used in that
+    // order. Left to the hardware, their stream would evict the structure from the cache.
+    prefetch_passing(key, 512), prefetch_passing(key, 512 + 64);
     Hash hash{};
     visit_key(key, [&](auto plain) __attribute__((always_inline)) { hash = hasher(plain); });
     return hash;

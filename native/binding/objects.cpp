@@ -17,9 +17,7 @@ template <class Kind>
     const size_t end = std::min(available, most);
     for (size_t i = 0; i < end; ++i) {
         if (i + AHEAD < available) {
-            const char* object = reinterpret_cast<const char*>(items[i + AHEAD]);
-            // Read once, so they should not push the structure out of the cache.
-            for (const int line : {0, 64, 128}) __builtin_prefetch(object + line, 0, 0);
+            for (const size_t line : {0, 64, 128}) prefetch_passing(items[i + AHEAD], line);
         }
         if (!visit_common_key(items[i], [&](auto key) { out[i] = kind(key); })) return i;
     }

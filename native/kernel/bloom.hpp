@@ -71,6 +71,41 @@ struct BloomBits {
             else run({bits, regions, region_blocks, lanes.words, probes});
         });
     }
+
+    // Runs `step(lanes, block, picks, i)` on the first probe of each hash. Each is read once.
+    template <class Hashes, class Step>
+    void for_each_first(Hashes hashes, size_t count, Step step) const {
+        constexpr size_t NEAR = 8;
+        with_lanes(block_words,
+                   [=, bits = bits, blocks = blocks()](auto lanes) __attribute__((always_inline)) {
+                       struct {
+                           u64* block;
+                           u64 picks;
+                       } ring[2 * LOOKAHEAD] = {};
+                       pipeline(
+                           count,
+                           [&](size_t i) __attribute__((always_inline)) {
+                               const Hash hash = hashes[i];
+                               u64* const block = bits + scale(hash.low, blocks) * lanes.words;
+                               ring[i % std::size(ring)] = {block, hash.high};
+                               prefetch_line(block);
+                           },
+                           [&](size_t i) __attribute__((always_inline)) {
+                               prefetch_near(ring[(i + NEAR) % std::size(ring)].block);
+                               const auto [block, picks] = ring[i % std::size(ring)];
+                               return step(lanes, block, picks, i), true;
+                           });
+                   });
+    }
+
+    // Whether each hash passes its first probe.
+    template <class Hashes>
+    void test_first(Hashes hashes, size_t count, u8* passed) const {
+        for_each_first(
+            hashes, count,
+            [=](auto lanes, u64* block, u64 picks, size_t i)
+                __attribute__((always_inline)) { passed[i] = lanes.test(block, picks); });
+    }
 };
 
 // The bits with a count of the keys that were new, which stops at `limit`.
@@ -95,20 +130,38 @@ struct Bloom {
         return Added(fresh);
     }
 
-    void contains_many(const Hash* hashes, size_t size, u8* found) const {
-        bits.for_each(hashes, size,
-                      [=](BloomBits view, auto lanes, size_t i) __attribute__((always_inline)) {
-                          found[i] = view.may_contain(lanes, hashes[i]);
-                      });
+    // Whether the batch calls may be given `WordHashes`, which are costly to read twice.
+    bool reads_hashes_once() const { return bits.probes == 1; }
+
+    template <class Hashes>
+    void contains_many(Hashes hashes, size_t size, u8* found) const {
+        if constexpr (std::is_pointer_v<Hashes>) {
+            if (!reads_hashes_once()) {
+                return bits.for_each(hashes, size,
+                                     [=](BloomBits view, auto lanes, size_t i)
+                                         __attribute__((always_inline)) {
+                                             found[i] = view.may_contain(lanes, hashes[i]);
+                                         });
+            }
+        }
+        bits.test_first(hashes, size, found);
     }
 
     // Returns how many keys it took before it was full.
-    size_t add_many(const Hash* hashes, size_t size, u8* fresh) {
+    template <class Hashes>
+    size_t add_many(Hashes hashes, size_t size, u8* fresh) {
         const size_t sure = std::min<u64>(size, room());
-        bits.for_each(hashes, sure,
-                      [=](BloomBits view, auto lanes, size_t i) __attribute__((always_inline)) {
-                          fresh[i] = view.insert(lanes, hashes[i]);
-                      });
+        if (reads_hashes_once()) {
+            bits.for_each_first(
+                hashes, sure,
+                [=](auto lanes, u64* block, u64 picks, size_t i)
+                    __attribute__((always_inline)) { fresh[i] = !lanes.set(block, picks); });
+        } else if constexpr (std::is_pointer_v<Hashes>) {
+            bits.for_each(hashes, sure,
+                          [=](BloomBits view, auto lanes, size_t i) __attribute__((always_inline)) {
+                              fresh[i] = view.insert(lanes, hashes[i]);
+                          });
+        }
         *count += std::accumulate(fresh, fresh + sure, u32(0));
         return sure + pipeline(
                           size - sure,

@@ -90,6 +90,20 @@ struct PublicHash {
     }
 };
 
+// The public hashes of a run of 64-bit integers, computed on demand. A probe loop that hashes as
+// it goes does that work while it waits for memory.
+struct WordHashes {
+    const char* words;
+    std::ptrdiff_t stride;
+    u64 sign_bit;  // zero if they are unsigned
+
+    [[gnu::always_inline]] Hash operator[](size_t i) const {
+        const u64 word = load<u64>(words + std::ptrdiff_t(i) * stride);
+        const u64 sign = u64(i64(word & sign_bit) >> 63);
+        return PublicHash()(Integer{(word ^ sign) - sign, sign != 0});
+    }
+};
+
 // The hash under `secret=`.
 struct SecretHash {
     u64 k0, k1;

@@ -39,35 +39,38 @@ struct VectorLanes {
     static constexpr const char* name = "neon";
     static bool supported() { return true; }
 
-    static bool test(const u64* line, u64 picks) { return covers(read(line), masks(picks)); }
+    static bool test(const u64* line, u64 picks) { return covers(read(line), picks); }
 
     static bool set(u64* line, u64 picks) {
-        const Line old = read(line), mask = masks(picks);
-        for (int i = 0; i < 4; ++i) vst1q_u64(line + 2 * i, old.pair[i] | mask.pair[i]);
-        return covers(old, mask);
+        const uint8x16x4_t old = read(line);
+        // A vector shift reads only the low byte of each lane's count.
+        const u64 bits = picks & 0x3f * EACH_BYTE;
+        const uint64x2_t counts = {bits, bits >> 8};
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+            const uint64x2_t mask =
+                vshlq_u64(vdupq_n_u64(1), vreinterpretq_s64_u64(counts >> 16 * i));
+            vst1q_u64(line + 2 * i, vreinterpretq_u64_u8(old.val[i]) | mask);
+        }
+        return covers(old, picks);
     }
 
 private:
-    struct Line {
-        uint64x2_t pair[4];
-    };
+    static constexpr u64 EACH_BYTE = 0x0101010101010101;
 
-    static Line read(const u64* line) {
-        return {vld1q_u64(line), vld1q_u64(line + 2), vld1q_u64(line + 4), vld1q_u64(line + 6)};
+    static uint8x16x4_t read(const u64* line) {
+        // GCC 12 can crash on vld1q_u8_x4.
+        const u8* bytes = reinterpret_cast<const u8*>(line);
+        return {vld1q_u8(bytes), vld1q_u8(bytes + 16), vld1q_u8(bytes + 32), vld1q_u8(bytes + 48)};
     }
 
-    // A vector shift reads only the low byte of each lane's count.
-    static Line masks(u64 picks) {
-        picks &= 0x3f3f3f3f3f3f3f3f;
-        const uint64x2_t counts = {picks, picks >> 8}, one = vdupq_n_u64(1);
-        const auto bits = [&](uint64x2_t by) { return vshlq_u64(one, vreinterpretq_s64_u64(by)); };
-        return {bits(counts), bits(counts >> 16), bits(counts >> 32), bits(counts >> 48)};
-    }
-
-    static bool covers(const Line& line, const Line& mask) {
-        const auto gap = [&](int i) { return vbicq_u64(mask.pair[i], line.pair[i]); };
-        const uint32x4_t gaps = vreinterpretq_u32_u64((gap(0) | gap(1)) | (gap(2) | gap(3)));
-        return vgetq_lane_u64(vreinterpretq_u64_u32(vpmaxq_u32(gaps, gaps)), 0) == 0;
+    // One table look-up gathers the byte of each word that holds its bit.
+    static bool covers(uint8x16x4_t line, u64 picks) {
+        constexpr u64 WORD_STARTS = 0x3830282018100800;
+        const uint8x8_t bytes =
+            vqtbl4_u8(line, vcreate_u8((picks >> 3 & 7 * EACH_BYTE) | WORD_STARTS));
+        const uint8x8_t bits = vshl_u8(vdup_n_u8(1), vcreate_s8(picks & 7 * EACH_BYTE));
+        return vget_lane_u64(vreinterpret_u64_u8(vbic_u8(bits, bytes)), 0) == 0;
     }
 };
 
@@ -109,12 +112,6 @@ struct VectorLanes : PortableLanes<8> {
 #endif
 
 inline const bool use_vectors = VectorLanes::supported() && !std::getenv("MAYBESET_PORTABLE");
-
-#if defined(__x86_64__)
-#define MAYBESET_VECTOR_TARGET [[gnu::target("avx2")]]
-#else
-#define MAYBESET_VECTOR_TARGET
-#endif
 
 // Compiles `work` for the vector unit, with everything that it calls inlined.
 template <class Work>

@@ -7,6 +7,8 @@
 
 namespace maybeset {
 
+// Keys hashed at a time: their hashes stay in the first-level cache.
+inline constexpr size_t CHUNK_KEYS = 1024;
 // Keys between a prefetch and its use: enough to keep every miss slot of a core busy.
 inline constexpr size_t LOOKAHEAD = 32;
 

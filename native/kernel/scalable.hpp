@@ -12,19 +12,67 @@ struct Scalable {
 
     u64 room() const { return layers.back().room(); }
 
-    // The first probe rules out nearly every key that a layer lacks.
-    void prefetch(Hash hash) const {
-        for (const Bloom& layer : layers) layer.bits.prefetch(hash, 1);
-        layers.back().bits.prefetch(hash, layers.back().bits.probes);
-    }
-
     bool contains(Hash hash) const { return in_first(layers.size(), hash); }
 
     Added add(Hash hash) {
         return in_first(layers.size() - 1, hash) ? Added::seen : layers.back().add(hash);
     }
 
+    // The batch calls take at most CHUNK_KEYS.
+    void contains_many(const Hash* hashes, size_t size, u8* found) const {
+        Unseen unseen(hashes, size);
+        for (size_t layer = layers.size(); layer--;) unseen.drop_those_in(layers[layer]);
+        std::fill_n(found, size, true);
+        for (size_t i = 0; i < unseen.size; ++i) found[unseen.places[i]] = false;
+    }
+
+    size_t add_many(const Hash* hashes, size_t size, u8* fresh) {
+        Unseen unseen(hashes, size);
+        for (size_t layer = layers.size() - 1; layer--;) unseen.drop_those_in(layers[layer]);
+        u8 answers[CHUNK_KEYS];
+        const size_t taken = layers.back().add_many(+unseen.hashes, unseen.size, answers);
+        std::fill_n(fresh, size, false);
+        for (size_t i = 0; i < taken; ++i) fresh[unseen.places[i]] = answers[i];
+        return taken < unseen.size ? unseen.places[taken] : size;
+    }
+
 private:
+    // The keys of a chunk that no layer so far may hold, in order.
+    struct Unseen {
+        Hash hashes[CHUNK_KEYS];
+        u16 places[CHUNK_KEYS];
+        size_t size;
+
+        Unseen(const Hash* all, size_t count) : size(count) {
+            std::copy_n(all, count, hashes);
+            std::iota(places, places + count, 0);
+        }
+
+        // The first probe rules out nearly every key that a layer lacks.
+        void drop_those_in(const Bloom& layer) {
+            u8 found[CHUNK_KEYS];
+            layer.bits.test_first(+hashes, size, found);
+            if (layer.bits.probes > 1) confirm(layer, found);
+            size_t kept = std::find(found, found + size, true) - found;
+            for (size_t i = kept, end = size; i < end; ++i) {
+                hashes[kept] = hashes[i], places[kept] = places[i];
+                kept += !found[i];
+            }
+            size = kept;
+        }
+
+        void confirm(const Bloom& layer, u8* found) const {
+            u16 passed[CHUNK_KEYS];
+            size_t count = 0;
+            for (size_t i = 0; i < size; ++i) passed[count] = u16(i), count += found[i];
+            pipeline(
+                count, [&](size_t i) { layer.bits.prefetch(hashes[passed[i]], layer.bits.probes); },
+                [&](size_t i) {
+                    return found[passed[i]] = layer.contains(hashes[passed[i]]), true;
+                });
+        }
+    };
+
     // Later layers are larger, so they are asked first.
     bool in_first(size_t count, Hash hash) const {
         while (count--) {

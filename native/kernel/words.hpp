@@ -53,6 +53,19 @@ inline void prefetch_line(const void* address) {
     asm volatile("");
 }
 
+// Brings a line that `prefetch_line` asked for earlier the rest of the way, to the first-level
+// cache. Asking for that at once would tie up one of that cache's few miss slots.
+inline void prefetch_near(const void* address) {
+    __builtin_prefetch(address, 0, 3);
+    asm volatile("");
+}
+
+// For a line that is read once, and so should not push a structure out of the cache.
+inline void prefetch_passing(const void* object, size_t offset) {
+    __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(object) + offset), 0, 0);
+    asm volatile("");
+}
+
 // The same value, by way of a branch. The processor runs ahead on its guess while a cache miss
 // decides `value`; anything computed from it would wait.
 [[gnu::always_inline]] inline bool predicted(bool value) {

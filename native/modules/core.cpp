@@ -12,8 +12,7 @@ std::tuple<u64, u64> hash_one(PyObject* key, PyObject* hash_key_bytes) {
 }
 
 std::tuple<std::string, bool> spell(PyObject* key) {
-    SpelledKey spelled = spell_key(key);
-    return {std::move(spelled.bytes), spelled.composite};
+    return {std::string(SpelledKey(key).bytes()), PyTuple_Check(key)};
 }
 
 Hash* resized(const Ref& bytes, size_t count) {

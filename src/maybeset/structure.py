@@ -56,8 +56,7 @@ class Structure:
     if TYPE_CHECKING:
 
         def _attach(self, layout: Layout | None, /) -> None: ...
-        def _hold(self, write: bool, /) -> None: ...
-        def _let_go(self, write: bool, /) -> None: ...
+        def _hold(self, write: bool, /) -> object: ...
 
     @property
     def _layout(self) -> Layout:
@@ -72,11 +71,11 @@ class Structure:
     @contextmanager
     def _held(self, *, write: bool) -> Iterator[None]:
         """Not re-entrant: inside a hold for writing, no native method but `_attach` may run."""
-        self._hold(write)
+        hold = self._hold(write)
         try:
             yield
         finally:
-            self._let_go(write)
+            del hold
 
     @contextmanager
     def _reading(self) -> Iterator[Layout]:
