@@ -1,7 +1,7 @@
 """What counts as a key or a batch of keys. The common cases are decided in native code."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -122,3 +122,26 @@ def name_position(error: BaseException, position: int) -> None:
 def hash_many(keys: Keys, hash_key: bytes | None, threads: int = 1) -> npt.NDArray[np.uint64]:
     """One row for each key: the low and the high word of its hash."""
     return np.frombuffer(core.hash_many(batch(keys), hash_key, threads), np.uint64).reshape(-1, 2)
+
+
+def spell_many(keys: Keys) -> Iterator[bytes]:
+    """The bytes of each key, for code that must look inside keys. It refuses tuples."""
+    source: Any = batch(keys)
+    if isinstance(source, tuple):
+        if source[0].startswith("arrow"):
+            import pyarrow as pa
+
+            source = (pa.array if source[0] == "arrow array" else pa.chunked_array)(
+                keys
+            ).to_pylist()
+        else:
+            source = source[1].tolist()
+    for position, key in enumerate(source):
+        try:
+            spelled, composite = core.spell(key)
+            if composite:
+                raise TypeError("here a tuple is not a key; pass one of its parts")
+        except TypeError as error:
+            name_position(error, position)
+            raise
+        yield spelled
