@@ -17,8 +17,8 @@ from maybeset.integrations.parquet.listing import Listed, Paths, list_files
 from maybeset.integrations.parquet.partitions import partition_values
 from maybeset.integrations.parquet.side_index import SideIndex, index_path
 from maybeset.integrations.parquet.union import union
-from maybeset.integrations.parquet.values import TypedKeys, comparable, spell
-from maybeset.keys import Keys
+from maybeset.integrations.parquet.values import TypedKeys, comparable
+from maybeset.keys import Keys, spell_many
 from maybeset.storage.atomic import StrPath
 
 
@@ -61,7 +61,7 @@ class Search:
     def __init__(self, column: str, keys: Keys, index_dir: StrPath | None = None) -> None:
         self.counts = Counts()
         self._column, self._index_dir = column, index_dir
-        spelled = spell(keys)
+        spelled = list(set(spell_many(keys)))
         self._typed = cache(lambda kind: TypedKeys(spelled, kind, column))
         self._stored = cache(lambda kind: StoredKeys(self._typed(kind)))
 

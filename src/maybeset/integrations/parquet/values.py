@@ -4,18 +4,15 @@ import datetime
 import decimal
 import re
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maybeset._native import core
-from maybeset.keys import Keys, batch, hash_many
+from maybeset.keys import hash_many
 
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
 _BYTES = {
@@ -27,22 +24,6 @@ _BYTES = {
     pa.binary_view(),
     pa.null(),
 }
-
-
-def spell(keys: Keys) -> list[bytes]:
-    """The distinct keys, as the bytes that they stand for."""
-    source: Any = list(keys) if isinstance(keys, Iterator) else keys
-    hash_many(source, None)  # Refuses what every structure refuses, in the same words.
-    if isinstance(column := batch(source), tuple):
-        if column[0] == "arrow array":
-            source = [pa.array(source)]
-        source = (
-            pa.chunked_array(source).to_pylist() if "arrow" in column[0] else column[1].tolist()
-        )
-    spelled = dict(map(core.spell, source))
-    if any(isinstance(key, tuple) for key in source):
-        raise TypeError("a tuple is no key of one column; find by one part and filter the result")
-    return list(spelled)
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

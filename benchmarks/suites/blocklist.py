@@ -1,0 +1,71 @@
+"""Blocklists.
+
+A list of a million entries at the default rate of 1e-9 for each check: half are domains of two to
+eight labels, half are pages, folders and queries up to eight segments deep, so that a check needs
+as many probes as a mixed real feed does. The checks are 100,000 URLs, of which 1% are listed.
+Untidy ones have capitals, a port, an escape and a fragment. The peer is what one would write
+without maybeset: `urllib.parse.urlsplit`, then Safe Browsing's 30 expressions looked up in a `set`
+of the lines; it undoes no disguise but case and port.
+"""
+
+import sys
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from benchmarks.harness import Bench, Row, at_most, interleave, timed
+from maybeset import Blocklist
+
+ENTRIES, CHECKS = 1_000_000, 100_000
+
+
+def entry(number: int) -> str:
+    host = "www." * (number // 2 % 7) + f"listed{number}.example"
+    if number % 2:
+        return host
+    ending = ("", "login.php", f"view?id={number}")[number // 2 % 3]
+    return f"{host}/{'folder/' * (1 + number // 42 % 8)}{ending}"
+
+
+def in_set(listed: set[str], url: str) -> bool:
+    parts = urlsplit(url)
+    labels, segments = (parts.hostname or "").split("."), parts.path.split("/")[:-1]
+    starts = {0, *range(max(len(labels) - 5, 0), len(labels) - 1)}
+    paths = [f"{parts.path}?{parts.query}", parts.path, ""]
+    paths += ["/".join(segments[:depth]) + "/" for depth in range(2, min(len(segments), 4) + 1)]
+    hosts = (".".join(labels[start:]) for start in starts)
+    return any(host + path in listed for host in hosts for path in paths)
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    lines = set(map(entry, range(ENTRIES)))
+    source, saved = bench.scratch / "list.txt", bench.scratch / "list.mset"
+    source.write_text("".join(f"{entry(number)}\n" for number in range(ENTRIES)))
+    seconds = timed(lambda: Blocklist.build(source).save(saved))
+    blocklist = Blocklist.load(saved)
+    assert blocklist.estimated_count == ENTRIES
+
+    size = saved.stat().st_size / 1e6
+    set_size = (sys.getsizeof(lines) + sum(map(sys.getsizeof, lines))) / 1e6
+    yield at_most(
+        "a million entries", f"{size:.3g} MB", f"`set` {set_size:.3g} MB", size, 5.5, " MB"
+    )
+    yield Row("building it from text", f"{seconds:.3g} s")
+    yield Row("loading it", f"{1e3 * timed(lambda: Blocklist.load(saved)):.3g} ms")
+
+    hosts = [f"www.{'other' if n % 100 else 'listed'}{14 * n + 1}.example" for n in range(CHECKS)]
+    for name, form in [
+        ("a tidy", "https://{}/articles/2024/a-title?page=2"),
+        ("an untidy", "HTTPS://{}:8443/articles/2024/a%20title?page=2#top"),
+    ]:
+        urls = list(map(form.format, hosts))
+        assert blocklist.contains_many(urls[:10_000]).sum() == 100
+        took = interleave(
+            {
+                "ours": lambda urls=urls: timed(lambda: blocklist.contains_many(urls)),
+                "set": lambda urls=urls: timed(lambda: [in_set(lines, url) for url in urls]),
+            },
+            3,
+        )
+        ours, peer = (1e6 * took[side] / CHECKS for side in ("ours", "set"))
+        speed = f"{peer / ours:.3g}x the speed"
+        yield Row(f"checking {name} URL", f"{ours:.3g} µs", f"`set` {peer:.3g} µs", speed)

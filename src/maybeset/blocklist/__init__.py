@@ -1,0 +1,1 @@
+"""Blocklists of URLs, domains and mail senders."""

@@ -1,0 +1,145 @@
+"""Reads lists into rules, and accounts for every line that gives none."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, NamedTuple, TypeAlias
+
+from maybeset.blocklist import rules
+from maybeset.blocklist.canonical import BLANKS
+from maybeset.blocklist.rules import Rule, UnsupportedRule
+from maybeset.blocklist.tables import Table, find_table, is_heading
+from maybeset.errors import InputError
+from maybeset.storage.atomic import StrPath
+
+Lists: TypeAlias = StrPath | Iterable[StrPath]
+
+MAX_LINE_CHARACTERS = 1 << 22
+MAX_SKIPPED_KEPT = 10_000
+_HEAD_LINES = 60
+_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class Skipped(NamedTuple):
+    file: str
+    line: int
+    text: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.text!r}: {self.reason}"
+
+
+@dataclass
+class Report:
+    entries: int = 0
+    """Distinct ones that block."""
+    exceptions: int = 0
+    unusable: int = 0
+    """Entries that are no URL, domain or address."""
+    unsupported: int = 0
+    """Rules that a blocklist cannot express, such as patterns."""
+    unusable_lines: list[Skipped] = field(default_factory=list)
+    """The first 10,000, like `unsupported_lines`."""
+    unsupported_lines: list[Skipped] = field(default_factory=list)
+
+    def skip(self, file: str, line: int, text: str, error: ValueError) -> None:
+        if isinstance(error, UnsupportedRule):
+            self.unsupported += 1
+            kept = self.unsupported_lines
+        else:
+            self.unusable += 1
+            kept = self.unusable_lines
+        if len(kept) < MAX_SKIPPED_KEPT:
+            kept.append(Skipped(file, line, text[:100], str(error)))
+
+
+def list_paths(lists: Lists) -> Iterator[Path]:
+    for path in map(Path, [lists] if isinstance(lists, str | os.PathLike) else lists):
+        if path.is_dir():
+            yield from list_paths(sorted(path.glob("[!.]*")))
+        else:
+            yield path
+
+
+def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rule]:
+    for path in list_paths(lists):
+        lines = _lines(path)
+        head = list(islice(lines, _HEAD_LINES))
+        is_csv = bool({".csv", ".tsv"} & set(map(str.lower, path.suffixes)))
+        table = find_table(str(path), head, column, is_csv)
+        lines = chain(head, lines)
+        if table is None:
+            yield from read_lines(str(path), lines, report)
+        else:
+            yield from read_lines(str(path), head[: max(table.first_line - 1, 0)], report)
+            yield from _read_rows(str(path), islice(lines, table.first_line, None), table, report)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """Bytes that are not UTF-8 spoil only the entry that they are in."""
+    opener = _OPENERS.get(path.suffix.lower(), open)
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+            while line := file.readline(MAX_LINE_CHARACTERS):
+                if "\0" in line:
+                    raise InputError(f"{path} is not UTF-8 text; unpack it, or save it as UTF-8")
+                if len(line) == MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters; "
+                        "a list has one entry a line"
+                    )
+                yield line
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        system = getattr(error, "strerror", None)
+        cure = "check its path and permissions" if system else "get a whole copy of it"
+        raise InputError(f"cannot read the list {path} ({system or error}); {cure}") from error
+
+
+def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule]:
+    adblock = started = False
+    for number, line in enumerate(lines, 1):
+        texts, is_hosts = rules.split_line(line.rstrip("\n"))
+        if not texts:
+            adblock |= line.lstrip(BLANKS).lower().startswith(("[adblock", "[ublock", "[adguard"))
+        for text in texts:
+            if len(text) > 1 and text[0] == text[-1] == '"':
+                text = text[1:-1].replace('""', '"').strip(BLANKS)
+            try:
+                yield rules.hosts_rule(text) if is_hosts else rules.rule(text, adblock=adblock)
+                started = True
+            except ValueError as error:
+                if started or not is_heading(text):
+                    report.skip(name, number, text, error)
+
+
+def _read_rows(name: str, lines: Iterable[str], table: Table, report: Report) -> Iterator[Rule]:
+    # Strictly, or an unclosed quote would swallow the rest of the file.
+    rows = csv.reader(lines, delimiter=table.separator, skipinitialspace=True, strict=True)
+    while True:
+        number = table.first_line + rows.line_num + 1
+        try:
+            cells = [cell.strip(BLANKS) for cell in next(rows)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(
+                f"{name}:{number}: the row is not CSV ({error}); mend its quotes"
+            ) from None
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        try:
+            if any(cells[table.width :]):
+                raise ValueError(f"the row has {len(cells)} cells, not {table.width}")
+            if not (text := "".join(cells[table.column : table.column + 1])):
+                raise ValueError("the row has no entry")
+            yield rules.rule(text)
+        except ValueError as error:
+            report.skip(name, number, table.separator.join(cells), error)
