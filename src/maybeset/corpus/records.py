@@ -1,12 +1,15 @@
 """The contract between the file formats and everything that reads records."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from maybeset.corpus.texts import Bytes, Texts
 from maybeset.keys import Mask
+
+MOST_RECORD_BYTES = 128 << 20
+MOST_NESTING = 128
 
 
 class Purpose(enum.Enum):
@@ -15,7 +18,7 @@ class Purpose(enum.Enum):
     COMPARE = enum.auto()
     """Only `values` is used."""
     WORDS = enum.auto()
-    """`texts` is every string within the fields, joined by newlines."""
+    """`texts` is every string and number within the fields, joined by newlines."""
     DIALOGUE = enum.auto()
     """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
     EDIT = enum.auto()
@@ -23,6 +26,9 @@ class Purpose(enum.Enum):
     KEYS = enum.auto()
     """`texts` is one key for each record, by the rule in `maybeset.keys`: an integer is its
     decimal spelling, and a float, a bool or a list is a problem."""
+    FIELDS = enum.auto()
+    """`texts` is every string within the fields, or within the whole record if none are given,
+    joined by the byte 0xFF."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class ReadOptions:
     fields: tuple[str, ...] = ()
     """Paths such as `meta.body` or `messages[].content`. None given means `text`."""
     format: str | None = None
-    """By default the file's name decides, and standard input is plain lines."""
+    """`lines`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps with `.gz` or `.zst` after it. By
+    default the name decides; one that says nothing means lines, or with `fields` JSON Lines."""
     encoding: str = "utf-8"
     missing: tuple[str, ...] = ()
     """More spellings of a missing value."""
@@ -60,7 +67,8 @@ class Batch(Protocol):
     values: Texts
     """Equal for two records exactly when their decoded fields are, whatever their formats."""
     texts: Texts
-    """UTF-8, as `Purpose` describes. Of a record that is not OK, both hold anything."""
+    """UTF-8, as `Purpose` describes, in which JSON may have put a lone surrogate (decode with
+    `surrogatepass`). Of a record that is not OK, both hold anything."""
     ids: Texts | None
     """Each record's `id` as JSON; empty where it has none."""
     status: Bytes
@@ -68,9 +76,9 @@ class Batch(Protocol):
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes]) -> Any:
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
         """What `Writer.write` takes to write the kept records, `edits` replacing the text of
-        those indexes. It may run on any thread."""
+        those indexes. It may run on any thread. Passing the writer's `compress` saves work."""
 
 
 class Block(Protocol):
@@ -86,8 +94,9 @@ class Block(Protocol):
 class Writer(Protocol):
     def write(self, rendered: Any) -> None: ...
 
-    def finish(self) -> None:
-        """Completes the file. It does not close the sink."""
+    def finish(self) -> bool:
+        """Completes the file, and does not close the sink. False means that there should be no
+        file: it was one document, which was removed."""
 
 
 class Source(Protocol):
@@ -114,3 +123,11 @@ class Source(Protocol):
 
     def content_digest(self) -> str:
         """A hash of the stored bytes."""
+
+    def split(self, target_bytes: int) -> list["Source"]:
+        """Consecutive parts of about that size, or itself alone if the format does not allow it.
+        Parts keep the name, and count their lines from their own start."""
+
+    def join(self, parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
+        """Given the files that its parts' writers wrote, in order and seekable, writes the bytes
+        (in Parquet, the rows) that its own writer would have."""

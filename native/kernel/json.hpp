@@ -1,0 +1,237 @@
+// Validates one line of JSON and decodes the wanted fields in the same pass.
+// It accepts what Python's json module does: NaN, Infinity and escaped lone surrogates too.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernel/scan.hpp"
+#include "kernel/utf8.hpp"
+
+namespace maybeset {
+
+enum class JsonFault : u8 { none, syntax, depth };
+
+struct JsonField {
+    Kind kind = Kind::other;                          // also when it is absent
+    const char *start = nullptr, *end = nullptr;      // as written
+    const char *text = nullptr, *text_end = nullptr;  // decoded, of a string or an integer
+};
+
+class JsonScanner {
+public:
+    // The decoded text is never longer than its source, but is written 16 bytes at a time.
+    static constexpr size_t SLACK_BYTES = 16;
+    static constexpr size_t MOST_PATHS = 64;
+
+    // `paths` are keys joined by dots. With `every_string`, each string value is decoded, and
+    // followed by the byte 0xFF.
+    JsonScanner(std::span<const std::string_view> paths, bool every_string, unsigned most_depth,
+                const char* end, char* out)
+        : fields(paths.size()),
+          out(out),
+          paths_(paths),
+          every_string_(every_string),
+          most_depth_(most_depth),
+          end_(end) {}
+
+    const char* skip_space(const char* at) const {
+        while (at < end_ && (*at == ' ' || *at == '\t' || *at == '\r')) ++at;
+        return at;
+    }
+
+    // Reads the line whose value opens at `at`. Without a fault, `at` moves to the line's end.
+    JsonFault record(const char*& at) {
+        std::fill(fields.begin(), fields.end(), JsonField{Kind::other, at, at, out, out});
+        fault_ = JsonFault::syntax;
+        const u64 all = paths_.empty() ? 0 : ~u64(0) >> (64 - paths_.size());
+        const char* after = value(at, 0, all, 0);
+        if (!after) return fault_;
+        after = skip_space(after);
+        if (after != end_ && *after != '\n') return fault_;
+        return at = after, JsonFault::none;
+    }
+
+    std::vector<JsonField> fields;
+    char* out;
+
+private:
+    // Each of these returns the end of what it read, or null.
+
+    char peek(const char* at) const { return at < end_ ? *at : '\n'; }
+
+    // `open` has a bit for each path whose first `matched` bytes lead here.
+    const char* value(const char* at, unsigned depth, u64 open, size_t matched) {
+        switch (peek(at)) {
+            case '"':
+                if (!every_string_) return string<false>(at, out);
+                if ((at = string<true>(at, out))) *out++ = char(0xff);
+                return at;
+            case '{': return object(at, depth + 1, open, matched);
+            case '[': return array(at, depth + 1);
+            case 't': return word(at, "true");
+            case 'f': return word(at, "false");
+            case 'n': return word(at, "null");
+            case 'N': return word(at, "NaN");
+            case 'I': return word(at, "Infinity");
+            default: return number(at);
+        }
+    }
+
+    const char* word(const char* at, std::string_view spelling) const {
+        return std::string_view(at, end_).starts_with(spelling) ? at + spelling.size() : nullptr;
+    }
+
+    const char* digits(const char* at) const {
+        const char* const start = at;
+        while (u8(peek(at) - '0') < 10) ++at;
+        return at == start ? nullptr : at;
+    }
+
+    const char* number(const char* at) const {
+        if (peek(at) == '-' && peek(++at) == 'I') return word(at, "Infinity");
+        at = peek(at) == '0' ? at + 1 : digits(at);
+        if (at && peek(at) == '.') at = digits(at + 1);
+        if (!at || (peek(at) | 0x20) != 'e') return at;
+        ++at;
+        return digits(at + (peek(at) == '+' || peek(at) == '-'));
+    }
+
+    // Calls `item` for each one between the bracket at `at` and `closer`.
+    template <class Item>
+    const char* items(const char* at, unsigned depth, char closer, Item item) {
+        if (depth > most_depth_) return fault_ = JsonFault::depth, nullptr;
+        at = skip_space(at + 1);
+        if (peek(at) == closer) return at + 1;
+        while ((at = item(at))) {
+            at = skip_space(at);
+            if (peek(at) != ',') return peek(at) == closer ? at + 1 : nullptr;
+            at = skip_space(at + 1);
+        }
+        return nullptr;
+    }
+
+    const char* array(const char* start, unsigned depth) {
+        return items(start, depth, ']', [&](const char* at) { return value(at, depth, 0, 0); });
+    }
+
+    const char* object(const char* start, unsigned depth, u64 open, size_t matched) {
+        return items(start, depth, '}', [&](const char* at) -> const char* {
+            if (peek(at) != '"') return nullptr;
+            char* key_end = out;  // the key is decoded into room that is not yet in use
+            if (!(at = string<true>(at, key_end))) return nullptr;
+            const std::string_view key(out, key_end);
+            u64 ending = 0, deeper = 0;
+            for (u64 left = open; left; left &= left - 1) {
+                const int index = std::countr_zero(left);
+                const std::string_view rest = paths_[index].substr(matched);
+                if (!rest.starts_with(key)) continue;
+                if (rest.size() == key.size()) ending |= u64(1) << index;
+                else if (rest[key.size()] == '.') deeper |= u64(1) << index;
+            }
+            // Of a repeated key, the last counts.
+            for (u64 left = deeper; left; left &= left - 1) {
+                fields[std::countr_zero(left)].kind = Kind::other;
+            }
+            at = skip_space(at);
+            if (peek(at) != ':') return nullptr;
+            at = skip_space(at + 1);
+            const size_t inner = matched + key.size() + 1;
+            return ending ? wanted(at, depth, ending, deeper, inner)
+                          : value(at, depth, deeper, inner);
+        });
+    }
+
+    const char* wanted(const char* at, unsigned depth, u64 ending, u64 deeper, size_t matched) {
+        const bool quoted = peek(at) == '"';
+        JsonField field{Kind::other, at, nullptr, out, nullptr};
+        field.end =
+            quoted && !every_string_ ? string<true>(at, out) : value(at, depth, deeper, matched);
+        if (!field.end) return nullptr;
+        const std::string_view written(at, field.end);
+        if (quoted) {
+            field.kind = Kind::string;
+        } else if (written == "null") {
+            field.kind = Kind::null;
+        } else if (digits(at + (*at == '-')) == field.end && written != "-0") {
+            field.kind = Kind::integer;
+            if (!every_string_) out = std::copy(at, field.end, out);
+        }
+        field.text_end = out;
+        for (; ending; ending &= ending - 1) fields[std::countr_zero(ending)] = field;
+        return field.end;
+    }
+
+    // The value of the four hex digits of the `\u` escape at `at`, or -1.
+    int code_unit(const char* at) const {
+        static constexpr auto HEX = [] {
+            std::array<int, 256> table;
+            table.fill(-1);
+            for (int i = 0; i < 16; ++i) {
+                table[u8("0123456789abcdef"[i])] = table[u8("0123456789ABCDEF"[i])] = i;
+            }
+            return table;
+        }();
+        if (end_ - at < 6 || at[0] != '\\' || at[1] != 'u') return -1;
+        return HEX[u8(at[2])] << 12 | HEX[u8(at[3])] << 8 | HEX[u8(at[4])] << 4 | HEX[u8(at[5])];
+    }
+
+    template <bool Decode>
+    const char* string(const char* at, char*& decoded) const {
+        static constexpr auto ESCAPES = [] {
+            std::array<char, 256> table{};
+            for (int i = 0; i < 8; ++i) table[u8("\"\\/bfnrt"[i])] = "\"\\/\b\f\n\r\t"[i];
+            return table;
+        }();
+        const char* const end = end_;
+        char* to = decoded;
+        for (++at;;) {
+            const Sixteen bytes = load_sixteen(at, end);
+            if (Decode) std::memcpy(to, &bytes, 16);
+            const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | (bytes < 0x20));
+            if (plain == 16) {
+                at += 16, to += Decode ? 16 : 0;
+                continue;
+            }
+            at += plain, to += Decode ? plain : 0;
+            if (at == end) return nullptr;
+            if (*at == '\\') {
+                if (const char escaped = ESCAPES[u8(peek(at + 1))]) {
+                    if (Decode) *to++ = escaped;
+                    at += 2;
+                    continue;
+                }
+                int point = code_unit(at);
+                if (point < 0) return nullptr;
+                do {
+                    at += 6;
+                    if (const int low = point >> 10 == 0x36 ? code_unit(at) : 0;
+                        low >> 10 == 0x37) {
+                        point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff)), at += 6;
+                    }
+                    if (Decode) to = put_utf8(to, u32(point));
+                } while ((point = code_unit(at)) >= 0);
+            } else if (*at == '"') {
+                return decoded = to, at + 1;
+            } else {
+                const char* const run = at;
+                do {
+                    const unsigned length = sequence_bytes(at, end);
+                    if (!length) return nullptr;
+                    at += length;
+                } while (at < end && u8(*at) >= 0x80);
+                if (Decode) to = std::copy(run, at, to);
+            }
+        }
+    }
+
+    std::span<const std::string_view> paths_;
+    bool every_string_;
+    unsigned most_depth_;
+    const char* end_;
+    JsonFault fault_ = JsonFault::none;
+};
+
+}  // namespace maybeset

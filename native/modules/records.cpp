@@ -1,0 +1,205 @@
+// maybeset._native.records: splits text into records, picks their fields and writes them again.
+// Results go into the caller's arrays, whose sizes are checked, and the GIL is released.
+#include "binding/texts.hpp"
+#include "kernel/json.hpp"
+
+namespace maybeset {
+namespace {
+
+using Text = std::span<const char>;
+using Room = std::span<char>;
+using Offsets = std::span<const i64>;
+
+constexpr const char* NO_ROOM = "the output array is too small";
+
+// A two-dimensional array that a scanner fills, one column for each record.
+template <class T>
+struct Table {
+    Table(std::span<T> cells, size_t rows) : cells(cells), width(cells.size() / rows) {}
+    T& operator()(size_t row, size_t record) const { return cells[row * width + record]; }
+    std::span<T> cells;
+    size_t width;
+};
+
+// Appends to the caller's array.
+struct Output {
+    void put(std::string_view bytes) {
+        require(bytes.size() <= room.size() - size, NO_ROOM);
+        std::copy(bytes.begin(), bytes.end(), room.data() + size);
+        size += bytes.size();
+    }
+    Room room;
+    size_t size = 0;
+};
+
+const char* end_of(Text text) { return text.data() + text.size(); }
+
+size_t newlines(Text text) {
+    size_t count = 0;
+    const auto work = [&] { count = count_newlines(text.data(), end_of(text)); };
+    if (text.size() < 1 << 16) work();
+    else without_gil(work);
+    return count;
+}
+
+// `starts` gets one more entry than there are lines. `ends` leave out LF and CRLF.
+size_t split_lines(Text text, size_t from, std::span<i64> starts, std::span<i64> ends) {
+    require(from <= text.size() && starts.size() == ends.size() + 1, NO_ROOM);
+    size_t count = 0;
+    without_gil([&] {
+        const char *const base = text.data(), *const end = end_of(text);
+        size_t line = 0;
+        for (const char* at = base + from; at < end; ++line) {
+            require(line < ends.size(), NO_ROOM);
+            const char* stop = find_byte(at, end, '\n');
+            starts[line] = at - base;
+            ends[line] = stop - base - (stop > at && stop[-1] == '\r');
+            at = stop + (stop != end);
+        }
+        starts[count = line] = end - base;
+    });
+    return count;
+}
+
+// For each line of `text` that is not UTF-8, the offset of its first bad byte.
+std::vector<i64> invalid_utf8(Text text) {
+    std::vector<i64> offsets;
+    without_gil([&] {
+        const char *at = text.data(), *const end = end_of(text);
+        for (; (at = find_invalid_utf8(at, end)) != end; at = next_line(at, end)) {
+            offsets.push_back(at - text.data());
+        }
+    });
+    return offsets;
+}
+
+// Fills, for each line that is not blank:
+//   spans  its start and end; then four rows for each path: start and end as written in `text`,
+//          and as decoded in `out`
+//   kinds  its JsonFault; then a Kind for each path
+// With `every_string`, the first path stands for all strings of the record, joined by 0xFF.
+size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsigned most_depth,
+                 std::span<i64> span_cells, std::span<u8> kind_cells, Room out) {
+    std::vector<std::string_view> paths;
+    for (size_t i = 0; i < wanted.size(); ++i) paths.push_back(wanted[i]);
+    require(!paths.empty() && paths.size() <= JsonScanner::MOST_PATHS, "too many fields");
+    require(from <= text.size() && out.size() >= text.size() + JsonScanner::SLACK_BYTES, NO_ROOM);
+    const Table spans(span_cells, 2 + 4 * paths.size());
+    const Table kinds(kind_cells, 1 + paths.size());
+    size_t count = 0;
+    without_gil([&] {
+        const char *const base = text.data(), *const end = end_of(text);
+        JsonScanner scanner(paths, every_string, most_depth, end, out.data());
+        for (const char *line = base + from, *next; line < end; line = next) {
+            const char* at = scanner.skip_space(line);
+            if (at == end || *at == '\n') {
+                next = at + (at != end);
+                continue;
+            }
+            require(count < std::min(spans.width, kinds.width), NO_ROOM);
+            const char* const first = scanner.out;
+            const JsonFault fault = scanner.record(at);
+            next = fault == JsonFault::none ? at + (at != end) : next_line(at, end);
+            if (every_string) {
+                const char* last = scanner.out - (scanner.out != first);
+                scanner.fields[0] = {Kind::string, line, line, first, last};
+            }
+            spans(0, count) = line - base, spans(1, count) = next - base;
+            kinds(0, count) = u8(fault);
+            for (size_t path = 0; path < paths.size(); ++path) {
+                const JsonField& field = scanner.fields[path];
+                spans(2 + 4 * path, count) = field.start - base;
+                spans(3 + 4 * path, count) = field.end - base;
+                spans(4 + 4 * path, count) = field.text - out.data();
+                spans(5 + 4 * path, count) = field.text_end - out.data();
+                kinds(1 + path, count) = u8(field.kind);
+            }
+            ++count;
+        }
+    });
+    return count;
+}
+
+// Marks the texts that equal one of `spellings`.
+void mark_equal(Texts texts, Texts spellings, std::span<u8> marks) {
+    require(marks.size() == texts.size(), NO_ROOM);
+    without_gil([&] {
+        for (size_t i = 0; i < texts.size(); ++i) {
+            for (size_t j = 0; j < spellings.size(); ++j) marks[i] |= texts[i] == spellings[j];
+        }
+    });
+}
+
+// Joins each record's cells, which `columns` (a tuple of Texts) and the rows of `kind_cells`
+// describe. A cell whose Kind has no bit in `taken` is left out; one whose Kind has a bit in
+// `tagged` gets the byte 0xFE before it.
+void join_cells(PyObject* columns, std::span<const u8> kind_cells, unsigned taken, unsigned tagged,
+                Text separator, std::span<i64> offsets, Room room) {
+    require(PyTuple_Check(columns) && PyTuple_GET_SIZE(columns) > 0, "expected a tuple of Texts");
+    std::vector<Argument<Texts>> held;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(columns); ++i) {
+        held.emplace_back(PyTuple_GET_ITEM(columns, i));
+    }
+    const Table kinds(kind_cells, held.size());
+    require(offsets.size() == kinds.width + 1, NO_ROOM);
+    for (const auto& column : held) require(column.value.size() == kinds.width, "uneven columns");
+    without_gil([&] {
+        Output out{room};
+        offsets[0] = 0;
+        for (size_t record = 0; record < kinds.width; ++record) {
+            bool first = true;
+            for (size_t column = 0; column < held.size(); ++column) {
+                const unsigned kind = kinds(column, record) & 3;
+                if (!(taken >> kind & 1)) continue;
+                if (!std::exchange(first, false)) out.put({separator.data(), separator.size()});
+                if (tagged >> kind & 1) out.put("\xfe");
+                if (Kind(kind) != Kind::null) out.put(held[column].value[record]);
+            }
+            offsets[record + 1] = i64(out.size);
+        }
+    });
+}
+
+// Copies `text` without the rows that are not kept, and with the spans `old` (in order, within
+// kept rows) replaced by `fresh`. Returns the size of the copy.
+size_t splice(Text text, Offsets starts, Offsets ends, std::span<const u8> keep, Offsets old_starts,
+              Offsets old_ends, Texts fresh, Room room) {
+    require(starts.size() == keep.size() && ends.size() == keep.size(), "one flag for each record");
+    require(old_starts.size() == fresh.size() && old_ends.size() == fresh.size(), "uneven edits");
+    Output out{room};
+    without_gil([&] {
+        u64 done = 0;
+        size_t edit = 0;
+        const auto cut = [&](u64 start, u64 end) {
+            require(done <= start && start <= end && end <= text.size(), "spans out of order");
+            out.put({text.data() + done, start - done});
+            done = end;
+        };
+        const auto edit_before = [&](u64 limit) {
+            for (; edit < fresh.size() && u64(old_starts[edit]) < limit; ++edit) {
+                cut(old_starts[edit], old_ends[edit]);
+                out.put(fresh[edit]);
+            }
+        };
+        for (size_t row = 0; row < keep.size(); ++row) {
+            if (keep[row]) continue;
+            edit_before(starts[row]);
+            cut(starts[row], ends[row]);
+        }
+        edit_before(text.size() + 1);
+        cut(text.size(), text.size());
+    });
+    return out.size;
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_records() {
+    return make_module("maybeset._native.records",
+                       {function<newlines>("newlines"), function<split_lines>("split_lines"),
+                        function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
+                        function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
+                        function<splice>("splice")});
+}
+
+}  // namespace maybeset

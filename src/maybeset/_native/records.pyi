@@ -1,0 +1,39 @@
+from maybeset.corpus.texts import Bytes, Indexes, Texts
+from maybeset.keys import Mask
+
+def newlines(text: Bytes, /) -> int: ...
+def split_lines(text: Bytes, start: int, starts: Indexes, ends: Indexes, /) -> int: ...
+def invalid_utf8(text: Bytes, /) -> bytes: ...
+def scan_json(
+    text: Bytes,
+    start: int,
+    paths: Texts,
+    every_string: bool,
+    most_depth: int,
+    spans: Indexes,
+    kinds: Bytes,
+    out: Bytes,
+    /,
+) -> int: ...
+def mark_equal(texts: Texts, spellings: Texts, marks: Mask, /) -> None: ...
+def join_cells(
+    columns: tuple[Texts, ...],
+    kinds: Bytes,
+    taken: int,
+    tagged: int,
+    separator: bytes,
+    offsets: Indexes,
+    out: Bytes,
+    /,
+) -> None: ...
+def splice(
+    text: Bytes,
+    starts: Indexes,
+    ends: Indexes,
+    keep: Mask,
+    old_starts: Indexes,
+    old_ends: Indexes,
+    fresh: Texts,
+    out: Bytes,
+    /,
+) -> int: ...

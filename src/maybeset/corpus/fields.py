@@ -1,0 +1,222 @@
+"""What a decoded record's fields mean. Every format follows these rules.
+
+`formats/columns.py` is their fast path for strings, integers and nulls.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from maybeset.corpus.records import Purpose, ReadOptions, Status
+from maybeset.keys import rare_key_bytes
+
+DEFAULT_FIELD = "text"
+MOST_FIELDS = 63
+
+# UTF-8 has neither byte, so no string can pass for another type or for several fields.
+NOT_A_STRING = b"\xfe"
+BETWEEN_FIELDS = b"\xff"
+
+_SPEAKER_KEYS = ("role", "from")
+_SPEECH_KEYS = ("content", "value", "text", "parts", "tool_calls", "function_call")
+
+
+class UnusableError(Exception):
+    """Why a record is BAD."""
+
+
+class _AbsentError(Exception):
+    """Its argument is the value in which the search for a field ended."""
+
+
+def paths_of(options: ReadOptions) -> tuple[str, ...]:
+    """Empty only where the whole record is wanted."""
+    return options.fields or (() if options.purpose is Purpose.FIELDS else (DEFAULT_FIELD,))
+
+
+def check(options: ReadOptions) -> None:
+    count = len(options.fields)
+    if count > MOST_FIELDS:
+        raise ValueError(f"at most {MOST_FIELDS} fields can be given, not {count}")
+    if count and options.whole_files:
+        raise ValueError("whole files have no fields; leave out --field or --whole-files")
+    if count > 1 and options.purpose is Purpose.KEYS:
+        raise ValueError(f"a key comes from one field, not {count}")
+    if count > 1 and options.purpose is Purpose.EDIT:
+        raise ValueError(f"this mode edits one field, not {count}; give --field once")
+
+
+def listing(names: Iterable[str]) -> str:
+    """Names from a file, made fit for a one-line message."""
+    every = list(names)
+    shown = ", ".join(repr(name[:40]) for name in every[:20])
+    return shown + (f" and {len(every) - 20} more" if len(every) > 20 else "")
+
+
+def canonical(value: Any) -> bytes:
+    return _encode(_CANONICAL.encode(value))
+
+
+def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
+    """A record's value, text and status, as `Batch` describes them. Raises UnusableError."""
+    paths = paths_of(options)
+    found = [_field(record, path) for path in paths] or [record]
+    if all(_is_empty(item, options.missing) for item in found):
+        return b"", b"", Status.EMPTY
+    value = BETWEEN_FIELDS.join(map(_identity, found))
+    match options.purpose:
+        case Purpose.COMPARE:
+            text = b""
+        case Purpose.FIELDS:
+            strings = (leaf for leaf in _leaves(found) if isinstance(leaf, str))
+            text = BETWEEN_FIELDS.join(map(_encode, strings))
+        case Purpose.WORDS:
+            text = _words(found)
+        case Purpose.DIALOGUE:
+            # Chats with nothing but system turns must not all look alike.
+            text = _words([_said(_field(record, path, True)) for path in paths]) or _words(found)
+        case Purpose.EDIT:
+            if not isinstance(found[0], str):
+                raise UnusableError(
+                    f"{paths[0]!r} is {_type_name(found[0])}, and this mode edits a string; "
+                    "choose another --field, or --mode exact or near"
+                )
+            text = value
+        case Purpose.KEYS:
+            text = _key(found[0], paths[0])
+    return value, text, Status.OK
+
+
+def _field(record: Any, path: str, skip_system: bool = False) -> Any:
+    try:
+        return _follow(record, path if path.startswith("[]") else "." + path, skip_system)
+    except _AbsentError as absent:
+        (place,) = absent.args
+    where = "the record" if place is record else "where it leads, the record"
+    if isinstance(place, dict):
+        has = f"has {listing(place) or 'no fields'}; choose with --field"
+    elif isinstance(place, list):
+        has = "is a list; write [] for its items, as in messages[].content"
+    else:
+        has = f"is {_type_name(place)}"
+    raise UnusableError(f"no field {path!r}: {where} {has}")
+
+
+def _follow(value: Any, rest: str, skip_system: bool) -> Any:
+    """`rest` is a run of `.key` and `[]`. A key may itself hold dots."""
+    if not rest:
+        return value
+    if rest.startswith("[]") and isinstance(value, list):
+        items = [item for item in value if not (skip_system and _is_system(item))]
+        return _follow_each(items, rest[2:], skip_system)
+    if rest.startswith(".") and isinstance(value, dict):
+        ends = [match.start() for match in _STEP_END.finditer(rest, 1)]
+        keys = [rest[1:end] for end in ends if rest[1:end] in value]
+        if keys:
+            key = keys[0] if len(keys) == 1 else max(keys, key=list(value).index)
+            inner = value[key]
+            return None if inner is None else _follow(inner, rest[1 + len(key) :], skip_system)
+    raise _AbsentError(value)
+
+
+def _follow_each(items: list[Any], rest: str, skip_system: bool) -> list[Any]:
+    """Some items may lack the field, as a turn that only calls a tool does, but not all."""
+    found, absences = [], []
+    for item in items:
+        try:
+            found.append(None if item is None else _follow(item, rest, skip_system))
+        except _AbsentError as absent:
+            found.append(None)
+            absences.append(absent)
+    if absences and len(absences) == len(items) and not skip_system:
+        raise absences[0]
+    return found
+
+
+def _is_empty(value: Any, missing: tuple[str, ...]) -> bool:
+    if isinstance(value, str):
+        return not value or value in missing
+    if isinstance(value, dict | list):
+        return all(_is_empty(leaf, missing) for leaf in _leaves(value))
+    # pandas writes NaN for a missing value.
+    return value is None or value == b"" or value != value
+
+
+def _identity(value: Any) -> bytes:
+    if isinstance(value, str):
+        return _encode(value)
+    return NOT_A_STRING + (b"" if value is None else canonical(value))
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            yield from _leaves(item)
+        elif item is not None:
+            yield item
+
+
+def _words(found: list[Any]) -> bytes:
+    return b"\n".join(
+        _encode(leaf) if isinstance(leaf, str) else canonical(leaf) for leaf in _leaves(found)
+    )
+
+
+def _speaker(item: Any) -> str | None:
+    if isinstance(item, dict) and any(key in item for key in _SPEECH_KEYS):
+        for key in _SPEAKER_KEYS:
+            if isinstance(speaker := item.get(key), str):
+                return speaker
+    return None
+
+
+def _is_system(item: Any) -> bool:
+    return (_speaker(item) or "").lower() == "system"
+
+
+def _said(value: Any) -> Any:
+    """`value` with each chat turn in it reduced to its speech."""
+    if isinstance(value, dict):
+        if "type" in value and isinstance(value.get("text"), str):
+            return value["text"]  # One part of a turn's content.
+        return [_said(item) for item in value.values()]
+    if not isinstance(value, list):
+        return value
+    return [
+        _said(item if _speaker(item) is None else [item.get(key) for key in _SPEECH_KEYS])
+        for item in value
+        if not _is_system(item)
+    ]
+
+
+def _key(value: Any, path: str) -> bytes:
+    if isinstance(value, str):
+        return _encode(value)
+    try:
+        return rare_key_bytes(value)
+    except TypeError:
+        raise UnusableError(
+            f"{path!r} is {_type_name(value)}, and a key is a string or an integer; "
+            "choose another --field, or store it as a string"
+        ) from None
+
+
+def _type_name(value: Any) -> str:
+    names = {dict: "an object", int: "an integer", str: "a string", type(None): "null"}
+    return names.get(type(value), f"a {type(value).__name__}")
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _beyond_json(value: Any) -> dict[str, str]:
+    """Parquet also has bytes, decimals and the like."""
+    return {f"${type(value).__name__}": value.hex() if isinstance(value, bytes) else str(value)}
+
+
+_STEP_END = re.compile(r"\.|\[\]|\Z")
+_CANONICAL = json.JSONEncoder(
+    ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_beyond_json
+)

@@ -1,0 +1,1 @@
+"""One module for each file format, and the pieces that they share."""

@@ -1,0 +1,120 @@
+"""Applies the rules of `corpus/fields.py` to whole columns, and to rare shapes one by one."""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.corpus import fields
+from maybeset.corpus.formats.buffers import borrow
+from maybeset.corpus.records import Purpose, ReadOptions, Status
+from maybeset.corpus.texts import Bytes, Indexes, Texts
+
+
+class Kind(enum.IntEnum):
+    """native/kernel/scan.hpp agrees."""
+
+    STRING = 0
+    INTEGER = 1
+    """Its text is its decimal spelling."""
+    NULL = 2
+    OTHER = 3
+    """Also an absent field: the decoded record decides."""
+
+
+@dataclass
+class Picked:
+    values: Texts
+    texts: Texts
+    status: Bytes
+    reasons: dict[int, str]
+    """For the index of each BAD record."""
+
+
+def pick(
+    columns: Sequence[Texts],
+    kinds: Bytes,
+    options: ReadOptions,
+    reasons: dict[int, str],
+    decode: Callable[[Indexes], Iterable[Any]] | None = None,
+) -> Picked:
+    """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
+    gives the records at some indexes, or an UnusableError in a record's place."""
+    purpose = options.purpose
+    kinds = np.ascontiguousarray(kinds)
+    only_strings = not kinds.any()
+    if len(columns) == 1 and only_strings:
+        values = texts = columns[0]
+    else:
+        not_strings = (Kind.INTEGER, Kind.NULL)
+        values = texts = _join(
+            columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING, *not_strings), not_strings
+        )
+        if purpose is Purpose.FIELDS:
+            texts = _join(columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING,))
+        elif purpose is not Purpose.COMPARE:
+            texts = _join(columns, kinds, b"\n", (Kind.STRING, Kind.INTEGER))
+
+    empty = np.ones(len(values), np.bool_)
+    for column, kind in zip(columns, kinds, strict=True):
+        blank = column.starts == column.ends
+        if options.missing:
+            spellings = [text.encode("utf-8", "surrogateescape") for text in options.missing]
+            records.mark_equal(column, Texts.from_list(spellings), blank)
+        empty &= blank if only_strings else (blank & (kind == Kind.STRING)) | (kind == Kind.NULL)
+    picked = Picked(values, texts, empty.view(np.uint8), reasons)
+
+    if decode and not only_strings:
+        rare = (kinds == Kind.OTHER).any(axis=0)
+        if purpose is Purpose.EDIT:
+            rare |= kinds[0] == Kind.INTEGER
+        rare[list(reasons)] = False
+        if len(indexes := np.flatnonzero(rare)):
+            _pick_rare(picked, indexes, decode(indexes), options)
+    picked.status[list(reasons)] = Status.BAD
+    return picked
+
+
+def _pick_rare(
+    picked: Picked, indexes: Indexes, decoded: Iterable[Any], options: ReadOptions
+) -> None:
+    results = []
+    for index, record in zip(indexes.tolist(), decoded, strict=True):
+        try:
+            if isinstance(record, fields.UnusableError):
+                raise record
+            results.append(fields.read(record, options))
+        except fields.UnusableError as error:
+            picked.reasons[index] = str(error)
+            results.append((b"", b"", Status.BAD))
+    values, texts, statuses = zip(*results, strict=True)
+    picked.status[indexes] = statuses
+    picked.values = _replaced(picked.values, indexes, values)
+    compare = options.purpose is Purpose.COMPARE
+    picked.texts = picked.values if compare else _replaced(picked.texts, indexes, texts)
+
+
+def _replaced(texts: Texts, indexes: Indexes, items: Sequence[bytes]) -> Texts:
+    added = Texts.from_list(items)
+    starts, ends = texts.starts.copy(), texts.ends.copy()
+    used = int(ends.max())
+    starts[indexes], ends[indexes] = added.starts + used, added.ends + used
+    data = np.concatenate([texts.data[:used], added.data], out=borrow(used + len(added.data)))
+    return Texts(data, starts, ends)
+
+
+def _join(
+    columns: Sequence[Texts],
+    kinds: Bytes,
+    separator: bytes,
+    taken: Iterable[Kind],
+    tagged: Iterable[Kind] = (),
+) -> Texts:
+    offsets = np.empty(kinds.shape[1] + 1, np.int64)
+    out = borrow(sum(int((cells.ends - cells.starts).sum()) for cells in columns) + 2 * kinds.size)
+    taken_bits, tagged_bits = (sum(1 << kind for kind in chosen) for chosen in (taken, tagged))
+    records.join_cells(tuple(columns), kinds, taken_bits, tagged_bits, separator, offsets, out)
+    return Texts(out, offsets[:-1], offsets[1:])

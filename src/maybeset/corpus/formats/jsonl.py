@@ -1,0 +1,109 @@
+"""JSON Lines: each line that is not blank is a record."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.corpus import fields
+from maybeset.corpus.formats.buffers import borrow
+from maybeset.corpus.formats.chunks import Chunk
+from maybeset.corpus.formats.columns import Kind, pick
+from maybeset.corpus.formats.text import LineSource, TextBatch
+from maybeset.corpus.records import MOST_NESTING, Batch
+from maybeset.corpus.texts import Texts
+from maybeset.errors import InputError
+
+_TOO_DEEP = 2  # JsonFault::depth
+
+
+@dataclass
+class JsonLines(LineSource):
+    assumed: bool = False
+    """Neither the name nor the user said so; only that there are fields."""
+
+    def check_head(self, chunk: Chunk) -> None:
+        head = chunk.text[chunk.start : chunk.start + 4096].tobytes().lstrip()
+        of_lists = any(path.startswith("[]") for path in self.options.fields)
+        if re.match(rb"\[\s*(\{|\]|$)|[\[{][ \t\r]*\n", head) and not of_lists:
+            unfold = ".[]" if head.startswith(b"[") else "."
+            raise InputError(
+                f"{self.name} is one JSON document, not a record on each line; "
+                f"convert it with: jq -c '{unfold}'"
+            )
+        if self.assumed and head[:1] not in b"{[":
+            raise InputError(
+                f"{self.name} is not JSON Lines; leave out --field for plain lines, "
+                "or pass --format csv or tsv"
+            )
+
+    def parse(self, chunk: Chunk) -> Batch:
+        wanted = fields.paths_of(self.options)
+        paths = [path.encode("utf-8", "surrogateescape") for path in (*(wanted or ("",)), "id")]
+        # A record takes two bytes at least, but blank lines need no room.
+        most = min(chunk.lines, len(chunk.text) // 2 + 1)
+        spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
+        kinds = np.empty((1 + len(paths), most), np.uint8)
+        out = borrow(len(chunk.text) + 16)
+        count = records.scan_json(
+            chunk.text,
+            chunk.start,
+            Texts.from_list(paths),
+            not wanted,
+            MOST_NESTING,
+            spans,
+            kinds,
+            out,
+        )
+        spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
+        rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
+        columns = [Texts(out, *decoded) for decoded in spans[2:-2:2]]
+        reasons = {
+            index: _explain(rows[index], faults[index], chunk)
+            for index in np.flatnonzero(faults).tolist()
+        }
+        picked = pick(columns, kinds[:-1], self.options, reasons, lambda at: _decode(rows.take(at)))
+        id_starts, id_ends = spans[-2]
+        no_id = (kinds[-1] == Kind.NULL) | (faults != 0)
+        id_ends[no_id] = id_starts[no_id]
+        ids = Texts(chunk.text, id_starts, id_ends) if (id_ends > id_starts).any() else None
+        return _JsonBatch(self, chunk, rows, cells, picked, ids)
+
+
+class _JsonBatch(TextBatch):
+    def spell(self, old: Texts, new: Texts) -> Texts:
+        return Texts.from_list(
+            [
+                json.dumps(
+                    text.decode("utf-8", "surrogatepass"), ensure_ascii=cell.isascii()
+                ).encode("utf-8", "backslashreplace")
+                for cell, text in zip(old, new, strict=True)
+            ]
+        )
+
+
+def _decode(rows: Texts) -> Iterator[Any]:
+    for row in rows:
+        try:
+            yield json.loads(row.decode())
+        except ValueError:
+            yield fields.UnusableError("an integer has too many digits; store it as a string")
+
+
+def _explain(row: bytes, fault: int, chunk: Chunk) -> str:
+    if fault == _TOO_DEEP:
+        return f"the JSON nests deeper than the limit of {MOST_NESTING} levels"
+    detail = ""
+    try:
+        json.loads(row.decode().rstrip("\r\n"), parse_int=str)
+    except UnicodeDecodeError:
+        return chunk.undecodable
+    except json.JSONDecodeError as error:
+        detail = f" ({error.msg.removesuffix(' at')} at column {error.pos + 1})"
+    except RecursionError:
+        pass
+    return f"not valid JSON{detail}; each line must hold one whole record"

@@ -1,0 +1,27 @@
+"""Plain text: each line without its ending is a record, a blank one too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.corpus.formats.chunks import Chunk
+from maybeset.corpus.formats.columns import Picked
+from maybeset.corpus.formats.text import LineSource, TextBatch
+from maybeset.corpus.records import Batch, Status
+from maybeset.corpus.texts import Texts
+
+
+@dataclass
+class Lines(LineSource):
+    plain_lines: bool = True
+
+    def parse(self, chunk: Chunk) -> Batch:
+        starts, ends = np.empty(chunk.lines + 1, np.int64), np.empty(chunk.lines, np.int64)
+        records.split_lines(chunk.text, chunk.start, starts, ends)
+        lines = Texts(chunk.text, starts[:-1], ends)
+        rows = Texts(chunk.text, starts[:-1], starts[1:])
+        reasons = chunk.undecodable_rows(rows)
+        status = np.zeros(len(lines), np.uint8)
+        status[list(reasons)] = Status.BAD
+        return TextBatch(self, chunk, rows, lines, Picked(lines, lines, status, reasons))
