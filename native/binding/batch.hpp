@@ -148,28 +148,22 @@ private:
         Answer discarded[CHUNK_KEYS];
         while (at < end) {
             const size_t count = std::min(CHUNK_KEYS, end - at);
-            Answer* const out = all ? all + at : discarded;
-            std::optional<size_t> taken = run_words(keys, at, count, out);
-            if (!taken) {
+            const auto probe = [&](auto hashed) {
+                const Guard::Turn turn(self_.state.guard, access);
+                return operation_(self_.view(access), hashed, count, at,
+                                  all ? all + at : discarded);
+            };
+            const size_t taken = [&] {
+                if constexpr (requires { S::takes_word_hashes; }) {
+                    if (const auto words = keys.words(at, at + count); words && !hasher_.secret)
+                        return probe(*words);
+                }
                 keys.hash(hasher_, at, at + count, hashes);
-                const Guard::Turn turn(self_.state.guard, access);
-                taken = operation_(self_.view(access), std::as_const(hashes), count, at, out);
-            }
-            at += *taken;
-            if (*taken < count) return;
+                return probe(std::as_const(hashes));
+            }();
+            at += taken;
+            if (taken < count) return;
         }
-    }
-
-    // Lets the kernel hash 64-bit integers inside its probe loop, if it can.
-    std::optional<size_t> run_words(const Column& keys, size_t at, size_t count, Answer* out) {
-        if constexpr (requires(S view) { view.reads_hashes_once(); }) {
-            if (const auto words = keys.words(at, at + count); words && !hasher_.secret) {
-                const Guard::Turn turn(self_.state.guard, access);
-                S& view = self_.view(access);
-                if (view.reads_hashes_once()) return operation_(view, *words, count, at, out);
-            }
-        }
-        return {};
     }
 
     // Room for `count` answers, or null when they are not kept.

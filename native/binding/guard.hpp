@@ -50,14 +50,9 @@ public:
         Access access_;
     };
 
-    // Access that may last across Python code. It begins and ends with the GIL in hand.
-    struct Held {
-        Held(Guard& guard, Access access) : guard(guard), access(access) { guard.hold(access); }
-        Held(const Held&) = delete;
-        ~Held() { guard.let_go(access); }
-        Guard& guard;
-        Access access;
-    };
+    // Access that lasts across Python code. Both need the GIL.
+    void hold(Access access);
+    void let_go(Access access);
 
     bool held_for_writing() const;
 
@@ -65,14 +60,19 @@ public:
     void share_through(int fd);
 
 private:
+    struct Held {
+        Held(Guard& guard, Access access) : guard(guard), access(access) { guard.hold(access); }
+        ~Held() { guard.let_go(access); }
+        Guard& guard;
+        Access access;
+    };
+
     struct Outsider {
         explicit Outsider(Guard& guard) : guard(guard) { ++guard.outsiders_; }
         ~Outsider() { --guard.outsiders_; }
         Guard& guard;
     };
 
-    void hold(Access access);
-    void let_go(Access access);
     bool try_acquire(Access access, unsigned attempt);
     void release(Access access);
 

@@ -118,20 +118,14 @@ void attach(Structure<S>& self, PyObject* described) {
     state.buffers.swap(layout.buffers);
 }
 
-// The hold lasts as long as the returned object, so an interrupt cannot leave it behind.
 template <class S>
-Ref hold(Structure<S>& self, bool write) {
-    struct Hold {
-        Ref owner;
-        Guard::Held held;
-    };
-    std::unique_ptr<Hold> taken(
-        new Hold{Ref::share(self.object()), {self.state.guard, Access(write)}});
-    Ref token(PyCapsule_New(taken.get(), nullptr, [](PyObject* capsule) {
-        delete static_cast<Hold*>(PyCapsule_GetPointer(capsule, nullptr));
-    }));
-    taken.release();
-    return token;
+void hold(Structure<S>& self, bool write) {
+    self.state.guard.hold(Access(write));
+}
+
+template <class S>
+void let_go(Structure<S>& self, bool write) {
+    self.state.guard.let_go(Access(write));
 }
 
 // The interpreter calls a C method directly only on the very type that declares it, so each Python
@@ -170,7 +164,7 @@ void deallocate(PyObject* object) {
 
 }  // namespace structure_type
 
-// A base class for Python, with `_attach` and `_hold` besides `methods`.
+// A base class for Python, with `_attach`, `_hold` and `_let_go` besides `methods`.
 template <class S, S (*Bind)(const Layout&)>
 Ref make_structure_type(const char* name, std::vector<PyMethodDef> methods,
                         objobjproc contains = nullptr) {
@@ -179,6 +173,7 @@ Ref make_structure_type(const char* name, std::vector<PyMethodDef> methods,
                    {
                        method<attach<S, Bind>>("_attach"),
                        method<hold<S>>("_hold"),
+                       method<let_go<S>>("_let_go"),
                        {"__init_subclass__", redeclare_methods, METH_NOARGS | METH_CLASS, nullptr},
                    });
     PyType_Slot slots[] = {

@@ -72,39 +72,62 @@ struct BloomBits {
         });
     }
 
-    // Runs `step(lanes, block, picks, i)` on the first probe of each hash. Each is read once.
-    template <class Hashes, class Step>
-    void for_each_first(Hashes hashes, size_t count, Step step) const {
-        constexpr size_t NEAR = 8;
-        with_lanes(block_words,
-                   [=, bits = bits, blocks = blocks()](auto lanes) __attribute__((always_inline)) {
-                       struct {
-                           u64* block;
-                           u64 picks;
-                       } ring[2 * LOOKAHEAD] = {};
-                       pipeline(
-                           count,
-                           [&](size_t i) __attribute__((always_inline)) {
-                               const Hash hash = hashes[i];
-                               u64* const block = bits + scale(hash.low, blocks) * lanes.words;
-                               ring[i % std::size(ring)] = {block, hash.high};
-                               prefetch_line(block);
-                           },
-                           [&](size_t i) __attribute__((always_inline)) {
-                               prefetch_near(ring[(i + NEAR) % std::size(ring)].block);
-                               const auto [block, picks] = ring[i % std::size(ring)];
-                               return step(lanes, block, picks, i), true;
-                           });
-                   });
+    // `Hashes` is a pointer or `WordHashes`.
+    template <class Hashes>
+    void test_many(Hashes hashes, size_t count, u8* found) const {
+        probe_many<false>(hashes, count, found);
     }
 
-    // Whether each hash passes its first probe.
     template <class Hashes>
-    void test_first(Hashes hashes, size_t count, u8* passed) const {
-        for_each_first(
-            hashes, count,
-            [=](auto lanes, u64* block, u64 picks, size_t i)
-                __attribute__((always_inline)) { passed[i] = lanes.test(block, picks); });
+    void insert_many(Hashes hashes, size_t count, u8* fresh) const {
+        probe_many<true>(hashes, count, fresh);
+    }
+
+private:
+    template <bool Insert, class Hashes>
+    void probe_many(Hashes hashes, size_t count, u8* answers) const {
+        with_lanes(block_words, [&](auto lanes) __attribute__((always_inline)) {
+            if (probes == 1)
+                probe_each<Insert>({bits, regions, region_blocks, lanes.words, 1}, lanes, hashes,
+                                   count, answers);
+            else
+                probe_each<Insert>({bits, regions, region_blocks, lanes.words, probes}, lanes,
+                                   hashes, count, answers);
+        });
+    }
+
+    // Probes pass through a ring: placed and prefetched, brought nearer, and then used.
+    template <bool Insert, class Lanes, class Hashes>
+    [[gnu::always_inline]] static void probe_each(BloomBits view, Lanes, Hashes hashes,
+                                                  size_t count, u8* answers) {
+        constexpr size_t RING = 2 * LOOKAHEAD, NEAR = 8;
+        struct {
+            u64* block;
+            u64 picks;
+        } ring[RING] = {};
+        Hash hash{};
+        size_t keys_read = 0;
+        unsigned placed = 0, used = 0;
+        bool all_set = true;
+        const auto ends_key = [&](unsigned& index) __attribute__((always_inline)) {
+            return view.probes == 1 || (++index == view.probes && (index = 0, true));
+        };
+        pipeline(
+            count * view.probes,
+            [&](size_t i) __attribute__((always_inline)) {
+                if (placed == 0) hash = hashes[keys_read++];
+                const Probe at = view.probe(hash, placed);
+                ends_key(placed);
+                ring[i % RING] = {view.bits + at.block * Lanes::words, at.picks};
+                prefetch_line(ring[i % RING].block);
+            },
+            [&](size_t i) __attribute__((always_inline)) {
+                prefetch_near(ring[(i + NEAR) % RING].block);
+                const auto [block, picks] = ring[i % RING];
+                all_set &= Insert ? Lanes::set(block, picks) : Lanes::test(block, picks);
+                if (ends_key(used)) *answers++ = all_set != Insert, all_set = true;
+                return true;
+            });
     }
 };
 
@@ -130,38 +153,16 @@ struct Bloom {
         return Added(fresh);
     }
 
-    // Whether the batch calls may be given `WordHashes`, which are costly to read twice.
-    bool reads_hashes_once() const { return bits.probes == 1; }
+    static constexpr bool takes_word_hashes = true;
 
-    template <class Hashes>
-    void contains_many(Hashes hashes, size_t size, u8* found) const {
-        if constexpr (std::is_pointer_v<Hashes>) {
-            if (!reads_hashes_once()) {
-                return bits.for_each(hashes, size,
-                                     [=](BloomBits view, auto lanes, size_t i)
-                                         __attribute__((always_inline)) {
-                                             found[i] = view.may_contain(lanes, hashes[i]);
-                                         });
-            }
-        }
-        bits.test_first(hashes, size, found);
+    void contains_many(auto hashes, size_t size, u8* found) const {
+        bits.test_many(hashes, size, found);
     }
 
     // Returns how many keys it took before it was full.
-    template <class Hashes>
-    size_t add_many(Hashes hashes, size_t size, u8* fresh) {
+    size_t add_many(auto hashes, size_t size, u8* fresh) {
         const size_t sure = std::min<u64>(size, room());
-        if (reads_hashes_once()) {
-            bits.for_each_first(
-                hashes, sure,
-                [=](auto lanes, u64* block, u64 picks, size_t i)
-                    __attribute__((always_inline)) { fresh[i] = !lanes.set(block, picks); });
-        } else if constexpr (std::is_pointer_v<Hashes>) {
-            bits.for_each(hashes, sure,
-                          [=](BloomBits view, auto lanes, size_t i) __attribute__((always_inline)) {
-                              fresh[i] = view.insert(lanes, hashes[i]);
-                          });
-        }
+        bits.insert_many(hashes, sure, fresh);
         *count += std::accumulate(fresh, fresh + sure, u32(0));
         return sure + pipeline(
                           size - sure,

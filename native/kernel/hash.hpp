@@ -79,7 +79,8 @@ struct PublicHash {
     }
 
     Hash operator()(Integer key) const {
-        const u64 step = key.negative ? 0 - GOLDEN : GOLDEN;
+        // Without a branch, which random signs would defeat.
+        const u64 sign = 0 - u64(key.negative), step = (GOLDEN ^ sign) - sign;
         const u64 low = mix(key.magnitude + step);
         return {low, fold(low, step)};
     }

@@ -39,39 +39,34 @@ struct VectorLanes {
     static constexpr const char* name = "neon";
     static bool supported() { return true; }
 
-    static bool test(const u64* line, u64 picks) { return covers(read(line), picks); }
+    // One table look-up gathers the byte of each word that holds its bit.
+    static bool test(const u64* line, u64 picks) {
+        constexpr u64 WORD_STARTS = 0x3830282018100800;
+        uint8x8_t bytes = vcreate_u8((picks >> 3 & 7 * EACH_BYTE) | WORD_STARTS);
+        // From the intrinsics, GCC 12 copies the table through the stack, or crashes.
+        asm("ld1 {v28.16b-v31.16b}, %1\n\ttbl %0.8b, {v28.16b-v31.16b}, %0.8b"
+            : "+w"(bytes)
+            : "Q"(*reinterpret_cast<const u64(*)[8]>(line))
+            : "v28", "v29", "v30", "v31");
+        const uint8x8_t bits = vshl_u8(vdup_n_u8(1), vcreate_s8(picks & 7 * EACH_BYTE));
+        return vget_lane_u64(vreinterpret_u64_u8(vbic_u8(bits, bytes)), 0) == 0;
+    }
 
     static bool set(u64* line, u64 picks) {
-        const uint8x16x4_t old = read(line);
+        const bool before = test(line, picks);
         // A vector shift reads only the low byte of each lane's count.
-        const u64 bits = picks & 0x3f * EACH_BYTE;
-        const uint64x2_t counts = {bits, bits >> 8};
+        picks &= 0x3f * EACH_BYTE;
+        const uint64x2_t counts = {picks, picks >> 8}, one = vdupq_n_u64(1);
 #pragma GCC unroll 4
         for (int i = 0; i < 4; ++i) {
-            const uint64x2_t mask =
-                vshlq_u64(vdupq_n_u64(1), vreinterpretq_s64_u64(counts >> 16 * i));
-            vst1q_u64(line + 2 * i, vreinterpretq_u64_u8(old.val[i]) | mask);
+            const uint64x2_t mask = vshlq_u64(one, vreinterpretq_s64_u64(counts >> 16 * i));
+            vst1q_u64(line + 2 * i, vld1q_u64(line + 2 * i) | mask);
         }
-        return covers(old, picks);
+        return before;
     }
 
 private:
     static constexpr u64 EACH_BYTE = 0x0101010101010101;
-
-    static uint8x16x4_t read(const u64* line) {
-        // GCC 12 can crash on vld1q_u8_x4.
-        const u8* bytes = reinterpret_cast<const u8*>(line);
-        return {vld1q_u8(bytes), vld1q_u8(bytes + 16), vld1q_u8(bytes + 32), vld1q_u8(bytes + 48)};
-    }
-
-    // One table look-up gathers the byte of each word that holds its bit.
-    static bool covers(uint8x16x4_t line, u64 picks) {
-        constexpr u64 WORD_STARTS = 0x3830282018100800;
-        const uint8x8_t bytes =
-            vqtbl4_u8(line, vcreate_u8((picks >> 3 & 7 * EACH_BYTE) | WORD_STARTS));
-        const uint8x8_t bits = vshl_u8(vdup_n_u8(1), vcreate_s8(picks & 7 * EACH_BYTE));
-        return vget_lane_u64(vreinterpret_u64_u8(vbic_u8(bits, bytes)), 0) == 0;
-    }
 };
 
 #elif defined(__x86_64__)

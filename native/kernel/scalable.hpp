@@ -51,7 +51,9 @@ private:
         // The first probe rules out nearly every key that a layer lacks.
         void drop_those_in(const Bloom& layer) {
             u8 found[CHUNK_KEYS];
-            layer.bits.test_first(+hashes, size, found);
+            BloomBits first = layer.bits;
+            first.probes = 1;
+            first.test_many(+hashes, size, found);
             if (layer.bits.probes > 1) confirm(layer, found);
             size_t kept = std::find(found, found + size, true) - found;
             for (size_t i = kept, end = size; i < end; ++i) {

@@ -56,7 +56,8 @@ class Structure:
     if TYPE_CHECKING:
 
         def _attach(self, layout: Layout | None, /) -> None: ...
-        def _hold(self, write: bool, /) -> object: ...
+        def _hold(self, write: bool, /) -> None: ...
+        def _let_go(self, write: bool, /) -> None: ...
 
     @property
     def _layout(self) -> Layout:
@@ -71,11 +72,14 @@ class Structure:
     @contextmanager
     def _held(self, *, write: bool) -> Iterator[None]:
         """Not re-entrant: inside a hold for writing, no native method but `_attach` may run."""
-        hold = self._hold(write)
+        taken: list[None] = []
         try:
+            # One call into C takes the hold and notes it, so Ctrl-C cannot come between the two.
+            taken.extend(map(self._hold, [write]))
             yield
         finally:
-            del hold
+            if taken:
+                self._let_go(write)
 
     @contextmanager
     def _reading(self) -> Iterator[Layout]:
