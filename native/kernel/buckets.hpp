@@ -55,7 +55,11 @@ public:
     }
 
     void prefetch(Home home) const {
-        slots_.prefetch(home.first * bucket_bits_), slots_.prefetch(home.second * bucket_bits_);
+        for (const u64 bucket : {home.first, home.second}) {
+            // The last word that is read can reach into the next cache line.
+            slots_.prefetch(bucket * bucket_bits_);
+            slots_.prefetch((bucket + 1) * bucket_bits_ - word_bits_ + 56);
+        }
     }
 
     u64 get(u64 slot) const { return slots_.from(slot) & low_bits(width_); }

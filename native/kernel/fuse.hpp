@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernel/packed.hpp"
+#include "kernel/pipeline.hpp"
 
 namespace maybeset {
 
@@ -80,9 +81,12 @@ inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tal
     constexpr unsigned COUNT_BITS = 24;
     const auto entry = [](u64 index) { return index << COUNT_BITS | 1; };
     const auto lone = [](u64 tally) { return (tally & low_bits(COUNT_BITS)) == 1; };
+    u64 reached = 0;
     for (size_t index = 0; index < hashes.size(); ++index) {
-        for (const u64 cell : filter.positions(hashes[index])) tallies[cell] += entry(index);
+        for (const u64 cell : filter.positions(hashes[index]))
+            reached |= tallies[cell] += entry(index);
     }
+    if (reached >> (COUNT_BITS - 1) & 1) return false;  // a count may have overflowed
 
     // Peels keys that have a cell to themselves, in a wave behind `scanned`. A cell is queued at
     // most once, and the spent part of the queue records each key with which of its cells it owns.
@@ -93,22 +97,40 @@ inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tal
             queue[tail] = scanned;
             tail += lone(tallies[scanned]);
         }
+        // Each step waits for memory, so it is taken for many keys before the next.
         while (head < tail) {
-            const u64 own = queue[head++], tally = tallies[own], index = tally >> COUNT_BITS;
-            if (!lone(tally)) continue;
-            if (index >= hashes.size()) return false;  // a count overflowed
-            const auto at = filter.positions(hashes[index]);
-            for (const u64 cell : at) {
-                tallies[cell] -= tally;
-                queue[tail] = cell;
-                tail += lone(tallies[cell]) & (cell < scanned);
+            constexpr size_t ROUND = 64;
+            struct {
+                u64 own, tally;
+                std::array<u64, 3> at;
+            } round[ROUND];
+            size_t count = 0;
+            for (const size_t end = std::min(tail, head + ROUND); head < end; ++head) {
+                const u64 own = queue[head], tally = tallies[own];
+                round[count].own = own, round[count].tally = tally;
+                count += lone(tally);
             }
-            queue[peeled++] = index << 2 | u64(own == at[1]) | u64(own == at[2]) << 1;
+            for (size_t i = 0; i < count; ++i) prefetch_line(&hashes[round[i].tally >> COUNT_BITS]);
+            for (size_t i = 0; i < count; ++i) {
+                round[i].at = filter.positions(hashes[round[i].tally >> COUNT_BITS]);
+                for (const u64 cell : round[i].at) prefetch_line(tallies + cell);
+            }
+            for (const auto& [own, tally, at] : std::span(round, count)) {
+                if (tallies[own] != tally) continue;  // peeled from another cell in this round
+                const u64 gone = tally, which = u64(own == at[1]) | u64(own == at[2]) << 1;
+                for (const u64 cell : at) {
+                    const u64 left = tallies[cell] -= gone;
+                    queue[tail] = cell;
+                    tail += lone(left) & (cell < scanned);
+                }
+                queue[peeled++] = gone >> COUNT_BITS << 2 | which;
+            }
         }
     }
     if (peeled != hashes.size()) return false;
 
     while (peeled--) {
+        if (peeled >= LOOKAHEAD) prefetch_line(&hashes[queue[peeled - LOOKAHEAD] >> 2]);
         const Hash hash = hashes[queue[peeled] >> 2];
         const auto at = filter.positions(hash);
         filter.cells.flip(at[queue[peeled] & 3] * filter.width, filter.mismatch(hash, at));

@@ -2,6 +2,7 @@
 #include "kernel/window.hpp"
 
 #include <cmath>
+#include <ctime>
 
 #include "binding/buckets.hpp"
 #include "binding/filter.hpp"
@@ -28,14 +29,24 @@ Window bind_window(const Layout& layout) {
     return filter;
 }
 
+// The C function behind `time.time`. Test tools replace it to travel in time.
+PyCFunction system_clock = nullptr;
+
+// The kernel's tick clock is read several times faster, and lags by 10 ms at most. From this many
+// seconds up, that is a twentieth of the margin on either side of a window.
+constexpr double COARSE_WINDOW = 10;
+
 // It runs Python code, so it comes before the guard.
-double read_clock(Self& self) {
+double read_clock(Self& self, bool coarse = false) {
     static PyObject* const name = PyUnicode_InternFromString("_clock");
     const Ref clock(PyObject_GetAttr(self.object(), name));
-    const Ref reading(PyObject_CallNoArgs(clock.get()));
-    if (PyFloat_CheckExact(reading.get())) [[likely]]
-        return PyFloat_AS_DOUBLE(reading.get());
-    return from_python<double>(reading.get());
+    if (coarse && PyCFunction_CheckExact(clock.get()) &&
+        PyCFunction_GET_FUNCTION(clock.get()) == system_clock) {
+        timespec now;
+        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0)
+            return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
+    }
+    return from_python<double>(Ref(PyObject_CallNoArgs(clock.get())).get());
 }
 
 double epoch_at(const Window& filter, double seconds) {
@@ -46,11 +57,19 @@ double epoch_at(const Window& filter, double seconds) {
     return epoch;
 }
 
+// The key's buckets arrive while the clock is read.
+double read_clock_for(Self& self, Hash hash) {
+    return read_clock(self, self.use(Access::read, [hash](Window& filter) {
+        filter.prefetch(hash);
+        return filter.epochs_per_second <= EPOCHS_PER_WINDOW / COARSE_WINDOW;
+    }));
+}
+
 [[gnu::flatten]] int contains_now(PyObject* object, PyObject* key) {
     return at_boundary(-1, [&] {
         Self& self = *reinterpret_cast<Self*>(object);
         const Hash hash = hash_key(self.state.hasher, key);
-        const double seconds = read_clock(self);
+        const double seconds = read_clock_for(self, hash);
         return int(self.use(Access::read, [=](Window& filter) {
             return filter.contains(hash, epoch_at(filter, seconds));
         }));
@@ -59,8 +78,7 @@ double epoch_at(const Window& filter, double seconds) {
 
 [[gnu::flatten]] bool add_now(Self& self, PyObject* key) {
     const Hash hash = hash_key(self.state.hasher, key);
-    self.use(Access::read, [hash](Window& filter) { filter.prefetch(hash); });
-    for (const double seconds = read_clock(self);; self.make_room()) {
+    for (const double seconds = read_clock_for(self, hash);; self.make_room()) {
         const Added added = self.use(Access::write, [=](Window& filter) {
             return filter.add(hash, epoch_at(filter, seconds));
         });
@@ -147,6 +165,8 @@ constexpr const char* ADD_NOW_DOC =
     "Of racing adds of one key, at most one gets True.";
 
 Ref make_type() {
+    const Ref time = Ref(PyImport_ImportModule("time")).attribute("time");
+    if (PyCFunction_CheckExact(time.get())) system_clock = PyCFunction_GET_FUNCTION(time.get());
     return make_structure_type<Window, bind_window>(
         "maybeset._native.window.Window",
         {method<add_now>("add", ADD_NOW_DOC), method<add_many>("_add_many"),

@@ -19,6 +19,8 @@ _QUARTERS, _QUARTER_COUNTERS = 4, 32
 _SATURATED = 15
 # A filter much fuller than at this rate could not tell its count from its fill.
 _HIGHEST_RATE = 0.25
+# A probe is a cache miss. One fewer is worth this factor in size.
+_PROBE_WORTH = 1.2
 
 
 class Shape(NamedTuple):
@@ -77,11 +79,12 @@ def _size_with(probes: int, capacity: int, error_rate: float) -> Shape:
 
 @lru_cache(maxsize=256)
 def size(capacity: int, error_rate: float) -> Shape:
-    """The smallest filter that keeps the promise."""
+    """The smallest filter that keeps the promise, unless a little more memory saves a probe."""
     geometry.require_possible(16 * capacity)
     error_rate = min(error_rate, _HIGHEST_RATE)
     near = max(int(-math.log2(error_rate) / _QUARTERS), 1)
-    return min(_size_with(probes, capacity, error_rate) for probes in (near, near + 1))
+    fewer, more = (_size_with(probes, capacity, error_rate) for probes in (near, near + 1))
+    return fewer if fewer.lines <= _PROBE_WORTH * more.lines else more
 
 
 def _occupied_by_word(counters: Section) -> np.ndarray:
