@@ -1,26 +1,9 @@
 // maybeset._native.fuse: the binary fuse filter, and the two steps that build one.
-#include "kernel/fuse.hpp"
-
 #include "binding/filter.hpp"
+#include "binding/fuse_layout.hpp"
 
 namespace maybeset {
 namespace {
-
-Fuse bind_fuse(const Layout& layout) {
-    const u64 segments = layout.param<u32>("segments");
-    const u64 segment_cells = layout.param<u32>("segment_cells");
-    const unsigned width = layout.param<u8>("fingerprint_bits");
-    require(segments >= 3, "a fuse filter has at least three segments");
-    require(std::has_single_bit(segment_cells) && segment_cells <= 1 << 18,
-            "a segment's length is a power of two up to 2**18");
-    require(width >= 1 && width <= MAX_FIELD_BITS, "a fingerprint has 1 to 57 bits");
-    return {{layout.section<u8>(0, Packed::size_bytes(segments * segment_cells * width))},
-            layout.param("keys"),
-            layout.param("seed"),
-            segment_cells,
-            (segments - 2) * segment_cells,
-            width};
-}
 
 size_t arrange(std::span<const Hash> hashes, std::span<Hash> out, u64 seed) {
     require(out.size() >= hashes.size(), "the output is too short");
