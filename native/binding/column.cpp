@@ -107,9 +107,25 @@ Column::Column(PyObject* source) {
     } else if (std::string_view(form) == "arrow array") {
         read_arrow(in_capsule<ArrowSchema>(first, "arrow_schema"),
                    in_capsule<ArrowArray>(second, "arrow_array"));
+    } else if (std::string_view(form) == "spans" && second) {
+        read_spans(first, second);
     } else {
         read_numpy(first, form);
+        hashed_ = std::string_view(form) == "hashes";
+        require(!hashed_ || buffer_->item_bytes() == sizeof(Hash), "a hash has 16 bytes");
     }
+}
+
+void Column::read_spans(PyObject* spans, PyObject* data) {
+    const auto edges = buffer_.emplace(spans, PyBUF_SIMPLE).as<const u64>();
+    heap_start_ = heap_.emplace(data, PyBUF_SIMPLE).data();
+    bool outside = false;
+    for (size_t i = 1; i < edges.size(); i += 2)
+        outside |= (edges[i - 1] > edges[i]) | (edges[i] > heap_->size_bytes());
+    require(!outside, "a key lies outside its buffer");
+    if (edges.size() < 2) return;
+    chunks_.push_back(
+        {0, edges.size() / 2, {Type::spans, buffer_->data(), 16, 16, &heap_start_}, {}});
 }
 
 void Column::read_numpy(PyObject* array, std::string_view kind) {
@@ -174,6 +190,11 @@ std::optional<WordHashes> Column::words(size_t begin, size_t end) const {
 }
 
 void Column::hash(const Hasher& hasher, size_t begin, size_t end, Hash* out) const {
+    if (hashed_) {
+        for (size_t i = begin; i < end; ++i)
+            *out++ = load<Hash>(buffer_->data() + Py_ssize_t(i) * buffer_->stride());
+        return;
+    }
     if (hasher.secret) hash_with(*hasher.secret, *this, begin, end, out);
     else hash_with(PublicHash(), *this, begin, end, out);
 }

@@ -15,7 +15,7 @@ namespace maybeset {
 
 // A run of values with one memory layout.
 struct Values {
-    enum class Type { signed_integer, unsigned_integer, fixed, uuid, utf32, offsets, views };
+    enum class Type { signed_integer, unsigned_integer, fixed, uuid, utf32, offsets, views, spans };
 
     Type type;
     const char* items;  // the values, or their offsets or views
@@ -58,6 +58,7 @@ private:
                 const size_t size = load<u32>(at);
                 return {size <= 12 ? at + 4 : heap(load<u32>(at + 8)) + load<u32>(at + 12), size};
             }
+            case Type::spans: return {heap(0) + load<u64>(at), heap(0) + load<u64>(at + 8)};
             case Type::fixed: return {at, width};
             default: return converted(at, scratch);
         }
@@ -115,11 +116,14 @@ private:
     using Owned = std::unique_ptr<T, Release<T>>;
 
     void read_numpy(PyObject* array, std::string_view kind);
+    void read_spans(PyObject* spans, PyObject* data);
     void read_stream(ArrowArrayStream& stream);
     void read_arrow(const ArrowSchema& schema, const ArrowArray& array);
 
     std::vector<Chunk> chunks_;
-    std::optional<Buffer> buffer_;
+    std::optional<Buffer> buffer_, heap_;
+    const void* heap_start_ = nullptr;
+    bool hashed_ = false;
     std::vector<Owned<ArrowArray>> arrays_;
 };
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +19,20 @@ class _ArrowStream(Protocol):
 
 class _ArrowArray(Protocol):
     def __arrow_c_array__(self) -> tuple[object, object]: ...
+
+
+class Described(tuple[Any, ...]):
+    """A column that maybeset made itself, already in the form that native code takes."""
+
+    @classmethod
+    def spans(cls, data: object, starts: npt.NDArray[Any], ends: npt.NDArray[Any]) -> Self:
+        """Key `i` is the bytes of `data` from `starts[i]` to `ends[i]`."""
+        return cls(("spans", np.stack([starts, ends], axis=1, dtype=np.int64), data))
+
+    @classmethod
+    def hashes(cls, rows: npt.NDArray[np.uint64]) -> Self:
+        """The keys for which `hash_many` gave these rows, under the structure's own secret."""
+        return cls(("hashes", rows.view("V16")[:, 0]))
 
 
 Key: TypeAlias = (
@@ -64,7 +78,7 @@ def rare_key_bytes(key: object) -> bytes:
 
 def batch(keys: Any) -> object:
     """What native code takes for a batch: an iterable, or a tuple that describes a column."""
-    if type(keys) is list:
+    if type(keys) is list or type(keys) is Described:
         return keys
     if isinstance(keys, str | bytes | bytearray | memoryview | tuple):
         raise TypeError(
