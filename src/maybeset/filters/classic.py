@@ -18,7 +18,7 @@ MAX_HASHES = 255
 _NO_LIMIT = 2**64 - 1
 
 
-def textbook_rate(keys: int, bits: int, hashes: int) -> float:
+def textbook_rate(keys: float, bits: int, hashes: int) -> float:
     return float((-math.expm1(-hashes * keys / bits)) ** hashes)
 
 

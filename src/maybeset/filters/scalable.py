@@ -19,6 +19,7 @@ from maybeset.structure import Layout
 
 # Each layer's rate is this share of the one before, so all of them sum to less than the promise.
 TIGHTENING = 0.9
+INITIAL_CAPACITY = 65_536
 
 
 def size_layer(initial_capacity: int, error_rate: float, index: int) -> Geometry:
@@ -50,7 +51,7 @@ class ScalableBloomFilter(MutableFilter, Scalable):
         self,
         *,
         error_rate: float = 0.01,
-        initial_capacity: int = 65_536,
+        initial_capacity: int = INITIAL_CAPACITY,
         secret: bytes | None = None,
     ) -> None:
         params = {
