@@ -40,6 +40,11 @@ main(*json.load(open(sys.argv[1])))
 """
 
 
+def mixed_numbers() -> list[int]:
+    """Shuffled, so that no branch predictor knows which are present."""
+    return np.random.default_rng(0).permutation(np.arange(KEYS // 2, 3 * KEYS // 2)).tolist()
+
+
 def add_each(target: Any, keys: list[str]) -> None:
     for key in keys:
         target.add(key)
@@ -127,6 +132,13 @@ def counting_rows(keys: list[str], asked: list[str]) -> Iterator[Row]:
     ]:
         times = race(*map(timing, works, makers, (batch, batch)))
         yield beside_peer(f"counting {name}", "fastbloom-rs", times, 4)
+    # One key at a time, a filter that outgrows the second-level cache waits for a miss.
+    as_large = partial(
+        ms.BloomFilter, int(KEYS * empty[0]().size_bytes / ms.BloomFilter(KEYS).size_bytes)
+    )
+    ours, floor = race(*(timing(add_each, make, keys) for make in (empty[0], as_large)))
+    peer = f"BloomFilter of the same bytes {per_key(floor)}"
+    yield Row("counting `add`", per_key(ours), peer, f"{ours / floor:.3g}x the time")
 
 
 def fuse_rows(bench: Bench, keys: list[str], asked: list[str]) -> Iterator[Row]:
@@ -177,8 +189,3 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from counting_rows(keys, asked)
     yield from fuse_rows(bench, keys, asked)
     yield from window_rows(keys)
-
-
-def mixed_numbers() -> list[int]:
-    """Shuffled, so that no branch predictor knows which are present."""
-    return np.random.default_rng(0).permutation(np.arange(KEYS // 2, 3 * KEYS // 2)).tolist()
