@@ -123,6 +123,23 @@ def _numpy_batch(keys: npt.NDArray[Any]) -> object:
     return (kind, keys if keys.dtype.isnative else keys.astype(keys.dtype.newbyteorder("=")))
 
 
+def _objects(keys: Keys) -> Any:
+    source: Any = batch(keys)
+    if not isinstance(source, tuple):
+        return source
+    if isinstance(source[1], np.ndarray):
+        return source[1].tolist()
+    import pyarrow as pa
+
+    kind = pa.ChunkedArray if source[0] == "arrow stream" else pa.Array
+    return kind._import_from_c_capsule(*source[1:]).to_pylist()
+
+
+def key_list(keys: Keys) -> list[Any]:
+    """A batch as Python objects, for callers that hand the keys on."""
+    return list(_objects(keys))
+
+
 def name_position(error: BaseException, position: int) -> None:
     """Makes the refusal of a key say where in its batch the key was."""
     if (
@@ -140,17 +157,7 @@ def hash_many(keys: Keys, hash_key: bytes | None, threads: int = 1) -> npt.NDArr
 
 def spell_many(keys: Keys) -> Iterator[bytes]:
     """The bytes of each key, for code that must look inside keys. It refuses tuples."""
-    source: Any = batch(keys)
-    if isinstance(source, tuple):
-        if source[0].startswith("arrow"):
-            import pyarrow as pa
-
-            source = (pa.array if source[0] == "arrow array" else pa.chunked_array)(
-                keys
-            ).to_pylist()
-        else:
-            source = source[1].tolist()
-    for position, key in enumerate(source):
+    for position, key in enumerate(_objects(keys)):
         try:
             spelled, composite = core.spell(key)
             if composite:
