@@ -1,0 +1,162 @@
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+import redis.asyncio
+from support import redis_server
+from support.keys import urls
+from support.racing import race
+
+import maybeset as ms
+
+STORED = urls(0, 1000)
+ASKED = np.random.default_rng(0).permutation(urls(0, 20_000)).tolist()  # 95% are absent.
+
+
+class Sqlite:
+    def __init__(self):
+        self.db, self.lock = sqlite3.connect(":memory:", check_same_thread=False), threading.Lock()
+        self.db.execute("CREATE TABLE pages (url TEXT PRIMARY KEY, body BLOB)")
+        self.lookups = 0
+
+    def set(self, key, value):
+        with self.lock:
+            self.db.execute("INSERT INTO pages VALUES (?, ?)", (key, value))
+
+    def get(self, key):
+        return self.mget([key]).get(key)
+
+    def mget(self, keys):
+        with self.lock:
+            self.lookups += len(keys)
+            marks = ",".join("?" * len(keys))
+            return dict(self.db.execute(f"SELECT * FROM pages WHERE url IN ({marks})", keys))
+
+    def scan_iter(self):
+        return self.db.execute("SELECT url FROM pages")
+
+    def close(self):
+        self.db.close()
+
+
+def lookups(store):
+    if isinstance(store, Sqlite):
+        return store.lookups
+    return sum(store.info("stats")[name] for name in ("keyspace_hits", "keyspace_misses"))
+
+
+@pytest.fixture(scope="module")
+def port():
+    with redis_server.server() as port:
+        yield port
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request, port):
+    with closing(Sqlite() if request.param == "sqlite" else redis_server.client(port)) as store:
+        if request.param == "redis":
+            store.flushall()
+        for key in STORED:
+            store.set(key, key.encode())
+        yield store
+
+
+def expected(keys, default=None):
+    stored = set(STORED)
+    return [key.encode() if key in stored else default for key in keys]
+
+
+@pytest.mark.parametrize("way", ["get", "get_many", "lookup_many", "filter"])
+def test_it_answers_as_the_store_does_and_skips_most_lookups(store, way):
+    if way == "filter":
+        gate = ms.Gate(store.get, filter=ms.BloomFilter(len(STORED)))
+        gate.update(STORED)
+    else:
+        many = store.mget if way == "lookup_many" else None
+        gate = ms.Gate(store.get, keys=store.scan_iter(), lookup_many=many)
+    before = lookups(store)
+    answers = [gate.get(key, 0) for key in ASKED] if way == "get" else gate.get_many(ASKED, 0)
+    assert answers == expected(ASKED, 0)
+    assert gate.stats.skipped == len(ASKED) - (lookups(store) - before) >= 0.935 * len(ASKED)
+    assert gate.stats.found == len(STORED)
+    assert gate.stats.skipped + gate.stats.false_positives == len(ASKED) - len(STORED)
+
+
+def test_a_key_is_found_as_soon_as_another_thread_has_written_it(store):
+    gate = ms.Gate(store.get, filter=ms.ScalableBloomFilter(initial_capacity=16))
+    new, written = urls(1000, 2000), []
+
+    def write():
+        for key in new:
+            gate.add(key)
+            store.set(key, b"new")
+            written.append(key)
+
+    def read(get):
+        while len(written) < len(new):
+            assert not written or get(written[-1]) == b"new"
+
+    race(write, lambda: read(gate.get), lambda: read(lambda key: gate.get_many([key])[0]))
+    assert gate.get_many(new) == [b"new"] * len(new)
+
+
+@pytest.mark.parametrize("store", ["redis"], indirect=True)
+def test_an_asynchronous_lookup(store, port):
+    async def ask():
+        async with redis.asyncio.Redis(host=redis_server.HOST, port=port) as client:
+            one = ms.Gate(client.get, keys=store.scan_iter())
+            many = ms.Gate(client.get, filter=one.filter, lookup_many=client.mget)
+            assert [await one.aget(key) for key in ASKED] == expected(ASKED)
+            assert one.stats.skipped >= 0.935 * len(ASKED)
+            assert await one.aget_many(ASKED[:999]) == expected(ASKED[:999])
+            assert await many.aget_many(ASKED) == expected(ASKED)
+            with pytest.raises(TypeError, match=r"await gate\.aget"):
+                one.get(STORED[0])
+
+    asyncio.run(ask())
+
+
+def test_key_errors_mean_absent_and_false_values_are_found():
+    table = {"zero": 0, "empty": ""}
+    gate = ms.Gate(table.__getitem__, keys=table)
+    gate.add("gone")
+    assert gate.get_many(["zero", "empty", "gone", "never"], "no") == [0, "", "no", "no"]
+    assert asyncio.run(gate.aget("gone", "no")) == "no"
+    assert (gate.stats.found, gate.stats.false_positives, gate.stats.skipped) == (2, 2, 1)
+
+
+@pytest.mark.parametrize(
+    "kind", ["BloomFilter", "ClassicBloomFilter", "CountingBloomFilter", "CuckooFilter"]
+)
+def test_with_a_full_filter_no_gate_skips_anything(kind):
+    table, small = {}, getattr(ms, kind)(100)
+    writer, reader = ms.Gate(table.get, filter=small), ms.Gate(table.get, filter=small)
+    for key in STORED:
+        writer.add(key)
+        table[key] = key.encode()
+    assert reader.get_many(ASKED) == [reader.get(key) for key in ASKED] == expected(ASKED)
+    assert reader.stats.skipped == 0
+
+
+def test_a_shared_file_that_another_writer_filled_skips_nothing(tmp_path):
+    table = dict.fromkeys(STORED, 1)
+    with ms.BloomFilter.open(tmp_path / "f", 100) as a, ms.BloomFilter.open(tmp_path / "f") as b:
+        reader = ms.Gate(table.get, filter=a)
+        ms.Gate(table.get, filter=b).update(STORED)
+        assert reader.get_many(STORED) == [1] * len(STORED)
+    assert ms.Gate(table.get, filter=ms.load(tmp_path / "f")).get(STORED[-1]) == 1
+
+
+def test_what_could_give_a_wrong_answer_is_refused():
+    for options in {}, {"keys": [], "filter": ms.BloomFilter(1)}:
+        with pytest.raises(TypeError, match="must know what its store holds"):
+            ms.Gate({}.get, **options)
+    with pytest.raises(TypeError, match="never forgets"):
+        ms.Gate({}.get, filter=ms.WindowFilter(10, window=1))
+    with pytest.raises(TypeError, match="takes no more keys"):
+        ms.Gate({}.get, filter=ms.FuseFilter(["a"])).add("b")
+    with pytest.raises(ValueError, match="1 values for 2 keys"):
+        ms.Gate({}.get, keys=["a", "b"], lookup_many=lambda keys: [1]).get_many(["a", "b"])
