@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
+from maybeset import IncompatibleError
 from maybeset.exact.index import DigestIndex
 from maybeset.keys import hash_many
 
@@ -61,3 +63,60 @@ def test_digests_that_are_far_from_uniform_stay_exact(tmp_path, memory):
     reopened = DigestIndex(tmp_path, memory, snapshot=index.prepare())
     assert reopened.contains_many(odd).all()
     assert len(reopened) == len(odd) + 10_000
+
+
+def test_a_small_index_that_is_not_durable_never_touches_the_disk(tmp_path):
+    index = DigestIndex(tmp_path / "index", 100_000_000, durable=False)
+    assert index.add_many(digests(range(500_000))).all()
+    index.close()
+    assert not (tmp_path / "index").exists()
+
+
+def test_a_snapshot_stays_valid_until_a_later_one_is_committed(tmp_path):
+    index = DigestIndex(tmp_path, SMALL)
+    index.add_many(digests(range(10_000)))
+    first = index.prepare()
+    index.committed()
+    index.add_many(digests(range(60_000)))
+    second = index.prepare()
+    index.add_many(digests(range(200_000)))
+    for snapshot, count in (first, 10_000), (second, 60_000):
+        copy = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-{count}"))
+        found = DigestIndex(copy, SMALL, snapshot=snapshot).contains_many(digests(range(200_000)))
+        assert np.array_equal(found, np.arange(200_000) < count)
+    last = index.prepare()
+    index.committed()
+    named = {file["name"] for file in [*last["runs"], last["log"]]}
+    assert {path.name for path in tmp_path.iterdir()} == named
+    assert len(last["runs"]) <= 9
+
+
+def test_prepare_writes_only_what_is_new(tmp_path):
+    index = DigestIndex(tmp_path, 100_000_000)
+    index.add_many(digests(range(300_000)))
+    before = index.prepare()["log"]
+    index.add_many(digests(range(300_010)))
+    after = index.prepare()["log"]
+    assert (after["name"], after["size_bytes"]) == (before["name"], before["size_bytes"] + 8 + 160)
+
+
+def test_no_snapshot_starts_empty_and_spares_other_files(tmp_path):
+    index = DigestIndex(tmp_path, SMALL)
+    index.add_many(digests(range(10_000)))
+    index.prepare()
+    (tmp_path / "notes.log").write_text("mine")
+    assert len(DigestIndex(tmp_path, SMALL)) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.log"]
+
+
+def test_misuse_is_refused(tmp_path):
+    keys, mapping = DigestIndex(tmp_path, SMALL), DigestIndex(tmp_path, SMALL, values=True)
+    with pytest.raises(TypeError, match=r"\(n, 2\) of uint64"):
+        keys.add_many(np.zeros(4, np.uint64))
+    with pytest.raises(ValueError, match="sizes disagree"):
+        mapping.setdefault_many(digests([1, 2]), np.arange(3))
+    with pytest.raises(IncompatibleError, match="values False, not True"):
+        DigestIndex(tmp_path, SMALL, values=True, snapshot=keys.prepare())
+    keys.close()
+    with pytest.raises(ValueError, match="closed"):
+        keys.add_many(digests([1]))

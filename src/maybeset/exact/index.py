@@ -33,7 +33,7 @@ class DigestIndex(Tree):
         expected: int = 0,
     ) -> None:
         table = Table(memory_bytes, values=values, durable=durable, expected=expected)
-        self._open(folder.absolute(), table, memory_bytes, snapshot)
+        self._open(folder.absolute(), table, snapshot)
 
     def __len__(self) -> int:
         return self._count()

@@ -61,14 +61,13 @@ class Table:
         self._journal = allocate(self.piece * self.entry_bytes if durable else 0)
         self.scratch = allocate(self.piece * SCRATCH_BYTES)
         self._counters[:_COUNT] = self._shape(max(int(expected / GROWING_LOAD), FIRST_SLOTS))
+        reserved = sum(resident_bytes(section.nbytes) for section in self.sections)
+        # A piece of hashes or of the log is in memory besides, while it is added.
+        self.filter_budget = memory_bytes - reserved - 2 * self.piece * self.entry_bytes
 
     @property
     def sections(self) -> tuple[Section, ...]:
         return self._counters.view(np.uint8), self._slots, self._journal, self.scratch
-
-    @property
-    def most_bytes(self) -> int:
-        return sum(resident_bytes(section.nbytes) for section in self.sections)
 
     @property
     def size_bytes(self) -> int:
@@ -92,6 +91,9 @@ class Table:
     def next_shape(self) -> tuple[int, int, int] | None:
         slots = int(self._counters[_SIZE])
         return self._shape(slots * GROWTH) if slots < self._most_slots else None
+
+    def refuse_more(self) -> None:
+        self._counters[_LIMIT] = 0
 
     def journaled(self) -> Section:
         return self._journal[: int(self._counters[_JOURNALED]) * self.entry_bytes]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -42,27 +42,27 @@ class Tree(Lsm):
         self,
         folder: Path,
         table: Table,
-        memory_bytes: int,
         snapshot: Snapshot | None,
         secret: Secret | None = None,
+        checked: Iterable[Run] = (),
     ) -> None:
+        """`checked` runs are open already, and are not read again."""
         self._folder, self._secret, self._table = folder, secret, table
-        self._filter_budget = memory_bytes - table.most_bytes
         self._runs: list[Run] = []
         self._log: Log | None = None
         self._unsynced: set[Path] = set()
         self._serial = max(map(_serial, self._files()), default=0)
         try:
-            self._restore(snapshot)
+            self._restore(snapshot, {run.path: run for run in checked})
         except BaseException:
             self._close()
             raise
 
-    def _restore(self, snapshot: Snapshot | None) -> None:
+    def _restore(self, snapshot: Snapshot | None, checked: dict[Path, Run]) -> None:
         log, count = None, 0
         try:
             if snapshot is not None:
-                log, count = self._read_snapshot(snapshot)
+                log, count = self._read_snapshot(snapshot, checked)
             with self._exclusive():
                 self._bind()
         except (KeyError, TypeError, ValueError, OverflowError) as error:
@@ -79,7 +79,9 @@ class Tree(Lsm):
         self._log = self._log or log or Log(self._new_path("log"))
         self._remove_unneeded()
 
-    def _read_snapshot(self, snapshot: Snapshot) -> tuple[Log | None, int]:
+    def _read_snapshot(
+        self, snapshot: Snapshot, checked: dict[Path, Run]
+    ) -> tuple[Log | None, int]:
         for name, ours in ("version", FORMAT_VERSION), ("values", self._table.values):
             if snapshot[name] != ours:
                 raise IncompatibleError(
@@ -92,7 +94,8 @@ class Tree(Lsm):
             return Path(self._folder, file["name"])
 
         self._runs = [
-            Run.open(path(run), int(run["checksum"], 16), self._table.values)
+            checked.get(path(run))
+            or Run.open(path(run), int(run["checksum"], 16), self._table.values)
             for run in snapshot["runs"]
         ]
         log = None
@@ -110,17 +113,33 @@ class Tree(Lsm):
             self._absent(np.ascontiguousarray(words[:, :2]), values, add=True)
         self._write_journal()
 
+    def _revert(self, snapshot: Snapshot | None) -> None:
+        """Goes back to a stored snapshot while other threads wait. If that fails, it is closed."""
+        with self._exclusive():
+            table, runs = self._opened(), self._runs
+            self._detach()
+            table.clear()
+            for run in runs:
+                run.filter = run.mapped_filter
+            # The replay takes the lock that this block holds, so another tree does it.
+            restored = Tree()
+            restored._open(self._folder, table, snapshot, self._secret, runs)
+            vars(self).update(vars(restored), _changing=True)
+            self._attach(self._layout())
+
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
         self._hold(True)
         try:
+            self._changing = True
             yield
         finally:
+            self._changing = False
             self._let_go(True)
 
     def _bind(self) -> None:
         """Shows native code the present runs. The largest filters that fit are held in memory."""
-        room, chosen = self._filter_budget, []
+        room, chosen = self._table.filter_budget, []
         for run in self._runs:
             if (cost := resident_bytes(run.filter.nbytes)) <= room:
                 room -= cost
@@ -141,19 +160,27 @@ class Tree(Lsm):
         with self._exclusive():
             return self._opened().count + sum(run.count for run in self._runs)
 
+    @property
+    def _closed(self) -> bool:
+        return "_table" not in vars(self)
+
     def _opened(self) -> Table:
-        if not hasattr(self, "_table"):
+        if self._closed:
             raise ValueError("this structure is closed")
         return self._table
 
     def _absent(self, digests: Digests, values: Values, *, add: bool) -> Mask:
-        """Overwrites `values` for the digests that are present."""
+        """Overwrites `values` for the digests that are present. An error says how far it came."""
         absent = np.empty(len(digests), np.bool_)
         at = 0
-        while (reached := self._answer(digests, at, add, absent, values)) < len(digests):
-            if reached == at:
-                self._make_room()
-            at = reached
+        try:
+            while (reached := self._answer(digests, at, add, absent, values)) < len(digests):
+                if reached == at:
+                    self._make_room()
+                at = reached
+        except Exception as error:
+            vars(error).update(consumed=at, answers=absent[:at])
+            raise
         return absent
 
     def _make_room(self) -> None:
@@ -237,9 +264,12 @@ class Tree(Lsm):
 
     def _close(self) -> None:
         with self._exclusive():
-            self._attach(None)
-            self._runs = []
-            self.__dict__.pop("_table", None)
+            self._detach()
+
+    def _detach(self) -> None:
+        self._attach(None)
+        self._runs = []
+        vars(self).pop("_table", None)
 
     def _make_folder(self) -> None:
         if not self._folder.is_dir():

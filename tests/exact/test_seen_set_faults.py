@@ -1,0 +1,185 @@
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import maybeset as ms
+from maybeset._native import core
+
+TINY, STEP, COMMITS = "20kB", 450, 14
+# A kill comes before each call that orders the files, and every seventh of the many that fill them.
+ORDERING, FILLING = (
+    {"fsync", "flush", "replace", "unlink", "mkdir"},
+    {"open", "write", "writelines"},
+)
+
+
+def fill(folder, told):
+    with ms.SeenSet(folder, TINY) as seen:
+        for start in range(0, STEP * COMMITS, STEP):
+            seen.update(np.arange(start, start + STEP))
+            if start % (2 * STEP):
+                seen.commit()
+                os.write(told, b".")
+
+
+def fill_until_killed(folder, step):
+    """Gives the commits that returned, and whether SIGKILL came at that step of writing."""
+    steps, fillings = itertools.count(), itertools.count()
+
+    def watch(frame, event, function):
+        name = event == "c_call" and function.__name__
+        if (name in ORDERING or (name in FILLING and next(fillings) % 7 == 0)) and next(
+            steps
+        ) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    heard, told = os.pipe()
+    if not (child := os.fork()):
+        try:
+            sys.setprofile(watch)
+            fill(folder, told)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    os.close(told)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code in (0, -signal.SIGKILL)
+    with open(heard, "rb") as pipe:
+        return len(pipe.read()), code != 0
+
+
+@pytest.fixture
+def in_memory():
+    """A kill loses no written page, so waiting for a disk would prove nothing more."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_kill_at_any_step_of_writing_leaves_a_whole_commit(in_memory):
+    for step in itertools.count():
+        folder = in_memory / "set"
+        commits, killed = fill_until_killed(folder, step)
+        with ms.SeenSet(folder, TINY) as seen:
+            assert len(seen) in (2 * STEP * commits, 2 * STEP * (commits + 1))
+            keys = np.arange(STEP * COMMITS)
+            assert np.array_equal(seen.contains_many(keys), keys < len(seen))
+        assert not list(folder.glob(".*"))
+        shutil.rmtree(folder)
+        if not killed:
+            break
+    assert step >= 200
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with ms.SeenSet(tmp_path / "set", TINY) as seen:
+        seen.update(range(1000))
+    return tmp_path / "set"
+
+
+@pytest.mark.parametrize("pattern", ["*.run", "*.log", "*.json"])
+def test_damage_anywhere_is_refused(stored, pattern):
+    (path,) = stored.glob(pattern)
+    whole, names = path.read_bytes(), set(stored.iterdir())
+    size = len(whole)
+    for at in {*range(16), *range(0, size, size // 60), *range(size - 60, size)}:
+        for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]:
+            path.write_bytes(damaged)
+            with pytest.raises(ms.CorruptFileError, match=path.name):
+                ms.SeenSet(stored, TINY)
+    path.unlink()
+    with pytest.raises(ms.CorruptFileError, match="missing"):
+        ms.SeenSet(stored, TINY)
+    path.write_bytes(whole)
+    assert set(stored.iterdir()) == names
+    assert ms.SeenSet(stored).contains_many(range(1000)).all()
+
+
+def rewrite_manifest(folder, change):
+    fields = json.loads((folder / "seen-set.json").read_text())
+    del fields["checksum"]
+    change(fields)
+    fields["checksum"] = f"{core.checksum([json.dumps(fields).encode()]):016x}"
+    (folder / "seen-set.json").write_text(json.dumps(fields) + "\n")
+
+
+@pytest.mark.parametrize("lie", [None, -1, 2**70, 1.5, float("inf"), "../x.run", [], [[]], {}])
+def test_a_manifest_that_lies_under_a_valid_checksum_is_refused(stored, lie):
+    places = [["version"], ["secret"], ["index", "runs", 0]]
+    places += [["index", name] for name in ("version", "values", "count", "runs", "log")]
+    places += [["index", "log", name] for name in ("name", "checksum", "size_bytes")]
+    places += [["index", "runs", 0, name] for name in ("name", "checksum")]
+    for number, (*parents, last) in enumerate(places):
+
+        def change(fields, parents=parents, last=last):
+            for name in parents:
+                fields = fields[name]
+            fields[last] = lie
+
+        copy = shutil.copytree(stored, stored.with_name(str(number)))
+        rewrite_manifest(copy, change)
+        with pytest.raises((ms.CorruptFileError, ms.IncompatibleError)):
+            ms.SeenSet(copy, TINY)
+
+
+@pytest.mark.parametrize("lie", [0, 1, 2**32, 2**64 - 1])
+@pytest.mark.parametrize("field", range(6))
+def test_a_run_whose_footer_lies_is_refused(stored, field, lie):
+    (path,) = stored.glob("*.run")
+    words = np.fromfile(path, np.uint64)
+    words[field - 6] = lie + (int(words[field - 6]) == lie)
+    words.tofile(path)
+    checksum = f"{core.checksum([words]):016x}"
+    rewrite_manifest(stored, lambda fields: fields["index"]["runs"][0].update(checksum=checksum))
+    with pytest.raises(ms.CorruptFileError):
+        ms.SeenSet(stored, TINY)
+
+
+ON_A_SMALL_DISK = """
+import errno, shutil, sys
+from pathlib import Path
+import numpy as np
+import maybeset as ms
+
+disk = Path(sys.argv[1])
+for taken in range(0, 900_000, 45_000):
+    (disk / "ballast").write_bytes(bytes(taken))
+    seen, committed = ms.SeenSet(disk / "set", "50kB"), 0
+    try:
+        while True:
+            seen.update(np.arange(len(seen), len(seen) + 700))
+            seen.commit()
+            committed = len(seen)
+    except OSError as error:
+        assert error.errno == errno.ENOSPC and str(disk) in str(error), error
+        assert len(seen) == committed + getattr(error, "consumed", 700)
+    keys = np.arange(100_000)
+    assert np.array_equal(seen.contains_many(keys), keys < len(seen))
+    if taken % 2000:
+        (disk / "ballast").unlink()
+        committed = len(seen)
+        seen.close()
+    else:
+        seen.rollback()
+        seen.close()
+    with ms.SeenSet(disk / "set", "50kB") as seen:
+        assert np.array_equal(seen.contains_many(keys), keys < committed)
+    shutil.rmtree(disk / "set")
+"""
+
+
+def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path):
+    mount = 'mount -t tmpfs -o size=1m tmpfs "$1" && exec "$2" -c "$3" "$1"'
+    command = ["unshare", "-rm", "sh", "-c", mount, "sh", tmp_path, sys.executable]
+    result = subprocess.run([*command, ON_A_SMALL_DISK], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
