@@ -1,0 +1,89 @@
+import pytest
+from langchain_core.stores import InMemoryByteStore
+from langchain_tests.integration_tests.base_store import BaseStoreAsyncTests, BaseStoreSyncTests
+from support.keys import urls
+
+import maybeset as ms
+from maybeset.integrations.langchain import GatedStore
+
+
+class TestStandardSync(BaseStoreSyncTests):
+    @pytest.fixture
+    def kv_store(self):
+        return GatedStore(InMemoryByteStore())
+
+    @pytest.fixture
+    def three_values(self):
+        return b"a", b"", b"c"
+
+
+@pytest.mark.filterwarnings("ignore:.*is not an async function")
+@pytest.mark.asyncio
+class TestStandardAsync(BaseStoreAsyncTests):
+    @pytest.fixture
+    def kv_store(self):
+        return GatedStore(InMemoryByteStore())
+
+    @pytest.fixture
+    def three_values(self):
+        return b"a", b"", b"c"
+
+
+class Watched(InMemoryByteStore):
+    """Counts the keys asked for, and can run a step in the middle of a write or a scan."""
+
+    asked = 0
+    before_write = after_scan = staticmethod(lambda: None)
+
+    def mget(self, keys):
+        self.asked += len(keys)
+        return super().mget(keys)
+
+    def mset(self, pairs):
+        self.before_write()
+        super().mset(pairs)
+
+    def yield_keys(self, *, prefix=None):
+        yield from list(self.store)
+        self.after_scan()
+
+
+@pytest.mark.asyncio
+async def test_certain_misses_never_reach_the_store():
+    behind = Watched()
+    behind.mset([(key, b"old") for key in urls(0, 500)])
+    store = GatedStore(behind)
+    store.mset([(key, b"new") for key in urls(500, 1000)])
+    wanted = [b"old"] * 500 + [b"new"] * 500 + [None] * 19_000
+    assert store.mget(urls(0, 20_000)) == await store.amget(urls(0, 20_000)) == wanted
+    assert store.stats.skipped == 40_000 - behind.asked >= 0.935 * 40_000
+
+
+def test_a_rebuild_learns_other_writers_keys_and_forgets_deleted_ones():
+    store = GatedStore(behind := Watched())
+    store.mset([("deleted", b"")])
+    store.mdelete(["deleted"])
+    behind.mset([("theirs", b"1")])
+    store.rebuild()
+    assert store.mget(["theirs", "deleted"]) == [b"1", None]
+    assert behind.asked == 1
+
+
+def test_a_write_that_overlaps_a_rebuild_is_not_lost():
+    store = GatedStore(behind := Watched())
+    behind.before_write = store.rebuild
+    store.mset([("around", b"1")])
+    assert store.mget(["around"]) == [b"1"]
+    del behind.before_write
+    behind.after_scan = lambda: store.mset([("inside", b"2")])
+    store.rebuild()
+    assert store.mget(["around", "inside"]) == [b"1", b"2"]
+
+
+def test_writers_that_share_a_filter_see_each_other(tmp_path):
+    behind = InMemoryByteStore()
+    with ms.BloomFilter.open(tmp_path / "f", 100) as a, ms.BloomFilter.open(tmp_path / "f") as b:
+        first, second = GatedStore(behind, filter=a), GatedStore(behind, filter=b)
+        first.mset([("key", b"1")])
+        assert second.mget(["key", "other"]) == [b"1", None]
+        assert second.stats.skipped == 1
