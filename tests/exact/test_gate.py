@@ -11,6 +11,7 @@ from support.keys import urls
 from support.racing import race
 
 import maybeset as ms
+from maybeset.integrations.redis import RedisBloomFilter
 
 STORED = urls(0, 1000)
 ASKED = np.random.default_rng(0).permutation(urls(0, 20_000)).tolist()  # 95% are absent.
@@ -148,6 +149,11 @@ def test_a_shared_file_that_another_writer_filled_skips_nothing(tmp_path):
         ms.Gate(table.get, filter=b).update(STORED)
         assert reader.get_many(STORED) == [1] * len(STORED)
     assert ms.Gate(table.get, filter=ms.load(tmp_path / "f")).get(STORED[-1]) == 1
+
+
+def test_a_full_filter_in_redis_stops_the_write(port):
+    with redis_server.client(port) as client, pytest.raises(ms.FilterFullError):
+        ms.Gate({}.get, filter=RedisBloomFilter(client, "gate", 100)).update(STORED)
 
 
 def test_what_could_give_a_wrong_answer_is_refused():

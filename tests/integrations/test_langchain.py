@@ -7,7 +7,7 @@ import maybeset as ms
 from maybeset.integrations.langchain import GatedStore
 
 
-class TestStandardSync(BaseStoreSyncTests):
+class Empty:
     @pytest.fixture
     def kv_store(self):
         return GatedStore(InMemoryByteStore())
@@ -15,18 +15,16 @@ class TestStandardSync(BaseStoreSyncTests):
     @pytest.fixture
     def three_values(self):
         return b"a", b"", b"c"
+
+
+class TestStandardSync(Empty, BaseStoreSyncTests):
+    pass
 
 
 @pytest.mark.filterwarnings("ignore:.*is not an async function")
 @pytest.mark.asyncio
-class TestStandardAsync(BaseStoreAsyncTests):
-    @pytest.fixture
-    def kv_store(self):
-        return GatedStore(InMemoryByteStore())
-
-    @pytest.fixture
-    def three_values(self):
-        return b"a", b"", b"c"
+class TestStandardAsync(Empty, BaseStoreAsyncTests):
+    pass
 
 
 class Watched(InMemoryByteStore):

@@ -144,4 +144,4 @@ def test_a_second_crawl_in_one_job_folder_is_refused_and_changes_nothing(tmp_pat
 def test_a_missing_extra_names_its_cure(extra, package):
     code = f"import sys; sys.modules[{package!r}] = None; import maybeset.integrations.{extra}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.endswith(f"run: pip install 'maybeset[{extra}]'\n")
+    assert result.stderr.endswith(f'pip install "maybeset[{extra}]"\n')

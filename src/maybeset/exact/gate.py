@@ -36,7 +36,8 @@ class Gate:
 
     That holds so long as the filter knows each key of the store. Give either the store's `keys`,
     which go into a growing filter with `error_rate`, or a `filter` that all writers share, and call
-    `add` before each write. With a full filter it skips nothing.
+    `add` before each write. With a full filter it skips nothing, or if that is in Redis, `add`
+    raises FilterFullError.
 
     `lookup(key)` returns None or raises KeyError for an absent key. `lookup_many(keys)`, if given,
     serves batches: it returns a value or None for each key, or a mapping of the keys found.

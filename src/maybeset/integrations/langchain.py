@@ -7,7 +7,9 @@ from contextlib import contextmanager
 try:
     from langchain_core.stores import ByteStore
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}; run: pip install 'maybeset[langchain]'") from None
+    raise ModuleNotFoundError(
+        f'{error}; install it with pip install "maybeset[langchain]"'
+    ) from None
 
 from maybeset.exact.gate import Gate, GateStats, KeyFilter
 from maybeset.filters.scalable import ScalableBloomFilter

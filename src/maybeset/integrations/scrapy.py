@@ -16,7 +16,7 @@ try:
     from scrapy.utils.job import job_dir
     from scrapy.utils.request import RequestFingerprinterProtocol
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}; run: pip install 'maybeset[scrapy]'") from None
+    raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[scrapy]"') from None
 
 from maybeset.errors import CorruptFileError
 from maybeset.exact.seen_set import SeenSet
