@@ -3,7 +3,8 @@
 A list of a million entries at the default rate of 1e-9 for each check: half are domains of two to
 eight labels, half are pages, folders and queries up to eight segments deep, so that a check needs
 as many probes as a mixed real feed does. The checks are 100,000 URLs, of which 1% are listed.
-Untidy ones have capitals, a port, an escape and a fragment. The peer is what one would write
+Untidy ones have capitals, a port, an escape and a fragment; international ones go through
+ada-url. The peer is what one would write
 without maybeset: `urllib.parse.urlsplit`, then Safe Browsing's 30 expressions looked up in a `set`
 of the lines; it undoes no disguise but case and port.
 """
@@ -56,6 +57,7 @@ def run(bench: Bench) -> Iterator[Row]:
     for name, form in [
         ("a tidy", "https://{}/articles/2024/a-title?page=2"),
         ("an untidy", "HTTPS://{}:8443/articles/2024/a%20title?page=2#top"),
+        ("an international", "https://bücher.{}/articles/2024/a-title?page=2"),
     ]:
         urls = list(map(form.format, hosts))
         assert blocklist.contains_many(urls[:10_000]).sum() == 100

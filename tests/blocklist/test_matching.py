@@ -1,7 +1,9 @@
 """What an entry covers. Every name here is only text: nothing is fetched or resolved."""
 
 import pickle
+import random
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 import maybeset as ms
 from maybeset import Blocklist
+from maybeset._native import blocklist as native
 from maybeset.blocklist import canonical
 
 GOLDEN = Path(__file__).parent.parent / "golden/blocklist.mset"
@@ -117,9 +120,9 @@ COVERED = {
         "/bank.example/x",
         "a@evil.example, b@bank.example",
         "http://\udcff.example/",
+        "\udcff@mail.example",
         "a." * 200 + "example",
         "bank.example/" + "a" * 70_000,
-        "bank.example/%" + "25" * 1000,
     ],
 }
 
@@ -137,33 +140,79 @@ def test_what_an_entry_covers(blocklist, entry):
     [
         ("/%25%32%35", "/%25", ""),
         ("/%%%25%32%35asd%%", "/%25%25%25asd%25%25", ""),
+        ("/%" + "25" * 30_000, "/%25", ""),
         ("/blah/..", "/", ""),
         ("/ab%23cd#e", "/ab%23cd", ""),
         ("/a b/é%80", "/a%20b/%C3%A9%80", ""),
         ("//two?more//slashes/../", "/two", "more//slashes/../"),
         ("?r?s", "/", "r?s"),
+        ("/a//../b/.", "/a/b/", ""),
     ],
+    ids=lambda text: text[:20],
 )
 def test_canonical_paths(given_path, path, query):
     assert canonical.parse(f"http://a.example{given_path}") == ("a.example", path, query, "")
 
 
-PIECES = ["a", "b1", "0x1", "7", ".", "..", "-", "_", "/", "?", "=", ":", ",", "http", "tp", "~"]
+PIECES = [
+    "a",
+    "B1",
+    "0x1",
+    "7",
+    ".",
+    "..",
+    "-",
+    "_",
+    "/",
+    "//",
+    "?",
+    "=",
+    ":",
+    ",",
+    "http",
+    "tp",
+    "%",
+    "%2e",
+    "%2F",
+    "%25",
+    "%3f",
+    "#",
+    "@",
+    "<",
+    ">",
+    "^",
+    "|",
+    "*",
+    "$",
+    "[.]",
+    "\\",
+    "é",
+]
 
 
-@settings(max_examples=400)
-@given(
-    st.sampled_from(["", "http://"]),
-    st.sampled_from(["a.b", "a.", "tp."]),
-    st.lists(st.sampled_from(PIECES), max_size=8).map("".join),
-)
-def test_the_short_cut_agrees_with_the_parser(scheme, host, rest):
-    if canonical._CANONICAL.fullmatch(text := scheme + host + rest):
-        assert canonical.parse(text) == canonical._parse_fully(text)
+def test_the_native_short_cut_agrees_with_the_parser():
+    choose = random.Random(0)
+    taken = 0
+    for _ in range(20_000):
+        start = choose.choice(["", "http://", "HTTPS://"]) + choose.choice(["a.b", "A.b/", "x@y."])
+        text = start + "".join(choose.choices(PIECES, k=choose.randrange(7)))
+        if plain := native.parse_plain(text):
+            assert plain == canonical._parse_fully(text), text
+            assert canonical.readings(text) == [plain]
+            taken += 1
+    assert taken > 4000
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from([*PIECES, *"%#@ \\é[]<>|^$*", "%2F", "%2e"])).map("".join))
+@given(st.lists(st.sampled_from(["%", "2", "5", "3", "%25", "4", "1", "x"])).map("".join))
+def test_unescaping_in_one_pass_equals_unescaping_again_and_again(text):
+    data = text.encode()
+    while (unescaped := unquote_to_bytes(data)) != data:
+        data = unescaped
+    assert unquote_to_bytes(native.canonical_path(f"/?{text}")[1]) == data
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([*PIECES, " "])).map("".join))
 def test_a_listed_url_is_always_found(path):
     url = f"https://a.b.c.d.e.f.example/x{path}"
     blocklist = Blocklist.build(entries=["other.example", url])

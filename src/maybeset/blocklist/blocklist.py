@@ -3,16 +3,16 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from maybeset._native import fuse
+from maybeset._native.blocklist import Screen
 from maybeset.arguments import probability
-from maybeset.blocklist import canonical
+from maybeset.blocklist import canonical, expressions
 from maybeset.blocklist.canonical import Target
-from maybeset.blocklist.expressions import Expander, Shape, shown
+from maybeset.blocklist.expressions import Shape, shown
 from maybeset.blocklist.reading import Lists, Report, read_lines, read_lists
 from maybeset.blocklist.rules import Effect, Rule
 from maybeset.errors import IncompatibleError, InputError
@@ -22,15 +22,18 @@ from maybeset.keys import Key, Keys, Mask, hash_many, spell_many
 from maybeset.secret import derive
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
+from maybeset.storage.memory import Section
 from maybeset.structure import Layout
 
 Confirm: TypeAlias = Callable[[str], object]
 
 VERSION = 1
 LOWEST_ERROR_RATE = 1e-12
+_BATCH_URLS = 4096
+_BLOCKING = (Effect.BLOCK, Effect.IMPORTANT)
 
 
-class Blocklist(Filter, fuse.Fuse):
+class Blocklist(Filter, Screen):
     """Never passes a listed URL, domain or sender, nor text that it cannot parse.
 
     An unlisted one is blocked at `error_rate` for each check, at most. A false positive never
@@ -44,8 +47,8 @@ class Blocklist(Filter, fuse.Fuse):
     report: Report | None = None
     """What `build` read and skipped. It is not saved."""
     _confirm: Confirm | None
-    _listed: Expander
-    _excepted: Expander
+    _shapes: Section
+    _exact_shapes: Section
     _effects: dict[str, Effect]
 
     def __init__(self, *arguments: object, **options: object) -> None:
@@ -93,22 +96,13 @@ class Blocklist(Filter, fuse.Fuse):
                 f"the lists hold no usable entry{first}; give a hosts file, a CSV feed, Adblock "
                 "domain rules, or one URL, domain or address a line"
             )
-        probe_rate = error_rate / Expander(shapes).most_keys
-        cells = FuseFilter._from_hashes(hashes, probe_rate, derived)._layout
-        rules = {
-            "shapes": sorted(shapes),
-            "exact_shapes": sorted(exact_shapes),
-            "exact": dict(sorted(effects.items())),
-        }
-        layout = Layout(
-            {**cells.params, "error_rate": error_rate, "version": VERSION},
-            (
-                *cells.sections,
-                container.as_section(json.dumps(rules, separators=(",", ":")).encode()),
-            ),
-            derived,
-        )
-        blocklist = cls._from_layout(layout, confirm=confirm)
+        packed = expressions.pack(shapes)
+        probe_rate = error_rate / expressions.most_keys(packed)
+        fuse = FuseFilter._from_hashes(hashes, probe_rate, derived)._layout
+        exact = container.as_section(json.dumps(effects, sort_keys=True).encode())
+        params = {**fuse.params, "error_rate": error_rate, "version": VERSION}
+        sections = (*fuse.sections, packed, expressions.pack(exact_shapes), exact)
+        blocklist = cls._from_layout(Layout(params, sections, derived), confirm=confirm)
         report.entries = blocklist.estimated_count
         report.exceptions = sum(effect not in _BLOCKING for effect in effects.values())
         blocklist.report = report
@@ -143,15 +137,12 @@ class Blocklist(Filter, fuse.Fuse):
                 f"this blocklist has version {version}, and this maybeset reads version {VERSION}"
             )
         self = super()._from_layout(layout)
+        _, self._shapes, self._exact_shapes, exact = layout.sections
         try:
-            rules = json.loads(layout.sections[1].tobytes())
+            effects = dict(json.loads(exact.tobytes()))
         except RecursionError as error:
-            raise ValueError("its rules nest too deeply") from error
-        self._listed, self._excepted = (
-            Expander([(int(labels), int(form)) for labels, form in rules[name]])
-            for name in ("shapes", "exact_shapes")
-        )
-        self._effects = {key: Effect(effect) for key, effect in dict(rules["exact"]).items()}
+            raise ValueError("its exceptions nest too deeply") from error
+        self._effects = {key: Effect(effect) for key, effect in effects.items()}
         self._confirm = options.get("confirm")
         return self
 
@@ -160,6 +151,8 @@ class Blocklist(Filter, fuse.Fuse):
 
     def match(self, url: Key) -> str | None:
         """The narrowest entry that covers a URL, domain or sender; None is certainly clean."""
+        if not self._may_match(url):
+            return None
         if not isinstance(url, str):
             (url,) = _texts([url])
         targets = canonical.readings(url)
@@ -169,7 +162,7 @@ class Blocklist(Filter, fuse.Fuse):
         return None if targets else self.UNPARSABLE
 
     def _covering(self, target: Target) -> str | None:
-        for key in filter(super().__contains__, self._listed.keys(target)):
+        for key in filter(super().__contains__, expressions.keys(self._shapes, target)):
             if self._is_excepted(target):
                 return None
             if self._confirm is None or self._confirm(shown(key)):
@@ -177,7 +170,8 @@ class Blocklist(Filter, fuse.Fuse):
         return None
 
     def _is_excepted(self, target: Target) -> bool:
-        effects = (self._effects.get(key, Effect.BLOCK) for key in self._excepted.keys(target))
+        keys = expressions.keys(self._exact_shapes, target)
+        effects = (self._effects.get(key, Effect.BLOCK) for key in keys)
         return max(effects, default=Effect.BLOCK) not in _BLOCKING
 
     def __contains__(self, url: Key, /) -> bool:
@@ -185,7 +179,14 @@ class Blocklist(Filter, fuse.Fuse):
 
     def contains_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
         """`url in self` for each one, on the calling thread."""
-        return np.fromiter((self.match(url) is not None for url in _texts(keys)), np.bool_)
+        urls = iter(keys if type(keys) is list else spell_many(keys))
+        found = bytearray()
+        while batch := tuple(islice(urls, _BATCH_URLS)):
+            maybe = np.frombuffer(self._may_match_many(batch), np.bool_).copy()
+            for position in np.flatnonzero(maybe).tolist():
+                maybe[position] = batch[position] in self
+            found += maybe.data
+        return np.frombuffer(found, np.bool_)
 
     @property
     def estimated_count(self) -> int:
@@ -195,10 +196,7 @@ class Blocklist(Filter, fuse.Fuse):
     @property
     def estimated_error_rate(self) -> float:
         """For a check that needs the most probes."""
-        return self._listed.most_keys * 2.0 ** -int(self._params["fingerprint_bits"])
-
-
-_BLOCKING = (Effect.BLOCK, Effect.IMPORTANT)
+        return expressions.most_keys(self._shapes) * 2.0 ** -int(self._params["fingerprint_bits"])
 
 
 def _rules(

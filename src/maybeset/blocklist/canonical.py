@@ -7,28 +7,23 @@ import ipaddress
 import re
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import unquote
 
 import ada_url
 
+from maybeset._native import blocklist as native
+
+# native/kernel/url.hpp has the same limits.
 MAX_CHARACTERS = 1 << 16
 MAX_HOST_CHARACTERS = 253
-MAX_ESCAPE_LAYERS = 32
 
 # Spaces of every script, controls, and the invisible characters that copying leaves behind.
 BLANKS = (
     "".join(map(chr, [*range(0x21), *range(0x2000, 0x2010), *range(0x2028, 0x2030)]))
     + "\x85\xa0\u1680\u205f\u2060\u3000\ufeff"
 )
-_UNESCAPED = bytes(byte for byte in range(0x21, 0x7F) if byte not in b"#%")
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
-# Most URLs are canonical already, and this is several times as fast as parsing them.
-_CANONICAL = re.compile(
-    r"(?:https?://)?((?:[a-z0-9_-]++\.)++[a-z][a-z0-9-]*+)"
-    r"(?:((?:/[\w~=+-][\w~=+.,-]*+)*+/?)(?:\?([\w~=+.,&/:-]*+))?)",
-    re.ASCII,
-)
 # Browsers take any number of slashes after http. Feeds add typing errors and repeats.
 _SCHEME = re.compile(
     r"(?:h*[tx]{1,3}ps?(?:\[?[:;]\]?[/\\]*|//)|(?:ftp|wss?):[/\\]*)+"
@@ -57,12 +52,11 @@ class Target(NamedTuple):
 
 def parse(text: str) -> Target:
     """Raises ValueError, which says why, unless `text` is a URL, a host or a mail address."""
+    if plain := native.parse_plain(text):
+        return Target(*plain)
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"it has over {MAX_CHARACTERS:,} characters")
-    if plain := _CANONICAL.fullmatch(text):
-        target = Target(plain[1], plain[2] or "/", plain[3] or "")
-    else:
-        target = _parse_fully(text)
+    target = _parse_fully(text)
     if len(target.host) > MAX_HOST_CHARACTERS:
         raise ValueError(f"its host has over {MAX_HOST_CHARACTERS} characters")
     return target
@@ -98,7 +92,7 @@ def _parse_fully(text: str) -> Target:
     if scheme := _SCHEME.match(text):
         return _url(text[scheme.end() :])
     if text[:7].lower() == "mailto:":
-        return _sender(_unescape(text[7:].partition("?")[0]).decode(errors="replace"))
+        return _sender(unquote(text[7:].partition("?")[0]))
     if "@" in text and not re.search(r"[/\\?#]", text):
         return _sender(text)
     if text.count(":") > 1 and re.fullmatch(r"[0-9a-fA-F:.]+", text):
@@ -110,7 +104,7 @@ def _parse_fully(text: str) -> Target:
 
 
 def _sender(text: str) -> Target:
-    if not (address := _ADDRESS.fullmatch(text)):
+    if not (address := _ADDRESS.fullmatch(text)) or re.search(r"[\ud800-\udfff]", text):
         raise ValueError("it is not one mail address")
     domain = re.sub(r"^\[([0-9.]+)\]$", r"\1", address[3])
     return Target(_url(domain).host, "", "", (address[1] or address[2]).lower())
@@ -121,8 +115,8 @@ def _url(rest: str) -> Target:
         parts = ada_url.parse_url(f"http://{rest}", ("hostname", "pathname", "search"))
     except ValueError:
         raise ValueError("it is not a URL, a domain or a mail address") from None
-    path, _, query = _escape(_unescape(parts["pathname"] + parts["search"])).partition("?")
-    return Target(_host(parts["hostname"]), _resolve(path), query)
+    path, query = native.canonical_path(parts["pathname"] + parts["search"])
+    return Target(_host(parts["hostname"]), path, query)
 
 
 def _host(parsed: str) -> str:
@@ -136,32 +130,3 @@ def _host(parsed: str) -> str:
         if address.ipv4_mapped or address in _NAT64:
             return str(ipaddress.IPv4Address(address.packed[-4:]))
     return host
-
-
-def _unescape(text: str) -> bytes:
-    data = text.encode()
-    for _ in range(MAX_ESCAPE_LAYERS + 1):
-        escaped, data = data, unquote_to_bytes(data)
-        if data == escaped:
-            return data
-    raise ValueError(f"it is escaped over {MAX_ESCAPE_LAYERS} times")
-
-
-def _escape(data: bytes) -> str:
-    return quote_from_bytes(data, _UNESCAPED) if data.translate(None, _UNESCAPED) else data.decode()
-
-
-def _resolve(path: str) -> str:
-    """Unescaping may have brought out more slashes and dots."""
-    if "/." not in path and "//" not in path:
-        return path
-    segments = path.split("/")
-    kept: list[str] = []
-    for segment in segments:
-        if segment == "..":
-            del kept[-1:]
-        elif segment not in ("", "."):
-            kept.append(segment)
-    if segments[-1] in ("", ".", ".."):
-        kept.append("")
-    return "/" + "/".join(kept)

@@ -5,10 +5,15 @@ than that. Here a list records the shapes of its entries, and a check tries exac
 is missed, and the number of shapes bounds the probes, which sets the rate of each.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from maybeset._native import blocklist as native
 from maybeset.blocklist.canonical import Target
+from maybeset.storage.container import as_section
+from maybeset.storage.memory import Section
 
 # What an entry covers. A form from 1 up is a folder with that many segments, and all below it.
 DOMAIN, HOST, MAILBOX, PAGE, QUERY = 0, -1, -2, -3, -4
@@ -57,43 +62,18 @@ def shown(key: str) -> str:
     return key if "@" in key else key.removeprefix(_HOST_MARK)
 
 
-class Expander:
-    def __init__(self, shapes: Iterable[Shape]) -> None:
-        narrowest_first = sorted(shapes, key=lambda s: (-s[0], s[1] >= HOST, -abs(s[1])))
-        self._forms: dict[int, list[int]] = {}
-        for labels, form in narrowest_first:
-            self._forms.setdefault(labels, []).append(form)
-        # A sender is tried with and without a +tag.
-        self.most_keys = max(
-            len(narrowest_first) + any(s[1] == MAILBOX for s in narrowest_first), 1
-        )
+def pack(shapes: Collection[Shape]) -> Section:
+    """As native code reads them, with the narrowest first."""
+    ordered = sorted(shapes, key=lambda shape: (-shape[0], shape[1] >= 0, -abs(shape[1])))
+    return as_section(np.array(ordered, "<i4"))
 
-    def keys(self, target: Target) -> list[str]:
-        """Of every entry with one of the shapes that would cover `target`, narrowest first."""
-        host, path, query, mailbox = target
-        own = _labels(target)
-        keys = []
-        for labels, forms in self._forms.items():
-            if labels == own:
-                suffix = host
-            elif 0 < labels < own:
-                suffix = host.split(".", own - labels)[-1]
-            else:
-                continue
-            for form in forms:
-                if form == DOMAIN:
-                    keys.append(suffix)
-                elif form == HOST:
-                    if labels == own:
-                        keys.append(_HOST_MARK + host)
-                elif mailbox:
-                    if form == MAILBOX and labels == own:
-                        keys += [f"{mailbox}@{host}", f"{mailbox.partition('+')[0]}@{host}"]
-                elif form == PAGE:
-                    keys.append(suffix + _page(path))
-                elif form == QUERY:
-                    if query:
-                        keys.append(f"{suffix}{path}?{query}")
-                elif form > 0 and path.count("/") > form:
-                    keys.append(suffix + path.removesuffix(path.split("/", form + 1)[-1]))
-        return keys
+
+def most_keys(shapes: Section) -> int:
+    """For any one target. A sender is tried with and without its +tag."""
+    forms = shapes.view("<i4")[1::2]
+    return len(forms) + (MAILBOX in forms)
+
+
+def keys(shapes: Section, target: Target) -> list[str]:
+    """Of each entry with one of the shapes that would cover `target`."""
+    return native.keys(shapes, *target)

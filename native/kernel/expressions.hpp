@@ -1,0 +1,62 @@
+// The keys under which a blocklist may hold a target. maybeset.blocklist.expressions makes entries.
+#pragma once
+
+#include <span>
+
+#include "kernel/url.hpp"
+
+namespace maybeset {
+
+struct Shape {
+    // A form from 1 up is a folder with that many segments.
+    enum Form : int32_t { domain = 0, host = -1, mailbox = -2, page = -3, query = -4 };
+
+    int32_t labels;  // of the entry's host; 0 for a numeric one
+    int32_t form;
+};
+
+// The end of `path`'s first `segments` folders, or 0 if it has fewer.
+inline size_t folder_end(std::string_view path, int32_t segments) {
+    size_t slash = 0;
+    while (segments-- > 0 && slash != path.npos) slash = path.find('/', slash + 1);
+    return slash + 1;
+}
+
+// Calls `visit` with the key of each entry that has one of `shapes` and would cover `target`.
+template <class Visit>
+void for_each_key(std::span<const Shape> shapes, const Target& target, std::string& key,
+                  Visit visit) {
+    const std::string_view host = target.host, path = target.path, mailbox = target.mailbox;
+    if (host.empty() || (path.empty() && mailbox.empty())) return;
+    const bool numeric =
+        host.back() == ']' || std::ranges::all_of(host.substr(host.rfind('.') + 1), url::is_digit);
+    const int32_t own = numeric ? 0 : int32_t(std::ranges::count(host, '.')) + 1;
+    const auto emit = [&](auto... parts) {
+        key.clear();
+        ((key += parts), ...);
+        visit(std::string_view(key));
+    };
+    for (const auto [labels, form] : shapes) {
+        if (labels != own && (labels < 1 || labels > own)) continue;
+        std::string_view suffix = host;
+        for (int32_t n = own; n > labels; --n) suffix.remove_prefix(suffix.find('.') + 1);
+        if (form == Shape::domain) {
+            emit(suffix);
+        } else if (form == Shape::host) {
+            if (labels == own) emit('=', host);
+        } else if (!mailbox.empty()) {
+            if (form != Shape::mailbox || labels != own) continue;
+            emit(mailbox, '@', host);
+            if (const size_t tag = mailbox.find('+'); tag != mailbox.npos)
+                emit(mailbox.substr(0, tag), '@', host);
+        } else if (form == Shape::page) {
+            emit(suffix, path, path.back() == '/' ? "#" : "");
+        } else if (form == Shape::query) {
+            if (!target.query.empty()) emit(suffix, path, '?', std::string_view(target.query));
+        } else if (form > 0) {
+            if (const size_t end = folder_end(path, form)) emit(suffix, path.substr(0, end));
+        }
+    }
+}
+
+}  // namespace maybeset
