@@ -234,4 +234,40 @@ private:
     JsonFault fault_ = JsonFault::none;
 };
 
+// Room for what `put_json_string` writes, for each byte of text.
+inline constexpr size_t MOST_ESCAPE_BYTES = 6;
+
+// Writes `text` in quotes, and may write 16 bytes past the end that it returns. With `ascii`,
+// every other character is escaped; a lone surrogate always is.
+inline char* put_json_string(char* out, std::string_view text, bool ascii) {
+    const auto put_unit = [&](u32 unit) {
+        *out++ = '\\', *out++ = 'u';
+        for (int shift = 12; shift >= 0; shift -= 4)
+            *out++ = "0123456789abcdef"[unit >> shift & 15];
+    };
+    *out++ = '"';
+    for (const char *at = text.data(), *const end = at + text.size(); at < end;) {
+        const Sixteen bytes = load_sixteen(at, end);
+        std::memcpy(out, &bytes, 16);
+        const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | (bytes < 0x20));
+        at += plain, out += plain;
+        if (plain == 16 || at == end) continue;
+        const u8 lead = u8(*at);
+        const std::ptrdiff_t length = std::min<std::ptrdiff_t>(std::countl_one(lead), end - at);
+        if (length < 2) {
+            const size_t known = std::string_view("\n\"\\\t\r\b\f").find(*at++);
+            if (known == std::string_view::npos) put_unit(lead);
+            else *out++ = '\\', *out++ = "n\"\\trbf"[known];
+            continue;
+        }
+        u32 point = lead & 0x7f >> length;
+        for (int i = 1; i < length; ++i) point = point << 6 | (at[i] & 0x3f);
+        if (!ascii && point >> 11 != 0x1b) out = std::copy(at, at + length, out);
+        else if (point < 0x10000) put_unit(point);
+        else put_unit(0xd7c0 + (point >> 10)), put_unit(0xdc00 | (point & 0x3ff));
+        at += length;
+    }
+    return *out = '"', out + 1;
+}
+
 }  // namespace maybeset

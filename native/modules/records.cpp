@@ -1,6 +1,7 @@
 // maybeset._native.records: splits text into records, picks their fields and writes them again.
 // Results go into the caller's arrays, whose sizes are checked, and the GIL is released.
 #include "binding/texts.hpp"
+#include "kernel/csv.hpp"
 #include "kernel/json.hpp"
 
 namespace maybeset {
@@ -120,6 +121,90 @@ size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsign
     return count;
 }
 
+// Writes each text as a JSON string: in ASCII alone, where its counterpart in `like` is.
+void quote_json(Texts texts, Texts like, std::span<i64> offsets, Room room) {
+    require(like.size() == texts.size() && offsets.size() == texts.size() + 1, NO_ROOM);
+    without_gil([&] {
+        size_t size = offsets[0] = 0;
+        for (size_t i = 0; i < texts.size(); ++i) {
+            require(MOST_ESCAPE_BYTES * texts[i].size() + 18 <= room.size() - size, NO_ROOM);
+            u8 high_bits = 0;
+            for (const char byte : like[i]) high_bits |= u8(byte);
+            size = put_json_string(room.data() + size, texts[i], high_bits < 0x80) - room.data();
+            offsets[i + 1] = i64(size);
+        }
+    });
+}
+
+// Where the last row ends that more text could not change.
+size_t whole_rows_end(Text text, size_t from, u8 separator) {
+    require(from <= text.size(), NO_ROOM);
+    const char *at = text.data() + from, *const end = end_of(text);
+    without_gil([&] {
+        if (find_byte(at, end, '"') == end) at = end;
+        const CsvScanner scanner(char(separator), end);
+        for (bool open = false; at < end && !open;) {
+            const char* next =
+                scanner.row(at, [&](const CsvCell& cell) { open |= cell.form == cell.unclosed; });
+            if (!open) at = next;
+        }
+    });
+    return at - text.data();
+}
+
+// Fills `spans` as `scan_json` does, and `faults`, for each row that is not blank. `wanted` holds
+// column numbers, of which the first `needed` must be in every row; -1 stands for all cells,
+// joined by 0xFF.
+size_t scan_csv(Text text, size_t from, u8 separator, bool stray_is_fault, size_t width,
+                Offsets wanted, size_t needed, std::span<i64> span_cells, std::span<u8> faults,
+                Room out) {
+    require(from <= text.size() && needed <= wanted.size(), NO_ROOM);
+    const Table spans(span_cells, 2 + 4 * wanted.size());
+    size_t count = 0;
+    without_gil([&] {
+        const char *const base = text.data(), *const end = end_of(text);
+        const CsvScanner scanner(char(separator), end);
+        std::vector<CsvCell> cells;
+        size_t size = 0;
+        const auto put = [&](const CsvCell& cell, bool joined) {
+            require(size_t(cell.end - cell.start) + joined <= out.size() - size, NO_ROOM);
+            if (joined) out[size++] = char(0xff);
+            size = cell.decode(out.data() + size) - out.data();
+        };
+        for (const char *row = base + from, *next; row < end; row = next) {
+            bool blank = true;
+            CsvFault fault = CsvFault::none;
+            cells.clear();
+            next = scanner.row(row, [&](const CsvCell& cell) {
+                const bool filled = cell.content().find_first_not_of(" \t") != std::string::npos;
+                blank &= !filled;
+                if (stray_is_fault && cell.form >= cell.stray) fault = CsvFault::stray_quote;
+                if (cells.size() < width) cells.push_back(cell);
+                else if (filled && fault == CsvFault::none) fault = CsvFault::too_many_cells;
+            });
+            if (blank) continue;
+            require(count < std::min(spans.width, faults.size()), NO_ROOM);
+            spans(0, count) = row - base, spans(1, count) = next - base;
+            for (size_t slot = 0; slot < wanted.size(); ++slot) {
+                const size_t column = size_t(wanted[slot]), first = size;
+                CsvCell cell{row, row, CsvCell::plain};
+                if (wanted[slot] < 0) {
+                    for (size_t i = 0; i < cells.size(); ++i) put(cells[i], i > 0);
+                } else if (column < cells.size()) {
+                    put(cell = cells[column], false);
+                } else if (slot < needed && fault == CsvFault::none) {
+                    fault = CsvFault::too_few_cells;
+                }
+                spans(2 + 4 * slot, count) = cell.start - base;
+                spans(3 + 4 * slot, count) = cell.end - base;
+                spans(4 + 4 * slot, count) = i64(first), spans(5 + 4 * slot, count) = i64(size);
+            }
+            faults[count++] = u8(fault);
+        }
+    });
+    return count;
+}
+
 // Marks the texts that equal one of `spellings`.
 void mark_equal(Texts texts, Texts spellings, std::span<u8> marks) {
     require(marks.size() == texts.size(), NO_ROOM);
@@ -195,11 +280,13 @@ size_t splice(Text text, Offsets starts, Offsets ends, std::span<const u8> keep,
 }  // namespace
 
 PyMODINIT_FUNC PyInit_records() {
-    return make_module("maybeset._native.records",
-                       {function<newlines>("newlines"), function<split_lines>("split_lines"),
-                        function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
-                        function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
-                        function<splice>("splice")});
+    return make_module(
+        "maybeset._native.records",
+        {function<newlines>("newlines"), function<split_lines>("split_lines"),
+         function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
+         function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
+         function<splice>("splice"), function<quote_json>("quote_json"),
+         function<whole_rows_end>("whole_rows_end"), function<scan_csv>("scan_csv")});
 }
 
 }  // namespace maybeset

@@ -37,3 +37,18 @@ def splice(
     out: Bytes,
     /,
 ) -> int: ...
+def quote_json(texts: Texts, like: Texts, offsets: Indexes, out: Bytes, /) -> None: ...
+def whole_rows_end(text: Bytes, start: int, separator: int, /) -> int: ...
+def scan_csv(
+    text: Bytes,
+    start: int,
+    separator: int,
+    stray_is_fault: bool,
+    width: int,
+    wanted: Indexes,
+    needed: int,
+    spans: Indexes,
+    faults: Bytes,
+    out: Bytes,
+    /,
+) -> int: ...

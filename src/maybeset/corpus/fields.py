@@ -6,7 +6,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 from maybeset.corpus.records import Purpose, ReadOptions, Status
 from maybeset.keys import rare_key_bytes
@@ -61,7 +63,7 @@ def canonical(value: Any) -> bytes:
 def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
     """A record's value, text and status, as `Batch` describes them. Raises UnusableError."""
     paths = paths_of(options)
-    found = [_field(record, path) for path in paths] or [record]
+    found = [_textual(_field(record, path)) for path in paths] or [record]
     if all(_is_empty(item, options.missing) for item in found):
         return b"", b"", Status.EMPTY
     value = BETWEEN_FIELDS.join(map(_identity, found))
@@ -132,6 +134,14 @@ def _follow_each(items: list[Any], rest: str, skip_system: bool) -> list[Any]:
     if absences and len(absences) == len(items) and not skip_system:
         raise absences[0]
     return found
+
+
+def _textual(value: Any) -> Any:
+    """Parquet writers may store text as bytes, and a UUID is its text."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    return str(value) if isinstance(value, UUID) else value
 
 
 def _is_empty(value: Any, missing: tuple[str, ...]) -> bool:

@@ -13,9 +13,11 @@ from typing import Any
 from maybeset.corpus import fields, locations
 from maybeset.corpus.formats.charset import codec_name
 from maybeset.corpus.formats.compression import SUFFIXES
+from maybeset.corpus.formats.delimited import Delimited
 from maybeset.corpus.formats.jsonl import JsonLines
 from maybeset.corpus.formats.lines import Lines
 from maybeset.corpus.formats.stored import describe
+from maybeset.corpus.formats.whole import WholeFile
 from maybeset.corpus.records import ReadOptions, Source
 from maybeset.errors import InputError
 from maybeset.storage.atomic import StrPath
@@ -93,6 +95,16 @@ def _source(file: _File, options: ReadOptions) -> Source:
         "options": options,
         "compression": chosen_compression or compression,
     }
+    if options.whole_files:
+        return WholeFile(**shared)
+    if kind == "parquet":
+        from maybeset.corpus.formats.parquet import Parquet
+
+        if file.size_bytes is None:
+            raise InputError(f"{file.name}: Parquet cannot be read from a pipe; name the file")
+        return Parquet(**shared)
+    if kind in ("csv", "tsv"):
+        return Delimited(**shared, separator="," if kind == "csv" else "\t")
     if kind == "jsonl" or (options.fields and not kind):
         return JsonLines(**shared, assumed=not kind)
     if options.fields:

@@ -176,7 +176,9 @@ class _Reader:
         marked = next((codec for codec, boms in _BOMS.items() if head.startswith(boms)), None)
         if marked and not charset.codec.startswith(marked):
             raise InputError(f"{name} opens with a {marked} mark; pass --encoding {marked}")
-        if "\0" in head.decode(charset.codec, "ignore"):
+        text = head.decode(charset.codec, "replace")
+        # A later NUL amid valid text is one record's matter.
+        if "\0" in (text if text.count("\ufffd") > len(text) // 16 else text.partition("\n")[0]):
             raise InputError(
                 f"{name} holds NUL bytes, so it is not {charset.codec} text; "
                 "if it is UTF-16, pass --encoding utf-16"

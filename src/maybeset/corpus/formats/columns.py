@@ -12,6 +12,7 @@ from maybeset.corpus import fields
 from maybeset.corpus.formats.buffers import borrow
 from maybeset.corpus.records import Purpose, ReadOptions, Status
 from maybeset.corpus.texts import Bytes, Indexes, Texts
+from maybeset.keys import Mask
 
 
 class Kind(enum.IntEnum):
@@ -78,6 +79,23 @@ def pick(
     return picked
 
 
+def json_strings(texts: Texts, like: Texts) -> Texts:
+    """Each text in JSON, escaped to ASCII if its counterpart in `like` is ASCII."""
+    offsets = np.empty(len(texts) + 1, np.int64)
+    # Room for the worst case; pages that are not written cost nothing.
+    out = np.empty(6 * _total_bytes(texts) + 2 * len(texts) + 16, np.uint8)
+    records.quote_json(texts, like, offsets, out)
+    return Texts(out, offsets[:-1], offsets[1:])
+
+
+def without(texts: Texts, blanked: Mask) -> Texts:
+    return Texts(texts.data, texts.starts, np.where(blanked, texts.starts, texts.ends))
+
+
+def _total_bytes(texts: Texts) -> int:
+    return int((texts.ends - texts.starts).sum())
+
+
 def _pick_rare(
     picked: Picked, indexes: Indexes, decoded: Iterable[Any], options: ReadOptions
 ) -> None:
@@ -114,7 +132,7 @@ def _join(
     tagged: Iterable[Kind] = (),
 ) -> Texts:
     offsets = np.empty(kinds.shape[1] + 1, np.int64)
-    out = borrow(sum(int((cells.ends - cells.starts).sum()) for cells in columns) + 2 * kinds.size)
+    out = borrow(sum(map(_total_bytes, columns)) + 2 * kinds.size)
     taken_bits, tagged_bits = (sum(1 << kind for kind in chosen) for chosen in (taken, tagged))
     records.join_cells(tuple(columns), kinds, taken_bits, tagged_bits, separator, offsets, out)
     return Texts(out, offsets[:-1], offsets[1:])

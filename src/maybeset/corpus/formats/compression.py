@@ -88,6 +88,8 @@ def _unzstd(stored: Tally) -> Iterator[bytes]:
 class Rendered(NamedTuple):
     plain: Bytes
     gzipped: bytes | None = None
+    no_file: bool = False
+    """The file was one document, which is removed."""
 
 
 def gzip_member(plain: Bytes | bytes) -> bytes:
@@ -117,7 +119,7 @@ class Outbox(io.RawIOBase):
 class TextWriter:
     def __init__(self, sink: BinaryIO, compression: str | None) -> None:
         self._sink, self._compression = sink, compression
-        self.wrote = False
+        self._wrote, self._wanted = False, True
         if compression == "zstd":
             import pyarrow as pa
 
@@ -126,9 +128,10 @@ class TextWriter:
             self._frame = pa.CompressedOutputStream(self._outbox, "zstd")
 
     def write(self, rendered: Rendered) -> None:
+        self._wanted &= not rendered.no_file
         if not len(rendered.plain):
             return
-        self.wrote = True
+        self._wrote = True
         if self._compression == "gzip":
             self._sink.write(rendered.gzipped or gzip_member(rendered.plain))
         elif self._compression == "zstd":
@@ -138,9 +141,9 @@ class TextWriter:
             self._sink.write(rendered.plain.data)
 
     def finish(self) -> bool:
-        if self._compression == "gzip" and not self.wrote:
+        if self._compression == "gzip" and not self._wrote:
             self._sink.write(gzip_member(b""))
         elif self._compression == "zstd":
             self._frame.close()
             self._outbox.send(self._sink)
-        return True
+        return self._wanted

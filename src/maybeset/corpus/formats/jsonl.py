@@ -12,7 +12,7 @@ from maybeset._native import records
 from maybeset.corpus import fields
 from maybeset.corpus.formats.buffers import borrow
 from maybeset.corpus.formats.chunks import Chunk
-from maybeset.corpus.formats.columns import Kind, pick
+from maybeset.corpus.formats.columns import Kind, json_strings, pick, without
 from maybeset.corpus.formats.text import LineSource, TextBatch
 from maybeset.corpus.records import MOST_NESTING, Batch
 from maybeset.corpus.texts import Texts
@@ -44,8 +44,7 @@ class JsonLines(LineSource):
     def parse(self, chunk: Chunk) -> Batch:
         wanted = fields.paths_of(self.options)
         paths = [path.encode("utf-8", "surrogateescape") for path in (*(wanted or ("",)), "id")]
-        # A record takes two bytes at least, but blank lines need no room.
-        most = min(chunk.lines, len(chunk.text) // 2 + 1)
+        most = chunk.lines
         spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
         kinds = np.empty((1 + len(paths), most), np.uint8)
         out = borrow(len(chunk.text) + 16)
@@ -67,23 +66,14 @@ class JsonLines(LineSource):
             for index in np.flatnonzero(faults).tolist()
         }
         picked = pick(columns, kinds[:-1], self.options, reasons, lambda at: _decode(rows.take(at)))
-        id_starts, id_ends = spans[-2]
-        no_id = (kinds[-1] == Kind.NULL) | (faults != 0)
-        id_ends[no_id] = id_starts[no_id]
-        ids = Texts(chunk.text, id_starts, id_ends) if (id_ends > id_starts).any() else None
-        return _JsonBatch(self, chunk, rows, cells, picked, ids)
+        ids = without(Texts(chunk.text, *spans[-2]), (kinds[-1] == Kind.NULL) | (faults != 0))
+        has_ids = (ids.ends > ids.starts).any()
+        return _JsonBatch(self, chunk, rows, cells, picked, ids if has_ids else None)
 
 
 class _JsonBatch(TextBatch):
     def spell(self, old: Texts, new: Texts) -> Texts:
-        return Texts.from_list(
-            [
-                json.dumps(
-                    text.decode("utf-8", "surrogatepass"), ensure_ascii=cell.isascii()
-                ).encode("utf-8", "backslashreplace")
-                for cell, text in zip(old, new, strict=True)
-            ]
-        )
+        return json_strings(new, like=old)
 
 
 def _decode(rows: Texts) -> Iterator[Any]:
