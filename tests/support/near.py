@@ -1,0 +1,53 @@
+"""Texts of known similarity, and a way to run `near`'s judge on them."""
+
+import random
+
+import numpy as np
+
+from maybeset.corpus.modes.base import Verdict
+from maybeset.corpus.modes.near import NearFingerprinter
+from maybeset.corpus.texts import Texts
+from support.words import shingles
+
+
+def prose(seed, words=200):
+    """Shares no 5-gram with the prose of another seed."""
+    return " ".join(f"w{n}" for n in random.Random(seed).choices(range(10**6), k=words))
+
+
+def jaccard(one, other, n=5):
+    a, b = set(shingles(one, n)), set(shingles(other, n))
+    return len(a & b) / len(a | b)
+
+
+def window(text, start, words):
+    return " ".join(text.split()[start : start + words])
+
+
+def families(count, seed=0):
+    """Shuffled, overlapping parts of `count` texts, at every similarity, and some short texts."""
+    chance = random.Random(seed)
+    texts = [f"Note {chance.randrange(count)}".swapcase() for _ in range(count)]
+    texts += [f"Note {number}" for number in range(count)]
+    for family in range(count):
+        whole = prose(f"{seed} {family}", 160)
+        texts += [window(whole, chance.randrange(60), 100) for _ in range(8)]
+    chance.shuffle(texts)
+    return texts
+
+
+def fingerprints(texts, threshold=0.8, ngram=5):
+    encoded = [text if isinstance(text, bytes) else text.encode() for text in texts]
+    return NearFingerprinter(threshold, ngram)(Texts.from_list(encoded))
+
+
+def judged(judge, texts, threshold=0.8, first=0, batch=10**9):
+    """The cause of each text, or -1 if it is kept, and its similarity to that."""
+    verdicts = []
+    for at in range(0, len(texts), batch):
+        part = texts[at : at + batch]
+        verdicts.append(verdict := Verdict.keeping(len(part)))
+        judge.judge(fingerprints(part, threshold), np.ones(len(part), bool), first + at, verdict)
+        assert (verdict.removed == (verdict.causes >= 0)).all()
+    causes = np.concatenate([verdict.causes for verdict in verdicts])
+    return causes.tolist(), np.concatenate([verdict.similarities for verdict in verdicts]).tolist()
