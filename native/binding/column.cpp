@@ -163,6 +163,7 @@ void Column::read_stream(ArrowArrayStream& stream) {
 void Column::read_arrow(const ArrowSchema& schema, const ArrowArray& array) {
     const size_t begin = size(), length = size_t(array.length);
     if (length == 0) return;
+    if (std::string_view(schema.format) == "n") refuse_null(begin);
     for (size_t i = 0; array.null_count != 0 && i < length; ++i) {
         if (is_null(array, i)) refuse_null(begin + i);
     }

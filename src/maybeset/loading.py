@@ -37,7 +37,7 @@ def load(
 ) -> Any:
     """Returns the structure in a .mset file, whole, or raises CorruptFileError. It runs no code.
 
-    `mmap=True` maps the file read-only instead of reading it; `verify=False` then skips the
+    `mmap=True` maps the file read-only instead of reading it. `verify=False` skips the
     checksum of its contents. `secret` must be the one that the structure was made with. `clock`
     is for the structures that keep time.
     """

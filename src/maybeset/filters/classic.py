@@ -30,6 +30,7 @@ def best_hashes(keys: int, bits: int) -> int:
 def size(capacity: int, error_rate: float) -> tuple[int, int]:
     """The textbook m and k, with more bits only where those would break the promise."""
     geometry.require_possible(capacity)
+    error_rate = min(error_rate, geometry.HIGHEST_RATE)
     bits = math.ceil(geometry.classic_bits(capacity, error_rate))
     hashes = best_hashes(capacity, bits)
     if textbook_rate(capacity, bits, hashes) > 1.01 * error_rate:

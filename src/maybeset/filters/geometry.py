@@ -19,6 +19,8 @@ SIZE_ALLOWANCE = 1.10
 DEVIATIONS = 3
 # A filter refuses keys at this multiple of its rate, safely short of the promised 2.
 OVERFILL = 1.6
+# A filter sized for a higher rate would run out of clear bits before it could refuse a key.
+HIGHEST_RATE = 0.5
 
 
 class Geometry(NamedTuple):
@@ -117,6 +119,7 @@ def _shape(error_rate: float) -> tuple[int, int]:
 def size(capacity: int, error_rate: float) -> Geometry:
     """The smallest filter that keeps the promise."""
     require_possible(capacity)
+    error_rate = min(error_rate, HIGHEST_RATE)
     words, probes = _shape(error_rate)
     needed = _fewest_blocks(capacity, error_rate, words, probes)
     regions = -(-needed // MAX_REGION_BLOCKS)

@@ -69,6 +69,9 @@ def _unless_shared(path: str, draft: str | None) -> None:
             os.replace(draft, path)
         return
     with open(path, "rb") as old, writers_paused(old.fileno(), exclusive=False):
+        if not os.path.samestat(os.fstat(old.fileno()), os.stat(path)):
+            _unless_shared(path, draft)  # Another save came first, and may have writers by now.
+            return
         with suppress(CorruptFileError, IncompatibleError):
             if read_header(old.fileno(), path).unsealed:
                 raise MaybesetError(

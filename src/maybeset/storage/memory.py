@@ -19,10 +19,11 @@ HUGE_PAGE_BYTES = 2 << 20
 def require_fit(size_bytes: float) -> None:
     """The system would grant too much memory now, and kill the process once it is used."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as container_limit:
+        physical = min(physical, int(container_limit.read()))
     if size_bytes > physical:
-        raise MemoryError(
-            f"this needs {format_size(size_bytes)}, and the machine has {format_size(physical)}"
-        )
+        needed = format_size(size_bytes) if size_bytes < 1e18 else "over 1,000 PB"
+        raise MemoryError(f"this needs {needed}, and the machine has {format_size(physical)}")
 
 
 def allocate(size_bytes: int) -> Section:
