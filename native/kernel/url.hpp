@@ -54,27 +54,29 @@ inline void append_escaped(std::string& out, std::string_view bytes) {
     }
 }
 
-// Sets the path and the query from what lies between host and fragment. Tells whether it met `..`.
+// Sets the path and the query from what lies between host and fragment. Returns false if a
+// browser, which resolves `..` and finds the query before any unescaping, might get another result.
 inline bool set_path(Target& target, std::string_view rest) {
+    const auto marks = std::ranges::count(rest, '?');
     std::string unescaped;
     if (rest.find('%') != rest.npos) unescape(unescaped = rest), rest = unescaped;
     const size_t mark = std::min(rest.find('?'), rest.size());
     target.query.clear();
     append_escaped(target.query, rest.substr(std::min(mark + 1, rest.size())));
     std::string& path = target.path = '/';
-    bool climbed = false;
+    bool plain = std::ranges::count(rest, '?') == marks;
     for (size_t start = 0, end; start < mark; start = end + 1) {
         end = std::min(rest.find('/', start), mark);
         const std::string_view segment = rest.substr(start, end - start);
         if (segment == "..") {
-            climbed = true;
+            plain = false;
             if (path.size() > 1) path.resize(path.rfind('/', path.size() - 2) + 1);
         } else if (!segment.empty() && segment != ".") {
             append_escaped(path, segment);
             if (end < mark) path += '/';
         }
     }
-    return climbed;
+    return plain;
 }
 
 // Takes an ASCII name of two or more labels, which cannot be a number, off the front of `text`.
@@ -127,9 +129,7 @@ inline bool parse_plain(std::string_view text, Target& target) {
         text.remove_prefix(size_t(end - text.data()));
     }
     if (!text.empty() && text[0] != '/' && text[0] != '?' && text[0] != '#') return false;
-    text = text.substr(0, text.find('#'));
-    // A browser resolves `..` and drops an empty query before anything is unescaped or merged.
-    return !text.ends_with('?') && !set_path(target, text);
+    return set_path(target, text.substr(0, text.find('#')));
 }
 
 }  // namespace url

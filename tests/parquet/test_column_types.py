@@ -173,6 +173,6 @@ def test_a_key_finer_than_the_column_matches_nothing(tmp_path):
     assert len(parquet.find(tmp_path, "t", ["2024-05-31T00:00:00.000000"])) == 1
     assert len(parquet.find(tmp_path, "t", ["2024-05-31T00:00:00.000001"])) == 0
     assert len(parquet.find(tmp_path, "d", ["1.5000"])) == 1
-    assert len(parquet.find(tmp_path, "d", ["1.501", "1e30", "nan"])) == 0
+    assert len(parquet.find(tmp_path, "d", ["1.501", "1e30", "1e999999999", "nan"])) == 0
     with pytest.raises(ValueError, match=r"'01/02/2024' is no value of 't'.*like 2024-05-31T"):
         parquet.find(tmp_path, "t", ["01/02/2024"])

@@ -105,13 +105,16 @@ def _uuid_bytes(key: bytes) -> bytes | None:
 def _parse(text: str, kind: pa.DataType) -> object:
     """None for a value that is too large or too fine for this type."""
     if pa.types.is_decimal(kind):
-        return _if_exact(decimal.Decimal(text), kind)
+        # Fitted here, since Arrow crashes on a huge exponent. What does not fit becomes NaN.
+        number, step = decimal.Decimal(text), decimal.Decimal(1).scaleb(-kind.scale)
+        fitted = number.quantize(step, context=decimal.Context(kind.precision, traps=[]))
+        return fitted if fitted == number else None
     if pa.types.is_time(kind):
         # Arrow parses a time only as part of a timestamp.
         nanoseconds = pa.scalar(f"1970-01-01 {text}").cast(pa.timestamp("ns")).value
         return _if_exact(pa.scalar(nanoseconds, pa.time64("ns")), kind)
     if pa.types.is_duration(kind):
-        return _if_exact(pa.scalar(int(text), kind), kind)
+        return pa.scalar(int(text), kind)
     if pa.types.is_date(kind):
         return datetime.date.fromisoformat(text)
     try:
@@ -123,9 +126,9 @@ def _parse(text: str, kind: pa.DataType) -> object:
     return _if_exact(pa.scalar(text).cast(pa.timestamp("ns", kind.tz)), kind)
 
 
-def _if_exact(value: object, kind: pa.DataType) -> object:
-    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-        return value.cast(kind) if isinstance(value, pa.Scalar) else pa.scalar(value, kind)
+def _if_exact(value: pa.Scalar, kind: pa.DataType) -> object:
+    with suppress(pa.ArrowInvalid):
+        return value.cast(kind)
     return None
 
 
