@@ -29,9 +29,9 @@ class Verdict:
     causes: Indexes
     """The number of the document that a removed one repeats, or NO_CAUSE."""
     similarities: npt.NDArray[np.float32]
-    """Of a removed document to its cause."""
-    cuts: dict[int, list[int]] = field(default_factory=dict)
-    """For the index of an edited record, the lines to cut, counted from 0."""
+    """Of a removed document to its cause; NaN where no one document is that."""
+    cuts: Indexes = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """Sorted rows of a kept record's index and a line to cut from it, counted from 0."""
     details: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For the index of a removed record, more evidence."""
 

@@ -1,0 +1,19 @@
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset.corpus.texts import Texts
+from maybeset.keys import Mask
+
+def fingerprint(
+    texts: Texts, secret: bytes, ngram: int, min_words: int, cut_code: bool, /
+) -> tuple[bytes, bytes, bytes, bytes]: ...
+def mark_repeated(
+    lines: npt.NDArray[Any],
+    uses: npt.NDArray[np.uint32],
+    seen: Mask,
+    threshold: float,
+    repeated: Mask,
+    /,
+) -> None: ...

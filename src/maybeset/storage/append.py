@@ -1,0 +1,76 @@
+"""A file that only grows, and that its owner cuts back to the last length it committed."""
+
+import mmap
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset.errors import CorruptFileError
+
+
+def write_all(fd: int, data: Any, name: object) -> int:
+    """Writes any contiguous buffer and returns its size. An error names the file."""
+    rest = np.frombuffer(data, np.uint8).data
+    size_bytes = len(rest)
+    try:
+        while rest:
+            rest = rest[os.write(fd, rest) :]
+    except OSError as error:
+        error.filename = str(name)
+        raise
+    return size_bytes
+
+
+class AppendFile:
+    def __init__(self, path: Path, size_bytes: int) -> None:
+        self.path, self.size_bytes = path, size_bytes
+        self._synced_bytes = -1
+        self._mapped: npt.NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        if (found := os.fstat(self._fd).st_size) < size_bytes:
+            self.close()
+            raise CorruptFileError(f"{path} has {found} bytes and should have {size_bytes}")
+        os.ftruncate(self._fd, size_bytes)
+
+    def append(self, data: Any) -> None:
+        self.size_bytes += write_all(self._fd, data, self.path)
+
+    def view(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
+        """The file so far, mapped."""
+        if len(self._mapped) != self.size_bytes:
+            pages = mmap.mmap(self._fd, self.size_bytes, access=mmap.ACCESS_READ)
+            self._mapped = np.frombuffer(pages, np.uint8)
+        return self._mapped.view(dtype)
+
+    def sync(self) -> int:
+        """Makes the contents durable and returns their size."""
+        if self._synced_bytes != self.size_bytes:
+            os.fsync(self._fd)
+            self._synced_bytes = self.size_bytes
+        return self.size_bytes
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+class CheckedFile(AppendFile):
+    """An AppendFile whose committed bytes are verified when it is opened."""
+
+    def __init__(self, path: Path, snapshot: dict[str, int] | None) -> None:
+        """`snapshot` is what `prepare` returned, or None to start empty."""
+        super().__init__(path, snapshot["bytes"] if snapshot else 0)
+        self._crc = zlib.crc32(self.view(np.uint8).data)
+        if snapshot and self._crc != snapshot["crc32"]:
+            self.close()
+            raise CorruptFileError(f"{path} is damaged: it fails its checksum")
+
+    def append(self, data: Any) -> None:
+        super().append(data)
+        self._crc = zlib.crc32(data, self._crc)
+
+    def prepare(self) -> dict[str, int]:
+        return {"bytes": self.sync(), "crc32": self._crc}
