@@ -1,0 +1,168 @@
+"""`maybeset dedup` and `maybeset decontaminate`."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from maybeset.cli import reading
+
+if TYPE_CHECKING:
+    from maybeset.corpus.report import Report
+
+app = typer.Typer()
+
+_RULES, _CORPORA = "Rules", "Corpora"
+
+Output = Annotated[
+    str | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A folder that will mirror the inputs.",
+        show_default="standard output",
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Write the report alone.")]
+OnError = Annotated[
+    Literal["stop", "keep", "skip"],
+    typer.Option(help="For a malformed record or an absent field.", rich_help_panel="Reading"),
+]
+Memory = Annotated[
+    str, typer.Option(metavar="SIZE", help="For what has been seen; the rest goes to disk.")
+]
+Ngram = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Words in an n-gram.",
+        show_default="5 in near, else 13",
+        rich_help_panel=_RULES,
+    ),
+]
+
+
+@app.command(rich_help_panel=_CORPORA)
+def dedup(
+    inputs: reading.Inputs = None,
+    output: Output = None,
+    mode: Annotated[
+        Literal["exact", "near", "paragraph", "ngram"],
+        typer.Option(
+            help="Equal records; also similar ones; also repeated lines; also similar lines.",
+            rich_help_panel=_RULES,
+        ),
+    ] = "exact",
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The similarity that removes, in near and ngram.",
+            show_default="0.8",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    ngram: Ngram = None,
+    min_words: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Shorter lines are never cut.",
+            show_default="5",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    code: Annotated[
+        bool,
+        typer.Option("--code", help="Cut indented and fenced lines too.", rich_help_panel=_RULES),
+    ] = False,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="REF",
+            help="Also remove matches of this, which is not written. May repeat.",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    approximate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Trust filters alone, each look-up wrong at this rate. Not in near.",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Remember across runs, in this folder.")
+    ] = None,
+    dry_run: DryRun = False,
+    memory: Memory = "1GB",
+    workers: reading.Workers = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: OnError = "stop",
+) -> None:
+    """Remove duplicates, keeping the first of each and the order."""
+    options = dict(locals())
+    from maybeset.corpus import api
+
+    _run(api.dedup, **options)
+
+
+@app.command(rich_help_panel=_CORPORA)
+def decontaminate(
+    against: Annotated[
+        list[str], typer.Option(metavar="BENCHMARK", help="Its items must not stay. May repeat.")
+    ],
+    inputs: reading.Inputs = None,
+    output: Output = None,
+    against_field: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Of the benchmarks. May repeat.", show_default="every string field"
+        ),
+    ] = None,
+    ngram: Ngram = None,
+    dry_run: DryRun = False,
+    memory: Memory = "1GB",
+    workers: reading.Workers = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: OnError = "stop",
+) -> None:
+    """Remove the documents that hold a benchmark's items."""
+    options = dict(locals())
+    from maybeset.corpus import api
+
+    _run(api.decontaminate, **options)
+
+
+def _run(
+    function: Callable[..., "Report"], inputs: list[str] | None, output: str | None, **options: Any
+) -> None:
+    from maybeset.cli.progress import progress_bar
+    from maybeset.cli.summary import summary
+    from maybeset.corpus import locations
+    from maybeset.corpus.evidence import json_line
+
+    output = None if output == "-" else output
+    given = {name: value for name, value in options.items() if value is not None}
+    # A bar would tangle with records that are typed or shown on the same terminal.
+    typed, shown = not inputs and sys.stdin.isatty(), not output and sys.stdout.isatty()
+    start = time.monotonic()
+    with progress_bar(wanted=not typed and (options["dry_run"] or not shown)) as progress:
+        report = function(inputs or ["-"], output, progress=progress, **given)
+    if options["dry_run"] and not output:
+        sys.stdout.buffer.write(json_line(report, indent=2))
+    if output and locations.is_remote(output):
+        output = locations.shown(output)
+    print(*summary(report, output, time.monotonic() - start), sep="\n", file=sys.stderr)

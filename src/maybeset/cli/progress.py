@@ -1,0 +1,44 @@
+"""A progress bar on standard error, when that is a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from maybeset.corpus.settings import Progress
+
+
+@contextmanager
+def progress_bar(*, wanted: bool) -> Iterator[Callable[[Progress], None]]:
+    announced = False
+
+    def announce(now: Progress) -> None:
+        nonlocal announced
+        if now.resumed_files and not announced:
+            print(f"Going on after {now.resumed_files:,} finished files.", file=sys.stderr)
+        announced = True
+
+    if not wanted or not sys.stderr.isatty():
+        yield announce
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.BarColumn(24),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=None)
+
+        def show(now: Progress) -> None:
+            announce(now)
+            counts = f"{now.removed:,} of {now.records:,} removed"
+            bar.update(task, completed=now.done_bytes, total=now.total_bytes, description=counts)
+
+        yield show

@@ -1,0 +1,73 @@
+"""Every removal and cut by document number, so that an input given again gets the same verdicts."""
+
+from bisect import bisect_left
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset.corpus.modes.base import Snapshot, Verdict
+from maybeset.storage.append import CheckedFile
+from maybeset.storage.atomic import sync_folder
+
+REMOVAL = np.dtype([("number", "<i8"), ("cause", "<i8"), ("similarity", "<f4")])
+CUT = np.dtype([("number", "<i8"), ("line", "<i8")])
+
+
+def _between(rows: npt.NDArray[Any], first: int, end: int) -> npt.NDArray[Any]:
+    # np.searchsorted would copy the whole column first.
+    numbers = rows["number"]
+    return rows[bisect_left(numbers, first) : bisect_left(numbers, end)]
+
+
+class Verdicts(NamedTuple):
+    """Both are sorted by number."""
+
+    removals: npt.NDArray[Any]
+    cuts: npt.NDArray[Any]
+
+    def of(self, first: int, records: int) -> "Verdicts":
+        return Verdicts(*(_between(rows, first, first + records) for rows in self))
+
+    def replay(self, first: int, records: int) -> Verdict:
+        removals, cuts = self.of(first, records)
+        verdict, indexes = Verdict.keeping(records), removals["number"] - first
+        verdict.removed[indexes] = True
+        verdict.causes[indexes] = removals["cause"]
+        verdict.similarities[indexes] = removals["similarity"]
+        verdict.cuts = np.column_stack([cuts["number"] - first, cuts["line"]])
+        return verdict
+
+
+class Journal:
+    """It is `Durable`."""
+
+    def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
+        snapshot = snapshot or {}
+        self._removals = CheckedFile(folder / "removals", snapshot.get("removals"))
+        self._cuts = CheckedFile(folder / "cuts", snapshot.get("cuts"))
+
+    def append(self, first: int, verdict: Verdict) -> None:
+        indexes = np.flatnonzero(verdict.removed)
+        removals = np.empty(len(indexes), REMOVAL)
+        removals["number"] = indexes + first
+        removals["cause"] = verdict.causes[indexes]
+        removals["similarity"] = verdict.similarities[indexes]
+        self._removals.append(removals)
+        self._cuts.append(verdict.cuts + np.array([first, 0]))
+
+    def verdicts(self) -> Verdicts:
+        """All so far. Later appends leave the result as it is."""
+        return Verdicts(self._removals.view(REMOVAL), self._cuts.view(CUT))
+
+    def prepare(self) -> Snapshot:
+        sync_folder(self._cuts.path.parent)
+        return {"removals": self._removals.prepare(), "cuts": self._cuts.prepare()}
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._removals.close()
+        self._cuts.close()

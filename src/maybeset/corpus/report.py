@@ -1,0 +1,66 @@
+"""report.json, which `dedup` and `decontaminate` also return."""
+
+from collections import Counter
+from typing import Any, NotRequired, TypedDict, cast
+
+# The report lists this many unreadable records; errors.jsonl has all of them.
+MAX_LISTED_ERRORS = 100
+
+
+class Counts(TypedDict):
+    records: int
+    """The sum of `kept`, `removed` and `skipped`."""
+    kept: int
+    removed: int
+    skipped: int
+    """Unreadable, and left out by `on_error="skip"`."""
+    edited: int
+    """Kept, with some lines cut."""
+    cut_lines: int
+    empty: int
+    """Kept without comparison, as their fields are missing values."""
+    unreadable: int
+    """Passed over by `on_error`, whether kept or skipped."""
+
+
+class FileCounts(Counts):
+    file: str
+    output: str
+
+
+class Error(TypedDict):
+    file: str
+    line: int
+    reason: str
+
+
+class BenchmarkCounts(TypedDict):
+    file: str
+    items: int
+    too_short: int
+    hits: int
+
+
+class Report(Counts):
+    version: int
+    settings: dict[str, Any]
+    files: list[FileCounts]
+    errors: list[Error]
+    leftovers: list[str]
+    """Files in the output folder that earlier runs wrote and this one did not replace."""
+    expected_wrong_removals: NotRequired[float]
+    benchmarks: NotRequired[list[BenchmarkCounts]]
+
+
+def zero_counts(file: str, output: str) -> FileCounts:
+    zeros = dict.fromkeys(Counts.__annotations__, 0)
+    return cast(FileCounts, {"file": file, "output": output, **zeros})
+
+
+def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[Error]) -> Report:
+    totals = Counter[str]()
+    for counts in cast(list[dict[str, int]], files):
+        totals.update({name: counts[name] for name in Counts.__annotations__})
+    sums = {name: totals[name] for name in Counts.__annotations__}
+    rest = {"settings": settings, "files": files, "errors": errors, "leftovers": []}
+    return cast(Report, {"version": 1, **sums, **rest})

@@ -1,0 +1,64 @@
+"""How far a run has come, and whether another run may go on from there."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from maybeset.corpus.output import OutputFolder
+from maybeset.corpus.records import Source
+from maybeset.corpus.report import Error, FileCounts
+from maybeset.corpus.settings import Job
+
+
+def stamp(source: Source) -> list[Any]:
+    return [source.name, source.location, source.size_bytes, source.modified_ns]
+
+
+def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
+    """What two runs must share besides their rules and their finished inputs."""
+    return {
+        "output": output and output.folder.location,
+        "on_error": job.on_error,
+        "reading": [job.reading.format, job.reading.encoding, job.reading.whole_files],
+        "references": [stamp(source) for source in job.references],
+    }
+
+
+@dataclass
+class Tally:
+    """The lists have an item for each finished input."""
+
+    job: dict[str, Any]
+    inputs: list[list[Any]] = field(default_factory=list)
+    outputs: list[list[int] | None] = field(default_factory=list)
+    entries: list[int] = field(default_factory=list)
+    """Places in the ledger."""
+    counts: list[FileCounts] = field(default_factory=list)
+    errors: list[Error] = field(default_factory=list)
+    hits: dict[str, int] = field(default_factory=dict)
+    """For each benchmark file, the documents that it removed."""
+    evidence_bytes: dict[str, int] = field(default_factory=dict)
+    earlier_mistakes: float = 0.0
+    """What `--approximate` had cost the state before this run."""
+
+    @classmethod
+    def empty(cls, job: Job, output: OutputFolder | None) -> Self:
+        return cls(_describe(job, output))
+
+    @classmethod
+    def resumed(cls, stored: dict[str, Any] | None, job: Job, output: OutputFolder) -> Self | None:
+        """The stored tally, if its inputs and what was written for them are all unchanged."""
+        if not stored or stored.keys() != cls.__annotations__.keys():
+            return None
+        tally = cls(**stored)
+        finished = job.sources[: len(tally.inputs)]
+        evidence = [(output.work / name, size) for name, size in tally.evidence_bytes.items()]
+        if (
+            tally.job == _describe(job, output)
+            and all(source.size_bytes is not None for source in (*finished, *job.references))
+            and tally.inputs == [stamp(source) for source in finished]
+            and [counts["output"] for counts in tally.counts] == [s.output_name for s in finished]
+            and tally.outputs == [output.stamp(source.output_name) for source in finished]
+            and all(path.exists() and path.stat().st_size >= size for path, size in evidence)
+        ):
+            return tally
+        return None
