@@ -1,0 +1,72 @@
+"""Exact dedup.
+
+Whole processes, with their peak anonymous memory; the median of 3. Inputs are in the page cache.
+Only maybeset waits for its output to reach the disk, and only it writes evidence. The URL lines
+are 1.3 GB. The JSON Lines are four copies of the corpus, each text marked with its copy's number.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import data, jobs
+from benchmarks.harness import Bench, Row, at_least, at_most, interleave
+from maybeset.arguments import format_size
+
+
+def four_copies(bench: Bench) -> Path:
+    folder = bench.data / f"{bench.corpus.name}-4-copies"
+    if not folder.exists():
+        draft = bench.scratch / "copies"
+        draft.mkdir()
+        for path in sorted(bench.corpus.iterdir()):
+            records = list(map(json.loads, path.read_bytes().splitlines()))
+            for copy in range(4):
+                marked = (record | {"text": f"{copy} {record['text']}"} for record in records)
+                lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in marked)
+                (draft / f"{copy}-{path.name}").write_text("".join(lines))
+        draft.rename(folder)
+    return folder
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    urls = data.url_lines(bench.data, 20_000_000, 0.3)
+    used = interleave(
+        {
+            "roomy": jobs.ours(bench, "dedup", urls),
+            "duckdb": jobs.peer(bench, "duckdb_lines", urls),
+            "tight": jobs.ours(bench, "dedup", urls, "--memory", "128MB"),
+        },
+        3,
+    )
+    assert jobs.size_bytes(bench.scratch / "ours") == jobs.size_bytes(
+        bench.scratch / "duckdb_lines"
+    )
+    duckdb = f"DuckDB `DISTINCT` {jobs.shown(used['duckdb'])}"
+    for name, work, target in (
+        ("roomy", "20M URL lines, 30% repeats", 2.5),
+        ("tight", "the same with `--memory 128MB`", 1),
+    ):
+        ratio = used["duckdb"].seconds / used[name].seconds
+        yield at_least(work, jobs.shown(used[name]), duckdb, ratio, target)
+    yield at_most("its anonymous memory", "", "", used["tight"].anonymous_bytes / 1e6, 300, " MB")
+
+    records = four_copies(bench)
+    used = interleave(
+        {
+            "ours": jobs.ours(bench, "dedup", records),
+            "polars": jobs.peer(bench, "polars_records", records),
+            "loop": jobs.peer(bench, "loop_records", records),
+        },
+        3,
+    )
+    assert jobs.size_bytes(bench.scratch / "ours") == jobs.size_bytes(
+        bench.scratch / "loop_records"
+    )
+    yield at_least(
+        f"{format_size(jobs.size_bytes(records))} of JSON Lines",
+        jobs.shown(used["ours"]),
+        f"polars {jobs.shown(used['polars'])}; orjson, xxhash and `set` {jobs.shown(used['loop'])}",
+        min(used["polars"].seconds, used["loop"].seconds) / used["ours"].seconds,
+        1.3,
+    )

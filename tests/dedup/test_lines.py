@@ -1,0 +1,102 @@
+import ast
+import inspect
+import json
+import random
+import textwrap
+
+import pytest
+from support import corpora
+from support.corpora import documents, kept_by, read_jsonl, reference, sentence
+
+import maybeset as ms
+
+LINE = "this line has more than enough words to be cut"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("paragraph", {}),
+        ("paragraph", {"min_words": 12, "code": True}),
+        ("ngram", {}),
+        ("ngram", {"threshold": 0.5, "ngram": 4, "code": True}),
+        ("ngram", {"threshold": 1, "ngram": 3, "min_words": 1}),
+    ],
+)
+def test_output_equals_the_reference(tmp_path, seed, mode, options):
+    texts = documents(seed, 300)
+    expected = reference(texts, mode, **options)
+    ms.dedup(
+        corpora.write_shards(tmp_path / "in", texts, 3), tmp_path / "out", mode=mode, **options
+    )
+    assert corpora.texts_in(tmp_path / "out") == expected != reference(texts, "exact")
+
+
+def test_spilling_changes_nothing(tmp_path):
+    texts = documents(9, 4000)
+    assert kept_by(tmp_path, texts, mode="ngram", memory="1MB", workers=3) == reference(
+        texts, "ngram"
+    )
+
+
+@pytest.mark.parametrize("mode", ["paragraph", "ngram"])
+class TestBothModes:
+    def test_an_edit_changes_one_field_and_is_listed(self, tmp_path, mode):
+        first = json.dumps({"text": f"{LINE}\nfirst"})
+        second = '{"n": 1.50,  "text": "second\\n%s\\nend", "id": 7}'
+        (tmp_path / "in.jsonl").write_text(f"{first}\n{second % LINE}\n")
+        report = ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", mode=mode)
+        edited = second.replace("%s\\n", "")
+        assert (tmp_path / "out/in.jsonl").read_text() == f"{first}\n{edited}\n"
+        assert (report["kept"], report["edited"], report["cut_lines"]) == (2, 1, 1)
+        assert read_jsonl(tmp_path / "out/.maybeset/edited.jsonl") == [
+            {
+                "file": str(tmp_path / "in.jsonl"),
+                "row": 2,
+                "id": 7,
+                "cut": [{"line": 2, "text": LINE}],
+            }
+        ]
+
+    def test_a_document_may_repeat_itself(self, tmp_path, mode):
+        assert kept_by(tmp_path, [f"{LINE}\n{LINE}"], mode=mode) == [f"{LINE}\n{LINE}"]
+
+    def test_an_exact_copy_goes_whole(self, tmp_path, mode):
+        assert kept_by(tmp_path, [f"Title\n{LINE}\nEnd"] * 2, mode=mode) == [f"Title\n{LINE}\nEnd"]
+
+    def test_a_document_left_without_text_goes_without_a_cause(self, tmp_path, mode):
+        assert kept_by(tmp_path, [f"a\n{LINE}", f"\n{LINE}\n \n"], mode=mode) == [f"a\n{LINE}"]
+        [removed] = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+        assert (removed["duplicate_of"], removed["similarity"]) == (None, None)
+
+    def test_indented_and_fenced_code_stays(self, tmp_path, mode):
+        source = "def f():\n" + textwrap.indent(inspect.getsource(corpora.reference), "    ")
+        texts = [source, source + "# copy\n", LINE, f"See:\n```\n{LINE}\n```"]
+        kept = kept_by(tmp_path, texts, mode=mode)
+        assert kept == texts
+        assert ast.dump(ast.parse(kept[1])) == ast.dump(ast.parse(source))
+        assert kept_by(tmp_path, texts, mode=mode, code=True)[-1] == "See:\n```\n```"
+
+    def test_an_underlined_heading_opens_no_fence(self, tmp_path, mode):
+        assert kept_by(tmp_path, [LINE, f"Use\n~~~\n{LINE}"], mode=mode) == [LINE, "Use\n~~~"]
+
+    def test_odd_characters_reach_the_evidence_whole(self, tmp_path, mode):
+        line = f'{LINE} "\\ \x01 \ud800 \ud7a3 😀'
+        records = (json.dumps({"text": text}) + "\n" for text in (line, f"\udc00\n{line}"))
+        (tmp_path / "in.jsonl").write_text("".join(records))
+        ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", mode=mode)
+        assert corpora.texts_in(tmp_path / "out") == [line, "\udc00"]
+        assert read_jsonl(tmp_path / "out/.maybeset/edited.jsonl")[0]["cut"][0]["text"] == line
+
+
+def test_a_line_goes_at_the_threshold_and_stays_below_it(tmp_path):
+    known = sentence(random.Random(0), 20)  # Eight 13-grams.
+    texts = [known, f"a\n{known.title()} one two", f"b\n{known} three four five"]
+    assert kept_by(tmp_path, texts, mode="ngram") == [known, "a", texts[2]]
+
+
+def test_a_long_japanese_term_is_not_a_13_gram(tmp_path):
+    term = "アプリケーションプログラミングインタフェース"
+    texts = [f"概要\n{term}とは", f"目次\n{term}の例"]
+    assert kept_by(tmp_path, texts, mode="ngram", threshold=0.1) == texts

@@ -1,0 +1,65 @@
+import json
+import random
+import re
+from html.parser import HTMLParser
+
+import pytest
+from support.corpora import sentence, write_jsonl
+
+import maybeset as ms
+
+ATTACK = "<script>alert(1)</script><img src=x onerror=alert(1)> one two three & four five six"
+
+
+class Page(HTMLParser):
+    def __init__(self, folder):
+        super().__init__()
+        self.tags, self.attributes, self.text, self.marked = [], set(), "", []
+        self.feed((folder / ".maybeset/report.html").read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+        if self.tags[-1:] == ["mark"]:
+            self.marked.append(data)
+
+    def handle_endtag(self, tag):
+        self.tags.append(f"/{tag}")
+
+
+@pytest.mark.parametrize("mode", ["exact", "near", "paragraph", "ngram", "decontaminate"])
+def test_the_page_stands_alone_and_text_stays_text(tmp_path, mode):
+    body = f"{ATTACK}\n{sentence(random.Random(0), 200)}"
+    records = [{"id": ATTACK, "text": text} for text in (body, body, f"{body}\n<img>")]
+    path = tmp_path / "<img src=x>.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in [*records, {"<img>": 1}]))
+    if mode == "decontaminate":
+        against = write_jsonl(tmp_path / "<script>.jsonl", [ATTACK])
+        ms.decontaminate(path, tmp_path / "out", against=against, on_error="keep")
+    else:
+        ms.dedup(path, tmp_path / "out", mode=mode, on_error="keep")
+    page = Page(tmp_path / "out")
+    assert ATTACK in page.text and path.name in page.text
+    assert not {"script", "img", "link", "a"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+
+
+def test_pairs_come_least_similar_first_with_their_differences_marked(tmp_path):
+    rng = random.Random(1)
+    first, second = sentence(rng, 300), sentence(rng, 300)
+    texts = [
+        first,
+        second,
+        first,
+        f"{first} slightly",
+        f"{second} {'rather more ' * 9}{sentence(rng, 30)}",
+    ]
+    ms.dedup(write_jsonl(tmp_path / "in.jsonl", texts), tmp_path / "out", mode="near")
+    page = Page(tmp_path / "out")
+    similarities = re.findall(r"Similarity (\d\.\d+)", page.text)
+    assert similarities == sorted(similarities) and len(similarities) == 3
+    assert page.marked[1].startswith("rather more") and page.marked[2:] == ["slightly"]
+    assert "Removals by similarity" in page.text and "Most repeated documents" in page.text

@@ -1,0 +1,129 @@
+"""Small corpora, and the rules of dedup in plain Python on `set`."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import maybeset as ms
+from support import words
+
+VOCABULARY = [
+    f"{a}{b}{c}" for a in "bdfgklmnprst" for b in ("a", "ei", "ou", "ü") for c in "lmnrst"
+]
+KANJI = [chr(0x4E00 + 7 * i) for i in range(400)]
+
+
+def sentence(rng, count):
+    return " ".join(rng.choices(VOCABULARY, k=count))
+
+
+def documents(seed, count):
+    """Texts that repeat one another in whole, by lines, and by lines with a word changed."""
+    rng, lines, texts = random.Random(seed), [], []
+
+    def line():
+        kind = rng.random()
+        if lines and kind < 0.35:
+            return rng.choice(lines)
+        if lines and kind < 0.5:
+            return rng.choice(lines).upper() + f", {rng.choice(VOCABULARY)}."
+        if kind < 0.56:
+            return rng.choice(["", "  ", "```", "```python", "~~~", "~" * 30, "short one"])
+        if kind < 0.62:
+            lines.append("".join(rng.choices(KANJI, k=rng.randint(5, 60))))
+        else:
+            lines.append(rng.choice(["", "", "", "    ", "\t"]) + sentence(rng, rng.randint(3, 40)))
+        return lines[-1]
+
+    for _ in range(count):
+        if texts and rng.random() < 0.15:
+            texts.append(rng.choice(texts))
+        else:
+            ending = rng.choice(["\n", "\n", "\r\n"])
+            body = ending.join(line() for _ in range(rng.randint(1, 9)))
+            texts.append("x" * (not body.strip()) + body + rng.choice(["", ending]))
+    return texts
+
+
+def write_jsonl(path, texts, prefix=""):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    records = ({"id": f"{prefix}{row}", "text": text} for row, text in enumerate(texts, 1))
+    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+    return path
+
+
+def write_shards(folder, texts, shards):
+    size = -(-len(texts) // shards)
+    for n in range(shards):
+        write_jsonl(folder / f"{n:02}.jsonl", texts[n * size : (n + 1) * size], f"{n}-")
+    return folder
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def texts_in(folder):
+    return [
+        record["text"] for path in sorted(folder.glob("*.jsonl")) for record in read_jsonl(path)
+    ]
+
+
+def contents(folder):
+    """Every file that a run left, but for its private notes on who owns what."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "outputs.json")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def kept_by(tmp_path, texts, **options):
+    ms.dedup(write_jsonl(tmp_path / "in.jsonl", texts), tmp_path / "out", **options)
+    return texts_in(tmp_path / "out")
+
+
+def fenced(lines):
+    """For each line, whether it is a fence or between two."""
+    opening, above = "", ""
+    for line in lines:
+        run, rest = re.match(r"[ \t]*(```+|~~~+|)(.*)", line, re.S).groups()
+        bare = not rest.strip(" \t")
+        if opening:
+            yield True
+            if run.startswith(opening) and bare:
+                opening = ""
+        else:
+            underline = "~" in run and bare and 0 < len(above.encode()) <= len(run)
+            opening = "" if underline or ("`" in run and "`" in rest) else run
+            yield bool(opening)
+        above = line
+
+
+def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False):
+    """The kept texts."""
+    whole, seen, kept = set(), set(), []
+    for text in texts:
+        if text in whole:
+            continue
+        whole.add(text)
+        if mode == "exact":
+            kept.append(text)
+            continue
+        raw = text.split("\n")
+        lines = [line.removesuffix("\r") for line in raw]
+        left, mine = [], set()
+        for original, line, in_fence in zip(raw, lines, fenced(lines), strict=True):
+            pieces = (mode == "ngram" and words.shingles(line, ngram)) or [line]
+            mine.update(pieces)
+            cut = (
+                sum(piece in seen for piece in pieces) / len(pieces) >= threshold
+                and sum(weight for _, weight in words.tokens(line)) >= 2 * min_words
+                and (code or not (in_fence or line[0] in " \t"))
+            )
+            if not cut:
+                left.append(original)
+        seen |= mine
+        edited = "\n".join(left).removesuffix("\r" if cut else "")
+        if len(left) == len(raw) or edited.strip(" \t\r\n\f\v"):
+            kept.append(edited)
+    return kept
