@@ -53,10 +53,10 @@ class TopAgainstCounter(RuleBasedStateMachine):
         assert found == sorted(found, key=lambda hitter: -hitter.count)
         for key, count, error in found:
             assert 0 < count <= self.model[key] <= count + error
-            assert error <= (total / 4 if distinct > 8 else 0)
+            assert error <= self.top.max_error <= (total / 4 if distinct > 8 else 0)
         shown = {hitter.key for hitter in found}
         for key in +self.model:
-            assert key in shown or self.model[key] <= found[-1].count + total / 4
+            assert key in shown or self.model[key] <= found[-1].count + self.top.max_error
 
 
 TestTopAgainstCounter = TopAgainstCounter.TestCase

@@ -60,3 +60,8 @@ any_key = st.recursive(
 def urls(start, stop):
     """Distinct keys with a long shared prefix."""
     return [f"https://www.example.com/articles/2024/{n}" for n in range(start, stop)]
+
+
+def lines(keys):
+    """The keys as a plain text file."""
+    return "".join(f"{key}\n" for key in keys).encode()

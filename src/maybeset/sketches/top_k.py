@@ -100,6 +100,11 @@ class TopK(CountingSketch, top_k.Hitters):
     def k(self) -> int:
         return int(self._params["k"])
 
+    @property
+    def max_error(self) -> int:
+        """No error exceeds this, and nor does the count of a key that is not tracked."""
+        return int(self._layout.sections[0].view(np.uint64)[1])
+
     def top(self) -> list[Hitter]:
         """Up to `k` of `(key, count, error)`, by falling count, and of equals the earliest first.
 

@@ -57,9 +57,13 @@ def read(path: StrPath, *, mapped: bool = False, verify: bool = True) -> Content
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """An atomic write that refuses to replace a file which shared writers have not sealed."""
-    _unless_shared(os.fspath(path), None)
+    refuse_shared(path)
     with atomic_write(path, lambda draft, target: _unless_shared(target, draft)) as file:
         yield file
+
+
+def refuse_shared(path: StrPath) -> None:
+    _unless_shared(os.fspath(path), None)
 
 
 def _unless_shared(path: str, draft: str | None) -> None:

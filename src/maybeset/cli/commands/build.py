@@ -1,0 +1,54 @@
+"""`maybeset build`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from maybeset.cli import keyed, reading
+
+app = typer.Typer()
+
+
+@app.command()
+def build(
+    inputs: reading.Inputs = None,
+    *,
+    output: keyed.Output,
+    kind: Annotated[
+        Literal["bloom", "scalable", "classic", "counting", "cuckoo", "fuse", "window"],
+        typer.Option(
+            metavar="NAME", help="bloom, scalable, classic, counting, cuckoo, fuse or window."
+        ),
+    ] = "bloom",
+    error_rate: Annotated[
+        float, typer.Option(metavar="P", help="The chance that an absent key is found.")
+    ] = 0.01,
+    capacity: Annotated[
+        float | None,
+        typer.Option(
+            metavar="N",
+            help="The distinct keys to make room for, such as 1e9.",
+            show_default="those of the input",
+        ),
+    ] = None,
+    window: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long a window filter remembers.")
+    ] = None,
+    secret_file: keyed.SecretFile = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: keyed.OnError = "stop",
+    workers: reading.Workers = None,
+) -> None:
+    """Build a filter of the keys in files or a pipe."""
+    from maybeset.arguments import positive_int
+    from maybeset.streams import building, describing
+
+    reader = keyed.key_reader(inputs, locals())
+    keys = None if capacity is None else positive_int("--capacity", capacity)
+    recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
+    built = building.build_file(output, recipe, reader)
+    keyed.tell(*reader.passed_over(), describing.summary(output, built))

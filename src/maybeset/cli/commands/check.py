@@ -1,0 +1,67 @@
+"""`maybeset check`."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from maybeset.cli import keyed, reading
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    file: keyed.File,
+    keys: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY]...", help="Without any, the records of standard input."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input", "-i", metavar="INPUT", help="A file, folder, glob or URL. May repeat."
+        ),
+    ] = None,
+    absent: Annotated[
+        bool, typer.Option("--absent", "-v", help="Select what is certainly not in the filter.")
+    ] = False,
+    count: Annotated[
+        bool, typer.Option("--count", "-c", help="Print only how many are selected.")
+    ] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Print nothing, and stop at the first.")
+    ] = False,
+    secret_file: keyed.SecretFile = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: keyed.OnError = "stop",
+    workers: reading.Workers = None,
+) -> None:
+    """Print the keys or records that a filter may hold. Exit 1 if there are none."""
+    from maybeset.streams import checking
+
+    if keys and inputs:
+        raise ValueError("give either keys or --input, not both")
+    stored = checking.load_filter(file, keyed.read_secret(secret_file))
+    if keys:
+        selected = [key for key in map(os.fsencode, keys) if (key in stored) != absent]
+        matches = len(selected)
+        if not (count or quiet):
+            sys.stdout.buffer.writelines(key + b"\n" for key in selected)
+        if not quiet and os.path.isfile(keys[0]):
+            keyed.tell(f"{keys[0]} was taken as a key; --input checks the keys in a file")
+    else:
+        reader = keyed.key_reader(inputs, locals())
+        if count or quiet:
+            matches = (any if quiet else sum)(checking.count_matches(stored, reader, absent))
+        else:
+            matches = checking.print_matches(stored, reader, absent)
+        keyed.tell(*reader.passed_over())
+    if count and not quiet:
+        print(matches)
+    raise typer.Exit(0 if matches else 1)

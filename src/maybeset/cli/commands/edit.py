@@ -1,0 +1,65 @@
+"""`maybeset add`, `remove` and `merge`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from maybeset.cli import keyed, reading
+
+app = typer.Typer()
+
+
+def _change(
+    context: typer.Context,
+    file: keyed.File,
+    inputs: reading.Inputs = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option("--key", "-k", metavar="KEY", help="A key, in place of input. May repeat."),
+    ] = None,
+    secret_file: keyed.SecretFile = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: keyed.OnError = "stop",
+    workers: reading.Workers = None,
+) -> None:
+    from maybeset.streams import describing, editing
+    from maybeset.streams.reading import from_arguments
+
+    if key and inputs:
+        raise ValueError("give either --key or inputs, not both")
+    verb, secret = str(context.info_name), keyed.read_secret(secret_file)
+    change = {"add": editing.add, "remove": editing.remove}[verb]
+    editing.require(file, secret, verb)
+    if key:
+        changed = change(file, [from_arguments(key)], secret)
+    else:
+        reader = keyed.key_reader(inputs, locals())
+        with editing.keys_of(reader, file) as batches:
+            changed = change(file, batches, secret)
+        keyed.tell(*reader.passed_over())
+    keyed.tell(describing.summary(file, changed))
+
+
+app.command("add", help="Add keys to a file: all of them, or none.")(_change)
+app.command("remove", help="Remove keys from a counting or cuckoo filter: all, or none.")(_change)
+
+
+@app.command()
+def merge(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help=".mset files with the same parameters.")
+    ],
+    output: keyed.Output,
+    secret_file: keyed.SecretFile = None,
+) -> None:
+    """Join filters, or sketches, into one."""
+    from maybeset.streams import describing, editing
+
+    if len(files) < 2:
+        raise ValueError("merge takes two files or more")
+    merged = editing.merge(files, output, keyed.read_secret(secret_file))
+    keyed.tell(describing.summary(output, merged))

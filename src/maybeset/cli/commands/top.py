@@ -1,0 +1,59 @@
+"""`maybeset top`."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from maybeset.cli import keyed, reading
+
+app = typer.Typer()
+
+
+@app.command()
+def top(
+    inputs: reading.Inputs = None,
+    k: Annotated[int, typer.Option("-k", "-n", metavar="K", help="How many to print.")] = 10,
+    counters: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="How many keys to track. More give smaller errors.",
+            show_default="32 * K, at least 4096",
+        ),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print key, count and error as JSON Lines.")
+    ] = False,
+    secret_file: keyed.SecretFile = None,
+    field: reading.Field = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = "utf-8",
+    missing: reading.Missing = None,
+    whole_files: reading.WholeFiles = False,
+    on_error: keyed.OnError = "stop",
+    workers: reading.Workers = None,
+) -> None:
+    """Print the most frequent lines or values, each after its count, in fixed memory."""
+    from maybeset.sketches.top_k import TopK
+    from maybeset.streams.reading import column
+
+    reader = keyed.key_reader(inputs, locals())
+    sketch = TopK(k, counters=counters, secret=keyed.read_secret(secret_file))
+    for keys in reader.map(lambda parsed: column(parsed.keys)):
+        sketch.update(keys)
+    hitters = sketch.top()
+    for key, count, error in hitters:
+        if as_json:
+            text = key.decode(errors="surrogateescape")
+            print(json.dumps({"key": text, "count": count, "error": error}))
+        else:
+            sys.stdout.buffer.write(b"%d\t%s\n" % (count, key.replace(b"\n", rb"\n")))
+    sys.stdout.flush()
+    keyed.tell(*reader.passed_over())
+    if doubt := sketch.max_error:
+        keyed.tell(
+            f"of {sketch.total:,} keys, a count may be short by up to {doubt:,}, and a key that "
+            "came no more often may be missing; more --counters narrow that"
+        )

@@ -1,0 +1,70 @@
+"""What the commands that work with keys share."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from maybeset.arguments import thread_count
+
+if TYPE_CHECKING:
+    from maybeset.streams.reading import KeyReader
+
+SECRET_VARIABLE = "MAYBESET_SECRET"
+_MOST_SECRET_BYTES = 1 << 16
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A .mset file.")]
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="FILE", help="The .mset file to write.")
+]
+SecretFile = Annotated[
+    str | None,
+    typer.Option(
+        "--secret-file",
+        metavar="PATH",
+        help=f"A file that holds the secret. By default it is ${SECRET_VARIABLE}, if that is set.",
+    ),
+]
+OnError = Annotated[
+    Literal["stop", "skip"],
+    typer.Option(
+        "--on-error", help="For a malformed record or an absent field.", rich_help_panel="Reading"
+    ),
+]
+
+
+def read_secret(path: str | None) -> bytes | None:
+    """Never from an argument, which other users can see."""
+    if path is None:
+        return os.environb.get(SECRET_VARIABLE.encode())
+    with open(path, "rb") as file:
+        secret = file.read(_MOST_SECRET_BYTES + 1)
+    if len(secret) > _MOST_SECRET_BYTES:
+        raise ValueError(f"{path} is too long for a secret: over {_MOST_SECRET_BYTES:,} bytes")
+    # Editors end text with a newline. Random bytes that end so are all secret.
+    return secret.rstrip(b"\r\n") if secret.isascii() else secret
+
+
+def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyReader":
+    """`given` is a command's parameters, with all the options for reading."""
+    from maybeset.corpus.inputs import discover
+    from maybeset.corpus.records import Purpose, ReadOptions
+    from maybeset.streams.reading import KeyReader
+
+    options = ReadOptions(
+        purpose=Purpose.KEYS,
+        fields=tuple(given["field"] or ()),
+        format=given["format"],
+        encoding=given["encoding"],
+        missing=tuple(given["missing"] or ()),
+        whole_files=given["whole_files"],
+    )
+    workers = thread_count("--workers", given["workers"])
+    return KeyReader(discover(inputs or ["-"], options), given["on_error"] == "skip", workers)
+
+
+def tell(*notes: str) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)

@@ -1,0 +1,53 @@
+"""Selects the records whose keys a filter may hold, or certainly lacks."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from maybeset.corpus.output import StandardOutput
+from maybeset.errors import MaybesetError
+from maybeset.filters.base import Filter
+from maybeset.keys import Mask
+from maybeset.loading import load
+from maybeset.streams.reading import KeyReader, Parsed, column
+
+
+def load_filter(path: str, secret: bytes | None) -> Filter:
+    stored = load(path, secret=secret)
+    if stored._kind == "blocklist":
+        raise MaybesetError(f"{path} holds a blocklist; use maybeset blocklist check")
+    if not isinstance(stored, Filter):
+        raise MaybesetError(f"{path} holds a {type(stored).__name__}, which is not a filter")
+    return stored
+
+
+def _select(stored: Filter, parsed: Parsed, absent: bool) -> Mask:
+    """A record without a key is in no filter."""
+    found = np.zeros(len(parsed.keyed), np.bool_)
+    found[parsed.keyed] = stored.contains_many(column(parsed.keys), threads=1)
+    return parsed.readable & ~found if absent else found
+
+
+def count_matches(stored: Filter, reader: KeyReader, absent: bool) -> Iterator[int]:
+    """Those of each batch, as it comes."""
+    return reader.map(lambda parsed: int(np.count_nonzero(_select(stored, parsed, absent))))
+
+
+def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
+    """Writes them to standard output in their own format, as they come, and gives their number."""
+
+    def render(parsed: Parsed) -> tuple[int, Any]:
+        keep = _select(stored, parsed, absent)
+        return int(np.count_nonzero(keep)), parsed.batch.render(keep, {}, compress=False)
+
+    output, matches = StandardOutput(), 0
+    for source in reader.sources:
+        with output.writing(source) as writer, closing(reader.map_source(source, render)) as results:
+            for count, rendered in results:
+                # Other formats have a header to write.
+                if count or not source.plain_lines:
+                    writer.write(rendered)
+                matches += count
+    return matches

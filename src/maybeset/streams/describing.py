@@ -1,0 +1,58 @@
+"""What a stored structure holds, and how much more it can take."""
+
+from typing import Any
+
+from maybeset.arguments import format_size
+from maybeset.filters.base import Filter, MutableFilter
+from maybeset.structure import Structure
+
+_GROWING = ("scalable", "window")
+_PARTICULARS = ("bits", "hashes", "window", "limit", "epsilon", "delta", "k", "total")
+
+
+def describe(stored: Structure) -> dict[str, Any]:
+    """`room_left` is the keys that fit at the promised rate, or before the filter next grows."""
+    facts: dict[str, Any] = {"kind": stored._kind, "size_bytes": stored.size_bytes}
+    capacity = getattr(stored, "capacity", None)
+    if isinstance(stored, Filter):
+        count, mutable = stored.estimated_count, isinstance(stored, MutableFilter)
+        capacity = capacity if mutable else count
+        facts |= {
+            "capacity": capacity,
+            "estimated_count": count,
+            "fill": count / capacity if capacity else None,
+            "room_left": None if capacity is None else max(capacity - count, 0),
+            "grows": stored._kind in _GROWING,
+            "error_rate": stored._params["error_rate"],
+            "estimated_error_rate": stored.estimated_error_rate,
+        }
+    elif capacity is not None:
+        facts["capacity"] = capacity
+    facts |= {name: getattr(stored, name) for name in _PARTICULARS if hasattr(stored, name)}
+    return facts | {"secret": stored._layout.secret is not None}
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    def shown(name: str, value: Any) -> str:
+        if name == "size_bytes":
+            return format_size(value)
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            return format(value, {"fill": ".1%", "estimated_error_rate": ".3g"}.get(name, ",.12g"))
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    labels = {"size_bytes": "size", "estimated_error_rate": "present error rate"}
+    return "\n".join(
+        f"{labels.get(name, name.replace('_', ' ')):<20}{shown(name, value)}"
+        for name, value in facts.items()
+        if value is not None
+    )
+
+
+def summary(path: str, stored: Any) -> str:
+    if isinstance(stored, Filter):
+        held = f"about {stored.estimated_count:,} distinct keys"
+    else:
+        held = f"a total of {stored.total:,}"
+    return f"{path}: {stored._kind}, {held}, {format_size(stored.size_bytes)}"
