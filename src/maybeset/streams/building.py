@@ -15,15 +15,15 @@ import numpy.typing as npt
 
 import maybeset
 from maybeset._native import fuse
+from maybeset.errors import FilterFullError
 from maybeset.filters.base import Filter, MutableFilter
 from maybeset.filters.fuse import FuseFilter
 from maybeset.keys import Described, hash_many
 from maybeset.loading import KINDS
 from maybeset.secret import derive
-from maybeset.errors import FilterFullError
 from maybeset.storage import files
-from maybeset.streams.editing import in_turn, spool_beside
 from maybeset.storage.memory import allocate
+from maybeset.streams.editing import in_turn, spool_beside
 from maybeset.streams.reading import KeyReader, column
 
 Hashes: TypeAlias = npt.NDArray[np.uint64]

@@ -44,7 +44,10 @@ def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
 
     output, matches = StandardOutput(), 0
     for source in reader.sources:
-        with output.writing(source) as writer, closing(reader.map_source(source, render)) as results:
+        with (
+            output.writing(source) as writer,
+            closing(reader.map_source(source, render)) as results,
+        ):
             for count, rendered in results:
                 # Other formats have a header to write.
                 if count or not source.plain_lines:

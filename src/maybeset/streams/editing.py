@@ -103,7 +103,7 @@ def remove(path: str, batches: Iterable[Texts], secret: bytes | None) -> Any:
             except KeyError as error:
                 key = keys[vars(error)["consumed"]][:200].decode(errors="replace")
                 raise MaybesetError(
-                    f"{path} does not hold {key!r} as often as it is to be removed, and is unchanged"
+                    f"{path} does not hold {key!r} as often as it is given, and is unchanged"
                 ) from error
         stored.save(path)
     return stored

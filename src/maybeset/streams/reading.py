@@ -82,7 +82,9 @@ class KeyReader:
         if batch.problems and not self.skips_bad:
             readable[batch.problems[0].record :] = False
         keyed = readable & (batch.status == Status.OK.value)
-        return Parsed(batch, readable, keyed, batch.texts if keyed.all() else batch.texts.take(keyed))
+        return Parsed(
+            batch, readable, keyed, batch.texts if keyed.all() else batch.texts.take(keyed)
+        )
 
     def passed_over(self) -> list[str]:
         """What the user should know of the records that gave no key."""

@@ -1,6 +1,6 @@
 """`maybeset add`, `remove` and `merge`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
