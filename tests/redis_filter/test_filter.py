@@ -153,7 +153,7 @@ def test_it_uses_every_node_of_a_cluster(cluster_ports):
 
 
 def test_a_filter_far_past_512_mb_is_cut_into_strings_that_fit():
-    described = parts._describe(100 * 10**9, 0.01, None)
+    described = parts._describe(100 * 10**9, 0.01, None, clustered=False)
     _, stored = parts._parse("seen", json.dumps(described).encode())
     assert stored.parts[-1].end > 10**11 and max(p.string_bytes for p in stored.parts) < 2**28
 

@@ -241,8 +241,9 @@ class RedisBloomFilter:
         source = scripts.probe(8 * self._geometry.block_words, self._geometry.probes)
         absent = np.zeros(end, np.bool_)
         for index, (count, answers) in zip(places, self._call(source, calls), strict=True):
-            answered, refused = np.split(places[index], [len(answers)])
-            absent[answered] = np.frombuffer(answers, np.bool_)
-            end = min([end, *refused[:1]])
+            at = places[index]
+            absent[at[: len(answers)]] = np.frombuffer(answers, np.bool_)
+            if len(answers) < len(at):
+                end = min(end, at[len(answers)])
             self._room[index] = self._limits[index] - count
         return absent[:end], end < len(absent)

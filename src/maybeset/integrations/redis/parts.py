@@ -16,8 +16,8 @@ from maybeset.secret import Secret, require_match
 
 FORMAT = "maybeset bloom"
 VERSION = 1
-# Enough to spread over a cluster, and few enough that a batch is not many small calls.
-USUAL_PARTS = 64
+# A batch makes a call for each part, so only a cluster gets many: enough to spread over its nodes.
+SERVER_PARTS, CLUSTER_PARTS = 8, 64
 # A string is moved between nodes in one blocking step. This is 128 MiB at most.
 MAX_PART_REGIONS = 64
 MAX_PARTS = 1 << 16
@@ -57,25 +57,26 @@ def _part_key(name: str, index: int) -> str:
     return f"{name}:part:{index}"
 
 
-def _count_parts(capacity: int, sized: Geometry) -> int:
+def _count_parts(capacity: int, sized: Geometry, clustered: bool) -> int:
     # Each part refuses keys at its share of the limit. Chance moves its share of the keys by a
     # square root, and five times that must not take it there before the filter's capacity.
     headroom = max(sized.limit / capacity - 1, 0.005)
     even = int(capacity / (5 / headroom) ** 2)
-    count = max(min(sized.regions, USUAL_PARTS, even), -(-sized.regions // MAX_PART_REGIONS))
+    usual = CLUSTER_PARTS if clustered else SERVER_PARTS
+    count = max(min(sized.regions, usual, even), -(-sized.regions // MAX_PART_REGIONS))
     if count > MAX_PARTS:
         raise MemoryError(f"a filter of {capacity:,} keys would take over {MAX_PARTS:,} strings")
     return count
 
 
-def _describe(capacity: int, error_rate: float, secret: Secret | None) -> dict[str, Any]:
+def _describe(capacity: int, error_rate: float, secret: Secret | None, clustered: bool) -> dict[str, Any]:
     sized = geometry.size(capacity, error_rate)
     return {
         "format": FORMAT,
         "version": VERSION,
         "id": os.urandom(16).hex(),
         "ready": False,
-        "parts": _count_parts(capacity, sized),
+        "parts": _count_parts(capacity, sized, clustered),
         "secret_check": secret.check if secret else None,
         "params": {"capacity": capacity, "error_rate": error_rate, **sized._asdict()},
     }
@@ -117,7 +118,7 @@ def join(server: Transport, name: str, wanted: dict[str, Any], secret: Secret | 
     whoever finds it so creates the missing parts, and after that a missing part is a lost one.
     """
     # Parts are looked for first: any that are found have had a description before them.
-    keys = [_part_key(name, index) for index in range(USUAL_PARTS)]
+    keys = [_part_key(name, index) for index in range(CLUSTER_PARTS)]
     parts_exist = any(server.all([command("EXISTS", key) for key in keys]))
     if server.one(command("TYPE", name)) not in (b"none", b"string"):
         raise IncompatibleError(f"the Redis key {name!r} holds no maybeset filter")
@@ -126,7 +127,7 @@ def join(server: Transport, name: str, wanted: dict[str, Any], secret: Secret | 
             raise lost(name)
         if "capacity" not in wanted:
             raise ValueError(f"Redis holds no filter {name!r}; give a capacity to create it")
-        new = _describe(wanted["capacity"], wanted.get("error_rate", 0.01), secret)
+        new = _describe(wanted["capacity"], wanted.get("error_rate", 0.01), secret, server.clustered)
         needed, available = Geometry.of(new["params"]).size_bytes, server.memory_bytes()
         if needed > available:
             raise MemoryError(

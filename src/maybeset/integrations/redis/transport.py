@@ -41,7 +41,7 @@ class Transport:
             given = f"{type(client).__module__}.{type(client).__name__}"
             raise TypeError(f"client must be a redis.Redis or a redis.RedisCluster, not a {given}")
         self._client: Any = client
-        self._clustered = isinstance(client, redis.RedisCluster)
+        self.clustered = isinstance(client, redis.RedisCluster)
         self._map_is_stale = False
 
     def one(self, sent: Command) -> Any:
@@ -55,7 +55,7 @@ class Transport:
         while True:
             replies |= self._exchange(waiting)
             waiting = {i: waiting[i] for i in waiting if isinstance(replies[i], _NOT_RUN)}
-            if not (waiting and self._clustered and time.monotonic() < deadline):
+            if not (waiting and self.clustered and time.monotonic() < deadline):
                 break
             self._map_is_stale = True
             time.sleep(pause := min(2 * pause, 0.25))
@@ -67,7 +67,7 @@ class Transport:
     def memory_bytes(self) -> float:
         """What the primaries may use in all; infinite if they do not say."""
         nodes = [self._client]
-        if self._clustered:
+        if self.clustered:
             nodes = list(map(self._client.get_redis_connection, self._client.get_primaries()))
         try:
             reports = [node.info("memory") for node in nodes]
@@ -79,7 +79,7 @@ class Transport:
 
     def _pool(self, key: str) -> Any:
         node = self._client
-        if self._clustered:
+        if self.clustered:
             if self._map_is_stale:
                 node.nodes_manager.initialize(disconnect_startup_nodes_pools=False)
                 self._map_is_stale = False
