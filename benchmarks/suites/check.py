@@ -52,4 +52,6 @@ def run(bench: Bench) -> Iterator[Row]:
     peer = f"grep -Fxf {shown(grep)}"
     yield at_least("`maybeset check`", shown(check), peer, grep.seconds / check.seconds, 10)
     both = Usage(build.seconds + check.seconds, max(build.anonymous_bytes, check.anonymous_bytes))
-    yield Row("`build`, then `check`", shown(both), peer, f"{grep.seconds / both.seconds:.3g}x the speed")
+    yield Row(
+        "`build`, then `check`", shown(both), peer, f"{grep.seconds / both.seconds:.3g}x the speed"
+    )

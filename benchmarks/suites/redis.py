@@ -33,14 +33,18 @@ def run(bench: Bench) -> Iterator[Row]:
         seconds = interleave(
             {
                 "ours": lambda: fill("ours", lambda: RedisBloomFilter(client, "f", KEYS).add_many),
-                "large": lambda: fill("large", lambda: RedisBloomFilter(client, "f", 10**8).add_many),
+                "large": lambda: fill(
+                    "large", lambda: RedisBloomFilter(client, "f", 10**8).add_many
+                ),
                 "set": lambda: fill("set", lambda: lambda batch: client.sadd("s", *batch)),
             },
             3,
         )
     speed = {name: f"{KEYS / value / 1000:.0f}k keys/s" for name, value in seconds.items()}
     for name, work in (("ours", "`add_many`"), ("large", "`add_many`, capacity 100M")):
-        yield at_least(work, speed[name], f"SADD {speed['set']}", seconds["set"] / seconds[name], 0.4)
+        yield at_least(
+            work, speed[name], f"SADD {speed['set']}", seconds["set"] / seconds[name], 0.4
+        )
     ours, peer = (f"{memory[name]:.3g} bytes/key" for name in ("ours", "set"))
     share = memory["ours"] / memory["set"]
     yield at_most("Server memory", ours, f"SADD {peer}", share, 0.033, "x the memory")

@@ -43,8 +43,8 @@ def test_every_format_gives_the_filter_of_a_python_loop(tmp_path):
     pq.write_table(pa.table({"user": [-1, None]}), folder / "c.parquet")
     done = run("build", folder, "--field", "user", "-o", tmp_path / "f", "--error-rate", "1e-6")
     expected = ms.BloomFilter(1000, 1e-6)
-    expected.update(["é,", "007", 7, "a\nb", -1])
-    assert ms.load(tmp_path / "f") == expected and b"no key: 2" in done.stderr
+    expected.update(["é,", "007", "NA", 7, "a\nb", -1])
+    assert ms.load(tmp_path / "f") == expected and b"no key: 1" in done.stderr
 
 
 def test_a_bad_record_stops_it_or_is_counted(tmp_path):

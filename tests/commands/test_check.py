@@ -45,6 +45,18 @@ def test_records_come_out_byte_for_byte(pets, tmp_path):
     assert pq.read_table(io.BytesIO(check("a.parquet"))).to_pylist() == [{"pet": "cat", "n": 2}]
 
 
+def test_several_inputs_make_one_stream_of_lines(pets, tmp_path):
+    for name in ("a.txt", "b.txt", "a.csv"):
+        (tmp_path / name).write_bytes("\ufefftext\r\ncat".encode())
+    assert run("check", pets, "-i", tmp_path / "*.txt").stdout == b"cat\ncat\n"
+    mixed = "check", pets, "-i", "a.txt", "-i", "a.csv"
+    assert "one file at a time" in error_of(*mixed, cwd=tmp_path)
+    assert run(*mixed, "--count", cwd=tmp_path).stdout == b"2\n"
+    with open(tmp_path / "a.txt", "ab") as appended:
+        command = [*COMMAND, "check", pets, "-i", appended.name]
+        assert subprocess.run(command, stdout=appended).returncode == 2
+
+
 def test_a_long_input_keeps_its_order(tmp_path):
     ms.FuseFilter(range(0, 2_000_000, 1000), 1e-12).save(tmp_path / "f")
     done = run("check", tmp_path / "f", "--workers", 3, stdin=lines(range(2_000_000)))

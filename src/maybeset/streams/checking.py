@@ -1,12 +1,19 @@
 """Selects the records whose keys a filter may hold, or certainly lacks."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from typing import Any
+import codecs
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from maybeset.corpus.output import StandardOutput
+from maybeset.corpus.formats.charset import codec_name
+from maybeset.corpus.formats.compression import Rendered
+from maybeset.corpus.formats.text import LineSource
+from maybeset.corpus.records import Source
 from maybeset.errors import MaybesetError
 from maybeset.filters.base import Filter
 from maybeset.keys import Mask
@@ -42,15 +49,53 @@ def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
         keep = _select(stored, parsed, absent)
         return int(np.count_nonzero(keep)), parsed.batch.render(keep, {}, compress=False)
 
-    output, matches = StandardOutput(), 0
-    for source in reader.sources:
-        with (
-            output.writing(source) as writer,
-            closing(reader.map_source(source, render)) as results,
-        ):
-            for count, rendered in results:
-                # Other formats have a header to write.
-                if count or not source.plain_lines:
+    _require_printable(reader.sources)
+    matches = 0
+    # Buffered whatever Python's own stream is, since a raw write may take only part of its data.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as sink:
+        for source in reader.sources:
+            writer = _LineWriter(sink) if _is_lines(source) else source.writer(sink, compress=False)
+            with closing(reader.map_source(source, render)) as results:
+                for count, rendered in results:
                     writer.write(rendered)
-                matches += count
+                    sink.flush()
+                    matches += count
+            writer.finish()
     return matches
+
+
+def _is_lines(source: Source) -> bool:
+    return isinstance(source, LineSource) and codec_name(source.options.encoding) == "utf-8"
+
+
+def _require_printable(sources: Sequence[Source]) -> None:
+    if len(sources) > 1 and not all(map(_is_lines, sources)):
+        raise ValueError(
+            "only UTF-8 lines and JSON Lines of several inputs can be printed together; "
+            "check one file at a time, or pass --count"
+        )
+    output = os.fstat(sys.stdout.fileno())
+    for source in sources:
+        with suppress(OSError):  # It may be a URL.
+            read = os.stat(source.location or sys.stdin.fileno())
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, output):
+                raise ValueError(f"{source.name} is an input, and the output goes to it")
+
+
+class _LineWriter:
+    """Whole lines alone, as grep prints them: no byte order mark, and an ending on the last."""
+
+    def __init__(self, sink: BinaryIO) -> None:
+        self._sink, self._at_start, self._in_line = sink, True, False
+
+    def write(self, rendered: Rendered) -> None:
+        text = rendered.plain.data
+        if self._at_start and bytes(text[:3]) == codecs.BOM_UTF8:
+            text = text[3:]
+        self._at_start = False
+        if text:
+            self._sink.write(text)
+            self._in_line = text[-1] not in b"\r\n"
+
+    def finish(self) -> None:
+        self._sink.write(b"\n" * self._in_line)

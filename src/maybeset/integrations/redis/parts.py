@@ -69,7 +69,9 @@ def _count_parts(capacity: int, sized: Geometry, clustered: bool) -> int:
     return count
 
 
-def _describe(capacity: int, error_rate: float, secret: Secret | None, clustered: bool) -> dict[str, Any]:
+def _describe(
+    capacity: int, error_rate: float, secret: Secret | None, clustered: bool
+) -> dict[str, Any]:
     sized = geometry.size(capacity, error_rate)
     return {
         "format": FORMAT,
@@ -127,7 +129,9 @@ def join(server: Transport, name: str, wanted: dict[str, Any], secret: Secret | 
             raise lost(name)
         if "capacity" not in wanted:
             raise ValueError(f"Redis holds no filter {name!r}; give a capacity to create it")
-        new = _describe(wanted["capacity"], wanted.get("error_rate", 0.01), secret, server.clustered)
+        new = _describe(
+            wanted["capacity"], wanted.get("error_rate", 0.01), secret, server.clustered
+        )
         needed, available = Geometry.of(new["params"]).size_bytes, server.memory_bytes()
         if needed > available:
             raise MemoryError(
