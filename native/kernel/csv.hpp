@@ -37,18 +37,21 @@ struct CsvCell {
 
 class CsvScanner {
 public:
-    // With a newline for `separator`, each row is one cell.
-    CsvScanner(char separator, const char* end) : separator_(separator), end_(end) {}
+    // With a newline for `separator`, each row is one cell. With `padded`, spaces after a
+    // separator are skipped.
+    CsvScanner(char separator, bool padded, const char* end)
+        : separator_(separator), padded_(padded), end_(end) {}
 
     // Calls `visit` with each cell of the row at `at`, and returns where the next row starts.
     template <class Visit>
     const char* row(const char* at, Visit visit) const {
-        for (;; ++at) {
+        for (;;) {
             const CsvCell found = cell(at);
             visit(found);
             at = found.end + (found.end < end_ && *found.end == '\r');
             if (at == end_) return at;
-            if (*at == '\n') return at + 1;
+            if (*at++ == '\n') return at;
+            while (padded_ && at < end_ && *at == ' ') ++at;
         }
     }
 
@@ -78,6 +81,7 @@ private:
     }
 
     char separator_;
+    bool padded_;
     const char* end_;
 };
 

@@ -137,12 +137,12 @@ void quote_json(Texts texts, Texts like, std::span<i64> offsets, Room room) {
 }
 
 // Where the last row ends that more text could not change.
-size_t whole_rows_end(Text text, size_t from, u8 separator) {
+size_t whole_rows_end(Text text, size_t from, u8 separator, bool padded) {
     require(from <= text.size(), NO_ROOM);
     const char *at = text.data() + from, *const end = end_of(text);
     without_gil([&] {
         if (find_byte(at, end, '"') == end) at = end;
-        const CsvScanner scanner(char(separator), end);
+        const CsvScanner scanner(char(separator), padded, end);
         for (bool open = false; at < end && !open;) {
             const char* next =
                 scanner.row(at, [&](const CsvCell& cell) { open |= cell.form == cell.unclosed; });
@@ -155,15 +155,15 @@ size_t whole_rows_end(Text text, size_t from, u8 separator) {
 // Fills `spans` as `scan_json` does, and `faults`, for each row that is not blank. `wanted` holds
 // column numbers, of which the first `needed` must be in every row; -1 stands for all cells,
 // joined by 0xFF.
-size_t scan_csv(Text text, size_t from, u8 separator, bool stray_is_fault, size_t width,
-                Offsets wanted, size_t needed, std::span<i64> span_cells, std::span<u8> faults,
-                Room out) {
+size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool stray_is_fault,
+                size_t width, Offsets wanted, size_t needed, std::span<i64> span_cells,
+                std::span<u8> faults, Room out) {
     require(from <= text.size() && needed <= wanted.size(), NO_ROOM);
     const Table spans(span_cells, 2 + 4 * wanted.size());
     size_t count = 0;
     without_gil([&] {
         const char *const base = text.data(), *const end = end_of(text);
-        const CsvScanner scanner(char(separator), end);
+        const CsvScanner scanner(char(separator), padded, end);
         std::vector<CsvCell> cells;
         size_t size = 0;
         const auto put = [&](const CsvCell& cell, bool joined) {

@@ -94,6 +94,16 @@ def test_as_users_save_it(path, top, separator):
     assert found.output == (top + "\n , \n").replace(",", separator).encode()
 
 
+def test_rows_that_end_in_cr_with_lf_in_a_cell(path):
+    found = read(path, 'id,text\r1,"a\nb"\r2,c\r3,d', drop={1})
+    assert (found.values, found.output) == ([b"a\nb", b"c", b"d"], b'id,text\r1,"a\nb"\r3,d')
+
+
+def test_a_space_after_each_separator(path):
+    assert read(path, 'id, "text"\n1, a\n2, "b, c"\n').values == [b"a", b"b, c"]
+    assert read(path, "id,text\n1, a\n").values == [b" a"]
+
+
 def test_one_column_needs_no_quotes(path):
     assert read(path, 'text\na, b\nc, d\n"e,\nf"\n').values == [b"a, b", b"c, d", b"e,\nf"]
 

@@ -47,6 +47,9 @@ def test_what_accompanies_the_data_is_left_out_aloud(make, caplog):
     assert "'README.md', '_SUCCESS', 'load.py'" in caplog.text
     assert names("d/README.md") == ["README.md"]
     assert len(names("d", whole_files=True)) == 5
+    make("d/b.jsonl.xz")
+    with pytest.raises(InputError, match=r"cannot tell the format of 'b\.jsonl\.xz'"):
+        names("d")
     make("logs/part-0", "logs/b.log", "logs/_SUCCESS")
     assert names("logs") == ["b.log", "part-0"]
 

@@ -186,7 +186,8 @@ def test_parts_join_to_what_one_writer_gives(folder, pieces, target):
 def test_whole_files(tmp_path, small_blocks):
     path, text = tmp_path / "a.md", "# Title\r\n\r\n" + "words\n" * 20
     found = read(path, "\ufeff" + text, whole_files=True)
-    assert (found.values, found.output) == ([text.encode()], path.read_bytes())
+    assert (found.texts, found.output) == ([text.encode()], path.read_bytes())
+    assert found.values == [text.replace("\r", "").encode()]
     assert read(path, text, drop={0}, whole_files=True).output is None
     assert read(path, b"", whole_files=True).output == b""
     edited = read(

@@ -38,11 +38,12 @@ def splice(
     /,
 ) -> int: ...
 def quote_json(texts: Texts, like: Texts, offsets: Indexes, out: Bytes, /) -> None: ...
-def whole_rows_end(text: Bytes, start: int, separator: int, /) -> int: ...
+def whole_rows_end(text: Bytes, start: int, separator: int, padded: bool, /) -> int: ...
 def scan_csv(
     text: Bytes,
     start: int,
     separator: int,
+    padded: bool,
     stray_is_fault: bool,
     width: int,
     wanted: Indexes,

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -20,7 +21,7 @@ MOST_FIELDS = 63
 NOT_A_STRING = b"\xfe"
 BETWEEN_FIELDS = b"\xff"
 
-_SPEAKER_KEYS = ("role", "from")
+_NESTED = (dict, list)
 _SPEECH_KEYS = ("content", "value", "text", "parts", "tool_calls", "function_call")
 
 
@@ -76,8 +77,11 @@ def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
         case Purpose.WORDS:
             text = _words(found)
         case Purpose.DIALOGUE:
+            spoken: list[Any] = []
+            for path in paths:
+                _said(_field(record, path, True), spoken)
             # Chats with nothing but system turns must not all look alike.
-            text = _words([_said(_field(record, path, True)) for path in paths]) or _words(found)
+            text = _words(spoken) or _words(found)
         case Purpose.EDIT:
             if not isinstance(found[0], str):
                 raise UnusableError(
@@ -110,16 +114,20 @@ def _follow(value: Any, rest: str, skip_system: bool) -> Any:
     if not rest:
         return value
     if rest.startswith("[]") and isinstance(value, list):
-        items = [item for item in value if not (skip_system and _is_system(item))]
+        items = [item for item in value if not (skip_system and _speaker(item) == "system")]
         return _follow_each(items, rest[2:], skip_system)
     if rest.startswith(".") and isinstance(value, dict):
-        ends = [match.start() for match in _STEP_END.finditer(rest, 1)]
-        keys = [rest[1:end] for end in ends if rest[1:end] in value]
+        keys = [key for key in _first_keys(rest) if key in value]
         if keys:
             key = keys[0] if len(keys) == 1 else max(keys, key=list(value).index)
             inner = value[key]
             return None if inner is None else _follow(inner, rest[1 + len(key) :], skip_system)
     raise _AbsentError(value)
+
+
+@cache
+def _first_keys(rest: str) -> list[str]:
+    return [rest[1 : end.start()] for end in re.finditer(r"\.|\[\]|\Z", rest) if end.start()]
 
 
 def _follow_each(items: list[Any], rest: str, skip_system: bool) -> list[Any]:
@@ -147,7 +155,7 @@ def _textual(value: Any) -> Any:
 def _is_empty(value: Any, missing: tuple[str, ...]) -> bool:
     if isinstance(value, str):
         return not value or value in missing
-    if isinstance(value, dict | list):
+    if isinstance(value, _NESTED):
         return all(_is_empty(leaf, missing) for leaf in _leaves(value))
     # pandas writes NaN for a missing value.
     return value is None or value == b"" or value != value
@@ -161,7 +169,7 @@ def _identity(value: Any) -> bytes:
 
 def _leaves(value: Any) -> Iterator[Any]:
     for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, dict | list):
+        if isinstance(item, _NESTED):
             yield from _leaves(item)
         elif item is not None:
             yield item
@@ -174,30 +182,31 @@ def _words(found: list[Any]) -> bytes:
 
 
 def _speaker(item: Any) -> str | None:
-    if isinstance(item, dict) and any(key in item for key in _SPEECH_KEYS):
-        for key in _SPEAKER_KEYS:
-            if isinstance(speaker := item.get(key), str):
-                return speaker
+    """None unless `item` is a chat turn."""
+    if isinstance(item, dict) and not item.keys().isdisjoint(_SPEECH_KEYS):
+        speaker = item.get("role") or item.get("from")
+        if isinstance(speaker, str):
+            return speaker.lower()
     return None
 
 
-def _is_system(item: Any) -> bool:
-    return (_speaker(item) or "").lower() == "system"
-
-
-def _said(value: Any) -> Any:
-    """`value` with each chat turn in it reduced to its speech."""
-    if isinstance(value, dict):
-        if "type" in value and isinstance(value.get("text"), str):
-            return value["text"]  # One part of a turn's content.
-        return [_said(item) for item in value.values()]
-    if not isinstance(value, list):
-        return value
-    return [
-        _said(item if _speaker(item) is None else [item.get(key) for key in _SPEECH_KEYS])
-        for item in value
-        if not _is_system(item)
-    ]
+def _said(value: Any, found: list[Any]) -> list[Any]:
+    """Adds the leaves of `value` to `found`, but of each chat turn only its speech."""
+    if isinstance(value, list):
+        for item in value:
+            if (speaker := _speaker(item)) is None:
+                _said(item, found)
+            elif speaker != "system":
+                for key in filter(item.__contains__, _SPEECH_KEYS):
+                    _said(item[key], found)
+    elif not isinstance(value, dict):
+        found.append(value)
+    elif "type" in value and isinstance(value.get("text"), str):
+        found.append(value["text"])  # One part of a turn's content.
+    else:
+        for item in value.values():
+            _said(item, found)
+    return found
 
 
 def _key(value: Any, path: str) -> bytes:
@@ -226,7 +235,6 @@ def _beyond_json(value: Any) -> dict[str, str]:
     return {f"${type(value).__name__}": value.hex() if isinstance(value, bytes) else str(value)}
 
 
-_STEP_END = re.compile(r"\.|\[\]|\Z")
 _CANONICAL = json.JSONEncoder(
     ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_beyond_json
 )

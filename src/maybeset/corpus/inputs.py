@@ -44,6 +44,10 @@ _COMPANION = re.compile(
 )
 
 
+# Beside JSON Lines, CSV or Parquet, these are not data either.
+_DOCUMENT = re.compile(r"\.(md|rst|html|pdf|py|sh|ipynb|ya?ml|toml|log|png|jpe?g|svg)$", re.I)
+
+
 @dataclass
 class _File:
     name: str
@@ -85,6 +89,10 @@ def _by_name(name: str) -> tuple[str | None, str | None]:
     parts = name.lower().split(".")
     compression = SUFFIXES[parts.pop()] if len(parts) > 1 and parts[-1] in SUFFIXES else None
     return _FORMATS.get(parts[-1]), compression
+
+
+def _format_of(file: _File) -> str | None:
+    return _by_name("/" + file.output_name)[0]
 
 
 def _source(file: _File, options: ReadOptions) -> Source:
@@ -211,9 +219,13 @@ def _data_files(name: str, files: list[_File], options: ReadOptions) -> list[_Fi
     data = [file for file in files if file.size_bytes is not None]
     if not options.whole_files:
         data = [file for file in data if not _COMPANION.fullmatch(file.output_name)]
-        kinds = [_by_name("/" + file.output_name)[0] for file in data]
-        if set(kinds) - {None, "lines"} and not options.format:
-            data = [file for file, kind in zip(data, kinds, strict=True) if kind]
+        if any(_format_of(file) not in (None, "lines") for file in data):
+            data = [file for file in data if not _DOCUMENT.search(file.output_name)]
+            if not options.format and (odd := [f.output_name for f in data if not _format_of(f)]):
+                raise InputError(
+                    f"{name}: cannot tell the format of {fields.listing(odd)}; "
+                    "pass --format, or choose the data with a glob such as '*.jsonl'"
+                )
     taken = {file.output_name for file in data}
     others = fields.listing(file.output_name for file in files if file.output_name not in taken)
     if not data:

@@ -61,8 +61,10 @@ def ids(rows: Any) -> Texts | None:
 
 
 def kept(rows: Any, keep: Mask) -> Any:
+    # `pa.array` would import pandas, which takes longer than many a whole job.
+    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
     try:
-        return rows.filter(pa.array(keep))
+        return rows.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
     except pa.ArrowNotImplementedError:  # View types have no filter.
         edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
         return pa.concat_batches([rows[:0], *(rows[start:end] for start, end in edges.tolist())])

@@ -2,6 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -36,6 +37,7 @@ def codec_name(encoding: str) -> str:
 class Charset:
     codec: str
     newline: str = "\n"
+    """What ends a line besides LF: CR, in files from old Macs and their spreadsheets."""
 
     @classmethod
     def of(cls, encoding: str, head: bytes) -> Self:
@@ -52,25 +54,19 @@ class Charset:
         if self.is_native:
             return stored
         text = str(stored.data, self.codec, "maybeset.mark")
-        if self.newline != "\n":
-            text = self._swap_newlines(text)
+        text = text.replace(self.newline, "\n")
         return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
 
     def encode(self, text: bytes) -> bytes:
-        decoded = text.decode("utf-8", "surrogatepass")
-        return (decoded if self.newline == "\n" else self._swap_newlines(decoded)).encode(
-            self.codec
-        )
-
-    def _swap_newlines(self, text: str) -> str:
-        return text.translate({ord("\n"): self.newline, ord(self.newline): "\n"})
+        return text.decode("utf-8", "surrogatepass").replace("\n", self.newline).encode(self.codec)
 
     def line_ends(self, stored: Bytes) -> Indexes:
         """The offset after each line ending."""
-        newline = self.newline.encode(self.codec)
-        width = len(newline)
+        endings = [ending.encode(self.codec) for ending in {"\n", self.newline}]
+        width = len(endings[0])
         units = stored[: len(stored) - len(stored) % width].view(f"<u{width}")
-        return (np.flatnonzero(units == int.from_bytes(newline, "little")) + 1) * width
+        hits = reduce(np.logical_or, (units == int.from_bytes(e, "little") for e in endings))
+        return (np.flatnonzero(hits) + 1) * width
 
     def last_line_end(self, stored: Bytes, start: int = 0) -> int:
         """Or 0, if no line ends after `start`."""

@@ -2,6 +2,7 @@
 
 import codecs
 import fcntl
+import io
 import re
 import select
 import time
@@ -93,15 +94,15 @@ class _Reader:
     ) -> None:
         self.source, self.cutter = source, cutter
         self.offset = span[0] if span else 0
+        if source.remote and source.compression:  # Or each small read would be a request.
+            file = io.BufferedReader(Tally(file, None), 2 * BLOCK_BYTES)
         self.tally = Tally(file, span[1] - span[0] if span else None)
         self.stream = Unpacked(self.tally, source.compression) if source.compression else self.tally
         self.charset = Charset.of(source.options.encoding, b"")
         self.at_head = self.offset == 0
         self.lines = self.reported_bytes = self.filled = 0
-        small = source.size_bytes is not None and not source.compression
-        self.buffer = borrow(
-            min(BLOCK_BYTES, (source.size_bytes or 0) + 1) if small else BLOCK_BYTES
-        )
+        size = BLOCK_BYTES if source.size_bytes is None or source.compression else source.size_bytes
+        self.buffer = borrow(min(BLOCK_BYTES, size + 1))
         self.pipe = None
         if source.size_bytes is None and not source.compression and not file.seekable():
             self.pipe = select.poll()
@@ -121,10 +122,7 @@ class _Reader:
                 rest = stored[len(chunk.stored) :]
                 self.at_head, self.lines = False, self.lines + chunk.lines
                 if more:
-                    self.move(
-                        rest,
-                        len(rest) + BLOCK_BYTES if len(rest) > BLOCK_BYTES // 2 else BLOCK_BYTES,
-                    )
+                    self.move(rest, max(BLOCK_BYTES, 2 * len(rest)))
                 yield chunk
             elif self.filled > MOST_RECORD_BYTES:
                 raise self.error(
@@ -132,7 +130,7 @@ class _Reader:
                     "check the format, the line endings and any open quote"
                 )
             elif self.filled == len(self.buffer):
-                self.move(stored, min(4 * self.filled + BLOCK_BYTES, MOST_RECORD_BYTES + 1))
+                self.move(stored, 4 * self.filled + BLOCK_BYTES)
             searched = self.filled
 
     def move(self, kept: Bytes, size_bytes: int) -> None:
@@ -183,10 +181,13 @@ class _Reader:
                 f"{name} holds NUL bytes, so it is not {charset.codec} text; "
                 "if it is UTF-16, pass --encoding utf-16"
             )
-        if (not more or len(stored) >= BLOCK_BYTES) and not charset.last_line_end(stored):
-            old_mac = replace(charset, newline="\r")
-            if old_mac.last_line_end(stored[:BLOCK_BYTES]):
-                self.charset = old_mac
+        with_cr = replace(charset, newline="\r")
+        if self.cutter:  # A table's header tells, since its cells may hold LF anyway.
+            if re.match(r"[^\r\n]*\r+[^\r\n]", text):
+                self.charset = with_cr
+        elif not more or len(stored) >= BLOCK_BYTES:
+            if not charset.last_line_end(stored) and with_cr.last_line_end(stored):
+                self.charset = with_cr
 
     def cut(self, stored: Bytes, more: bool) -> Chunk | None:
         text = self.charset.decode(stored)

@@ -71,7 +71,9 @@ class _Table:
                     raise InputError(f"{self.source.name}: no header in the first MiB")
                 return start if more else len(text)
             self.body_start = start + self.header.end
-        return records.whole_rows_end(text, self.body_start, self.separator) if more else len(text)
+        if not more:
+            return len(text)
+        return records.whole_rows_end(text, self.body_start, self.separator, self.header.padded)
 
     def parse(self, start: int, chunk: Chunk) -> Batch:
         header = self.header or Header([], ",", 0, False)
@@ -89,6 +91,7 @@ class _Table:
             chunk.text,
             start,
             self.separator,
+            header.padded,
             stray_is_fault,
             width,
             wanted,

@@ -25,9 +25,14 @@ class Header:
     """The next row that is not blank has as many cells."""
 
     def columns(self, field: str) -> list[int]:
-        """Those with that name; failing that, those that differ from it in case or spaces."""
+        """Those with that name; failing that, those that differ from it in case or spacing."""
         exact = [at for at, name in enumerate(self.names) if name == field]
         return exact or [at for at, name in enumerate(self.names) if _loose(name) == _loose(field)]
+
+    @property
+    def padded(self) -> bool:
+        """A space follows each separator, and so is no part of a cell."""
+        return self.named > 1 and all(name.startswith(" ") for name in self.names[1:])
 
     @property
     def named(self) -> int:
@@ -87,4 +92,4 @@ def _rows(text: str, separator: str) -> Iterator[Header]:
 
 
 def _loose(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(name.replace("_", " ").strip(' "').casefold().split())

@@ -38,7 +38,7 @@ class Parquet(StoredFile):
     def _opened(self) -> Iterator[Any]:
         with self.open() as file:
             try:
-                yield _open(file, _int96_unit(file))
+                yield _open(file, _int96_unit(file), far=bool(self.remote))
             except (pa.ArrowException, OSError) as error:
                 raise self.unreadable(error) from error
 
@@ -92,11 +92,12 @@ class Parquet(StoredFile):
         writer.finish()
 
 
-def _open(file: Any, int96_unit: str) -> Any:
+def _open(file: Any, int96_unit: str, *, far: bool = False) -> Any:
+    """From `far`, a row group is fetched in few requests; otherwise a page at a time."""
     return pq.ParquetFile(
         file,
         buffer_size=1 << 20,
-        pre_buffer=False,
+        pre_buffer=far,
         coerce_int96_timestamp_unit=int96_unit,
         page_checksum_verification=True,
     )

@@ -26,6 +26,8 @@ class WholeFile(TextSource):
         bad_bytes = np.frombuffer(records.invalid_utf8(chunk.text), np.int64)[:1]
         reasons = {0: chunk.undecodable} if len(bad_bytes) else {}
         picked = pick([document], np.zeros((1, 1), np.uint8), self.options, reasons)
+        if b"\r\n" in (text := document[0]):  # As with lines, endings are no part of the value.
+            picked.values = Texts.from_list([text.replace(b"\r\n", b"\n")])
         batch = _Document(self, chunk, document, document, picked)
         batch.problems = [p._replace(line=chunk.lines_at(bad_bytes)[0]) for p in batch.problems]
         return batch
