@@ -5,10 +5,15 @@
 
 #include "binding/bloom_geometry.hpp"
 #include "binding/texts.hpp"
+#include "binding/thrift.hpp"
 #include "kernel/split_block.hpp"
 
 namespace maybeset {
 namespace {
+
+Ref read_thrift(std::span<const u8> bytes, PyObject* wanted) {
+    return ThriftReader(bytes).read_struct(wanted);
+}
 
 std::vector<u64> sorted_hashes(Texts plain) {
     std::vector<u64> hashes(plain.size());
@@ -84,8 +89,9 @@ bool index_may_hold(PyObject* entry, std::span<const u64> section, std::span<con
 PyMODINIT_FUNC PyInit_parquet() {
     return make_module(
         "maybeset._native.parquet",
-        {function<sorted_hashes>("sorted_hashes"), function<file_may_hold>("file_may_hold"),
-         function<block_checksums>("block_checksums"), function<index_may_hold>("index_may_hold")});
+        {function<read_thrift>("read_thrift"), function<sorted_hashes>("sorted_hashes"),
+         function<file_may_hold>("file_may_hold"), function<block_checksums>("block_checksums"),
+         function<index_may_hold>("index_may_hold")});
 }
 
 }  // namespace maybeset

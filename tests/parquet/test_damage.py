@@ -12,6 +12,8 @@ import pytest
 from support.parquet import search, write
 
 from maybeset._native import core
+from maybeset._native.parquet import read_thrift
+from maybeset.errors import InputError
 from maybeset.integrations import parquet
 from maybeset.integrations.parquet.side_index import SideIndex, index_path
 from maybeset.integrations.parquet.values import TypedKeys
@@ -120,10 +122,10 @@ def filtered(request, tmp_path):
     chunk = pq.read_metadata(path).row_group(0).column(0)
     offset, length, data = chunk.bloom_filter_offset, chunk.bloom_filter_length, path.read_bytes()
     if request.param == "without":
-        # The length follows the offset as field 15. Marked as another type, it is ignored.
+        # The length follows the offset as field 15. Under an unknown id, it is ignored.
         field = b"\x16" + varint(2 * offset) + b"\x15" + varint(2 * length)
         assert data.count(field) == 1
-        data = data.replace(field, b"\x16" + varint(2 * offset) + b"\x16" + varint(2 * length))
+        data = data.replace(field, b"\x16" + varint(2 * offset) + b"\xf5" + varint(2 * length))
         path.write_bytes(data)
         assert pq.read_metadata(path).row_group(0).column(0).bloom_filter_length is None
     assert search(path, "id", [7])[1].read_row_groups == 0
@@ -161,3 +163,24 @@ def test_a_blank_filter(filtered):
     path, data, offset, length = filtered
     path.write_bytes(data[: offset + 16] + bytes(length - 16) + data[offset + length :])
     assert_all_found(path)
+
+
+def test_a_damaged_footer_gives_rows_or_an_error_and_never_aborts(tmp_path):
+    path = write(tmp_path / "a.parquet", {"id": EVEN}, "id", store_schema=False)
+    data, outcomes = path.read_bytes(), []
+    for at in range(len(data) - 8 - pq.read_metadata(path).serialized_size, len(data)):
+        path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        try:
+            outcomes.append(found(path, 100))
+        except InputError:
+            outcomes.append("refused")
+    assert outcomes.count([100]) > 50 and outcomes.count("refused") > 20
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"\x1c" * 1000, b"\x19\xf1" + b"\xff" * 9 + b"\x01", b"\x18\x7f", b"\x1f\x00"]
+)
+def test_malformed_thrift_is_refused(data):
+    for wanted in (None, {}):
+        with pytest.raises(ValueError, match="Thrift"):
+            read_thrift(data, wanted)

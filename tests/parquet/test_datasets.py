@@ -113,3 +113,10 @@ def test_errors_name_cause_and_cure(tmp_path):
     (tmp_path / "b.parquet").write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"b.parquet cannot be read as Parquet.*leave it out"):
         parquet.find(tmp_path, "id", [7])
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_very_many_keys(tmp_path, kind):
+    ids = [None, *map(kind, range(0, 90_000, 7))]
+    write(tmp_path / "a.parquet", {"id": ids}, "id", row_group_size=5000)
+    assert_as_duckdb(tmp_path, "id", range(0, 90_000, 5), "id::INTEGER % 5 = 0")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from maybeset.errors import InputError
-from maybeset.integrations.parquet.values import comparable, value_type
+from maybeset.integrations.parquet.values import TypedKeys, comparable, value_type
 
 _NAMES_SHOWN = 30
 
@@ -84,11 +84,10 @@ class ColumnFile:
     def values(self, group: int) -> pa.ChunkedArray:
         return self._comparable(self._read(group, [self.leaf]))
 
-    def rows(self, group: int, keys: pa.Array) -> pa.Table | None:
+    def rows(self, group: int, keys: TypedKeys) -> pa.Table | None:
         """The rows that hold one of the keys. The other columns are read only if there are any."""
         searched = self._read(group, [self.leaf])
-        values = self._comparable(searched)
-        hits = pc.equal(values, keys[0]) if len(keys) == 1 else pc.is_in(values, keys)
+        hits = keys.matches(self._comparable(searched))
         if not pc.any(hits).as_py():
             return None
         if len(self._path) > 1:

@@ -1,11 +1,15 @@
-"""Rules row groups out by what their own file says: statistics and Bloom filters."""
+"""Rules row groups out by what their own file says: statistics and Bloom filters.
+
+The footer is decoded here, because pyarrow's accessors abort the process on some damaged ones.
+"""
 
 import json
 import os
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -21,6 +25,13 @@ _MAX_HEADER_BYTES = 19
 _BLOCK_BYTES = 32
 # Writers cut long strings in statistics, but not to under this length.
 _UNCUT_BYTES = 12
+# Field ids in parquet.thrift.
+_ROW_GROUPS, _COLUMN_ORDERS = 4, 7  # FileMetaData
+_COLUMNS = 1  # RowGroup
+_META_DATA, _OFFSET_INDEX, _COLUMN_INDEX = 3, 4, 6  # ColumnChunk
+_DATA_PAGE, _DICTIONARY_PAGE, _STATISTICS, _OFFSET, _LENGTH = 9, 11, 12, 14, 15  # ColumnMetaData
+_MAX, _MIN = 5, 6  # Statistics
+_ANY = -1
 _UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
@@ -29,18 +40,15 @@ class Encoding(NamedTuple):
 
     width: int = 0
     signed: bool = True
-    big_endian: bool = False
+    order: Literal["little", "big"] = "little"
 
     def plain(self, value: Any) -> bytes:
         if not self.width:
             return bytes(value)
-        wrapped: int = value % (1 << 8 * self.width)
-        return wrapped.to_bytes(self.width, "big" if self.big_endian else "little")
+        return int(value % (1 << 8 * self.width)).to_bytes(self.width, self.order)
 
-    def value(self, statistic: Any) -> Any:
-        if self.big_endian:
-            return int.from_bytes(statistic, "big", signed=True)
-        return statistic if self.signed else statistic % (1 << 8 * self.width)
+    def value(self, plain: bytes) -> Any:
+        return int.from_bytes(plain, self.order, signed=self.signed) if self.width else plain
 
 
 def _encoding(kind: pa.DataType, stored: Any) -> Encoding | None:
@@ -48,7 +56,7 @@ def _encoding(kind: pa.DataType, stored: Any) -> Encoding | None:
     width = {"INT32": 4, "INT64": 8}.get(stored.physical_type, 0)
     if pa.types.is_decimal(kind):
         if stored.physical_type == "FIXED_LEN_BYTE_ARRAY":
-            return Encoding(stored.length, big_endian=True)
+            return Encoding(stored.length, order="big")
     elif pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         if _UNITS.get(json.loads(stored.logical_type.to_json()).get("timeUnit")) != kind.unit:
             return None
@@ -79,17 +87,31 @@ class StoredKeys:
 
 class Footer:
     def __init__(self, file: ColumnFile) -> None:
-        self._file = file
+        assert file.leaf is not None
+        self._file, self._leaf = file, file.leaf
         self._stored = file.metadata.schema.column(file.leaf)
         self._encoding = _encoding(file.kind, self._stored)
+        end = file.status.st_size - 8
+        size_bytes = min(int.from_bytes(os.pread(file.fd, 4, end), "little"), end)
+        self._start = end - size_bytes
+        self._raw = os.pread(file.fd, size_bytes, self._start)
+        self._chunks = self._decode({file.leaf: None})
+
+    def _decode(self, columns: dict[int, Any]) -> dict[int, Any]:
+        wanted = {_ROW_GROUPS: {_ANY: {_COLUMNS: columns}}, _COLUMN_ORDERS: {self._leaf: None}}
+        try:
+            return native.read_thrift(self._raw, wanted)
+        except ValueError:
+            return {}
 
     def may_hold(self, group: int, keys: StoredKeys) -> bool:
         """False is certain, so far as the file agrees with itself."""
+        chunk = _at(self._chunks, _ROW_GROUPS, group, _COLUMNS, self._leaf, _META_DATA)
         if (encoding := self._encoding) is None:
             return True
-        chunk = self._file.metadata.row_group(group).column(self._file.leaf)
         bounds = self._bounds(chunk, encoding)
-        if bounds:
+        # Only the order that the type defines, the union's first member, is known here.
+        if bounds and _at(self._chunks, _COLUMN_ORDERS, self._leaf) == {1: {}}:
             above = bisect_left(keys.ordered, bounds[0])
             if above == len(keys.ordered) or keys.ordered[above] > bounds[1]:
                 return False
@@ -107,16 +129,16 @@ class Footer:
 
     @staticmethod
     def _bounds(chunk: Any, encoding: Encoding) -> tuple[Any, ...]:
-        statistics = chunk.statistics
-        if statistics is None or not statistics.has_min_max:
+        stored = [_at(chunk, _STATISTICS, field) for field in (_MIN, _MAX)]
+        if not all(type(bound) is bytes and encoding.width in (0, len(bound)) for bound in stored):
             return ()
-        low, high = encoding.value(statistics.min_raw), encoding.value(statistics.max_raw)
+        low, high = map(encoding.value, stored)
         return (low, high) if low <= high else ()
 
     def _bitset(self, chunk: Any) -> tuple[int, int] | None:
         """Where the filter's blocks start and how many there are, if header and footer agree."""
-        offset, length = chunk.bloom_filter_offset, chunk.bloom_filter_length
-        if offset is None or not 0 < offset < self._file.status.st_size:
+        offset, length = _at(chunk, _OFFSET), _at(chunk, _LENGTH)
+        if type(offset) is not int or not 0 < offset < self._start:
             return None
         if not (header := _HEADER.match(os.pread(self._file.fd, _MAX_HEADER_BYTES, offset))):
             return None
@@ -124,16 +146,26 @@ class Footer:
         blocks, rest = divmod(zigzag, 2 * _BLOCK_BYTES)
         start = offset + header.end()
         end = start + blocks * _BLOCK_BYTES
-        agreed = end in self._boundaries if length is None else end == offset + length
+        agreed = end in self._boundaries if length is None else end - offset == length
         return (start, blocks) if agreed and blocks and not rest else None
 
     @cached_property
     def _boundaries(self) -> set[int]:
         """Older footers give no length, but a filter ends where something else starts."""
-        metadata = self._file.metadata
-        starts = {self._file.status.st_size - 8 - metadata.serialized_size}
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
-                starts.add(chunk.bloom_filter_offset)
-                starts.add(chunk.dictionary_page_offset or chunk.data_page_offset)
-        return starts
+        inner = dict.fromkeys((_DATA_PAGE, _DICTIONARY_PAGE, _OFFSET))
+        wanted = {_META_DATA: inner, _OFFSET_INDEX: None, _COLUMN_INDEX: None}
+        return {self._start, *_integers(self._decode({_ANY: wanted}).get(_ROW_GROUPS))}
+
+
+def _at(decoded: Any, *path: int) -> Any:
+    for key in path:
+        decoded = decoded.get(key) if isinstance(decoded, dict) else None
+    return decoded
+
+
+def _integers(decoded: object) -> Iterator[int]:
+    if isinstance(decoded, int):
+        yield decoded
+    elif isinstance(decoded, dict):
+        for item in decoded.values():
+            yield from _integers(item)

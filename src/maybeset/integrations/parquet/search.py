@@ -118,7 +118,7 @@ class Search:
                 tables = [file.file.read_row_group(group) for group in chosen]
             else:
                 chosen = task.groups if indexed else self._by_footer(file)
-                tables = [file.rows(group, self._typed(file.kind).array) for group in chosen]
+                tables = [file.rows(group, self._typed(file.kind)) for group in chosen]
             return _Outcome(
                 file.schema, list(filter(None, tables)), len(groups), len(chosen), indexed
             )

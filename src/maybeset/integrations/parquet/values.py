@@ -12,8 +12,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from maybeset.filters.bloom import BloomFilter
 from maybeset.keys import hash_many
 
+_FEW_KEYS = 10_000
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
 _BYTES = {
     pa.string(),
@@ -67,6 +69,24 @@ class TypedKeys:
     @cached_property
     def hashes(self) -> npt.NDArray[np.uint64]:
         return hash_many(self.array, None)
+
+    def matches(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """True where one of the `comparable` values is a key."""
+        if len(self.array) == 1:
+            return pc.equal(values, self.array[0])
+        if len(self.array) <= _FEW_KEYS:
+            return pc.is_in(values, self.array)
+        # Arrow would build a table of all the keys again for each row group.
+        bloom, exact = self._sets
+        present = values.drop_null()
+        maybe = present.filter(bloom.contains_many(present, threads=1)).unique().to_pylist()
+        return pc.is_in(values, pa.array(exact.intersection(maybe), values.type))
+
+    @cached_property
+    def _sets(self) -> tuple[BloomFilter, set[int | bytes]]:
+        bloom = BloomFilter(len(self.array))
+        bloom.update(self.array)
+        return bloom, set(self.array.to_pylist())
 
 
 def _as_values(spelled: list[bytes], kind: pa.DataType, column: str) -> pa.Array:
