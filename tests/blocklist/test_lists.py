@@ -54,7 +54,7 @@ def test_plain_lines_as_people_save_them(saved):
 
 def test_unusable_entries_are_counted_with_file_and_line(saved):
     path = saved(
-        b"a.example\nMy list\ncom\n3.14\nhttp://\nb\xe9.example\nc.example\t2024\n# \xe9\n"
+        b"a.example\nMy list\nhttp://com./\n3.14\nhttp://\nb\xe9.example\nc.example\t2024\n# \xe9\n"
     )
     report = Blocklist.build([saved("", "empty.txt"), path]).report
     assert (report.entries, report.unusable) == (1, 6)

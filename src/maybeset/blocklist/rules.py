@@ -38,7 +38,7 @@ _WILDCARD = re.compile(r"\*?@\*?\.?|\*?\.")
 _NETWORK = re.compile(r"(?:[\d.]+|[0-9a-fA-F]*:[0-9a-fA-F:]+)/\d{1,3}")
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)+")
 # Lines that need none of the tests below; nearly all lines of a large list.
-_ORDINARY = re.compile(r"(?:https?://)?[a-z][\w-]*+\.[\w./?=&%~+-]++", re.ASCII)
+_ORDINARY = re.compile(r"(?:https?://)?[a-z][\w-]*+\.\w[\w./?=&%~+-]*+", re.ASCII)
 
 
 def is_comment(line: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from maybeset.arguments import format_size
+from maybeset.cli import keyed
 
 if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
@@ -38,6 +39,7 @@ def build(
         float, typer.Option(help="The chance that one check blocks something unlisted.")
     ] = 1e-9,
     column: Column = None,
+    secret_file: keyed.SecretFile = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show more than ten skipped lines of a kind.")
     ] = False,
@@ -49,7 +51,8 @@ def build(
     sources = list_paths([*lists, *(allow or ())])
     if output.exists() and any(path.exists() and path.samefile(output) for path in sources):
         raise ValueError(f"{output} is one of the lists; write to another path")
-    built = Blocklist.build(lists, error_rate, allow=allow or (), column=column)
+    secret = keyed.read_secret(secret_file)
+    built = Blocklist.build(lists, error_rate, allow=allow or (), column=column, secret=secret)
     built.save(output)
     report = built.report
     assert report
@@ -83,6 +86,7 @@ def check(
         typer.Option(help="A full list, read at the first match to confirm it. Repeatable."),
     ] = None,
     column: Column = None,
+    secret_file: keyed.SecretFile = None,
 ) -> None:
     """Print what is blocked, a tab, and the entry that matched. Exit 1 if nothing is."""
     from maybeset.blocklist.blocklist import Blocklist
@@ -93,7 +97,8 @@ def check(
             return entries
         raise ValueError("--confirm holds no entry; give the lists that the file was built from")
 
-    loaded = Blocklist.load(file, confirm=(lambda entry: entry in listed()) if confirm else None)
+    ask = (lambda entry: entry in listed()) if confirm else None
+    loaded = Blocklist.load(file, confirm=ask, secret=keyed.read_secret(secret_file))
     sys.stdout.reconfigure(errors="surrogateescape", line_buffering=True)  # type: ignore[union-attr]
     found = False
     for url in urls or _input_lines():

@@ -100,6 +100,11 @@ def _update(
         identity, schema, rate, groups = old.entries[name]
         writer.add(name, identity, old.schemas[schema], rate, list(map(old.stored, groups)))
 
+    # Taken before the files are read, so that any later change leaves an entry stale.
+    statuses = {name: os.stat(os.path.join(folder, name)) for name in fresh}
+    for status in statuses.values():
+        _outwait(status.st_ctime_ns, spool.fileno())
+
     def summarise(name: str) -> tuple[list[int], pa.Schema, float, list[GroupFilter]]:
         with columns.opened(os.path.join(folder, name), column) as file:
             filters = [
@@ -108,10 +113,8 @@ def _update(
                 else GroupFilter.of(file.values(group).unique().drop_null(), error_rate)
                 for group in range(file.metadata.num_row_groups)
             ]
-            return columns.identity(file.status), file.schema, error_rate, filters
+            return columns.identity(statuses[name]), file.schema, error_rate, filters
 
-    for name in fresh:
-        _outwait(os.stat(os.path.join(folder, name)).st_ctime_ns, spool.fileno())
     with ThreadPoolExecutor(thread_count("threads", None)) as pool:
         for name, summary in zip(fresh, pool.map(summarise, fresh), strict=True):
             writer.add(name, *summary)

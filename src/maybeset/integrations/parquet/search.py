@@ -61,6 +61,7 @@ class Search:
     def __init__(self, column: str, keys: Keys, index_dir: StrPath | None = None) -> None:
         self.counts = Counts()
         self._column, self._index_dir = column, index_dir
+        self._partitions: dict[str, dict[str, pa.Scalar]] = {}
         spelled = list(set(spell_many(keys)))
         self._typed = cache(lambda kind: TypedKeys(spelled, kind, column))
         self._stored = cache(lambda kind: StoredKeys(self._typed(kind)))
