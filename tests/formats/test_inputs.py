@@ -126,6 +126,8 @@ def test_reading_and_writing_s3(bucket):  # noqa: F811
     sources = discover([bucket.url("in/")], ReadOptions())
     assert [run(source).values for source in sources] == [[b"j"], [b"p", b"q"], [b"x", b"y"]]
     assert sources[1].name == f"s3://{bucket.name}/in/b/c.parquet"
+    assert sources[1].location.endswith(f":{bucket.port}&region=us-east-1&scheme=http")
+    assert run(source_of(sources[1].location)).values == [b"p", b"q"]
     assert names(bucket.url("in/*/*.parquet")) == ["b/c.parquet"]
     assert names(bucket.url("in/**/*.txt")) == ["d.txt"]
     text = source_of(bucket.url("in/d.txt"))

@@ -169,7 +169,10 @@ def _remote(url: str, options: ReadOptions) -> list[_File]:
     name, path = locations.shown(url).rstrip("/"), path.rstrip("/")
 
     def file(shown: str, output_name: str, info: Any) -> _File:
-        return _File(shown, shown, output_name, info.size, info.mtime_ns, (filesystem, info.path))
+        location = shown + locations.server_options(url)
+        return _File(
+            shown, location, output_name, info.size, info.mtime_ns, (filesystem, info.path)
+        )
 
     info = filesystem.get_file_info(path)
     if info.is_file:

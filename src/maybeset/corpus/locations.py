@@ -30,3 +30,9 @@ def resolve(location: StrPath) -> tuple[Any, str]:
 def shown(url: str) -> str:
     """Without the password and the options, which may hold secrets."""
     return re.sub(r"(?<=://)[^/@:]*:[^@]*@", "", url.partition("?")[0], count=1)
+
+
+def server_options(url: str) -> str:
+    """`?` and the options that say which server is meant, which hold no secret; or nothing."""
+    options = re.findall(r"[?&]((?:endpoint_override|region|scheme)=[^&]*)", url)
+    return "?" + "&".join(sorted(options)) if options else ""

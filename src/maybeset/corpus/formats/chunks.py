@@ -183,11 +183,12 @@ class _Reader:
             )
         with_cr = replace(charset, newline="\r")
         if self.cutter:  # A table's header tells, since its cells may hold LF anyway.
-            if re.match(r"[^\r\n]*\r+[^\r\n]", text):
-                self.charset = with_cr
-        elif not more or len(stored) >= BLOCK_BYTES:
-            if not charset.last_line_end(stored) and with_cr.last_line_end(stored):
-                self.charset = with_cr
+            ends_in_cr = bool(re.match(r"[^\r\n]*\r+[^\r\n]", text))
+        else:
+            no_lf = (not more or len(stored) >= BLOCK_BYTES) and not charset.last_line_end(stored)
+            ends_in_cr = no_lf and with_cr.last_line_end(stored) > 0
+        if ends_in_cr:
+            self.charset = with_cr
 
     def cut(self, stored: Bytes, more: bool) -> Chunk | None:
         text = self.charset.decode(stored)
