@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernel/buckets.hpp"
+#include "kernel/pipeline.hpp"
 
 namespace maybeset {
 
@@ -81,6 +82,17 @@ struct Cuckoo {
         if (counts->homeless && on_side(home)) [[unlikely]]
             return true;
         return buckets.holds(home);
+    }
+
+    void contains_many(const Hash* hashes, size_t size, u8* found) const {
+        const Buckets table = buckets;  // which the stores to `found` cannot alias
+        Home homes[2 * LOOKAHEAD];
+        pipeline(
+            size,
+            [&](size_t i) { table.prefetch(homes[i % std::size(homes)] = table.home(hashes[i])); },
+            [&](size_t i) { return found[i] = table.holds(homes[i % std::size(homes)]), true; });
+        for (size_t i = 0; counts->homeless && i < size; ++i)
+            found[i] |= on_side(table.home(hashes[i])) != nullptr;
     }
 
     Added add(Hash hash) { return add(buckets.home(hash)); }
