@@ -2,31 +2,14 @@
 
 Whole processes, with their peak anonymous memory; the median of 3. Inputs are in the page cache.
 Only maybeset waits for its output to reach the disk, and only it writes evidence. The URL lines
-are 1.3 GB. The JSON Lines are four copies of the corpus, each text marked with its copy's number.
+are 1.3 GB. The JSON Lines are four copies of the corpus, each under another Caesar cipher.
 """
 
-import json
 from collections.abc import Iterator
-from pathlib import Path
 
-from benchmarks import data, jobs
+from benchmarks import copies, data, jobs
 from benchmarks.harness import Bench, Row, at_least, at_most, interleave
 from maybeset.arguments import format_size
-
-
-def four_copies(bench: Bench) -> Path:
-    folder = bench.data / f"{bench.corpus.name}-4-copies"
-    if not folder.exists():
-        draft = bench.scratch / "copies"
-        draft.mkdir()
-        for path in sorted(bench.corpus.iterdir()):
-            records = list(map(json.loads, path.read_bytes().splitlines()))
-            for copy in range(4):
-                marked = (record | {"text": f"{copy} {record['text']}"} for record in records)
-                lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in marked)
-                (draft / f"{copy}-{path.name}").write_text("".join(lines))
-        draft.rename(folder)
-    return folder
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -51,7 +34,7 @@ def run(bench: Bench) -> Iterator[Row]:
         yield at_least(work, jobs.shown(used[name]), duckdb, ratio, target)
     yield at_most("its anonymous memory", "", "", used["tight"].anonymous_bytes / 1e6, 300, " MB")
 
-    records = four_copies(bench)
+    records = copies.distinct_copies(bench, 4)
     used = interleave(
         {
             "ours": jobs.ours(bench, "dedup", records),
