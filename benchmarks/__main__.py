@@ -1,6 +1,7 @@
 """Runs benchmark suites, prints their tables, and can put them into docs/performance.md."""
 
 import argparse
+import compileall
 import inspect
 import pkgutil
 import re
@@ -55,6 +56,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(known):
         parser.error(f"no such suite: {', '.join(unknown)}")
+    # As pip does when it installs, or each run would compile the source again.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     folder = options.data.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     corpus = (options.corpus or data.synthetic_corpus(folder)).resolve()

@@ -134,7 +134,7 @@ def _pairs(samples: Samples, ngram: int) -> Iterator[str]:
         yield _side(cause, removed, ngram) + _side(removed, cause, ngram) + "</div>"
 
 
-def _repeats(samples: Samples, report: Report) -> Iterator[str]:
+def _repeats(samples: Samples) -> Iterator[str]:
     if samples.repeated:
         note = "Estimated from a sample." if samples.repeats_estimated else ""
         yield _heading("Most repeated documents", note)
@@ -143,6 +143,9 @@ def _repeats(samples: Samples, report: Report) -> Iterator[str]:
             for d, count in samples.repeated
         )
         yield _table(["Copies removed", "Original", "It begins"], rows)
+
+
+def _cuts(samples: Samples, report: Report) -> Iterator[str]:
     if samples.lines:
         note = f"In {samples.edits_read:,} of the {report['edited']:,} edited records."
         yield _heading("Most repeated lines", note)
@@ -183,9 +186,10 @@ def render(run: Run, report: Report) -> bytes:
         f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>",
         *_totals(report),
         *_contamination(samples, report),
+        *_cuts(samples, report),
         *_histogram(samples.histogram),
         *_pairs(samples, ngram),
-        *_repeats(samples, report),
+        *_repeats(samples),
         *_files(report),
         "</html>\n",
     ]

@@ -15,6 +15,7 @@ import numpy as np
 from maybeset.corpus import evidence
 from maybeset.corpus.inputs import discover
 from maybeset.corpus.ledger import Entry
+from maybeset.corpus.locations import is_remote
 from maybeset.corpus.records import Purpose, Source
 from maybeset.corpus.run import Run
 from maybeset.errors import InputError
@@ -123,9 +124,7 @@ def _spread(path: Path) -> Iterator[dict[str, Any]]:
 
 def _fetch(run: Run, documents: list[Document]) -> None:
     job = run.job
-    reading = job.reading
-    if reading.purpose is Purpose.COMPARE:
-        reading = replace(reading, purpose=Purpose.WORDS)
+    given = {source.location: source for source in (*job.references, *job.sources)}
     wanted = defaultdict(list)
     owners, _ = run.ledger.locate(np.array([d.number for d in documents], np.int64))
     for owner, document in zip(owners.tolist(), documents, strict=True):
@@ -133,11 +132,13 @@ def _fetch(run: Run, documents: list[Document]) -> None:
 
     def fetch(owner: int) -> None:
         entry = run.ledger.entries[owner]
-        if entry.location is None or entry.size_bytes is None:
+        source = given.get(entry.location)
+        # An earlier run's URL is not asked: that run's credentials were not stored.
+        if entry.size_bytes is None or (source is None and is_remote(entry.location or "")):
             return
         # The file of an earlier run may be gone; the page then names the document alone.
         with suppress(InputError, OSError):
-            source, *_ = discover([entry.location], reading)
+            source = source or discover([entry.location or ""], job.reading)[0]
             if (source.size_bytes, source.modified_ns) == (entry.size_bytes, entry.modified_ns):
                 _read_rows(source, entry.block_records, wanted[owner])
 
