@@ -33,9 +33,9 @@ struct CountMin {
         return least;
     }
 
-    bool fits(u64 count) const { return count <= ~*total; }
+    u64 room() const { return ~*total; }
 
-    // Returns the new estimate. `count` must fit.
+    // Returns the new estimate. There must be room for `count`.
     u64 add(Hash hash, u64 count) const {
         u64 least = ~u64(0);
         *total += count;

@@ -28,7 +28,7 @@ struct Update {
     static constexpr Access access = Access::write;
 
     size_t operator()(CountMin sketch, const Hash* hashes, size_t size, size_t, u8*) const {
-        return for_each_key(sketch, hashes, std::min<u64>(size, ~*sketch.total),
+        return for_each_key(sketch, hashes, std::min<u64>(size, sketch.room()),
                             [=](size_t i) { return sketch.add(hashes[i], 1), true; });
     }
 
@@ -50,7 +50,7 @@ struct Estimate {
 Ref add(Structure<CountMin>& self, PyObject* key, u64 count) {
     const Hash hash = hash_key(self.state.hasher, key);
     const auto estimate = self.use(Access::write, [=](CountMin sketch) {
-        return sketch.fits(count) ? std::optional(sketch.add(hash, count)) : std::nullopt;
+        return count <= sketch.room() ? std::optional(sketch.add(hash, count)) : std::nullopt;
     });
     if (!estimate) refuse_overflow(self.object());
     return to_python(*estimate);

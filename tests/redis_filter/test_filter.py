@@ -147,6 +147,16 @@ def test_racing_uploads_cannot_overfill_it(connect):
     assert sum(race(*(lambda start=start: upload(start) for start in (0, 1000, 2000)))) == 1
 
 
+def test_a_client_that_has_not_heard_of_the_fill_is_refused_too(connect, small_regions):
+    stale, busy = (RedisBloomFilter(connect(), "seen", 20_000) for _ in range(2))
+    with pytest.raises(ms.FilterFullError):
+        busy.update(np.arange(40_000))
+    with pytest.raises(ms.FilterFullError) as full:
+        stale.update(np.arange(-5000, 0))
+    assert stale.contains_many(np.arange(-5000, full.value.consumed - 5000)).all()
+    assert stale.download().estimated_error_rate < 0.02
+
+
 def test_it_uses_every_node_of_a_cluster(cluster_ports):
     RedisBloomFilter(redis_server.cluster_client(cluster_ports), "wide", 20_000_000)
     assert all(redis_server.client(port).keys("wide:part:*") for port in cluster_ports)
@@ -156,6 +166,14 @@ def test_a_filter_far_past_512_mb_is_cut_into_strings_that_fit():
     described = parts._describe(100 * 10**9, 0.01, None, clustered=False)
     _, stored = parts._parse("seen", json.dumps(described).encode())
     assert stored.parts[-1].end > 10**11 and max(p.string_bytes for p in stored.parts) < 2**28
+
+
+def test_the_example_in_the_docs(port, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/redis.md").read_text()
+    example = page.split("```py\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace('"localhost"', f"{redis_server.HOST!r}, {port}"), {})
+    assert "https://example.org/" in ms.load("crawl.mset")
 
 
 def test_golden_strings(client):

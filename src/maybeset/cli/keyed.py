@@ -27,6 +27,16 @@ SecretFile = Annotated[
         help=f"A file that holds the secret. By default it is ${SECRET_VARIABLE}, if that is set.",
     ),
 ]
+Field = Annotated[
+    list[str] | None,  # A list, so that a second one is refused and does not replace the first.
+    typer.Option(
+        "--field",
+        metavar="NAME",
+        help="The field or column that holds the key, such as meta.url.",
+        show_default="text",
+        rich_help_panel="Reading",
+    ),
+]
 OnError = Annotated[
     Literal["stop", "skip"],
     typer.Option(

@@ -52,7 +52,7 @@ def as_text(facts: dict[str, Any]) -> str:
 
 def summary(path: str, stored: Any) -> str:
     if isinstance(stored, Filter):
-        held = f"about {stored.estimated_count:,} distinct keys"
+        held = f"distinct keys: about {stored.estimated_count:,}"
     else:
-        held = f"a total of {stored.total:,}"
-    return f"{path}: {stored._kind}, {held}, {format_size(stored.size_bytes)}"
+        held = f"total: {stored.total:,}"
+    return f"{path}: {stored._kind}, {format_size(stored.size_bytes)}; {held}"

@@ -35,7 +35,7 @@ def build(
         float | None, typer.Option(metavar="SECONDS", help="How long a window filter remembers.")
     ] = None,
     secret_file: keyed.SecretFile = None,
-    field: reading.Field = None,
+    field: keyed.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,

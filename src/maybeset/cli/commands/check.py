@@ -16,7 +16,7 @@ def check(
     file: keyed.File,
     keys: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY]...", help="Without any, the records of standard input."),
+        typer.Argument(metavar="KEY", help="Without any, the records of standard input."),
     ] = None,
     inputs: Annotated[
         list[str] | None,
@@ -34,7 +34,7 @@ def check(
         bool, typer.Option("--quiet", "-q", help="Print nothing, and stop at the first.")
     ] = False,
     secret_file: keyed.SecretFile = None,
-    field: reading.Field = None,
+    field: keyed.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,

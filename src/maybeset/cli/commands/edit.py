@@ -18,7 +18,7 @@ def _change(
         typer.Option("--key", "-k", metavar="KEY", help="A key, in place of input. May repeat."),
     ] = None,
     secret_file: keyed.SecretFile = None,
-    field: reading.Field = None,
+    field: keyed.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
@@ -51,7 +51,7 @@ app.command("remove", help="Remove keys from a counting or cuckoo filter: all, o
 @app.command()
 def merge(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help=".mset files with the same parameters.")
+        list[str], typer.Argument(metavar="FILE", help=".mset files with the same parameters.")
     ],
     output: keyed.Output,
     secret_file: keyed.SecretFile = None,

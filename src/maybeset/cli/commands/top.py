@@ -27,7 +27,7 @@ def top(
         bool, typer.Option("--json", help="Print key, count and error as JSON Lines.")
     ] = False,
     secret_file: keyed.SecretFile = None,
-    field: reading.Field = None,
+    field: keyed.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
