@@ -7,7 +7,7 @@
 
 namespace maybeset {
 
-inline constexpr size_t BINS = 1024;
+inline constexpr size_t BIN_BITS = 10, BINS = 1 << BIN_BITS;
 
 // For each bin, a word that names the shingle which won it.
 using Minima = std::array<u64, BINS>;
@@ -95,12 +95,18 @@ private:
                 distinct = true;
             }
             const u64 factor = mix(round + GOLDEN) | 1;
-            for (const u64 shingle : shingles) {
-                const u64 product = shingle * factor;
-                const u64 value = product * BINS >> (64 - VALUE_BITS);
-                u64& least = minima_[scale(product, BINS)];
-                least = std::min(least, round << VALUE_BITS | value);
+            const auto offer = [&](u64 product) {
+                u64& least = minima_[product >> (64 - BIN_BITS)];
+                least = std::min(least, round << VALUE_BITS | product << BIN_BITS >> (64 - VALUE_BITS));
+            };
+            // Eight are read first. Some processors let no load pass a store of unknown address.
+            size_t at = 0;
+            for (u64 products[8]; at + 8 <= shingles.size(); at += 8) {
+                for (size_t i = 0; i < 8; ++i) products[i] = shingles[at + i] * factor;
+                asm volatile("" ::: "memory");
+                for (const u64 product : products) offer(product);
             }
+            for (; at < shingles.size(); ++at) offer(shingles[at] * factor);
             thrown += shingles.size();
             while (settled < BINS && minima_[settled] >> VALUE_BITS <= round) ++settled;
         }

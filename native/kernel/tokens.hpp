@@ -85,7 +85,7 @@ private:
     template <bool Locate>
     std::span<const Token> scan(std::string_view text) {
         count_ = 0;
-        size_t edges[CHUNK_BYTES + 18], found = 0;
+        size_t edges[CHUNK_BYTES + 64], found = 0;
         u64 inside = 0;
         for (size_t at = 0; at <= text.size();) {
             for (const size_t stop = std::min(at + CHUNK_BYTES, text.size() + 1); at < stop;
@@ -95,11 +95,13 @@ private:
                 inside = mask >> 63;
                 size_t* out = edges + found;
                 found += std::popcount(changes);
-                do {
+                const auto note = [&] {
                     for (int i = 0; i < 8; ++i, changes &= changes - 1) {
-                        *out++ = at + std::countr_zero(changes);
+                        *out++ = at + __builtin_ctzll(changes | u64(1) << 63);
                     }
-                } while (changes);
+                };
+                // Most prose has 24 edges at most in 64 bytes. What is noted past the last is unused.
+                for (note(), note(), note(); changes;) note();
             }
             add_runs<Locate>(text, edges, found / 2);
             if (found % 2) edges[0] = edges[found - 1];

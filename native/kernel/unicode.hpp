@@ -14,7 +14,7 @@ namespace maybeset::unicode {
 enum class Kind : u8 { separator, letter, digit, unspaced };
 
 struct Properties {
-    u16 bits;
+    u32 bits;
 
     Kind kind() const { return Kind(bits & 3); }
     // Hangul syllables are left whole: nothing depends on taking them apart.
