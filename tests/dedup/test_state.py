@@ -122,7 +122,7 @@ def test_a_damaged_state_is_refused_or_changes_no_record(tmp_path, days, mode):
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_stored_state_still_knows_its_documents(tmp_path, name):
-    """Each was made from the first 12 of these texts, read as `first.jsonl` from a pipe."""
+    """Each was made from the first 12 of these texts, as JSON Lines on standard input."""
     texts, options = documents(5, 30), SETTINGS[name]
     ms.dedup(
         write_jsonl(tmp_path / "first.jsonl", texts[:12]),

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset.corpus import evidence
+from maybeset.corpus.fields import BETWEEN_FIELDS, NOT_A_STRING
 from maybeset.corpus.inputs import discover
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.locations import is_remote
-from maybeset.corpus.records import Purpose, Source
+from maybeset.corpus.records import Source
 from maybeset.corpus.run import Run
 from maybeset.errors import InputError
 
@@ -155,6 +156,7 @@ def _read_rows(source: Source, block_records: list[int], documents: list[Documen
                 return
             for document in here:
                 index = document.row - before - 1
-                document.text = batch.texts[index][:_MOST_TEXT_BYTES]
+                text = batch.texts[index][:_MOST_TEXT_BYTES]
+                document.text = text.replace(BETWEEN_FIELDS, b"\n").replace(NOT_A_STRING, b"")
         if (before := before + records) >= last:
             return
