@@ -3,13 +3,32 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from maybeset.errors import CorruptFileError, FilterFullError, IncompatibleError, MaybesetError
+from maybeset.errors import (
+    CorruptFileError,
+    FilterFullError,
+    IncompatibleError,
+    InputError,
+    MaybesetError,
+)
 from maybeset.filters.bloom import BloomFilter
 from maybeset.loading import from_bytes, load
 
 if TYPE_CHECKING:
-    from maybeset.filters.classic import ClassicBloomFilter as ClassicBloomFilter
-    from maybeset.filters.scalable import ScalableBloomFilter as ScalableBloomFilter
+    from maybeset.blocklist.blocklist import Blocklist
+    from maybeset.corpus.api import decontaminate, dedup
+    from maybeset.corpus.deduper import Deduper
+    from maybeset.exact.gate import Gate
+    from maybeset.exact.seen_set import SeenSet
+    from maybeset.filters.classic import ClassicBloomFilter
+    from maybeset.filters.counting import CountingBloomFilter
+    from maybeset.filters.cuckoo import CuckooFilter
+    from maybeset.filters.fuse import FuseFilter
+    from maybeset.filters.scalable import ScalableBloomFilter
+    from maybeset.filters.window import WindowFilter
+    from maybeset.planning import plan
+    from maybeset.sketches.count_min import CountMinSketch
+    from maybeset.sketches.rate_limiter import RateLimiter
+    from maybeset.sketches.top_k import TopK
 
 __version__ = "0.1.0"
 
@@ -34,17 +53,33 @@ _MODULES = {
 }
 
 __all__ = [
+    "Blocklist",
     "BloomFilter",
+    "ClassicBloomFilter",
     "CorruptFileError",
+    "CountMinSketch",
+    "CountingBloomFilter",
+    "CuckooFilter",
+    "Deduper",
     "FilterFullError",
+    "FuseFilter",
+    "Gate",
     "IncompatibleError",
+    "InputError",
     "MaybesetError",
+    "RateLimiter",
+    "ScalableBloomFilter",
+    "SeenSet",
+    "TopK",
+    "WindowFilter",
+    "decontaminate",
+    "dedup",
     "from_bytes",
     "load",
+    "plan",
 ]
 
 if not TYPE_CHECKING:
-    __all__ += list(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
