@@ -35,9 +35,13 @@ def errors_in(batch: Batch, name: str, lines_before: int, on_error: OnError) -> 
         for problem in batch.problems
     ]
     if errors and on_error == "stop":
-        cure = "--on-error keep or skip passes over such records"
-        raise InputError("{file}, line {line}: {reason} ({cure})".format(**errors[0], cure=cure))
+        raise stopped_by(errors[0])
     return errors
+
+
+def stopped_by(error: Error) -> InputError:
+    cure = "--on-error keep or skip passes over such records"
+    return InputError("{file}, line {line}: {reason} ({cure})".format(**error, cure=cure))
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class _Sink(io.RawIOBase):
         return size_bytes
 
 
-class _Draft(_Sink):
+class Draft(_Sink):
     _flushed = 0
 
     def write(self, data: Any) -> int:
@@ -130,7 +130,7 @@ class OutputFolder:
         path, wanted = self.draft(source.output_name), False
         with open(path, "wb", buffering=0) as file:
             try:
-                sink = _Draft(file.fileno(), f"{self.folder.location}/{source.output_name}")
+                sink = Draft(file.fileno(), f"{self.folder.location}/{source.output_name}")
                 writer = source.writer(cast(BinaryIO, sink))
                 yield writer
                 wanted = writer.finish()

@@ -10,9 +10,25 @@ from maybeset.corpus.evidence import Rendering
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.records import Batch, Source, Status
-from maybeset.corpus.report import MAX_LISTED_ERRORS, Error, zero_counts
+from maybeset.corpus.report import MAX_LISTED_ERRORS, Counts, Error, zero_counts
 from maybeset.corpus.run import Run
+from maybeset.corpus.settings import OnError
 from maybeset.errors import CorruptFileError
+
+
+def count(
+    counts: Counts, batch: Batch, verdict: Verdict, rendering: Rendering, on_error: OnError
+) -> None:
+    removed = int(np.count_nonzero(verdict.removed))
+    skipped = len(batch.problems) if on_error == "skip" else 0
+    counts["records"] += len(batch.status)
+    counts["kept"] += len(batch.status) - removed - skipped
+    counts["removed"] += removed
+    counts["skipped"] += skipped
+    counts["edited"] += len(rendering.edited)
+    counts["cut_lines"] += len(verdict.cuts)
+    counts["empty"] += int(np.count_nonzero(batch.status == Status.EMPTY.value))
+    counts["unreadable"] += len(batch.problems)
 
 
 class Recorder:
@@ -69,17 +85,7 @@ class Recorder:
         for details in verdict.details.values():
             benchmark = details["duplicate_of"]["file"]
             run.tally.hits[benchmark] = run.tally.hits.get(benchmark, 0) + 1
-
-        removed = int(np.count_nonzero(verdict.removed))
-        skipped = len(errors) if run.job.on_error == "skip" else 0
-        counts["records"] += len(batch.status)
-        counts["kept"] += len(batch.status) - removed - skipped
-        counts["removed"] += removed
-        counts["skipped"] += skipped
-        counts["edited"] += len(rendering.edited)
-        counts["cut_lines"] += len(verdict.cuts)
-        counts["empty"] += int(np.count_nonzero(batch.status == Status.EMPTY.value))
-        counts["unreadable"] += len(errors)
+        count(counts, batch, verdict, rendering, run.job.on_error)
 
     def _explain(self, batch: Batch, verdict: Verdict, rendering: Rendering) -> None:
         assert self._run.evidence

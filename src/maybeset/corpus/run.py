@@ -27,11 +27,11 @@ def _empty(folder: Path) -> None:
 class Run:
     """An engine fills it through a `Recorder`. Make one with `open_run`."""
 
-    def __init__(self, job: Job, stack: ExitStack) -> None:
+    def __init__(self, job: Job, stack: ExitStack, resumes: bool) -> None:
         self.job, self._stack = job, stack
         self.folder = self._open_folder() if job.output is not None else None
         self.output = None if job.dry_run else self.folder or StandardOutput()
-        self.resumable = self.output is self.folder is not None and len(job.sources) > 1
+        self.resumable = resumes and self.output is self.folder is not None and len(job.sources) > 1
         self.keeps_state = job.state is not None and not job.dry_run
         self.state, self.tally = self._open_state()
         self.resumed_files = len(self.tally.inputs)
@@ -141,10 +141,10 @@ class Run:
 
 
 @contextmanager
-def open_run(job: Job) -> Iterator[Run]:
+def open_run(job: Job, *, resumes: bool = True) -> Iterator[Run]:
     """After an error, the drafts stay only if the next run can use them."""
     with ExitStack() as stack:
-        run, useful = Run(job, stack), False
+        run, useful = Run(job, stack, resumes), False
         try:
             yield run
         except BaseException as error:
