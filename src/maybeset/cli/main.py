@@ -1,5 +1,6 @@
 """The `maybeset` command: finds the subcommands, and tells any error in one plain line."""
 
+import gc
 import os
 import pkgutil
 import signal
@@ -70,6 +71,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # Imports make many objects, and hardly any garbage.
     try:
         status = _run(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
@@ -95,4 +97,5 @@ def main() -> NoReturn:
     except Exception:
         traceback.print_exc()
         status = EXIT_ERROR
+    gc.freeze()  # Or the interpreter would search them all again at exit.
     sys.exit(status)
