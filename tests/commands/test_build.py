@@ -1,12 +1,13 @@
 import gzip
 import json
 import os
+import subprocess
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.cli import error_of, run
+from support.cli import COMMAND, error_of, run
 from support.keys import lines
 
 import maybeset as ms
@@ -71,6 +72,13 @@ def test_mistakes_get_one_line_and_write_nothing(arguments, message, tmp_path):
     (tmp_path / "keys.txt").write_bytes(keys := lines(range(2000)))
     assert message in error_of("build", "keys.txt", *arguments.split(), cwd=tmp_path)
     assert os.listdir(tmp_path) == ["keys.txt"] and (tmp_path / "keys.txt").read_bytes() == keys
+
+
+def test_redirected_input_is_not_replaced(tmp_path):
+    (path := tmp_path / "keys.txt").write_text("cat\n")
+    with open(path) as keys:
+        assert subprocess.run([*COMMAND, "build", "-o", path], stdin=keys).returncode == 2
+    assert path.read_text() == "cat\n"
 
 
 def test_a_secret_comes_from_a_file_or_the_environment(tmp_path):

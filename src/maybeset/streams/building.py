@@ -5,7 +5,6 @@ each part's keys, and join those with `editing.merge_into`.
 """
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, TypeAlias
@@ -110,10 +109,9 @@ def fill(target: MutableFilter, pieces: Iterable[Hashes]) -> MutableFilter:
 
 
 def build_file(path: str, recipe: Recipe, reader: KeyReader) -> Filter:
-    if os.path.realpath(path) in (source.location for source in reader.sources):
-        raise ValueError(f"{path} is one of the inputs; write to another path")
     # A bad recipe or path is refused before any input is read.
     built: Filter = recipe.empty(recipe.capacity or LEAST_CAPACITY)
+    reader.refuse_as_output(path)
     files.refuse_shared(path)
     with spool_beside(path) as spool:
         if recipe.capacity and isinstance(built, MutableFilter):

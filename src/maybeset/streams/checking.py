@@ -1,11 +1,9 @@
 """Selects the records whose keys a filter may hold, or certainly lacks."""
 
 import codecs
-import os
-import stat
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -50,6 +48,7 @@ def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
         return int(np.count_nonzero(keep)), parsed.batch.render(keep, {}, compress=False)
 
     _require_printable(reader.sources)
+    reader.refuse_as_output(sys.stdout.fileno())
     matches = 0
     # Buffered whatever Python's own stream is, since a raw write may take only part of its data.
     with open(sys.stdout.fileno(), "wb", closefd=False) as sink:
@@ -74,12 +73,6 @@ def _require_printable(sources: Sequence[Source]) -> None:
             "only UTF-8 lines and JSON Lines of several inputs can be printed together; "
             "check one file at a time, or pass --count"
         )
-    output = os.fstat(sys.stdout.fileno())
-    for source in sources:
-        with suppress(OSError):  # It may be a URL.
-            read = os.stat(source.location or sys.stdin.fileno())
-            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, output):
-                raise ValueError(f"{source.name} is an input, and the output goes to it")
 
 
 class _LineWriter:
