@@ -155,18 +155,17 @@ def bare_loop(folder: Path, size_bytes: int) -> Callable[[], object]:
 
 
 def large_rows(folder: Path) -> Iterator[Row]:
-    """The last five batches that fill the filter are timed."""
     seen = ms.BloomFilter(LARGE_KEYS, 0.01)
     starts = iter(range(0, LARGE_KEYS, LARGE_BATCH))
     asked = np.arange(LARGE_BATCH)
 
-    def add_batch() -> float:
-        return timed(partial(seen.update, asked + next(starts)))
+    def add_batch(threads: int) -> float:
+        return timed(partial(seen.update, asked + next(starts), threads=threads))
 
-    for _ in range(LARGE_KEYS // LARGE_BATCH - 5):
-        add_batch()
+    seen.clear()  # Touches every page, as the bare loop's set-up does.
     runs = {
-        "`update`": add_batch,
+        "`update`": partial(add_batch, 1),
+        "two writers": partial(add_batch, 2),
         "`contains_many`": partial(timed, lambda: seen.contains_many(asked, threads=1)),
         "two": partial(timed, lambda: seen.contains_many(asked, threads=2)),
         "bare": partial(timed, bare_loop(folder, seen.bits // 8)),
@@ -182,6 +181,9 @@ def large_rows(folder: Path) -> Iterator[Row]:
         yield at_most(*cells, seconds[call] / seconds["bare"], 1.25, "x the time")
     cells = "`contains_many`, the same, two cores", shown["two"], f"one: {shown['`contains_many`']}"
     yield at_least(*cells, seconds["`contains_many`"] / seconds["two"], 1.7)
+    for call, name in (("`update`", "two writers"), ("`contains_many`", "two")):
+        cells = f"{call}, the same, two cores", shown[name], f"bare loop: {shown['bare']}"
+        yield at_least(*cells, seconds["bare"] / seconds[name], 1.5)
 
 
 def size_rows() -> Iterator[Row]:

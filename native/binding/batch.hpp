@@ -4,17 +4,15 @@
 //   using Answer = ...;  static constexpr Access access = ...;
 //   size_t operator()(S&, const Hash*, size_t count, size_t position, Answer* out) const;
 // which returns how many keys it took. After a short count the driver calls `refused(self)`, which
-// makes room or throws, and goes on from there.
+// makes room or throws, and goes on from there. It may have `take_large`, which gets a whole column
+// first, and moves `done` as far as it has a better way.
 #pragma once
-
-#include <exception>
-#include <mutex>
-#include <thread>
 
 #include "binding/column.hpp"
 #include "binding/objects.hpp"
 #include "binding/structure.hpp"
 #include "kernel/pipeline.hpp"
+#include "kernel/threads.hpp"
 
 namespace maybeset {
 
@@ -28,28 +26,11 @@ inline constexpr size_t THREAD_KEYS = 32 << 10;
 template <class Work>
 void in_parallel(size_t begin, size_t end, size_t threads, Work work) {
     constexpr size_t PIECE_KEYS = 8 * CHUNK_KEYS;
-    std::atomic<size_t> next = begin;
-    std::exception_ptr error;
-    std::mutex error_mutex;
-    const auto take_pieces = [&] {
-        try {
-            for (size_t at; (at = next.fetch_add(PIECE_KEYS)) < end;)
-                work(at, std::min(end, at + PIECE_KEYS));
-        } catch (...) {
-            const std::lock_guard lock(error_mutex);
-            error = std::current_exception();
-        }
-    };
-    std::vector<std::thread> helpers;
-    try {
-        while (helpers.size() + 1 < std::min(threads, (end - begin) / THREAD_KEYS))
-            helpers.emplace_back(take_pieces);
-    } catch (const std::exception&) {
-        // The threads that did start do all the work.
-    }
-    take_pieces();
-    for (std::thread& helper : helpers) helper.join();
-    if (error) std::rethrow_exception(error);
+    const size_t pieces = (end - begin + PIECE_KEYS - 1) / PIECE_KEYS;
+    for_each_index(pieces, std::min(threads, (end - begin) / THREAD_KEYS), [&](size_t piece) {
+        const size_t at = begin + piece * PIECE_KEYS;
+        work(at, std::min(end, at + PIECE_KEYS));
+    });
 }
 
 template <class S, class Operation>
@@ -63,13 +44,12 @@ public:
         if (keep_answers) answers_ = Ref(PyByteArray_FromStringAndSize(nullptr, 0));
     }
 
-    // Returns the answers as a bytearray, or None. `threads` serve reading operations on columns.
+    // Returns the answers as a bytearray, or None. `threads` serve only columns.
     // An exception passes through the structure's `_batch_stopped(error, consumed, answers)`.
     Ref run(PyObject* source, size_t threads) {
         try {
             self_.use(access, [](S&) {});
-            if (PyTuple_Check(source))
-                run_column(Column(source), access == Access::read ? threads : 1);
+            if (PyTuple_Check(source)) run_column(Column(source), threads);
             else run_objects(Objects(source));
         } catch (const PythonError&) {
             report_stop();
@@ -129,6 +109,10 @@ private:
             keys.hash(hasher_, 0, keys.size(), hashes);
             return take(hashes, keys.size());
         }
+        if constexpr (requires { &Operation::take_large; }) {
+            operation_.take_large(self_, keys, threads, done_, all);
+        }
+        if (access == Access::write) threads = 1;
         for (; done_ < keys.size(); check_signals()) {
             const size_t end =
                 std::min(keys.size(), done_ + SLICE_KEYS * std::clamp<size_t>(threads, 1, 1024));

@@ -78,8 +78,8 @@ Ref contains_keys(Structure<S>& self, PyObject* source, size_t threads) {
 }
 
 template <class S>
-Ref add_keys(Structure<S>& self, PyObject* source, bool keep_answers) {
-    return Batch(self, AddMany(), keep_answers).run(source, 1);
+Ref add_keys(Structure<S>& self, PyObject* source, bool keep_answers, size_t threads) {
+    return Batch(self, AddMany(), keep_answers).run(source, threads);
 }
 
 inline constexpr const char* ADD_DOC =

@@ -1,10 +1,59 @@
 // maybeset._native.bloom: the blocked, scalable and classic Bloom filters.
 #include "binding/bloom_geometry.hpp"
 #include "binding/filter.hpp"
+#include "kernel/by_region.hpp"
 #include "kernel/classic.hpp"
 #include "kernel/scalable.hpp"
 
 namespace maybeset {
+
+// `ContainsMany` or `AddMany`, with large columns into large filters taken by region.
+template <class Operation>
+struct Regional : Operation {
+    void take_large(Structure<Bloom>& self, const Column& keys, size_t threads, size_t& done,
+                    u8* answers) const {
+        constexpr Access access = Operation::access;
+        constexpr bool insert = access == Access::write;
+        const BloomBits shape = self.use(Access::read, [](Bloom& filter) { return filter.bits; });
+        const size_t most = ByRegion::batch_keys(shape);
+        if (shape.blocks() * shape.block_words * 8 < ByRegion::LEAST_FILTER_BYTES ||
+            keys.size() < most)
+            return;
+        const Hasher hasher = self.state.hasher;
+        ByRegion batch(shape, threads);
+        for (bool fits = true; fits && done < keys.size(); check_signals()) {
+            self.state.guard.release_gil([&] {
+                const size_t count = std::min(most, keys.size() - done);
+                batch.sort(count, [&](size_t from, size_t to, Hash* out) {
+                    keys.hash(hasher, done + from, done + to, out);
+                });
+                {
+                    const Guard::Turn turn(self.state.guard, access);
+                    Bloom& filter = self.view(access);
+                    // Near the limit, keys must go in order.
+                    fits =
+                        filter.bits.regions == shape.regions && (!insert || count <= filter.room());
+                    if (!fits) return;
+                    const u64 fresh = batch.probe(filter.bits, insert);
+                    if (insert) *filter.count += fresh;
+                }
+                if (answers) batch.answer(answers + done);
+                done += count;
+            });
+        }
+    }
+};
+
+template <>
+Ref contains_keys(Structure<Bloom>& self, PyObject* source, size_t threads) {
+    return Batch(self, Regional<ContainsMany>(), true).run(source, threads);
+}
+
+template <>
+Ref add_keys(Structure<Bloom>& self, PyObject* source, bool keep_answers, size_t threads) {
+    return Batch(self, Regional<AddMany>(), keep_answers).run(source, threads);
+}
+
 namespace {
 
 // A layer is two sections: its count and its bits.

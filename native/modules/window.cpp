@@ -138,7 +138,7 @@ Ref contains_many(Self& self, PyObject* source, size_t threads) {
     return Batch(self, ContainsAt{read_clock(self)}, true).run(source, threads);
 }
 
-Ref add_many(Self& self, PyObject* source, bool keep_answers) {
+Ref add_many(Self& self, PyObject* source, bool keep_answers, size_t /* threads */) {
     const bool column = PyTuple_Check(source);
     return Batch(self, AddAsTheyCome{column ? 32u : 1u}, keep_answers).run(source, 1);
 }

@@ -62,18 +62,22 @@ class MutableFilter(Filter):
     if TYPE_CHECKING:
 
         def add(self, key: Key, /) -> bool: ...
-        def _add_many(self, source: object, keep_answers: bool, /) -> bytearray: ...
+        def _add_many(self, source: object, keep_answers: bool, threads: int, /) -> bytearray: ...
 
-    def update(self, keys: Keys) -> None:
-        """Adds each key. After an error, the first `error.consumed` keys are in the filter."""
-        self._add_many(batch(keys), False)
+    def update(self, keys: Keys, *, threads: int | None = None) -> None:
+        """Adds each key. After an error, the first `error.consumed` keys are in the filter.
 
-    def add_many(self, keys: Keys) -> Mask:
+        A large BloomFilter takes a large column on `threads` threads, by default one a core.
+        """
+        self._add_many(batch(keys), False, thread_count("threads", threads))
+
+    def add_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
         """Calls `add` on each key in order: True where it is certainly new.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
         """
-        return np.frombuffer(self._add_many(batch(keys), True), np.bool_)
+        fresh = self._add_many(batch(keys), True, thread_count("threads", threads))
+        return np.frombuffer(fresh, np.bool_)
 
     def clear(self) -> None:
         """Forgets every key."""
