@@ -11,7 +11,7 @@ Bands checked_bands(size_t count, size_t rows) {
 }
 
 // Texts of `least_words` get the next signature and `count` keys, the others the next digest.
-// Returns the number of signatures.
+// It stops when the signatures are full, and returns the number of texts that it took.
 size_t fingerprint(Texts texts, size_t ngram, size_t least_words, size_t count, size_t rows,
                    std::span<bool> is_long, std::span<Signature> signatures, std::span<u64> keys,
                    std::span<Hash> digests) {
@@ -19,18 +19,17 @@ size_t fingerprint(Texts texts, size_t ngram, size_t least_words, size_t count, 
     require(is_long.size() == texts.size() && digests.size() == texts.size() &&
                 keys.size() == signatures.size() * count,
             "the outputs differ in length");
-    size_t signed_texts = 0;
+    size_t i = 0, signed_texts = 0;
     without_gil([&] {
         MinHasher minhash(ngram, least_words);
         std::string scratch;
-        for (size_t i = 0; i < texts.size(); ++i) {
+        for (; i < texts.size() && signed_texts < signatures.size(); ++i) {
             const Minima* minima = minhash(texts[i]);
             is_long[i] = minima;
             if (!minima) {
                 digests[i - signed_texts] = loose_digest(texts[i], scratch);
                 continue;
             }
-            require(signed_texts < signatures.size(), "there is no room for a signature");
             signatures[signed_texts] = Signature::of(*minima);
             for (size_t band = 0; band < count; ++band) {
                 keys[signed_texts * count + band] = bands.first_key(*minima, band);
@@ -38,7 +37,7 @@ size_t fingerprint(Texts texts, size_t ngram, size_t least_words, size_t count, 
             ++signed_texts;
         }
     });
-    return signed_texts;
+    return i;
 }
 
 // Moves the chosen places one key along their paths.

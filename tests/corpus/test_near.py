@@ -11,7 +11,8 @@ from support.near import families, fingerprints, jaccard, judged, prose, window
 from maybeset import CorruptFileError, IncompatibleError
 from maybeset.corpus.modes import minhash
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.near import NearJudge
+from maybeset.corpus.modes.near import NearFingerprinter, NearJudge
+from maybeset.corpus.texts import Texts
 from maybeset.exact.index import DigestIndex
 
 GOLDEN = Path(__file__).parent.parent / "golden/near"
@@ -153,6 +154,18 @@ def test_batches_and_memory_change_nothing(open_judge, threshold):
     for batch, memory in (1, 10**8), (37, 10**8), (500, 200_000):
         judge = open_judge(f"{batch}", memory, threshold)
         assert judged(judge, texts, threshold, batch=batch) == expected
+
+
+def test_a_batch_with_too_many_signatures_is_judged_in_parts(open_judge, monkeypatch):
+    texts = families(20)
+    live, whole, parts = np.arange(200) % 7 > 0, Verdict.keeping(200), Verdict.keeping(200)
+    open_judge("whole").judge(fingerprints(texts), live, 5, whole)
+    monkeypatch.setattr(minhash, "MOST_SIGNED", 16)
+    found = NearFingerprinter(0.8).in_parts(Texts.from_list([text.encode() for text in texts]))
+    assert len(found.signatures) == 16
+    open_judge("parts").judge(found, live, 5, parts)
+    assert whole.removed.any()
+    assert parts.causes.tolist() == whole.causes.tolist()
 
 
 def test_boilerplate_is_not_quadratic_and_hides_no_duplicate(open_judge, monkeypatch):

@@ -21,8 +21,12 @@ class Stage(NamedTuple):
     name: str
     fingerprinter: Fingerprinter[Any]
     make_judge: Callable[[], Judge[Any]]
+    in_parts: Fingerprinter[Any] | None = None
+    """Gives the stage's own judge the same in less memory."""
 
     def fingerprint(self, batch: Batch) -> Any:
+        if self.in_parts:
+            return self.in_parts(batch.texts)
         return self.fingerprinter(batch.values if self.name == "exact" else batch.texts)
 
 
@@ -59,9 +63,8 @@ def make_stages(run: Run) -> list[Stage]:
                 durable=kept.durable,
             )
 
-        stages.append(
-            Stage("near", NearFingerprinter(rules["threshold"], rules["ngram"]), near_judge)
-        )
+        near = NearFingerprinter(rules["threshold"], rules["ngram"])
+        stages.append(Stage("near", near, near_judge, near.in_parts))
     elif job.mode != "exact":
         from maybeset.corpus.modes.lines import LineFingerprinter, LineJudge
 

@@ -4,6 +4,8 @@ native/kernel/minhash.hpp and bands.hpp explain the methods.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -28,6 +30,7 @@ MOST_BANDS = 24
 # The most that a pair exactly at the threshold risks sharing no band.
 MISS_RATE = 0.016
 PATH_KEYS = 64
+MOST_SIGNED = 12_000
 
 PLACE = np.dtype([("key", "u8"), ("step", "u8")])
 MATCH = np.dtype([("agreements", "i8"), ("number", "i8")])
@@ -105,6 +108,8 @@ class NearFingerprints(NamedTuple):
     """A row for each long text: the first key of each band."""
     digests: Words
     """A row of two for each other text, which ignores case and spacing."""
+    more: "Callable[[], NearFingerprints] | None" = None
+    """If these are of a batch's first texts alone, it gives those of the next."""
 
 
 class NearFingerprinter:
@@ -112,15 +117,24 @@ class NearFingerprinter:
         self._bands, self._ngram = Bands.for_threshold(threshold), ngram
 
     def __call__(self, texts: Texts) -> NearFingerprints:
-        # No text has more than two words to a byte: the three bytes of "ﷺ" make four.
-        most = np.count_nonzero(texts.ends - texts.starts >= LEAST_WORDS // 2)
+        return self._first(texts, len(texts))
+
+    def in_parts(self, texts: Texts) -> NearFingerprints:
+        """For a batch that may wait in memory: a signature can be 25 times the size of its text."""
+        return self._first(texts, min(len(texts), MOST_SIGNED))
+
+    def _first(self, texts: Texts, most: int) -> NearFingerprints:
         is_long = np.empty(len(texts), np.bool_)
         signatures = np.empty((most, BINS), np.uint8)
         keys = np.empty((most, self._bands.bands), np.uint64)
         digests = np.empty((len(texts), 2), np.uint64)
-        count = native.fingerprint(
+        taken = native.fingerprint(
             texts, self._ngram, LEAST_WORDS, *self._bands, is_long, signatures, keys, digests
         )
+        signed = np.count_nonzero(is_long[:taken])
+        more = (
+            partial(self.in_parts, texts.take(slice(taken, None))) if taken < len(texts) else None
+        )
         return NearFingerprints(
-            is_long, signatures[:count], keys[:count], digests[: len(texts) - count]
+            is_long[:taken], signatures[:signed], keys[:signed], digests[: taken - signed], more
         )

@@ -1,5 +1,7 @@
 """`near`: a document goes if it is similar enough to an earlier one that was kept."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,16 @@ RECORD = np.dtype([("checksum", "u8"), ("number", "i8"), ("signature", "u1", BIN
 # Documents are judged in pieces. One takes this much memory meanwhile, and all an eighth at most.
 WORKING_BYTES = 8000
 MOST_AT_ONCE = 2048
+
+
+def _parts(part: NearFingerprints) -> Iterator[NearFingerprints]:
+    """Each is made while the one before is judged."""
+    with ThreadPoolExecutor(1, "maybeset signer") as thread:
+        while part.more:
+            following = thread.submit(part.more)
+            yield part
+            part = following.result()
+    yield part
 
 
 class NearJudge:
@@ -58,39 +70,35 @@ class NearJudge:
     def judge(
         self, fingerprints: NearFingerprints, live: Mask, first: int, verdict: Verdict
     ) -> None:
-        self._judge_short(fingerprints, live, first, verdict)
-        self._judge_long(fingerprints, live, first, verdict, self._needed)
+        self._judge(fingerprints, live, first, verdict, self._needed)
 
     def remember(self, fingerprints: NearFingerprints, live: Mask, first: int) -> None:
-        ignored = Verdict.keeping(len(live))
-        self._judge_short(fingerprints, live, first, ignored)
         # A second copy of a signature could never be the best match.
-        self._judge_long(fingerprints, live, first, ignored, BINS)
+        self._judge(fingerprints, live, first, Verdict.keeping(len(live)), BINS)
 
-    def _judge_short(
-        self, fingerprints: NearFingerprints, live: Mask, first: int, verdict: Verdict
-    ) -> None:
-        short = ~fingerprints.is_long
-        numbers = first + np.flatnonzero(short & live)
-        holders = self._index.setdefault_many(fingerprints.digests[live[short]], numbers)
-        repeats = holders != numbers
-        removed = numbers[repeats] - first
-        verdict.removed[removed], verdict.causes[removed] = True, holders[repeats]
-
-    def _judge_long(
+    def _judge(
         self, fingerprints: NearFingerprints, live: Mask, first: int, verdict: Verdict, needed: int
     ) -> None:
-        indexes = np.flatnonzero(fingerprints.is_long)
-        rows = np.flatnonzero(live[indexes])
-        for at in range(0, len(rows), self._at_once):
-            piece = rows[at : at + self._at_once]
-            signatures, numbers = fingerprints.signatures[piece], first + indexes[piece]
-            places, best = self._match_stored(signatures, fingerprints.keys[piece])
-            kept = self._bands.choose(signatures, numbers, needed, places, best)
-            self._store(signatures, numbers, places, np.flatnonzero(kept))
-            removed, matches = indexes[piece[~kept]], best[~kept]
-            verdict.removed[removed], verdict.causes[removed] = True, matches["number"]
-            verdict.similarities[removed] = minhash.similarity(matches["agreements"])
+        at = 0
+        for part in _parts(fingerprints):
+            shorts, longs = at + np.flatnonzero(~part.is_long), at + np.flatnonzero(part.is_long)
+            at += len(part.is_long)
+            digests, shorts = part.digests[live[shorts]], shorts[live[shorts]]
+            holders = self._index.setdefault_many(digests, first + shorts)
+            repeats = holders != first + shorts
+            removed = shorts[repeats]
+            verdict.removed[removed], verdict.causes[removed] = True, holders[repeats]
+
+            rows = np.flatnonzero(live[longs])
+            for start in range(0, len(rows), self._at_once):
+                piece = rows[start : start + self._at_once]
+                signatures, numbers = part.signatures[piece], first + longs[piece]
+                places, best = self._match_stored(signatures, part.keys[piece])
+                kept = self._bands.choose(signatures, numbers, needed, places, best)
+                self._store(signatures, numbers, places, np.flatnonzero(kept))
+                removed, matches = longs[piece[~kept]], best[~kept]
+                verdict.removed[removed], verdict.causes[removed] = True, matches["number"]
+                verdict.similarities[removed] = minhash.similarity(matches["agreements"])
 
     def _match_stored(self, signatures: Bytes, keys: Words) -> tuple[Places, Matches]:
         """Follows every path to its first free key, comparing with the documents on the way."""
