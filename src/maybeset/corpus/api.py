@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from maybeset.arguments import format_size, size_bytes, thread_count
 from maybeset.corpus import page, safety, settings
-from maybeset.corpus.engine import LocalEngine
+from maybeset.corpus.engine import Engine, LocalEngine, on_ray
 from maybeset.corpus.inputs import discover
 from maybeset.corpus.modes.seen import SetJudge
 from maybeset.corpus.records import Purpose, ReadOptions
@@ -38,6 +38,8 @@ def dedup(
     on_error: OnError = "stop",
     memory: int | str = "1GB",
     workers: int | None = None,
+    engine: Engine = "local",
+    ray_address: str | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
@@ -77,7 +79,7 @@ def dedup(
         workers,
         progress,
     )
-    return _execute(job)
+    return _execute(job, engine, ray_address, workers)
 
 
 def decontaminate(
@@ -92,6 +94,8 @@ def decontaminate(
     on_error: OnError = "stop",
     memory: int | str = "1GB",
     workers: int | None = None,
+    engine: Engine = "local",
+    ray_address: str | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
@@ -125,7 +129,7 @@ def decontaminate(
     )
     if not job.references:
         raise ValueError("give at least one benchmark to compare against")
-    return _execute(job)
+    return _execute(job, engine, ray_address, workers)
 
 
 def _names(given: Names) -> tuple[str, ...]:
@@ -178,7 +182,11 @@ def _job(
     return job
 
 
-def _execute(job: Job) -> Report:
+def _execute(job: Job, engine: Engine, ray_address: str | None, workers: int | None) -> Report:
+    if on_ray(engine, ray_address):
+        from maybeset.corpus.cluster.engine import execute
+
+        return execute(job, ray_address, workers)
     benchmark = None
     if job.mode == "decontaminate":
         from maybeset.corpus.modes.decontaminate import Benchmarks

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,13 +20,22 @@ from maybeset.corpus.recorder import Recorder
 from maybeset.corpus.records import Batch, Block, Source, Status
 from maybeset.corpus.report import Error
 from maybeset.corpus.run import Run
-from maybeset.corpus.settings import OnError, Progress
+from maybeset.corpus.settings import OnError, Progress, one_of
 from maybeset.corpus.stages import Stage
 from maybeset.errors import InputError
+
+Engine: TypeAlias = Literal["local", "ray"]
 
 # A checkpoint follows a finished input once the work since the last is this many times what that
 # cost, or has taken this long.
 _CHECKPOINT_RATIO, _CHECKPOINT_SECONDS = 20, 30
+
+
+def on_ray(engine: Engine, ray_address: str | None) -> bool:
+    one_of("engine", engine, Engine)
+    if ray_address is not None and engine != "ray":
+        raise ValueError("--ray-address is for --engine ray; give both")
+    return engine == "ray"
 
 
 def errors_in(batch: Batch, name: str, lines_before: int, on_error: OnError) -> list[Error]:

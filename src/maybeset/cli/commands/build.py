@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from maybeset.cli import keyed, reading
+from maybeset.cli import engines, keyed, reading
 
 app = typer.Typer()
 
@@ -42,13 +42,21 @@ def build(
     whole_files: reading.WholeFiles = False,
     on_error: keyed.OnError = "stop",
     workers: reading.Workers = None,
+    engine: engines.Engine = "local",
+    ray_address: engines.RayAddress = None,
 ) -> None:
     """Build a filter of the keys in files or a pipe."""
     from maybeset.arguments import positive_int
+    from maybeset.corpus.engine import on_ray
     from maybeset.streams import building, describing
 
     reader = keyed.key_reader(inputs, locals())
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
-    built = building.build_file(output, recipe, reader)
+    if on_ray(engine, ray_address):
+        from maybeset.streams import parts
+
+        built = parts.build_file(output, recipe, reader, ray_address, workers)
+    else:
+        built = building.build_file(output, recipe, reader)
     keyed.tell(*reader.passed_over(), describing.summary(output, built))

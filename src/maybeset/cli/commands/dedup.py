@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from maybeset.cli import reading
+from maybeset.cli import engines, reading
 
 if TYPE_CHECKING:
     from maybeset.corpus.report import Report
@@ -101,6 +101,8 @@ def dedup(
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,
+    engine: engines.Engine = "local",
+    ray_address: engines.RayAddress = None,
     field: reading.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
@@ -132,6 +134,8 @@ def decontaminate(
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,
+    engine: engines.Engine = "local",
+    ray_address: engines.RayAddress = None,
     field: reading.Field = None,
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",

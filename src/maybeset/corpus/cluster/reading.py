@@ -1,0 +1,98 @@
+"""The first pass: a lane counts and fingerprints its share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from maybeset._native import corpus as native
+from maybeset.corpus.cluster import judging
+from maybeset.corpus.cluster.families import Signed
+from maybeset.corpus.cluster.judging import Notes, Records, Rules
+from maybeset.corpus.cluster.mesh import Each, Lane
+from maybeset.corpus.cluster.shares import Part
+from maybeset.corpus.cluster.staging import Staging
+from maybeset.corpus.engine import errors_in, stopped_by
+from maybeset.corpus.ledger import repeated
+from maybeset.corpus.records import Status
+from maybeset.corpus.report import Error
+from maybeset.corpus.settings import OnError
+from maybeset.corpus.texts import Texts
+from maybeset.errors import InputError
+
+
+class Plan(NamedTuple):
+    """What tasks need of a job."""
+
+    rules: Rules
+    on_error: OnError
+    staging: Staging | None
+    dry_run: bool
+    tracks_causes: bool
+
+
+@dataclass
+class Extent:
+    """A part, and where it lies."""
+
+    part: Part
+    first: int
+    """The place of its first record in the lane."""
+    block_records: list[int] = field(default_factory=list)
+    lines: int = 0
+    stop: Error | InputError | None = None
+    """What ended the reading. Its line is counted within the part."""
+    rows_before: int = 0
+    lines_before: int = 0
+    """Both are of the input's earlier parts, and `place` sets them."""
+
+
+def read(lane: Lane, plan: Plan, share: list[Part]) -> tuple[list[Extent], Texts, Notes, Signed]:
+    """The second result is each record's id, if the evidence may name it as a cause."""
+    if plan.staging:
+        plan.staging.require_shared()
+    extents: list[Extent] = []
+    ids, id_sizes = [], [np.zeros(1, np.int64)]
+
+    def batches() -> Iterator[Records]:
+        first = 0
+        for part in share:
+            extents.append(extent := Extent(part, first))
+            try:
+                for block in part.source.blocks():
+                    batch = block.parse()
+                    if batch.problems and plan.on_error == "stop":
+                        extent.stop = errors_in(batch, part.source.name, extent.lines, "keep")[0]
+                        return
+                    extent.block_records.append(records := len(batch.status))
+                    extent.lines, first = extent.lines + batch.lines, first + records
+                    if plan.tracks_causes:
+                        own = repeated(b"", records) if batch.ids is None else batch.ids
+                        ids.append(native.join(own))
+                        id_sizes.append(own.ends - own.starts)
+                    live = batch.status == Status.OK.value
+                    yield Records(batch.values, batch.texts, live, part.reference)
+            except InputError as error:
+                extent.stop = error
+                return
+
+    notes, signed = judging.fingerprint(lane, plan.rules, batches())
+    offsets = np.cumsum(np.concatenate(id_sizes))
+    return extents, Texts.from_offsets(b"".join(ids), offsets), notes, signed
+
+
+def place(extents: list[Extent], earlier: Each) -> None:
+    """Adds a lane's extents to those of the `earlier` ones, or raises what stopped it."""
+    before = next((lane[-1] for lane in reversed(earlier) if lane), None)
+    for extent in extents:
+        if before and before.part.input == extent.part.input:
+            extent.rows_before = before.rows_before + sum(before.block_records)
+            extent.lines_before = before.lines_before + before.lines
+        if isinstance(extent.stop, InputError):
+            raise extent.stop
+        if extent.stop:
+            extent.stop["line"] += extent.lines_before
+            raise stopped_by(extent.stop)
+        before = extent
+    earlier.append(extents)

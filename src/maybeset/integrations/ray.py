@@ -1,0 +1,90 @@
+"""Deduplication of a Ray Data dataset."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from maybeset.corpus import columns
+from maybeset.corpus.cluster import judging, session, shares
+from maybeset.corpus.cluster.mesh import Each, Lane, fetched, open_mesh
+from maybeset.corpus.deduper import Mode
+from maybeset.corpus.modes.base import Verdict
+from maybeset.corpus.modes.exact import ExactFingerprinter
+from maybeset.corpus.modes.near import NearFingerprinter
+from maybeset.corpus.records import ReadOptions
+from maybeset.corpus.settings import make_rules, one_of
+
+if TYPE_CHECKING:
+    from ray.data import Dataset
+
+__all__ = ["drop_duplicates"]
+
+_TASK_BYTES = 1 << 30
+
+
+def drop_duplicates(
+    dataset: "Dataset",
+    column: str,
+    *,
+    mode: Mode = "exact",
+    threshold: float | None = None,
+    ngram: int | None = None,
+) -> "Dataset":
+    """The rows whose `column` repeats no earlier row's, by the rules of `maybeset dedup`.
+
+    The column holds strings, bytes or integers; rows where it is missing or empty all stay. The
+    dataset is materialized, and "earlier" is by the order of its blocks, which the result keeps.
+    """
+    import ray.data
+
+    one_of("mode", mode, Mode)
+    settings = make_rules(mode, ReadOptions(), threshold=threshold, ngram=ngram)
+    rules = judging.Rules(
+        {"exact": ExactFingerprinter(os.urandom(16))}, settings.get("threshold", 1)
+    )
+    if mode == "near":
+        rules.fingerprinters["near"] = NearFingerprinter(rules.threshold, settings["ngram"])
+    result: Dataset = dataset.materialize()
+    if not (blocks := result.to_arrow_refs()):
+        return result
+    with session.connected(None, None) as cores:
+        lanes = max(shares.LANES_A_CORE * cores, result.size_bytes() // _TASK_BYTES)
+        with open_mesh(min(lanes, len(blocks)), _TASK_BYTES) as mesh:
+            runs = np.array_split(np.arange(len(blocks)), mesh.width)
+            own = Each([blocks[at] for at in run] for run in runs)
+            sizes, *prints = mesh.run(_read, rules, own, column, values=3, mails=judging.MAILS)
+            verdicts = judging.decide(mesh, rules, *prints)
+            kept = [
+                mesh.call(_keep, block, verdict, first)
+                for its_blocks, firsts, verdict in zip(own, fetched(sizes), verdicts, strict=True)
+                for block, first in zip(its_blocks, firsts, strict=True)
+            ]
+            result = ray.data.from_arrow_refs(kept)
+    return result
+
+
+def _read(lane: Lane, rules: judging.Rules, blocks: list[Any], column: str) -> tuple[Any, ...]:
+    firsts = [0]
+
+    def batches() -> Iterator[judging.Records]:
+        for table in fetched(blocks):
+            firsts.append(firsts[-1] + len(table))
+            if not len(table):
+                continue
+            if column not in table.column_names:
+                raise ValueError(f"there is no column {column!r}, only {table.column_names}")
+            values = table[column]
+            if pa.types.is_integer(values.type):
+                values = values.cast(pa.string())
+            for texts in columns.pieces(values):
+                yield judging.Records(texts, texts, texts.ends > texts.starts)
+
+    notes, signed = judging.fingerprint(lane, rules, batches())
+    return firsts[:-1], notes, signed
+
+
+def _keep(table: pa.Table, verdict: Verdict, first: int) -> pa.Table:
+    return table.filter(~verdict.removed[first : first + len(table)])
