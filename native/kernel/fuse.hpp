@@ -44,20 +44,29 @@ struct Fuse {
     bool contains(Hash hash) const { return (mismatch(hash, positions(hash)) == 0) & (keys != 0); }
 };
 
+// Calls `step(i)` for each `i` below `count`, and now and then `pause()`, which may throw.
+[[gnu::always_inline]] inline void count_up(size_t count, auto& pause, auto step) {
+    constexpr size_t STEPS = 1 << 16;
+    for (size_t i = 0; i < count; pause()) {
+        for (const size_t end = std::min(count, i + STEPS); i < end; ++i) step(i);
+    }
+}
+
 // Copies each distinct hash to `out`, roughly in the order of its cells, so that solving works on
 // a few segments at a time. Returns how many there are.
-inline size_t arrange_for_fuse(std::span<const Hash> hashes, Hash* out, u64 seed) {
+inline size_t arrange_for_fuse(std::span<const Hash> hashes, Hash* out, u64 seed, auto pause) {
     const size_t groups = hashes.size() / 4096 + 1;
     const auto group = [=](Hash hash) { return scale(fuse_word(hash, seed), groups); };
     std::vector<size_t> ends(groups);
-    for (const Hash hash : hashes) ++ends[group(hash)];
+    count_up(hashes.size(), pause, [&](size_t i) { ++ends[group(hashes[i])]; });
     std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), size_t(0));
-    for (const Hash hash : hashes) out[ends[group(hash)]++] = hash;
+    count_up(hashes.size(), pause, [&](size_t i) { out[ends[group(hashes[i])]++] = hashes[i]; });
 
     // An entry is a kept hash's index plus one. Those of earlier groups count as free.
     std::vector<size_t> table;
     size_t kept = 0, next = 0;
     for (const size_t end : ends) {
+        pause();
         const size_t group_start = kept, sparse = std::min<size_t>(8 * (end - next), 1 << 15);
         table.resize(std::max({table.size(), sparse, (end - next) * 5 / 4 + 1}));
         for (; next < end; ++next) {
@@ -76,22 +85,23 @@ inline size_t arrange_for_fuse(std::span<const Hash> hashes, Hash* out, u64 seed
 // Fills the zeroed cells of `filter` for distinct hashes. Returns false, with the cells untouched,
 // if this seed has no solution. `tallies` is zeroed; it and `queue` have a word for each cell, and
 // `queue` one more. The result does not depend on the order of the hashes.
-inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tallies, u64* queue) {
+inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tallies, u64* queue,
+                       auto pause) {
     // A tally sums its keys' indexes above their count, so a cell with one key names it.
     constexpr unsigned COUNT_BITS = 24;
     const auto entry = [](u64 index) { return index << COUNT_BITS | 1; };
     const auto lone = [](u64 tally) { return (tally & low_bits(COUNT_BITS)) == 1; };
     u64 reached = 0;
-    for (size_t index = 0; index < hashes.size(); ++index) {
+    count_up(hashes.size(), pause, [&](size_t index) {
         for (const u64 cell : filter.positions(hashes[index]))
             reached |= tallies[cell] += entry(index);
-    }
+    });
     if (reached >> (COUNT_BITS - 1) & 1) return false;  // a count may have overflowed
 
     // Peels keys that have a cell to themselves, in a wave behind `scanned`. A cell is queued at
     // most once, and the spent part of the queue records each key with which of its cells it owns.
     size_t peeled = 0;
-    for (u64 scanned = 0; scanned < filter.cell_count();) {
+    for (u64 scanned = 0; scanned < filter.cell_count(); pause()) {
         size_t head = peeled, tail = peeled;
         for (const u64 end = scanned + filter.segment_cells; scanned < end; ++scanned) {
             queue[tail] = scanned;
@@ -129,12 +139,12 @@ inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tal
     }
     if (peeled != hashes.size()) return false;
 
-    while (peeled--) {
-        if (peeled >= LOOKAHEAD) prefetch_line(&hashes[queue[peeled - LOOKAHEAD] >> 2]);
+    count_up(hashes.size(), pause, [&](size_t) {
+        if (--peeled >= LOOKAHEAD) prefetch_line(&hashes[queue[peeled - LOOKAHEAD] >> 2]);
         const Hash hash = hashes[queue[peeled] >> 2];
         const auto at = filter.positions(hash);
         filter.cells.flip(at[queue[peeled] & 3] * filter.width, filter.mismatch(hash, at));
-    }
+    });
     return true;
 }
 
