@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
+#include <vector>
 
 namespace maybeset {
 namespace {
@@ -19,6 +21,8 @@ constexpr unsigned PATIENCE = 200;
 
 std::atomic<u64> epoch = 0;
 std::atomic<int> turns = 0, forks = 0;
+
+thread_local std::vector<std::pair<const Guard*, Access>> own_holds;
 
 void back_off(unsigned attempt) {
     if (attempt < PATIENCE) std::this_thread::yield();
@@ -92,9 +96,19 @@ Guard::Turn::~Turn() {
     --turns;
 }
 
-void Guard::hold(Access access) {
+void Guard::refuse_reentry(Access access) const {
+    for (const auto& [guard, held] : own_holds) {
+        if (guard != this || (held == Access::read && access == Access::read)) continue;
+        fail(PyExc_RuntimeError,
+             "this structure is busy with a call that this one interrupted; in a signal handler, "
+             "set a flag and use the structure afterwards");
+    }
+}
+
+void Guard::enter(Access access) {
     // The lock is taken only with the GIL in hand, so no fork comes between that and `work`.
     for (unsigned attempt = 0; !try_acquire(access, attempt); ++attempt) {
+        if (attempt == 0) refuse_reentry(access);
         if (attempt < PATIENCE) {
             back_off(attempt);
         } else {
@@ -105,9 +119,22 @@ void Guard::hold(Access access) {
     ++outsiders_;
 }
 
-void Guard::let_go(Access access) {
+void Guard::leave(Access access) {
     release(access);
     --outsiders_;
+}
+
+void Guard::hold(Access access) {
+    own_holds.reserve(own_holds.size() + 1);
+    enter(access);
+    own_holds.emplace_back(this, access);
+}
+
+void Guard::let_go(Access access) {
+    const auto hold = std::ranges::find(own_holds, std::pair<const Guard*, Access>(this, access));
+    require(hold != own_holds.end(), "this thread has no such hold");
+    own_holds.erase(hold);
+    leave(access);
 }
 
 bool Guard::held_for_writing() const { return word_ & WRITING; }

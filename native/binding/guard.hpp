@@ -50,7 +50,8 @@ public:
         Access access_;
     };
 
-    // Access that lasts across Python code. Both need the GIL.
+    // Access that lasts across Python code. Both need the GIL, on one thread. Whatever that code
+    // does that would wait for this very hold raises RuntimeError instead.
     void hold(Access access);
     void let_go(Access access);
 
@@ -61,8 +62,8 @@ public:
 
 private:
     struct Held {
-        Held(Guard& guard, Access access) : guard(guard), access(access) { guard.hold(access); }
-        ~Held() { guard.let_go(access); }
+        Held(Guard& guard, Access access) : guard(guard), access(access) { guard.enter(access); }
+        ~Held() { guard.leave(access); }
         Guard& guard;
         Access access;
     };
@@ -73,6 +74,9 @@ private:
         Guard& guard;
     };
 
+    void enter(Access access);
+    void leave(Access access);
+    void refuse_reentry(Access access) const;
     bool try_acquire(Access access, unsigned attempt);
     void release(Access access);
 

@@ -99,7 +99,7 @@ namespace structure_type {
 template <class S, S (*Bind)(const Layout&)>
 void attach(Structure<S>& self, PyObject* described) {
     auto& state = self.state;
-    require(state.guard.held_for_writing(), "_attach needs _hold(True)");
+    require(state.guard.held_for_writing(), "_attach needs a hold for writing");
     if (described == Py_None) {
         state.mode = Mode::closed;
         state.view = S{};
@@ -118,13 +118,17 @@ void attach(Structure<S>& self, PyObject* described) {
     state.buffers.swap(layout.buffers);
 }
 
+// The two halves of `maybeset.holding.Hold`.
 template <class S>
-void hold(Structure<S>& self, bool write) {
+Ref hold(Structure<S>& self, bool write, PyObject* entered) {
     self.state.guard.hold(Access(write));
+    PyObject* result = PyObject_CallNoArgs(entered);
+    if (!result) self.state.guard.let_go(Access(write));
+    return Ref(result);
 }
 
 template <class S>
-void let_go(Structure<S>& self, bool write) {
+void let_go(Structure<S>& self, bool write, PyObject*, PyObject*, PyObject*) {
     self.state.guard.let_go(Access(write));
 }
 

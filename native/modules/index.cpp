@@ -53,9 +53,12 @@ Lsm bind_tree(const Layout& layout) {
 Lsm& opened(Tree& self) { return self.view(Access::read); }
 
 Lsm& held(Tree& self) {
-    require(self.state.guard.held_for_writing(), "this needs _hold(True)");
+    require(self.state.guard.held_for_writing(), "this needs a hold for writing");
     return opened(self);
 }
+
+// In a new child: whether the fork came in the middle of a change.
+bool is_held(Tree& self) { return self.state.guard.held_for_writing(); }
 
 // Returns how far it came: short of the end if it needs room, or to let Python look at Ctrl-C.
 size_t answer(Tree& self, std::span<const Hash> digests, size_t at, bool add, std::span<u8> absent,
@@ -72,6 +75,7 @@ size_t answer(Tree& self, std::span<const Hash> digests, size_t at, bool add, st
     // Taking the GIL back can cost more than a small batch does.
     if (all.size - at <= CHUNK_KEYS)
         return at + self.state.guard.run(Access::write, [&] { return step(opened(self)); });
+    self.state.guard.run(Access::write, [] {});  // A turn would wait for this thread's own hold.
     self.state.guard.release_gil([&] {
         const size_t end = std::min(all.size, at + SLICE_KEYS);
         for (size_t taken = 1; taken && at < end; at += taken) {
@@ -179,6 +183,7 @@ Ref make_tree_type() {
     return make_structure_type<Lsm, bind_tree>(
         "maybeset._native.index.Lsm",
         {method<answer>("_answer"),
+         method<is_held>("_is_held"),
          method<grow>("_grow"),
          method<merge>("_merge"),
          method<hash_in_slices>("_hash_in_slices"),

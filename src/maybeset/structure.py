@@ -3,14 +3,14 @@
 import io
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from maybeset import keys
 from maybeset.errors import CorruptFileError, IncompatibleError
+from maybeset.holding import Hold, T
 from maybeset.secret import Secret, require_match
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
@@ -56,8 +56,8 @@ class Structure:
     if TYPE_CHECKING:
 
         def _attach(self, layout: Layout | None, /) -> None: ...
-        def _hold(self, write: bool, /) -> None: ...
-        def _let_go(self, write: bool, /) -> None: ...
+        def _hold(self, write: bool, entered: Callable[[], T], /) -> T: ...
+        def _let_go(self, write: bool, /, *error: object) -> None: ...
 
     @property
     def _layout(self) -> Layout:
@@ -69,49 +69,34 @@ class Structure:
     def _params(self) -> dict[str, Any]:
         return self._layout.params
 
-    @contextmanager
-    def _held(self, *, write: bool) -> Iterator[None]:
-        """Not re-entrant: inside a hold for writing, no native method but `_attach` may run."""
-        taken: list[None] = []
-        try:
-            # One call into C takes the hold and notes it, so Ctrl-C cannot come between the two.
-            taken.extend(map(self._hold, [write]))
-            yield
-        finally:
-            if taken:
-                self._let_go(write)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Layout]:
+    def _reading(self) -> Hold[Layout]:
         """Nothing changes the structure inside this block."""
         # Only a writer's hold keeps out other processes.
-        with self._held(write=self._layout.lock_fd >= 0):
-            yield self._layout
+        return Hold(self, lambda: self._layout, write=self._layout.lock_fd >= 0)
 
-    @contextmanager
-    def _writing(self) -> Iterator[Layout]:
-        """Nothing else reads or changes the structure inside this block."""
-        with self._held(write=True):
-            if not all(section.flags.writeable for section in self._layout.sections):
-                raise ValueError(
-                    "this structure is mapped read-only; load it without mmap=True, or copy() it"
-                )
-            yield self._layout
+    def _writing(self) -> Hold[Layout]:
+        """Nothing else uses the structure inside this block: no native method but `_attach`."""
+        return Hold(self, self._writable_layout, write=True)
 
-    @contextmanager
+    def _writable_layout(self) -> Layout:
+        if not all(section.flags.writeable for section in self._layout.sections):
+            raise ValueError(
+                "this structure is mapped read-only; load it without mmap=True, or copy() it"
+            )
+        return self._layout
+
     def _beside(
-        self, mine: AbstractContextManager[Layout], other: "Structure"
-    ) -> Iterator[tuple[Layout, Layout]]:
-        """Enters `mine`, which is `_reading()` or `_writing()`, and reads `other` as well."""
+        self, mine: Hold[Layout], other: "Structure", work: Callable[[Layout, Layout], T]
+    ) -> T:
+        """Calls `work` inside `mine`, which is `_reading()` or `_writing()`, and reads `other`."""
         if other is not self and min(self._layout.lock_fd, other._layout.lock_fd) >= 0:
             # Another process may lock the same two files in the other order.
             other = other.copy()
         with _pair_lock, mine as layout:
             if other is self:
-                yield layout, layout
-            else:
-                with other._reading() as theirs:
-                    yield layout, theirs
+                return work(layout, layout)
+            with other._reading() as theirs:
+                return work(layout, theirs)
 
     def _replace_layout(self, layout: Layout | None) -> None:
         """For a caller inside `_writing()`."""
@@ -120,8 +105,8 @@ class Structure:
 
     def _start(self, layout: Layout | None) -> None:
         """Gives a new structure its first layout; None closes it."""
-        with self._held(write=True):
-            if layout is not None and self._attached is not None:
+        with Hold(self, lambda: self._attached, write=True) as old:
+            if layout is not None and old is not None:
                 raise TypeError("a structure cannot be initialised twice")
             self._replace_layout(layout)
 
@@ -221,12 +206,14 @@ class Structure:
             return NotImplemented
         if other._kind != self._kind:
             return False
-        with self._beside(self._reading(), other) as (mine, theirs):
-            return (mine.params, mine.secret) == (theirs.params, theirs.secret) and all(
-                pair[0].nbytes == pair[1].nbytes
-                and all(np.array_equal(a, b) for a, b in in_pieces(*pair))
-                for pair in zip(self._compared(mine), self._compared(theirs), strict=True)
-            )
+        return self._beside(self._reading(), other, self._are_equal)
+
+    def _are_equal(self, mine: Layout, theirs: Layout) -> bool:
+        return (mine.params, mine.secret) == (theirs.params, theirs.secret) and all(
+            pair[0].nbytes == pair[1].nbytes
+            and all(np.array_equal(a, b) for a, b in in_pieces(*pair))
+            for pair in zip(self._compared(mine), self._compared(theirs), strict=True)
+        )
 
     def _shown(self) -> dict[str, object]:
         """What `repr` prints."""

@@ -195,7 +195,7 @@ class SeenSet(Tree):
     def _leave_to_parent(self) -> None:
         self._place.release()
         self._transaction = threading.RLock()
-        if self._changing:
+        if self._is_held():
             # Another thread was halfway through a change, and does not exist here.
             self._close()
         elif not self._closed:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.log import Log
 from maybeset.exact.runs import Run
 from maybeset.exact.table import Table, resident_bytes
+from maybeset.holding import Hold
 from maybeset.keys import Mask
 from maybeset.secret import Secret
 from maybeset.storage.atomic import sync_folder
@@ -124,18 +124,11 @@ class Tree(Lsm):
             # The replay takes the lock that this block holds, so another tree does it.
             restored = Tree()
             restored._open(self._folder, table, snapshot, self._secret, runs)
-            vars(self).update(vars(restored), _changing=True)
+            vars(self).update(vars(restored))
             self._attach(self._layout())
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        self._hold(True)
-        try:
-            self._changing = True
-            yield
-        finally:
-            self._changing = False
-            self._let_go(True)
+    def _exclusive(self) -> Hold[None]:
+        return Hold(self, lambda: None, write=True)
 
     def _bind(self) -> None:
         """Shows native code the present runs. The largest filters that fit are held in memory."""

@@ -1,6 +1,7 @@
 """What the blocked and the classic Bloom filter share: counts, then one array of bits."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -42,20 +43,22 @@ class BitsetFilter(MutableFilter):
         if not isinstance(other, MutableFilter):
             return NotImplemented
         self._require_like(other, *self._params)
-        with self._beside(self._writing(), other) as (mine, theirs):
-            (counts, bits), (their_counts, their_bits) = mine.sections, theirs.sections
-            added = [int(section.view(np.uint64)[0]) for section in (counts, their_counts)]
-            most = sum(added) if union else min(added)
-            limit = self._params["limit"]
-            if most > limit and union and not self._union_fits(bits, their_bits):
-                self._refuse("cannot hold the union")
-            # If this is cut short, the count errs on the side of refusing keys.
-            counts.view(np.uint64)[0] = min(max(most, added[0]), limit)
-            (np.bitwise_or if union else np.bitwise_and)(bits, their_bits, out=bits)
-            set_bits = geometry.count_set_bits(bits)
-            estimate = geometry.estimate_count(set_bits, self.bits, self.hashes)
-            self._record(counts, min(most, estimate, limit), set_bits)
+        self._beside(self._writing(), other, partial(self._combine_bits, union=union))
         return self
+
+    def _combine_bits(self, mine: Layout, theirs: Layout, *, union: bool) -> None:
+        (counts, bits), (their_counts, their_bits) = mine.sections, theirs.sections
+        added = [int(section.view(np.uint64)[0]) for section in (counts, their_counts)]
+        most = sum(added) if union else min(added)
+        limit = self._params["limit"]
+        if most > limit and union and not self._union_fits(bits, their_bits):
+            self._refuse("cannot hold the union")
+        # If this is cut short, the count errs on the side of refusing keys.
+        counts.view(np.uint64)[0] = min(max(most, added[0]), limit)
+        (np.bitwise_or if union else np.bitwise_and)(bits, their_bits, out=bits)
+        set_bits = geometry.count_set_bits(bits)
+        estimate = geometry.estimate_count(set_bits, self.bits, self.hashes)
+        self._record(counts, min(most, estimate, limit), set_bits)
 
     def __ior__(self, other: Self) -> Self:
         """Adds the keys of a filter with the same parameters. If they do not fit, it raises

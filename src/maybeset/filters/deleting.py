@@ -45,8 +45,7 @@ class DeletingFilter(MutableFilter):
         If they do not fit, it raises FilterFullError and changes nothing.
         """
         self._require_like(other, *self._params)
-        with self._beside(self._writing(), other) as (mine, theirs):
-            self._add_copies(mine, theirs)
+        self._beside(self._writing(), other, self._add_copies)
 
     def __ior__(self, other: Self) -> Self:
         """The same as `merge`: a key that both hold has the sum of their copies."""

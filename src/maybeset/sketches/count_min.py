@@ -58,11 +58,13 @@ class CountMinSketch(CountingSketch, CountMin):
     def merge(self, other: Self) -> None:
         """Adds the counts of a sketch with the same parameters, as if its keys were added here."""
         self._require_like(other, "epsilon", "delta", "width", "depth")
-        with self._beside(self._writing(), other) as (mine, theirs):
-            self._require_room_for(mine, theirs)
-            for target, source in zip(mine.sections, theirs.sections, strict=True):
-                counters = target.view(np.uint64)
-                counters += source.view(np.uint64)
+        self._beside(self._writing(), other, self._add_counts)
+
+    def _add_counts(self, mine: Layout, theirs: Layout) -> None:
+        self._require_room_for(mine, theirs)
+        for target, source in zip(mine.sections, theirs.sections, strict=True):
+            counters = target.view(np.uint64)
+            counters += source.view(np.uint64)
 
     def clear(self) -> None:
         """Sets every count to zero."""
