@@ -1,6 +1,6 @@
 """A billion keys.
 
-The integers below 1,000,000,000 go into one `BloomFilter` at 1%, in batches of 20M. It is saved, and
+The first billion integers go into one `BloomFilter` at 1%, in batches of 20M. It is saved, and
 then loaded and mapped; each copy is asked for every key, and for 100M absent ones.
 """
 

@@ -9,7 +9,7 @@ _PANEL = "Reading"
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[INPUT]...",
+        metavar="INPUT",
         help="Files, folders, globs or URLs, read in this order. By default standard input.",
         show_default=False,
     ),
