@@ -13,7 +13,7 @@
 
 namespace maybeset {
 
-// A whole has at least this many words, and its anchor is these.
+// A whole has at least this many words, and its anchor is that many tokens.
 inline constexpr size_t ANCHOR_WORDS = 8;
 // A pattern that more items share is a template.
 inline constexpr u32 MOST_SHARERS = 10;
@@ -101,9 +101,7 @@ using Tokens = std::span<const Token>;
 class PatternHasher {
 public:
     explicit PatternHasher(size_t ngram)
-        : least_half_words(2 * std::min(ngram, ANCHOR_WORDS)),
-          grams_(ngram),
-          anchors_(least_half_words / 2) {}
+        : least_half_words(2 * std::min(ngram, ANCHOR_WORDS)), grams_(ngram) {}
 
     const size_t least_half_words;
 
@@ -112,10 +110,16 @@ public:
         grams_.each(tokens, take);
     }
 
+    // For each token that a whole could start at. A match is confirmed, so a cheap hash will do.
     template <class Take>
-    void each_anchor(Tokens tokens, Take take) {
-        anchors_.each(tokens,
-                      [&](size_t, size_t, u64 hash) { take(Hash{hash, fold(hash, GOLDEN)}); });
+    void each_anchor(Tokens tokens, Take take) const {
+        const size_t length = least_half_words / 2;
+        u64 window = 0;
+        for (size_t end = 0; end < tokens.size(); ++end) {
+            window = std::rotl(window, 1) ^ tokens[end].hash;
+            if (end >= length) window ^= std::rotl(tokens[end - length].hash, int(length));
+            if (end + 1 >= length) take(Hash{window, fold(window, GOLDEN)});
+        }
     }
 
     // The same words have one hash as an n-gram, one as a field, and one as an entire item.
@@ -132,7 +136,6 @@ public:
 
 private:
     Shingler<Hash> grams_;
-    Shingler<u64> anchors_;
 };
 
 class ItemPatterns {
@@ -191,12 +194,8 @@ private:
         if (!entire && PatternHasher::trivial(tokens)) return true;
         const auto hashes = PatternHasher::whole(tokens);
         patterns.push_back({entire ? hashes.entire : hashes.part, item});
-        const size_t before = anchors.size();
-        hasher_.each_anchor(tokens.first(std::min(tokens.size(), hasher_.least_half_words)),
-                            [&](Hash hash) {
-                                if (anchors.size() == before)
-                                    anchors.push_back({hash, tokens.size()});
-                            });
+        hasher_.each_anchor(tokens.first(hasher_.least_half_words / 2),
+                            [&](Hash hash) { anchors.push_back({hash, tokens.size()}); });
         return true;
     }
 
@@ -222,7 +221,10 @@ public:
         auto match = find_whole(tokens);
         if (!match) match = find_gram(tokens);
         if (!match) return {};
-        const auto spans = tokenizer_.locate(text).spans;
+        // Locating is slow, so it stops at a line's end past the match, if that suffices.
+        const size_t guess = text.size() * size_t(match->end) / tokens.size() * 5 / 4 + 256;
+        auto spans = tokenizer_.locate(text.substr(0, text.find('\n', guess))).spans;
+        if (spans.size() < size_t(match->end)) spans = tokenizer_.locate(text).spans;
         return Match{match->item, spans[size_t(match->start)].start,
                      spans[size_t(match->end) - 1].end};
     }

@@ -245,14 +245,22 @@ inline char* put_json_string(char* out, std::string_view text, bool ascii) {
         for (int shift = 12; shift >= 0; shift -= 4)
             *out++ = "0123456789abcdef"[unit >> shift & 15];
     };
+    // Without `ascii`, of the bytes past ASCII only a surrogate's lead, 0xED, needs a look.
+    const Sixteen unicode = ascii ? Sixteen{} : ~Sixteen{};
     *out++ = '"';
     for (const char *at = text.data(), *const end = at + text.size(); at < end;) {
         const Sixteen bytes = load_sixteen(at, end);
         std::memcpy(out, &bytes, 16);
-        const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | (bytes < 0x20));
+        const Sixteen unusual =
+            (bytes < 0x20) & ~(unicode & (bytes < 0) & (bytes != static_cast<signed char>(0xed)));
+        const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | unusual);
         at += plain, out += plain;
         if (plain == 16 || at == end) continue;
         const u8 lead = u8(*at);
+        if (lead == '\n') {
+            *out++ = '\\', *out++ = 'n', ++at;
+            continue;
+        }
         const std::ptrdiff_t length = std::min<std::ptrdiff_t>(std::countl_one(lead), end - at);
         if (length < 2) {
             const size_t known = std::string_view("\n\"\\\t\r\b\f").find(*at++);

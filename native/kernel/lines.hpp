@@ -1,6 +1,7 @@
 // What `paragraph` and `ngram` know of a batch of documents: digests, and the lines that use them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -16,7 +17,7 @@ public:
     // Whether the line is a fence, or between two.
     bool covers(std::string_view line) {
         const size_t above = std::exchange(above_, line.size());
-        line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+        while (line.starts_with(' ') || line.starts_with('\t')) line.remove_prefix(1);
         if (!line.starts_with("```") && !line.starts_with("~~~")) return length_ != 0;
         const size_t run = std::min(line.find_first_not_of(line[0]), line.size());
         const bool bare = line.find_first_not_of(" \t", run) == line.npos;
@@ -75,7 +76,9 @@ public:
             text.remove_prefix(std::min(line.size() + 1, text.size()));
             if (line.ends_with('\r')) line.remove_suffix(1);
             const bool fenced = fences.covers(line);
-            if (line.find_first_not_of(" \t\r\f\v") == line.npos) continue;
+            if (std::ranges::all_of(line,
+                                    [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }))
+                continue;
             ++with_text;
             const bool indented = line[0] == ' ' || line[0] == '\t';
             const size_t before = found_.size();
@@ -113,13 +116,22 @@ private:
     }
 
     bool has_half_words(std::string_view line, size_t least) {
-        // The start of a line mostly settles it. A word to spare allows for the one that is split.
-        constexpr size_t START_BYTES = 63;
+        // The start of a line mostly settles it, and if that is ASCII, its runs of letters do.
+        char start[64] = {};
+        if (line.size() >= sizeof start) std::memcpy(start, line.data(), sizeof start);
+        else line.copy(start, sizeof start);
+        u64 bits = 0;
+        for (size_t at = 0; at < sizeof start; at += 8) bits |= load<u64>(start + at);
         const auto count = [&](std::string_view text) {
             return count_half_words(tokenizer_.tokenize(text));
         };
-        return (line.size() > START_BYTES && count(line.substr(0, START_BYTES)) >= least + 2) ||
-               count(line) >= least;
+        const u64 letters = possible_word_bytes(start);
+        const size_t at_start = bits & 0x8080808080808080
+                                    ? count(line.substr(0, sizeof start))
+                                    : 2 * size_t(std::popcount(letters & ~(letters << 1)));
+        if (line.size() <= sizeof start) return at_start >= least;
+        // A word to spare allows for the one that is split.
+        return at_start >= least + 2 || count(line) >= least;
     }
 
     // Appends the distinct ones of `found_` to `digests`; `places_` says where each went.

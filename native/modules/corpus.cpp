@@ -1,12 +1,19 @@
 // maybeset._native.corpus: digests of records, cuts of lines, and lines of evidence.
+#include <charconv>
 #include <cmath>
 
 #include "binding/texts.hpp"
 #include "kernel/digest.hpp"
-#include "kernel/json_text.hpp"
+#include "kernel/json.hpp"
 
 namespace maybeset {
 namespace {
+
+template <class Number>
+void append_number(std::string& out, Number value) {
+    char digits[32];
+    out.append(digits, std::to_chars(digits, digits + sizeof digits, value).ptr);
+}
 
 void digest(Texts texts, std::span<const u8> secret, std::span<Hash> out) {
     require(out.size() == texts.size(), "there is one digest for each text");
@@ -32,9 +39,12 @@ struct Cut {
 // For each record that `cuts` name: its text without those lines, and a JSON array of them.
 // Each comes as the joined items and their offsets.
 auto cut_lines(Texts texts, std::span<const Cut> cuts) {
-    std::string kept, listed;
+    std::string kept, listed, quoted;
     std::vector<i64> kept_offsets{0}, listed_offsets{0};
     without_gil([&] {
+        size_t bytes = 0;
+        for (size_t i = 0; i < texts.size(); ++i) bytes += texts[i].size();
+        kept.reserve(bytes), listed.reserve(bytes);
         for (auto cut = cuts.begin(); cut != cuts.end();) {
             const i64 record = cut->record;
             require(u64(record) < texts.size(), "a cut names no record");
@@ -54,7 +64,8 @@ auto cut_lines(Texts texts, std::span<const Cut> cuts) {
                 listed += cut++ == first_cut ? "[{\"line\": " : ", {\"line\": ";
                 append_number(listed, line + 1);
                 listed += ", \"text\": ";
-                append_json_string(listed, content);
+                quoted.resize(std::max(quoted.size(), MOST_ESCAPE_BYTES * content.size() + 18));
+                listed.append(quoted.data(), put_json_string(quoted.data(), content, false));
                 listed += '}';
                 // A text that had no final line ending gets none.
                 for (const char ending : {'\n', '\r'}) {
