@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import resource
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -14,14 +15,29 @@ Section: TypeAlias = npt.NDArray[np.uint8]
 
 LINE_BYTES = 64
 HUGE_PAGE_BYTES = 2 << 20
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+def _machine_bytes() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError), open(path) as container_limit:
+            return min(physical, int(container_limit.read()))
+    return physical
+
+
+def affordable(budget_bytes: int) -> int:
+    """A budget for something that can spill, cut to what the machine and `ulimit` can spare."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    # These also count libraries, threads' stacks and mapped files, so they leave less.
+    shares = [limit // 8 for limit in limits if limit != resource.RLIM_INFINITY]
+    machine = _machine_bytes()
+    return min(budget_bytes, max(machine * 3 // 4 - (256 << 20), machine // 8), *shares)
 
 
 def require_fit(size_bytes: float) -> None:
     """The system would grant too much memory now, and kill the process once it is used."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as container_limit:
-        physical = min(physical, int(container_limit.read()))
-    if size_bytes > physical:
+    if size_bytes > (physical := _machine_bytes()):
         needed = format_size(size_bytes) if size_bytes < 1e18 else "over 1,000 PB"
         raise MemoryError(f"this needs {needed}, and the machine has {format_size(physical)}")
 
