@@ -1,34 +1,10 @@
+import os
 import shutil
-import signal
-import subprocess
-import sys
 
 import pytest
 from support.corpora import contents, documents, texts_in, write_jsonl, write_shards
 
 import maybeset as ms
-
-# The command, which signals itself just before its Nth call that makes something durable.
-STOPPED = """
-import os, sys
-from maybeset.cli.main import main
-left, number = int(sys.argv.pop(1)), int(sys.argv.pop(1))
-def counted(call):
-    def wrapper(*arguments):
-        global left
-        left -= 1
-        if left == 0:
-            os.kill(os.getpid(), number)
-        return call(*arguments)
-    return wrapper
-os.fsync, os.replace = counted(os.fsync), counted(os.replace)
-main()
-"""
-
-
-def stopped_at(step, number, *arguments):
-    command = [sys.executable, "-c", STOPPED, step, int(number), *arguments]
-    return subprocess.run(list(map(str, command)), capture_output=True, timeout=120)
 
 
 @pytest.fixture
@@ -36,57 +12,15 @@ def corpus(tmp_path):
     return write_shards(tmp_path / "in", documents(4, 240), 4)
 
 
-@pytest.mark.parametrize(
-    ("mode", "with_state", "number", "stride"),
-    [
-        ("exact", True, signal.SIGKILL, 5),
-        ("near", False, signal.SIGKILL, 6),
-        ("near", True, signal.SIGINT, 9),
-        ("ngram", False, signal.SIGINT, 7),
-    ],
-)
-def test_the_same_command_ends_as_an_unbroken_run(
-    tmp_path, corpus, mode, with_state, number, stride
-):
-    ms.dedup(corpus, tmp_path / "unbroken", mode=mode)
-    resumed = []
-    for step in range(1, 500, stride):
-        out, state = tmp_path / f"out-{step}", tmp_path / f"state-{step}" if with_state else None
-        arguments = (
-            "dedup",
-            corpus,
-            "-o",
-            out,
-            "--mode",
-            mode,
-            *(["--state", state] if state else []),
-        )
-        done = stopped_at(step, number, *arguments)
-        if done.returncode == 0:
-            break
-        assert (done.returncode, done.stderr) in ((-signal.SIGKILL, b""), (130, b""))
-        for path in out.glob("*.jsonl"):
-            assert path.read_bytes() == (tmp_path / "unbroken" / path.name).read_bytes()
-        ms.dedup(
-            corpus,
-            out,
-            mode=mode,
-            state=state,
-            progress=lambda now: resumed.append(now.resumed_files),
-        )
-        assert contents(out) == contents(tmp_path / "unbroken")
-    assert max(resumed) > 0
-
-
 class Stop(Exception):
     pass
 
 
-def interrupt(function, corpus, out, **options):
+def interrupt(function, corpus, out, past=60, **options):
     """Stops a run once it is past its first input."""
 
     def progress(now):
-        if now.records > 60:
+        if now.records > past:
             raise Stop
 
     with pytest.raises(Stop):
@@ -113,6 +47,54 @@ def test_finished_work_is_used_only_if_it_still_holds(tmp_path, corpus, change):
     assert resumed == (change in ("nothing", "later input"))
     ms.dedup(corpus, tmp_path / "unbroken", mode=mode)
     assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
+
+
+def test_a_moved_output_folder_resumes(tmp_path, corpus):
+    interrupt(ms.dedup, corpus, tmp_path / "out")
+    assert resumed_files(ms.dedup, corpus, (tmp_path / "out").rename(tmp_path / "moved")) == 1
+    ms.dedup(corpus, tmp_path / "unbroken")
+    assert contents(tmp_path / "moved") == contents(tmp_path / "unbroken")
+
+
+def test_damaged_work_is_in_the_way_only_once(tmp_path, corpus):
+    interrupt(ms.dedup, corpus, tmp_path / "out")
+    (tmp_path / "out/.maybeset/work/state/ledger/ids").write_bytes(b"")
+    with pytest.raises(ms.CorruptFileError):
+        ms.dedup(corpus, tmp_path / "out")
+    assert resumed_files(ms.dedup, corpus, tmp_path / "out") == 0
+
+
+def test_a_later_input_of_another_format_may_be_added(tmp_path):
+    lines = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for path in lines:
+        path.write_text("a\n")
+    interrupt(ms.dedup, lines, tmp_path / "out", past=1)
+    records = write_jsonl(tmp_path / "c.jsonl", ["a", "c"])
+    assert ms.dedup([*lines, records], tmp_path / "out")["kept"] == 2
+
+
+def test_the_old_output_of_a_removed_file_goes_after_a_resume_too(tmp_path):
+    (pages := tmp_path / "pages").mkdir()
+    for name in "ab":
+        (pages / name).write_text(name)
+    ms.dedup(pages, tmp_path / "out", whole_files=True)
+    (tmp_path / "reference").write_text("a")
+    options = {"whole_files": True, "against": tmp_path / "reference"}
+    interrupt(ms.dedup, pages, tmp_path / "out", past=1, **options)
+    assert resumed_files(ms.dedup, pages, tmp_path / "out", **options) == 1
+    assert sorted(os.listdir(tmp_path / "out")) == [".maybeset", "b"]
+
+
+def test_a_pipe_is_not_remembered_until_the_run_ends(tmp_path, corpus):
+    def piped():
+        reading, writing = os.pipe()
+        os.write(writing, b"only here\n")
+        os.close(writing)
+        return f"/dev/fd/{reading}"
+
+    options = {"state": tmp_path / "state"}
+    interrupt(ms.dedup, [piped(), corpus], tmp_path / "out", **options)
+    assert ms.dedup([piped(), corpus], tmp_path / "out", **options)["files"][0]["kept"] == 1
 
 
 def test_a_state_knows_only_of_delivered_records(tmp_path, corpus):

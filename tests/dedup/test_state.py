@@ -81,6 +81,52 @@ def test_a_reference_must_be_given_again(tmp_path, days):
         ms.dedup(days[1], tmp_path / "a", **options)
 
 
+def test_a_reference_may_move(tmp_path, days):
+    first = ms.dedup(days[1], tmp_path / "a", against=days[0], state=tmp_path / "state")
+    moved = days[0].rename(tmp_path / "moved")
+    again = ms.dedup(days[1], tmp_path / "a", against=moved, state=tmp_path / "state")
+    assert again["files"] == first["files"]
+
+
+def test_old_verdicts_are_not_given_for_another_question(tmp_path):
+    path, options = write_jsonl(tmp_path / "a.jsonl", ["a", "b"]), {"state": tmp_path / "state"}
+    ms.dedup(path, tmp_path / "out", **options)
+    with pytest.raises(ms.IncompatibleError, match="as jsonl in utf-8, not as lines in utf-8"):
+        ms.dedup(path, tmp_path / "out", format="lines", **options)
+    held_out = write_jsonl(tmp_path / "test.jsonl", ["b"])
+    with pytest.raises(ms.IncompatibleError, match=r"without --against .*test\.jsonl"):
+        ms.dedup(path, tmp_path / "out", against=held_out, **options)
+    assert ms.dedup(path, tmp_path / "out", **options)["kept"] == 2
+
+
+@pytest.mark.parametrize("second", ["monday", "tuesday"], ids=["grown", "same name"])
+def test_the_only_copy_of_remembered_records_is_not_replaced(tmp_path, second):
+    def run(day, out):
+        ms.dedup(tmp_path / day, tmp_path / out, state=tmp_path / "state")
+        return texts_in(tmp_path / out)
+
+    write_jsonl(tmp_path / "monday/part.jsonl", ["a"])
+    assert run("monday", "out") == run("monday", "out") == ["a"]
+    write_jsonl(tmp_path / second / "part.jsonl", ["a", "b"])
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    with pytest.raises(ms.MaybesetError, match=r"part\.jsonl holds what the state kept"):
+        run(second, "moved")
+    assert texts_in(moved) == ["a"]
+    (moved / "part.jsonl").unlink()
+    assert run(second, "moved") == run(second, "moved") == ["b"]
+
+
+@pytest.mark.parametrize("mode", ["near", "ngram"])
+def test_a_dry_run_leaves_the_bytes_of_a_state(tmp_path, days, mode):
+    options = {"state": tmp_path / "state", "mode": mode, "memory": "1MB"}
+    ms.dedup(days[0], tmp_path / "out", **options)
+    before = contents(tmp_path / "state")
+    write_jsonl(days[1] / "00.jsonl", documents(9, 3000))
+    report = ms.dedup(days[1], tmp_path / "out", dry_run=True, **options)
+    assert contents(tmp_path / "state") == before
+    assert report["leftovers"] == ["00.jsonl", "01.jsonl"]
+
+
 def test_neither_a_dry_run_nor_a_failed_run_is_remembered(tmp_path):
     def run(name, texts, **options):
         path = write_jsonl(tmp_path / f"{name}.jsonl", texts)

@@ -18,6 +18,14 @@ from maybeset.errors import MaybesetError
 EXIT_ERROR = 2
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM ends a command as Ctrl-C does, so that it removes its temporary files."""
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise _Terminated
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"maybeset {maybeset.__version__}")
@@ -72,14 +80,15 @@ def _run(arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     gc.set_threshold(100_000)  # Imports make many objects, and hardly any garbage.
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         status = _run(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:
         _drop_stdout()
         status = 128 + signal.SIGPIPE
-    except KeyboardInterrupt:
-        status = 128 + signal.SIGINT
+    except KeyboardInterrupt as stop:
+        status = 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
     except (
         typer.TyperException,
         MaybesetError,

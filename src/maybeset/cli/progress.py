@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from maybeset.cli.summary import counted
 from maybeset.corpus.settings import Progress
 
 
@@ -14,7 +15,7 @@ def progress_bar(*, wanted: bool) -> Iterator[Callable[[Progress], None]]:
     def announce(now: Progress) -> None:
         nonlocal announced
         if now.resumed_files and not announced:
-            print(f"Going on after {now.resumed_files:,} finished files.", file=sys.stderr)
+            print(f"Going on after {counted(now.resumed_files, 'finished file')}.", file=sys.stderr)
         announced = True
 
     if not wanted or not sys.stderr.isatty():

@@ -7,7 +7,7 @@ from maybeset.corpus.report import Report
 _LISTED_ERRORS = 5
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -15,31 +15,31 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
     records, settings = report["records"], report["settings"]
     share = f" ({report['removed'] / records:.1%})" if records else ""
     yield (
-        f"{'Dry run: ' if settings['dry_run'] else ''}{_count(records, 'record')} in "
-        f"{_count(len(report['files']), 'file')}, {seconds:.1f} s: "
+        f"{'Dry run: ' if settings['dry_run'] else ''}{counted(records, 'record')} in "
+        f"{counted(len(report['files']), 'file')}, {seconds:.1f} s: "
         f"{report['kept']:,} kept, {report['removed']:,} removed{share}"
     )
     if report["edited"]:
-        edited = _count(report["edited"], "kept record")
-        yield f"{_count(report['cut_lines'], 'line')} cut from {edited}"
+        edited = counted(report["edited"], "kept record")
+        yield f"{counted(report['cut_lines'], 'line')} cut from {edited}"
     if report["empty"]:
         fields = ", ".join(settings["fields"])
-        yield f"{_count(report['empty'], 'record')} with nothing in {fields}: kept"
+        yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"
     if report["errors"]:
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
-        yield f"{_count(report['unreadable'], 'unreadable record')} {fate}:"
+        yield f"{counted(report['unreadable'], 'unreadable record')} {fate}:"
         for error in report["errors"][: _LISTED_ERRORS if output else None]:
             yield "  {file}, line {line}: {reason}".format(**error)
     for benchmark in report.get("benchmarks", []):
         short = f", {benchmark['too_short']:,} too short to match" if benchmark["too_short"] else ""
         yield (
-            f"{benchmark['file']}: {_count(benchmark['hits'], 'hit')} "
-            f"({_count(benchmark['items'], 'item')}{short})"
+            f"{benchmark['file']}: {counted(benchmark['hits'], 'hit')} "
+            f"({counted(benchmark['items'], 'item')}{short})"
         )
     if "expected_wrong_removals" in report:
         yield f"Unconfirmed: expect up to {report['expected_wrong_removals']:,.3g} wrong removals"
     if leftovers := report["leftovers"]:
-        files = _count(len(leftovers), "file")
+        files = counted(len(leftovers), "file")
         yield f"{output} also holds {files} of earlier runs, such as {leftovers[0]}"
     if output:
         yield f"Evidence: {output.rstrip('/')}/.maybeset/report.html"

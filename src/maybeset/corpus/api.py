@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from maybeset.arguments import format_size, size_bytes, thread_count
@@ -52,10 +53,9 @@ def dedup(
     word alone unless `approximate` is given. Without `output`, records go to standard output.
     An unreadable record raises InputError. The options are those of `maybeset dedup`.
     """
+    options = SimpleNamespace(**locals())
     settings.one_of("mode", mode, Mode)
-    reading = ReadOptions(
-        settings.purpose_of(mode), _names(field), format, encoding, _names(missing), whole_files
-    )
+    reading = _reading(mode, options)
     rules = settings.make_rules(
         mode,
         reading,
@@ -65,21 +65,7 @@ def dedup(
         code=code,
         approximate=approximate,
     )
-    job = _job(
-        rules,
-        reading,
-        reading,
-        inputs,
-        against,
-        output,
-        state,
-        dry_run,
-        on_error,
-        memory,
-        workers,
-        progress,
-    )
-    return _execute(job, engine, ray_address, workers)
+    return _execute(_job(options, rules, reading, reading), options)
 
 
 def decontaminate(
@@ -107,29 +93,14 @@ def decontaminate(
 
     The options are those of `maybeset decontaminate`.
     """
-    mode = "decontaminate"
-    reading = ReadOptions(
-        settings.purpose_of(mode), _names(field), format, encoding, _names(missing), whole_files
-    )
+    options = SimpleNamespace(**locals(), state=None)
+    reading = _reading("decontaminate", options)
     items = ReadOptions(Purpose.FIELDS, _names(against_field), encoding=encoding)
-    rules = settings.make_rules(mode, reading, ngram=ngram) | {"against_fields": list(items.fields)}
-    job = _job(
-        rules,
-        reading,
-        items,
-        inputs,
-        against,
-        output,
-        None,
-        dry_run,
-        on_error,
-        memory,
-        workers,
-        progress,
-    )
+    rules = settings.make_rules("decontaminate", reading, ngram=ngram)
+    job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
     if not job.references:
         raise ValueError("give at least one benchmark to compare against")
-    return _execute(job, engine, ray_address, workers)
+    return _execute(job, options)
 
 
 def _names(given: Names) -> tuple[str, ...]:
@@ -142,51 +113,52 @@ def _paths(given: Paths) -> list[str]:
     return [os.fspath(path) for path in given]
 
 
+def _reading(mode: str, options: SimpleNamespace) -> ReadOptions:
+    return ReadOptions(
+        settings.purpose_of(mode),
+        _names(options.field),
+        options.format,
+        options.encoding,
+        _names(options.missing),
+        options.whole_files,
+    )
+
+
 def _job(
-    rules: dict[str, Any],
-    reading: ReadOptions,
-    reference_reading: ReadOptions,
-    inputs: Paths,
-    against: Paths,
-    output: StrPath | None,
-    state: StrPath | None,
-    dry_run: bool,
-    on_error: OnError,
-    memory: int | str,
-    workers: int | None,
-    progress: Callable[[Progress], None] | None,
+    options: SimpleNamespace, rules: dict[str, Any], reading: ReadOptions, of_against: ReadOptions
 ) -> Job:
-    settings.one_of("on_error", on_error, OnError)
-    if (memory_bytes := size_bytes("memory", memory)) < settings.MIN_MEMORY_BYTES:
+    """`options` are the arguments of `dedup` or `decontaminate`."""
+    settings.one_of("on_error", options.on_error, OnError)
+    if (memory_bytes := size_bytes("memory", options.memory)) < settings.MIN_MEMORY_BYTES:
         least = format_size(settings.MIN_MEMORY_BYTES)
         raise ValueError(f"memory must be at least {least}, not {format_size(memory_bytes)}")
-    input_paths, reference_paths = _paths(inputs), _paths(against)
-    if not input_paths:
+    inputs, against = _paths(options.inputs), _paths(options.against)
+    if not inputs:
         raise ValueError("there are no inputs; give '-' to read standard input")
-    if "" in (output, state):
+    if "" in (options.output, options.state):
         raise ValueError("a folder's name is empty; give '.' for the current one")
     job = Job(
-        rules,
-        reading,
-        discover(input_paths, reading),
-        discover(reference_paths, reference_reading) if reference_paths else [],
-        None if output in (None, "-") else os.fspath(output or ""),
-        state,
-        dry_run,
-        on_error,
-        memory_bytes,
-        thread_count("workers", workers),
-        progress,
+        rules=rules,
+        reading=reading,
+        sources=discover(inputs, reading),
+        references=discover(against, of_against),
+        output=None if options.output in (None, "-") else os.fspath(options.output),
+        state=options.state,
+        dry_run=options.dry_run,
+        on_error=options.on_error,
+        memory_bytes=memory_bytes,
+        workers=thread_count("workers", options.workers),
+        progress=options.progress,
     )
-    safety.check(job, input_paths + reference_paths)
+    safety.check(job, inputs + against)
     return job
 
 
-def _execute(job: Job, engine: Engine, ray_address: str | None, workers: int | None) -> Report:
-    if on_ray(engine, ray_address):
+def _execute(job: Job, options: SimpleNamespace) -> Report:
+    if on_ray(options.engine, options.ray_address):
         from maybeset.corpus.cluster.engine import execute
 
-        return execute(job, ray_address, workers)
+        return execute(job, options.ray_address, options.workers)
     benchmark = None
     if job.mode == "decontaminate":
         from maybeset.corpus.modes.decontaminate import Benchmarks

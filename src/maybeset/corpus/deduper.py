@@ -24,6 +24,7 @@ from maybeset.corpus.settings import MIN_MEMORY_BYTES, make_rules, one_of
 from maybeset.corpus.texts import Texts
 from maybeset.errors import MaybesetError
 from maybeset.keys import Mask
+from maybeset.storage.memory import affordable
 
 Mode: TypeAlias = Literal["exact", "near"]
 
@@ -65,6 +66,7 @@ class Deduper:
         with ExitStack() as opened:
             folder = Path(tempfile.mkdtemp(prefix="maybeset-"))
             opened.callback(shutil.rmtree, folder, ignore_errors=True)
+            memory_bytes = affordable(memory_bytes)
             exact_bytes = memory_bytes // 8 if mode == "near" else memory_bytes
             exact = ExactJudge(Store(folder / "exact", exact_bytes, durable=False), causes=False)
             self._judges: list[Judge[Any]] = [opened.enter_context(closing(exact))]

@@ -2,7 +2,7 @@
 order, the pool renders, and one thread records."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
@@ -15,9 +15,11 @@ import numpy as np
 from maybeset.corpus import evidence
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Judge, Verdict
+from maybeset.corpus.output import StandardOutput
 from maybeset.corpus.parallel import Backlog, ordered_map
 from maybeset.corpus.recorder import Recorder
 from maybeset.corpus.records import Batch, Block, Source, Status
+from maybeset.corpus.replay import EarlierInputs
 from maybeset.corpus.report import Error
 from maybeset.corpus.run import Run
 from maybeset.corpus.settings import OnError, Progress, one_of
@@ -90,18 +92,14 @@ class LocalEngine:
             sum(counts["removed"] for counts in run.tally.counts),
             finished,
         )
-        self._seen_inputs: dict[tuple[object, ...], deque[int]] = defaultdict(deque)
-        used = set(run.tally.entries)
-        for place, entry in enumerate(run.ledger.entries):
-            if entry.content is not None and place not in used:
-                self._seen_inputs[entry.location, entry.content, entry.reference].append(place)
+        self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries)
 
     def process(self) -> None:
         self._advance(0, 0, 0)
         try:
             with (
                 ThreadPoolExecutor(self._job.workers, "maybeset worker") as pool,
-                closing(Backlog(self._ahead)) as backlog,
+                Backlog(self._ahead, self._interrupt_output) as backlog,
                 closing(ordered_map(self._prepare, self._read(), pool, self._ahead)) as prepared,
             ):
                 for first in prepared:
@@ -114,12 +112,15 @@ class LocalEngine:
                 recorder.abandon(error)
             raise
 
+    def _interrupt_output(self) -> None:
+        if isinstance(self._run.output, StandardOutput):
+            self._run.output.interrupt()
+
     def _read(self) -> Iterator[tuple[_Task, Block | None]]:
         for source, reference in self._inputs:
             known = self._job.state is not None and source.size_bytes is not None
             content = source.content_digest() if known else None
-            places = self._seen_inputs.get((source.location, content, reference))
-            task = _Task(source, reference, content, places.popleft() if places else None)
+            task = _Task(source, reference, content, self._earlier.find(source, content, reference))
             if not (reference and task.earlier is not None):
                 yield from ((task, block) for block in source.blocks())
                 yield task, None

@@ -13,6 +13,14 @@ from maybeset.storage.atomic import sync_folder
 HIDDEN = ".maybeset"
 
 
+def make_folder(folder: Path) -> None:
+    """Durably, or a power cut could take the output and leave the state that remembers it."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in missing:
+        sync_folder(path.parent)
+
+
 class Folder(Protocol):
     location: str
     home: Path

@@ -101,6 +101,7 @@ def _source(file: _File, options: ReadOptions) -> Source:
     kind = chosen or named
     shared: dict[str, Any] = vars(file) | {
         "options": options,
+        "kind": kind or ("jsonl" if options.fields else "lines"),
         "compression": chosen_compression or compression,
     }
     if options.whole_files:

@@ -4,7 +4,7 @@ import json
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,11 +34,17 @@ class Entry:
     """Its first place among the stored ids, if its ids are stored."""
     block_records: list[int] = field(default_factory=list)
     """A hint, to find a row again without parsing the whole file."""
+    read_as: str | None = None
+    """Its format and encoding."""
 
     @classmethod
     def of(cls, source: Source, content: str | None, reference: bool, first: int) -> Self:
         stamp = source.location, source.size_bytes, source.modified_ns
-        return cls(source.name, *stamp, content, reference, first)
+        return cls(source.name, *stamp, content, reference, first, read_as=source.read_as)
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.first, self.location, self.content]
 
 
 class Names(NamedTuple):

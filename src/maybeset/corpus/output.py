@@ -4,11 +4,15 @@ import codecs
 import io
 import json
 import os
+import queue
+import shutil
 import stat
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from maybeset.corpus.folders import HIDDEN, Folder
@@ -16,7 +20,9 @@ from maybeset.corpus.records import Source, Writer
 from maybeset.errors import MaybesetError
 from maybeset.storage.append import write_all
 
-_CLAIMS = f"{HIDDEN}/outputs.json"
+_CLAIMS = "outputs.json"
+# A disk serves many waiting files with one flush.
+_SYNCS_AT_ONCE = 16
 
 
 class _Sink(io.RawIOBase):
@@ -55,7 +61,26 @@ class Draft(_Sink):
 class _Stream(_Sink):
     """Joins several inputs' lines into one stream."""
 
-    _ends_line = _at_file_start = True
+    def __init__(self) -> None:
+        super().__init__(1, "standard output")
+        self._ends_line = self._at_file_start = True
+        self._outcomes: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def interrupt(self) -> None:
+        self._outcomes.put(InterruptedError())
+
+    def _send(self, data: memoryview | bytes) -> None:
+        def attempt() -> None:
+            try:
+                _Sink.write(self, data)
+                self._outcomes.put(None)
+            except Exception as error:
+                self._outcomes.put(error)
+
+        # A daemon, since nothing can interrupt its write to a pipe that nobody reads.
+        threading.Thread(target=attempt, name="maybeset output", daemon=True).start()
+        if error := self._outcomes.get():
+            raise error
 
     def next_file(self) -> None:
         self._at_file_start = True
@@ -66,8 +91,8 @@ class _Stream(_Sink):
             rest = rest[3:]
         if rest:
             if self._at_file_start and not self._ends_line:
-                super().write(b"\n")
-            super().write(rest)
+                self._send(b"\n")
+            self._send(rest)
             self._at_file_start, self._ends_line = False, rest[-1] == ord("\n")
         return len(given)
 
@@ -77,7 +102,11 @@ class StandardOutput:
 
     def __init__(self) -> None:
         sys.stdout.flush()
-        self._stream = _Stream(1, "standard output")
+        self._stream = _Stream()
+
+    def interrupt(self) -> None:
+        """Makes the present write fail at once, or else the next."""
+        self._stream.interrupt()
 
     @contextmanager
     def writing(self, source: Source) -> Iterator[Writer]:
@@ -89,6 +118,17 @@ class StandardOutput:
     def sync(self) -> None:
         if stat.S_ISREG(os.fstat(1).st_mode):
             os.fsync(1)
+
+
+def _sync(path: Path) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        os.close(fd)
 
 
 class OutputFolder:
@@ -104,9 +144,23 @@ class OutputFolder:
         """The names of finished files. One without a draft was removed whole."""
         self._claims: dict[str, list[list[int]]] = {}
         """For each name, the stamps of files that a run of ours has put there."""
-        if folder.stamp(_CLAIMS):
-            with suppress(ValueError):
-                self._claims = json.loads(folder.read(_CLAIMS))
+        self.origins: dict[str, list[Any]] = {}
+        """For a name, the entry in a state's ledger that its file was written for."""
+        self.new_origins: dict[str, list[Any]] = {}
+        """The same for the drafts."""
+        if folder.stamp(f"{HIDDEN}/{_CLAIMS}"):
+            with suppress(ValueError, LookupError, TypeError):
+                stored = json.loads(folder.read(f"{HIDDEN}/{_CLAIMS}"))
+                self._claims, self.origins = dict(stored["stamps"]), dict(stored["origins"])
+
+    def start_over(self) -> None:
+        shutil.rmtree(self.work, ignore_errors=True)
+        self.work.mkdir()
+        (self.work / f"{os.urandom(8).hex()}.id").touch()
+
+    def work_id(self) -> list[str]:
+        """It changes whenever a run starts over, so a state's notes cannot fit another's drafts."""
+        return [path.stem for path in self.work.glob("*.id")]
 
     def refuse_strangers(self, names: Iterable[str]) -> None:
         for name in names:
@@ -117,9 +171,9 @@ class OutputFolder:
                     "move it away or choose another output folder"
                 )
 
-    def leftovers(self) -> list[str]:
+    def leftovers(self, dry_run: bool) -> list[str]:
         """Outputs of earlier runs that this one does not replace."""
-        others = sorted(self._claims.keys() - self._numbers.keys())
+        others = sorted(self._claims.keys() - (() if dry_run else self._numbers.keys()))
         return [name for name in others if self.folder.stamp(name)]
 
     def draft(self, name: str) -> Path:
@@ -145,42 +199,48 @@ class OutputFolder:
         if self.draft(name).exists():
             self._unsynced.append(self.draft(name))
 
+    def draft_stamp(self, name: str) -> list[int] | None:
+        with suppress(FileNotFoundError):
+            return self.folder.stamp_once_moved(self.draft(name))
+        return None
+
     def stamp(self, name: str) -> list[int] | None:
         """Of a finished file, whether it is published yet or not."""
-        draft = self.draft(name)
-        return self.folder.stamp_once_moved(draft) if draft.exists() else self.folder.stamp(name)
+        return self.draft_stamp(name) or self.folder.stamp(name)
 
     def sync(self) -> None:
-        for path in [*self._unsynced, self.work]:
-            fd = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(fd)
-            finally:
-                os.close(fd)
+        if len(self._unsynced) > 2:
+            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+                list(pool.map(_sync, self._unsynced))
+        else:
+            list(map(_sync, self._unsynced))
+        _sync(self.work)
         self._unsynced.clear()
 
     def publish(self) -> None:
-        """The folder has no report from here until `publish_evidence`: it is incomplete."""
+        """The folder has no report from here until a new one is published: it is incomplete."""
         self.sync()
         self.refuse_strangers(self.unpublished)
+        moves = []
+        for name in self.unpublished:
+            if stamp := self.draft_stamp(name):
+                moves.append((self.draft(name), name))
+                self._claims[name] = list(filter(None, [stamp, self.folder.stamp(name)]))
+            self.origins[name] = self.new_origins.get(name, [])
+        notes = {"stamps": self._claims, "origins": self.origins}
+        self.draft_hidden(_CLAIMS, json.dumps(notes).encode())
         self.folder.delete(f"{HIDDEN}/report.json")
-        moves = [(self.draft(name), name) for name in self.unpublished if self.draft(name).exists()]
-        for draft, name in moves:
-            before = self.folder.stamp(name)
-            self._claims[name] = [
-                self.folder.stamp_once_moved(draft),
-                *([before] if before else []),
-            ]
-        self.publish_hidden(PurePosixPath(_CLAIMS).name, json.dumps(self._claims).encode())
-        self.folder.move_in(moves)
+        self.publish_hidden(_CLAIMS)
         for name in set(self.unpublished) - {name for _, name in moves}:
             self.folder.delete(name)
+        self.folder.move_in(moves)
         self.unpublished.clear()
 
-    def publish_hidden(self, name: str, content: bytes | None = None) -> None:
-        """Moves a durable file from `work`, or `content`, to the evidence folder."""
-        if content is not None:
-            with open(self.work / name, "wb", buffering=0) as file:
-                write_all(file.fileno(), content, f"{self.folder.location}/{HIDDEN}/{name}")
-                os.fsync(file.fileno())
-        self.folder.move_in([(self.work / name, f"{HIDDEN}/{name}")])
+    def draft_hidden(self, name: str, content: bytes) -> None:
+        with open(self.work / name, "wb", buffering=0) as file:
+            write_all(file.fileno(), content, f"{self.folder.location}/{HIDDEN}/{name}")
+        _sync(self.work / name)
+
+    def publish_hidden(self, *names: str) -> None:
+        """Moves durable files from `work` to the evidence folder."""
+        self.folder.move_in((self.work / name, f"{HIDDEN}/{name}") for name in names)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,8 +50,9 @@ def ordered_map(
 class Backlog:
     """Runs jobs in order on one thread. After a job fails, no later one runs."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, most: int, interrupt: Callable[[], None]) -> None:
+        """On Ctrl-C, `interrupt` must end a job that might wait for ever."""
+        self._most, self._interrupt = most, interrupt
         self._thread = ThreadPoolExecutor(1, "maybeset writer")
         self._waiting: deque[Future[None]] = deque()
         self._error: BaseException | None = None
@@ -77,6 +78,13 @@ class Backlog:
     def drain(self) -> None:
         self._wait(0)
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Drops the jobs that have not begun."""
-        self._thread.shutdown(cancel_futures=True)
+        try:
+            self._thread.shutdown(not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+        finally:
+            self._interrupt()
+            self._thread.shutdown()

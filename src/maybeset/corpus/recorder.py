@@ -10,6 +10,7 @@ from maybeset.corpus.evidence import Rendering
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.records import Batch, Source, Status
+from maybeset.corpus.replay import keep_deliveries
 from maybeset.corpus.report import MAX_LISTED_ERRORS, Counts, Error, zero_counts
 from maybeset.corpus.run import Run
 from maybeset.corpus.settings import OnError
@@ -51,6 +52,8 @@ class Recorder:
         self._journals = self._is_new and (run.keeps_state or self._explains)
         self._writer = None
         if run.output and not self._entry.reference:
+            if run.folder and run.keeps_state:
+                keep_deliveries(run.folder, source.output_name, self._place, run.ledger)
             self._writer = self._stack.enter_context(run.output.writing(source))
 
     def take_reference(self, batch: Batch, errors: list[Error]) -> None:
@@ -117,9 +120,8 @@ class Recorder:
             )
         self._stack.close()
         tally.inputs.append(resume.stamp(self._source))
-        tally.outputs.append(
-            run.folder.stamp(self._source.output_name) if run.folder and run.resumable else None
-        )
+        if run.folder and run.resumable:
+            tally.outputs.append(run.folder.draft_stamp(self._source.output_name))
         tally.entries.append(self._place)
         tally.counts.append(self._counts)
 

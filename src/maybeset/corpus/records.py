@@ -114,6 +114,10 @@ class Source(Protocol):
     plain_lines: bool
     """Plain text, which gets counts but no evidence."""
 
+    @property
+    def read_as(self) -> str:
+        """What decides the records that its bytes give, such as `jsonl in utf-8`."""
+
     def blocks(self) -> Iterator[Block]:
         """The whole input. Where it is cut into blocks depends on its content alone, except that
         a pipe also yields what has come when it stalls. Raises InputError for a cut archive."""

@@ -13,10 +13,17 @@ def stamp(source: Source) -> list[Any]:
     return [source.name, source.location, source.size_bytes, source.modified_ns]
 
 
+def can_resume(job: Job) -> bool:
+    """A pipe cannot be read again, so nothing may count as done until all is."""
+    stored = all(source.size_bytes is not None for source in (*job.sources, *job.references))
+    return stored and job.output is not None and not job.dry_run and len(job.sources) > 1
+
+
 def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
     """What two runs must share besides their rules and their finished inputs."""
     return {
-        "output": output and output.folder.location,
+        "work": output and output.work_id(),
+        "causes": job.tracks_causes,
         "on_error": job.on_error,
         "reading": [job.reading.format, job.reading.encoding, job.reading.whole_files],
         "references": [stamp(source) for source in job.references],
@@ -30,6 +37,7 @@ class Tally:
     job: dict[str, Any]
     inputs: list[list[Any]] = field(default_factory=list)
     outputs: list[list[int] | None] = field(default_factory=list)
+    """None for a file that was removed whole."""
     entries: list[int] = field(default_factory=list)
     """Places in the ledger."""
     counts: list[FileCounts] = field(default_factory=list)
@@ -46,19 +54,23 @@ class Tally:
 
     @classmethod
     def resumed(cls, stored: dict[str, Any] | None, job: Job, output: OutputFolder) -> Self | None:
-        """The stored tally, if its inputs and what was written for them are all unchanged."""
+        """The stored tally, if its inputs and what was written for them are all unchanged.
+        `output` then takes up its files."""
         if not stored or stored.keys() != cls.__annotations__.keys():
             return None
         tally = cls(**stored)
         finished = job.sources[: len(tally.inputs)]
         evidence = [(output.work / name, size) for name, size in tally.evidence_bytes.items()]
-        if (
+        names = [source.output_name for source in finished]
+        if not (
             tally.job == _describe(job, output)
-            and all(source.size_bytes is not None for source in (*finished, *job.references))
             and tally.inputs == [stamp(source) for source in finished]
-            and [counts["output"] for counts in tally.counts] == [s.output_name for s in finished]
-            and tally.outputs == [output.stamp(source.output_name) for source in finished]
+            and [counts["output"] for counts in tally.counts] == names
+            and all(s in (None, output.stamp(n)) for n, s in zip(names, tally.outputs, strict=True))
             and all(path.exists() and path.stat().st_size >= size for path, size in evidence)
         ):
-            return tally
-        return None
+            return None
+        for name, written in zip(names, tally.outputs, strict=True):
+            if written is None or output.draft(name).exists():
+                output.finished(name)
+        return tally

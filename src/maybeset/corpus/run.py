@@ -12,16 +12,12 @@ from maybeset.corpus.journal import Journal
 from maybeset.corpus.ledger import Ledger
 from maybeset.corpus.modes.base import Durable
 from maybeset.corpus.output import OutputFolder, StandardOutput
+from maybeset.corpus.replay import require_references
 from maybeset.corpus.report import Report, make_report
-from maybeset.corpus.resume import Tally
+from maybeset.corpus.resume import Tally, can_resume
 from maybeset.corpus.settings import Job
-from maybeset.corpus.state import MANIFEST, State, sole_user
-from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
-
-
-def _empty(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+from maybeset.corpus.state import MANIFEST, State, left_as_it_was, sole_user
+from maybeset.errors import CorruptFileError, MaybesetError
 
 
 class Run:
@@ -29,13 +25,14 @@ class Run:
 
     def __init__(self, job: Job, stack: ExitStack, resumes: bool) -> None:
         self.job, self._stack = job, stack
+        self.keeps_state = job.state is not None and not job.dry_run
+        self.resumable = resumes and can_resume(job)
         self.folder = self._open_folder() if job.output is not None else None
         self.output = None if job.dry_run else self.folder or StandardOutput()
-        self.resumable = resumes and self.output is self.folder is not None and len(job.sources) > 1
-        self.keeps_state = job.state is not None and not job.dry_run
-        self.state, self.tally = self._open_state()
+        given = self._given_state()
+        self.state, self.tally = self._resume(given) or self._start(given)
         self.resumed_files = len(self.tally.inputs)
-        self._require_references()
+        stack.push(self._drop_work)
 
         snapshots = self.state.snapshots
         self.ledger = Ledger(self.state.part_folder("ledger"), snapshots.get("ledger"))
@@ -58,44 +55,45 @@ class Run:
         if not self.job.dry_run:
             output.refuse_strangers(source.output_name for source in self.job.sources)
         self._stack.enter_context(sole_user(folder.home))
-        work.mkdir(exist_ok=True)
         return output
 
-    def _open_state(self) -> tuple[State, Tally]:
-        job, folder = self.job, self.folder
-        state = None
-        if job.state is not None and (self.keeps_state or Path(job.state, MANIFEST).exists()):
-            self._stack.enter_context(sole_user(Path(job.state)))
-            state = State(Path(job.state), job.rules)
-        if folder and self.resumable:
-            with suppress(CorruptFileError, IncompatibleError, MaybesetError, FileNotFoundError):
-                earlier = state or State(folder.work / "state", job.rules)
-                if tally := Tally.resumed(earlier.run, job, folder):
-                    for counts in tally.counts:
-                        if folder.draft(counts["output"]).exists() or not folder.stamp(
-                            counts["output"]
-                        ):
-                            folder.finished(counts["output"])
-                    return earlier, tally
-        if folder:
-            _empty(folder.work)
-        if state is None:
-            own = (folder.work if folder else self._temporary()) / "state"
-            own.mkdir()
-            state = State(own, job.rules)
-        if self.keeps_state:
-            state.claim()
-        return state, Tally.empty(job, folder)
+    def _given_state(self) -> State | None:
+        if self.job.state is None:
+            return None
+        path = Path(self.job.state)
+        if self.job.dry_run and not (path / MANIFEST).exists():
+            return None
+        self._stack.enter_context(sole_user(path))
+        if self.job.dry_run:
+            self._stack.enter_context(left_as_it_was(path))
+        state = State(path, self.job.rules)
+        require_references(state, self.job.references)
+        return state
 
-    def _require_references(self) -> None:
-        """A state cannot forget a reference, and must not apply one unasked."""
-        given = {source.location for source in self.job.references}
-        for entry in self.state.snapshots.get("ledger", {}).get("inputs", []):
-            if entry["reference"] and entry["location"] not in given:
-                raise IncompatibleError(
-                    f"the state in {self.state.folder} was made with --against {entry['name']}, "
-                    "and this run is without it; give it again, or use another folder"
-                )
+    def _resume(self, given: State | None) -> tuple[State, Tally] | None:
+        if self.folder and self.resumable:
+            with suppress(MaybesetError, FileNotFoundError):
+                state = given or State(self.folder.work / "state", self.job.rules)
+                if tally := Tally.resumed(state.run, self.job, self.folder):
+                    return state, tally
+        return None
+
+    def _start(self, given: State | None) -> tuple[State, Tally]:
+        if self.folder:
+            self.folder.start_over()
+        if given is None:
+            own = (self.folder.work if self.folder else self._temporary()) / "state"
+            own.mkdir()
+            given = State(own, self.job.rules)
+        elif self.keeps_state:
+            given.claim()
+        return given, Tally.empty(self.job, self.folder)
+
+    def _drop_work(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """After an error, the drafts stay only if the next run can use them."""
+        stopped = error is not None and not isinstance(error, CorruptFileError)
+        if self.folder and not (stopped and self.resumable and self.state.run is not None):
+            shutil.rmtree(self.folder.work, ignore_errors=True)
 
     def _commit(self, judges: Mapping[str, Durable], tally: Tally | None) -> None:
         parts = {**judges, "ledger": self.ledger, "journal": self.journal}
@@ -120,20 +118,21 @@ class Run:
             "dry_run": job.dry_run,
         }
         report = make_report(settings, self.tally.counts, self.tally.errors)
-        report["leftovers"] = self.folder.leftovers() if self.folder else []
+        report["leftovers"] = self.folder.leftovers(job.dry_run) if self.folder else []
         return report
 
     def finish(self, judges: Mapping[str, Durable], report: Report, page: bytes) -> None:
         """Delivers everything, report.json last, and only then commits the state."""
         if self.folder and self.evidence:
+            # Whatever needs room on the disk comes before anything gets its name.
             self.evidence.sync()
+            self.folder.draft_hidden("report.html", page)
+            self.folder.draft_hidden("report.json", evidence.json_line(report, indent=2))
             if self.output:
                 self.folder.publish()
             self.folder.folder.delete(f"{HIDDEN}/report.json")
-            for name in evidence.FILES:
-                self.folder.publish_hidden(name)
-            self.folder.publish_hidden("report.html", page)
-            self.folder.publish_hidden("report.json", evidence.json_line(report, indent=2))
+            self.folder.publish_hidden(*evidence.FILES, "report.html")
+            self.folder.publish_hidden("report.json")
         if self.keeps_state:
             if self.output:
                 self.output.sync()
@@ -142,15 +141,5 @@ class Run:
 
 @contextmanager
 def open_run(job: Job, *, resumes: bool = True) -> Iterator[Run]:
-    """After an error, the drafts stay only if the next run can use them."""
     with ExitStack() as stack:
-        run, useful = Run(job, stack, resumes), False
-        try:
-            yield run
-        except BaseException as error:
-            damaged = isinstance(error, CorruptFileError)
-            useful = run.resumable and run.state.run is not None and not damaged
-            raise
-        finally:
-            if run.folder and not useful:
-                shutil.rmtree(run.folder.work, ignore_errors=True)
+        yield Run(job, stack, resumes)

@@ -8,6 +8,7 @@ from maybeset.corpus.modes.exact import ExactFingerprinter, ExactJudge
 from maybeset.corpus.modes.seen import Store
 from maybeset.corpus.records import Batch
 from maybeset.corpus.run import Run
+from maybeset.storage.memory import affordable
 
 # Beside another stage, `exact` gets this share of the memory: it has one digest for a document.
 _EXACT_SHARE = 1 / 8
@@ -32,12 +33,12 @@ class Stage(NamedTuple):
 
 def make_stages(run: Run) -> list[Stage]:
     job, rules, salt = run.job, run.job.rules, run.state.salt
-    inputs = [*job.references, *job.sources]
+    inputs, memory_bytes = [*job.references, *job.sources], affordable(job.memory_bytes)
 
     def store(name: str, share: float, bytes_a_digest: int) -> Store:
         return Store(
             run.state.part_folder(name),
-            int(job.memory_bytes * share),
+            int(memory_bytes * share),
             run.state.snapshots.get(name),
             durable=run.resumable or job.state is not None,
             expected=sum(source.size_bytes or 0 for source in inputs) // bytes_a_digest,

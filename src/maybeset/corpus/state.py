@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from maybeset._native import core
+from maybeset.corpus.folders import make_folder
 from maybeset.corpus.modes.base import Durable, Snapshot
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage.atomic import atomic_write, sync_folder
@@ -21,7 +22,9 @@ MANIFEST = "state.json"
 @contextmanager
 def sole_user(folder: Path) -> Iterator[None]:
     """Creates the folder, and keeps other runs out of it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file; it must be a folder")
+    make_folder(folder)
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         try:
@@ -31,6 +34,20 @@ def sole_user(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(fd)
+
+
+@contextmanager
+def left_as_it_was(folder: Path) -> Iterator[None]:
+    """Takes back what a run that commits nothing adds to a state: new files, and longer ones."""
+    sizes = {path: path.lstat().st_size for path in folder.rglob("*")}
+    try:
+        yield
+    finally:
+        for path in [path for path in folder.rglob("*") if path.is_file()]:
+            if path not in sizes:
+                path.unlink()
+            elif path.lstat().st_size > sizes[path]:
+                os.truncate(path, sizes[path])
 
 
 def _first_line(body: bytes) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from maybeset._native import core
 from maybeset.corpus.formats.buffers import BLOCK_BYTES, borrow
+from maybeset.corpus.formats.charset import codec_name
 from maybeset.corpus.records import ReadOptions
 from maybeset.errors import InputError
 
@@ -28,6 +29,12 @@ class StoredFile:
     remote: tuple[Any, str] | None = None
     """A pyarrow filesystem and a path in it. Unlike `location`, it holds the URL's secrets."""
     plain_lines: bool = False
+    kind: str = "lines"
+
+    @property
+    def read_as(self) -> str:
+        kind = "whole files" if self.options.whole_files else self.kind
+        return f"{kind} in {codec_name(self.options.encoding)}"
 
     @contextmanager
     def open(self) -> Iterator[Any]:
