@@ -1,21 +1,25 @@
-"""The `maybeset` command: finds the subcommands, and tells any error in one plain line."""
+"""The `maybeset` command: gathers the subcommands, and tells any error in one plain line."""
 
 import gc
 import os
-import pkgutil
 import signal
 import sys
 import traceback
-from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 import maybeset
-from maybeset.cli import commands
+from maybeset.cli.commands import blocklist, build, check, dedup, edit, info, parquet, plan, top
 from maybeset.errors import MaybesetError
 
 EXIT_ERROR = 2
+
+_PANELS = {
+    "Corpora": (dedup,),
+    "Filters": (build, check, edit, info, plan, top),
+    "Look-ups": (parquet, blocklist),
+}
 
 
 class _Terminated(KeyboardInterrupt):
@@ -47,8 +51,11 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+    for panel, modules in _PANELS.items():
+        for module in modules:
+            for command in (*module.app.registered_commands, *module.app.registered_groups):
+                command.rich_help_panel = panel
+            app.add_typer(module.app)
     return app
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_RULES, _CORPORA = "Rules", "Corpora"
+_RULES = "Rules"
 
 Output = Annotated[
     str | None,
@@ -45,7 +45,7 @@ Ngram = Annotated[
 ]
 
 
-@app.command(rich_help_panel=_CORPORA)
+@app.command()
 def dedup(
     inputs: reading.Inputs = None,
     output: Output = None,
@@ -117,7 +117,7 @@ def dedup(
     _run(api.dedup, **options)
 
 
-@app.command(rich_help_panel=_CORPORA)
+@app.command()
 def decontaminate(
     against: Annotated[
         list[str], typer.Option(metavar="BENCHMARK", help="Its items must not stay. May repeat.")
