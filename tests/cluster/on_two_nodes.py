@@ -72,13 +72,14 @@ def mixed(tmp_path):
 @pytest.mark.parametrize("mode", ["exact", "paragraph", "ngram", "near"])
 def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
     against = write_jsonl(tmp_path / "reference.jsonl", documents(0, 1500)[100:160])
-    report = as_locally(tmp_path, mixed, mode=mode, against=against)
+    report = as_locally(tmp_path, mixed, mode=mode, against=against, workers=4)
     assert 0 < report["removed"] < report["records"]
 
 
-def test_rows_that_take_several_hops_and_little_memory(tmp_path, mixed, monkeypatch):
+@pytest.mark.parametrize("mode", ["ngram", "near"])
+def test_rows_that_take_several_hops_and_little_memory(tmp_path, mixed, monkeypatch, mode):
     monkeypatch.setattr(mesh, "FAN", 2)
-    assert as_locally(tmp_path, mixed, mode="ngram", memory="1MB", workers=4)["edited"]
+    assert as_locally(tmp_path, mixed, mode=mode, memory="1MB", workers=4)["removed"]
 
 
 def test_objects_do_not_grow_with_the_square_of_the_lanes():
@@ -115,7 +116,7 @@ def test_chains_end_as_locally_at_any_worker_count(tmp_path):
     texts = families(40) + [window(long, start, 200) for start in range(0, 4800, 12)]
     random.Random(0).shuffle(texts)
     write_shards(tmp_path / "in", texts, 5)
-    for workers in 1, 3:
+    for workers in 1, 5:
         report = as_locally(tmp_path, tmp_path / "in", mode="near", workers=workers)
     assert 200 < report["removed"] < len(texts) - 200
 
@@ -125,7 +126,7 @@ def test_boilerplate_hides_no_duplicate(tmp_path):
     crowd = [f"{boilerplate} {prose(number, 30)}" for number in range(5000)]
     copies = [f"{window(text, 0, 168)} {prose(text, 12)}" for text in crowd[::10]]
     write_jsonl(tmp_path / "in.jsonl", crowd + copies)
-    for workers in 1, 2:
+    for workers in 1, 3:
         out = tmp_path / str(workers)
         ms.dedup(tmp_path / "in.jsonl", out, mode="near", engine="ray", workers=workers)
     assert contents(tmp_path / "1") == contents(out)
@@ -159,6 +160,15 @@ def test_an_input_that_changes_between_the_passes_is_an_error(tmp_path):
     with pytest.raises(ms.MaybesetError, match="changed while"):
         ms.dedup(path, tmp_path / "out", engine="ray", progress=change)
     assert contents(tmp_path / "out") == {}
+
+
+def test_an_output_that_a_node_cannot_see_is_an_error(tmp_path):
+    def hide(progress):
+        (tmp_path / "out").rename(tmp_path / "elsewhere")
+
+    path = write_jsonl(tmp_path / "in.jsonl", ["a"])
+    with pytest.raises(ms.MaybesetError, match="storage that all nodes share"):
+        ms.dedup(path, tmp_path / "out", engine="ray", progress=hide)
 
 
 def test_a_dry_run_writes_the_evidence_alone(tmp_path, mixed):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from maybeset.corpus import columns
-from maybeset.corpus.cluster import judging, session, shares
+from maybeset.corpus.cluster import judging, session
 from maybeset.corpus.cluster.mesh import Each, Lane, fetched, open_mesh
 from maybeset.corpus.deduper import Mode
 from maybeset.corpus.modes.base import Verdict
@@ -51,7 +51,7 @@ def drop_duplicates(
     if not (blocks := result.to_arrow_refs()):
         return result
     with session.connected(None, None) as cores:
-        lanes = max(shares.LANES_A_CORE * cores, result.size_bytes() // _TASK_BYTES)
+        lanes = max(cores, result.size_bytes() // _TASK_BYTES)
         with open_mesh(min(lanes, len(blocks)), _TASK_BYTES) as mesh:
             runs = np.array_split(np.arange(len(blocks)), mesh.width)
             own = Each([blocks[at] for at in run] for run in runs)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +29,8 @@ Inbox: TypeAlias = list[Rows]
 FAN = 64
 # Something is numbered by its lane and, in this many low bits, its place there.
 PLACE_BITS = 40
+# Rows are handled in pieces of at least this size, where there are so many.
+_PIECE_BYTES = 1 << 18
 _RETRIES = 8
 _CANCEL_SECONDS = 30
 
@@ -50,6 +52,17 @@ def joined(inbox: Sequence[Rows], *empty: npt.DTypeLike) -> Rows:
     if not inbox:
         return tuple(np.empty(0, dtype) for dtype in empty)
     return tuple(map(np.concatenate, zip(*inbox, strict=True)))
+
+
+def _packed(pieces: Iterable[Rows]) -> Inbox:
+    groups, room = list[Inbox](), 0
+    for rows in pieces:
+        if room <= 0:
+            groups.append([])
+            room = _PIECE_BYTES
+        groups[-1].append(rows)
+        room -= sum(column.nbytes for column in rows)
+    return [joined(group) if group[1:] else group[0] for group in groups]
 
 
 @dataclass(frozen=True)
@@ -89,8 +102,8 @@ class Lane:
 
 
 def _relay(lane: Lane, inbox: Inbox) -> None:
-    if inbox:
-        lane.send(*joined(inbox))
+    for rows in inbox:
+        lane.send(*rows)
 
 
 @ray.remote(max_retries=_RETRIES)
@@ -103,10 +116,10 @@ def _step(
         )
     lane, rest = Lane(shape, *place), iter(given)
     inputs = [
-        next(rest) if size is None else [rows for piece in islice(rest, size) for rows in piece]
+        next(rest) if size is None else _packed(chain.from_iterable(islice(rest, size)))
         for size in sizes
     ]
-    return (None, *(step(lane, *inputs) or ()), *lane.sent)
+    return (None, *(step(lane, *inputs) or ()), *map(_packed, lane.sent))
 
 
 @ray.remote(max_retries=_RETRIES)

@@ -10,8 +10,6 @@ from maybeset.corpus.formats.text import TextSource
 from maybeset.corpus.records import Source
 from maybeset.errors import InputError
 
-# More lanes than cores, so that a slow one does not leave the others idle for long.
-LANES_A_CORE = 2
 # What a task holds for each byte of text, roughly. A record of plain lines is far shorter.
 _HELD_BYTES = {"exact": 0.1, "paragraph": 1, "near": 1, "ngram": 8, "decontaminate": 0.02}
 _HELD_BYTES_OF_LINES = 2
@@ -61,7 +59,7 @@ def _weight(source: Source) -> int:
 def lanes_for(sources: Iterable[Source], mode: str, cores: int, memory_bytes: int) -> int:
     rate = _HELD_BYTES[mode]
     held = sum(_weight(s) * (rate + _HELD_BYTES_OF_LINES * s.plain_lines) for s in sources)
-    return max(LANES_A_CORE * cores, math.ceil(held / memory_bytes))
+    return cores * math.ceil(held / memory_bytes / cores)
 
 
 def _split(source: Source, target_bytes: int) -> list[Source]:

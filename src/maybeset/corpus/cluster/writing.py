@@ -94,8 +94,10 @@ class _Scribe:
                     if self.plan.staging and naming.explained(extent):
                         self._explain(extent, counts["records"], batch, verdict, rendering)
                 except OSError as error:
-                    error.strerror = f"{error.strerror}, from line {lines + 1} of {source.name} on"
-                    raise
+                    # A new error, as a changed `strerror` would be lost on its way to the driver.
+                    where = f"from line {lines + 1} of {source.name} on"
+                    reason = f"{error.strerror or error}, {where}"
+                    raise OSError(error.errno, reason, error.filename) from error
                 count(counts, batch, verdict, rendering, on_error)
             lines += batch.lines
 
