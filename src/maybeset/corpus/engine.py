@@ -15,6 +15,7 @@ import numpy as np
 from maybeset.corpus import evidence
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Judge, Verdict
+from maybeset.corpus.modes.exact import ExactJudge
 from maybeset.corpus.output import StandardOutput
 from maybeset.corpus.parallel import Backlog, ordered_map
 from maybeset.corpus.recorder import Recorder
@@ -130,10 +131,18 @@ class LocalEngine:
         if block is None:
             return _Prepared(task, None)
         batch = block.parse()
-        stages = self._stages if task.earlier is None else ()
-        return _Prepared(
-            task, batch, [stage.fingerprint(batch) for stage in stages], block.input_bytes
-        )
+        if task.earlier is not None:
+            return _Prepared(task, batch, (), block.input_bytes)
+        first, *later = self._stages
+        fingerprints, dead = [first.fingerprint(batch)], None
+        if (
+            later
+            and not task.reference
+            and isinstance(exact := self._judges[first.name], ExactJudge)
+        ):
+            dead = exact.sure_to_remove(fingerprints[0])
+        fingerprints += [stage.fingerprint(batch, dead) for stage in later]
+        return _Prepared(task, batch, fingerprints, block.input_bytes)
 
     def _entry_for(self, task: _Task) -> tuple[Entry, int]:
         if task.earlier is None:

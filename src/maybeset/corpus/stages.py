@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from maybeset.corpus.formats.columns import without
 from maybeset.corpus.modes.base import Fingerprinter, Judge
 from maybeset.corpus.modes.exact import ExactFingerprinter, ExactJudge
 from maybeset.corpus.modes.seen import Store
 from maybeset.corpus.records import Batch
 from maybeset.corpus.run import Run
+from maybeset.keys import Mask
 from maybeset.storage.memory import affordable
 
 # Beside another stage, `exact` gets this share of the memory: it has one digest for a document.
@@ -25,10 +27,12 @@ class Stage(NamedTuple):
     in_parts: Fingerprinter[Any] | None = None
     """Gives the stage's own judge the same in less memory."""
 
-    def fingerprint(self, batch: Batch) -> Any:
-        if self.in_parts:
-            return self.in_parts(batch.texts)
-        return self.fingerprinter(batch.values if self.name == "exact" else batch.texts)
+    def fingerprint(self, batch: Batch, dead: Mask | None = None) -> Any:
+        """`dead` records will not be live, so no work is spent on them."""
+        texts = batch.values if self.name == "exact" else batch.texts
+        return (self.in_parts or self.fingerprinter)(
+            texts if dead is None else without(texts, dead)
+        )
 
 
 def make_stages(run: Run) -> list[Stage]:

@@ -42,5 +42,9 @@ class ExactJudge(SetJudge):
         verdict.removed[chosen] = holders != numbers
         verdict.causes[verdict.removed & live] = holders[holders != numbers]
 
+    def sure_to_remove(self, fingerprints: Digests) -> Mask:
+        """Of a batch that is yet to be judged. Any thread may ask, at any time before that."""
+        return self._seen.contains_many(fingerprints)
+
     def remember(self, fingerprints: Digests, live: Mask, first: int) -> None:
         self.judge(fingerprints, live, first, Verdict.keeping(len(live)))

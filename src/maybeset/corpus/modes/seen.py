@@ -40,6 +40,9 @@ class DigestFilter:
     def add_many(self, digests: Digests) -> Mask:
         return self._filter.add_many(digests.view("V16").reshape(-1))
 
+    def contains_many(self, digests: Digests) -> Mask:
+        return self._filter.contains_many(digests.view("V16").reshape(-1), threads=1)
+
     def expected_mistakes(self) -> float:
         """How many new digests it has taken for seen ones since it was empty, on average."""
         mistakes = earlier_layers = 0.0
