@@ -164,7 +164,13 @@ def _run(
     typed, shown = not inputs and sys.stdin.isatty(), not output and sys.stdout.isatty()
     start = time.monotonic()
     with progress_bar(wanted=not typed and (options["dry_run"] or not shown)) as progress:
-        report = function(inputs or ["-"], output, progress=progress, **given)
+        try:
+            report = function(inputs or ["-"], output, progress=progress, **given)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+                raise
+            cause = str(error) or "the system gave no more"
+            raise MemoryError(f"{cause}; lower --workers or --memory, or raise the limit") from None
     if options["dry_run"] and not output:
         sys.stdout.buffer.write(json_line(report, indent=2))
     if output and locations.is_remote(output):

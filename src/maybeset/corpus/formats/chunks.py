@@ -116,7 +116,7 @@ class _Reader:
             more = self.fill()
             stored = self.buffer[: self.filled]
             if self.at_head:
-                self.examine(stored, more)
+                self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)
             end = self.charset.last_line_end(stored, searched) if more else self.filled
             if end and (chunk := self.cut(stored[:end], more)):
                 rest = stored[len(chunk.stored) :]
@@ -162,8 +162,9 @@ class _Reader:
             self.filled += count
         return True
 
-    def examine(self, stored: Bytes, more: bool) -> None:
-        """Settles the charset, and refuses what is not text in it."""
+    def examine(self, stored: Bytes, more: bool, searched: int) -> None:
+        """Settles the charset, and refuses what is not text in it. No line ends in the `searched`
+        bytes."""
         name, head = self.source.name, stored[:_HEAD_BYTES].tobytes()
         self.charset = charset = Charset.of(self.source.options.encoding, head)
         if self.source.options.whole_files:
@@ -185,8 +186,9 @@ class _Reader:
         if self.cutter:  # A table's header tells, since its cells may hold LF anyway.
             ends_in_cr = bool(re.match(r"[^\r\n]*\r+[^\r\n]", text))
         else:
-            no_lf = (not more or len(stored) >= BLOCK_BYTES) and not charset.last_line_end(stored)
-            ends_in_cr = no_lf and with_cr.last_line_end(stored) > 0
+            settled = not more or len(stored) >= BLOCK_BYTES
+            no_lf = settled and not charset.last_line_end(stored, searched)
+            ends_in_cr = no_lf and with_cr.last_line_end(stored, searched) > 0
         if ends_in_cr:
             self.charset = with_cr
 

@@ -12,6 +12,7 @@ from maybeset.corpus import fields
 from maybeset.corpus.formats import arrow
 from maybeset.corpus.formats.buffers import BLOCK_BYTES
 from maybeset.corpus.formats.compression import Outbox
+from maybeset.corpus.formats.expansion import rows_per_read
 from maybeset.corpus.formats.stored import StoredFile, describe
 from maybeset.corpus.records import Batch, Block, Problem, Writer
 from maybeset.errors import InputError
@@ -19,8 +20,6 @@ from maybeset.keys import Mask
 
 # A row group that is larger in memory is written as several.
 _MOST_GROUP_BYTES = 64 << 20
-# The footer tells sizes before dictionaries are expanded, so blocks are gathered from small reads.
-_MOST_ROWS_PER_READ = 1024
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4"}
 
 
@@ -92,9 +91,15 @@ class Parquet(StoredFile):
         writer.finish()
 
 
+class _File(pq.ParquetFile):  # type: ignore[misc]
+    def __init__(self, stored: Any, **options: Any) -> None:
+        super().__init__(stored, **options)
+        self.stored = stored
+
+
 def _open(file: Any, int96_unit: str, *, far: bool = False) -> Any:
     """From `far`, a row group is fetched in few requests; otherwise a page at a time."""
-    return pq.ParquetFile(
+    return _File(
         file,
         buffer_size=1 << 20,
         pre_buffer=far,
@@ -130,10 +135,8 @@ def _chunks(metadata: Any, group: int) -> list[Any]:
 def _gather(file: Any, groups: range) -> Iterator[tuple[list[Any], bool]]:
     """Record batches that fill about a block, and whether they end their row group."""
     for group in groups:
-        about = file.metadata.row_group(group)
-        left, size = about.num_rows, 0
-        fitting = BLOCK_BYTES // 4 * left // max(about.total_byte_size, 1)
-        step = max(1, min(fitting, _MOST_ROWS_PER_READ))
+        left, size = file.metadata.row_group(group).num_rows, 0
+        step = rows_per_read(file.stored, file.metadata, group)
         pieces = []
         for piece in file.iter_batches(step, [group], use_threads=False):
             pieces.append(piece)
