@@ -100,6 +100,7 @@ def test_a_full_standard_output_is_an_error():
         (["in", "--against", "link"], "also --against"),
         (["in", "--state", "other"], "folder of its own"),
         (["in", "--state", "other/a.jsonl"], "must be a folder"),
+        (["in", "-o", "out", "--state", "out/.maybeset/work/s"], "state elsewhere"),
         (["nowhere", "-o", "out"], "nowhere"),
         (["in", "--mode", "near", "--approximate", "0.01"], "not for mode near"),
         (["in", "--mode", "near", "--threshold", "0.2"], "0.4 to 1"),

@@ -178,8 +178,37 @@ for taken in range(0, 900_000, 45_000):
 """
 
 
-def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path):
+# The disk fills up just before each update or commit in turn, through spills and merges.
+FULL_AT_EACH_STEP = """
+import errno, sys
+from pathlib import Path
+import numpy as np
+import maybeset as ms
+
+disk, keys, failed = Path(sys.argv[1]), np.arange(6300), []
+for end in range(450, len(keys) + 1, 450):
+    for step in ("update", "commit", "neither"):
+        seen = ms.SeenSet(disk / "set", "20kB")
+        assert np.array_equal(seen.contains_many(keys), keys < end - 450)
+        try:
+            for name, arguments in ("update", [keys[:end]]), ("commit", []):
+                if name == step:
+                    with open(disk / "ballast", "wb", buffering=0) as ballast:
+                        ballast.write(bytes(1 << 20))
+                getattr(seen, name)(*arguments)
+        except OSError as error:
+            assert error.errno == errno.ENOSPC and step != "neither"
+            failed.append(name)
+            seen.rollback()
+        seen.close()
+        (disk / "ballast").unlink(missing_ok=True)
+assert len(failed) == 28 and set(failed) == {"update", "commit"}
+"""
+
+
+@pytest.mark.parametrize("script", [ON_A_SMALL_DISK, FULL_AT_EACH_STEP], ids=["small", "filled"])
+def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path, script):
     mount = 'mount -t tmpfs -o size=1m tmpfs "$1" && exec "$2" -c "$3" "$1"'
     command = ["unshare", "-rm", "sh", "-c", mount, "sh", tmp_path, sys.executable]
-    result = subprocess.run([*command, ON_A_SMALL_DISK], capture_output=True, text=True)
+    result = subprocess.run([*command, script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

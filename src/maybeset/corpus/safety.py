@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from maybeset.corpus import locations
+from maybeset.corpus.folders import HIDDEN
 from maybeset.corpus.formats.jsonl import JsonLines
 from maybeset.corpus.formats.lines import Lines
 from maybeset.corpus.records import Source
@@ -38,6 +39,9 @@ def check(job: Job, given_inputs: Sequence[StrPath]) -> None:
             raise ValueError(f"the state must be a folder on this machine, not {job.state}")
         if job.output and _resolved(job.output).is_relative_to(_resolved(job.state)):
             raise ValueError(f"the output folder {job.output} is within the state {job.state}")
+        hidden, state = _resolved(job.output or ".") / HIDDEN, _resolved(job.state)
+        if job.output and (state == hidden or state.is_relative_to(hidden / "work")):
+            raise ValueError(f"{job.state} is for the run's own files; put the state elsewhere")
     if job.mode != "decontaminate":
         references = {source.location for source in job.references}
         for source in job.sources:
