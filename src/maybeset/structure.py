@@ -40,6 +40,12 @@ def in_pieces(*sections: Section) -> Iterator[tuple[Section, ...]]:
         yield tuple(section[start : start + PIECE_BYTES] for section in sections)
 
 
+def require_room(section: Section, keys: int) -> None:
+    """A stored capacity sizes what a structure allocates later, so its file must bear it out."""
+    if keys > 8 * section.nbytes:
+        raise ValueError(f"its capacity is too large for a section of {section.nbytes} bytes")
+
+
 # Taken by whoever locks two structures, so that `a |= b` and `b |= a` cannot wait for each other.
 _pair_lock = threading.RLock()
 os.register_at_fork(after_in_child=_pair_lock._at_fork_reinit)  # type: ignore[attr-defined]

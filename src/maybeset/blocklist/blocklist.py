@@ -138,6 +138,8 @@ class Blocklist(Filter, Screen):
             )
         self = super()._from_layout(layout)
         _, self._shapes, self._exact_shapes, exact = layout.sections
+        if self._exact_shapes.nbytes % 8:
+            raise ValueError("a shape has 8 bytes")
         try:
             effects = dict(json.loads(exact.tobytes()))
         except RecursionError as error:

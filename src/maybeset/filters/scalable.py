@@ -15,16 +15,20 @@ from maybeset.filters.bloom import empty_sections
 from maybeset.filters.geometry import Geometry
 from maybeset.secret import derive
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout
+from maybeset.structure import Layout, require_room
 
 # Each layer's rate is this share of the one before, so all of them sum to less than the promise.
 TIGHTENING = 0.9
 INITIAL_CAPACITY = 65_536
 
 
-def size_layer(initial_capacity: int, error_rate: float, index: int) -> Geometry:
+def _layer_capacity(initial_capacity: int, index: int) -> int:
     """Each layer after the first doubles the capacity of the whole."""
-    capacity = initial_capacity << max(index - 1, 0)
+    return initial_capacity << max(index - 1, 0)
+
+
+def size_layer(initial_capacity: int, error_rate: float, index: int) -> Geometry:
+    capacity = _layer_capacity(initial_capacity, index)
     rate = error_rate * (1 - TIGHTENING) * TIGHTENING**index
     return geometry.size(capacity, rate)._replace(limit=capacity)
 
@@ -68,6 +72,8 @@ class ScalableBloomFilter(MutableFilter, Scalable):
         probability("error_rate", params["error_rate"])
         if len(layout.sections) != 2 * len(params["layers"]):
             raise ValueError("each layer has two sections")
+        for index, bits in enumerate(layout.sections[1::2]):
+            require_room(bits, _layer_capacity(params["initial_capacity"], index))
         return super()._from_layout(layout, **options)
 
     def _make_room(self) -> None:

@@ -13,7 +13,7 @@ from maybeset.filters.base import MutableFilter
 from maybeset.filters.buckets import Shape
 from maybeset.secret import derive
 from maybeset.storage.memory import allocate
-from maybeset.structure import Layout
+from maybeset.structure import Layout, require_room
 
 # This leaves fingerprint bits for the stricter rates of later layers.
 LOWEST_ERROR_RATE = 1e-12
@@ -90,6 +90,8 @@ class WindowFilter(MutableFilter, Window):
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         _checked(*(layout.params[name] for name in ("capacity", "error_rate", "window")))
+        for index, table in enumerate(layout.sections[2::2]):
+            require_room(table, int(layout.params["capacity"]) << index)
         restored = super()._from_layout(layout)
         restored._keep_time(options.get("clock", time.time))
         return restored

@@ -11,7 +11,7 @@ from maybeset.arguments import positive_int, positive_seconds, probability
 from maybeset.keys import Key, Keys, Mask, batch
 from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, Structure
+from maybeset.structure import Layout, Structure, require_room
 
 _MAX_LIMIT = 2**32 - 1
 _STATE_BYTES = 24
@@ -71,6 +71,7 @@ class RateLimiter(Structure, rate_limiter.Limiter):
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         stored = [layout.params[name] for name in ("limit", "window", "capacity", "error_rate")]
         params = {**layout.params, **cls._checked(*stored)}
+        require_room(layout.sections[1], params["capacity"])
         limiter = super()._from_layout(layout._replace(params=params))
         limiter._keep_time(options.get("clock", time.time))
         return limiter
