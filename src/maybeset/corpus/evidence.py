@@ -12,6 +12,7 @@ from maybeset.corpus.ledger import Names, json_name, repeated
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.records import Batch, Status
 from maybeset.corpus.texts import Indexes, Texts
+from maybeset.errors import CorruptFileError
 from maybeset.storage.append import AppendFile
 
 REMOVED, EDITED, ERRORS = FILES = "removed.jsonl", "edited.jsonl", "errors.jsonl"
@@ -37,7 +38,11 @@ def render(batch: Batch, verdict: Verdict, *, skip_bad: bool, compress: bool | N
     edited = np.unique(verdict.cuts[:, 0])
     texts = cut_lines = Texts.from_list([])
     if len(edited):
-        kept, kept_offsets, cut, cut_offsets = native.cut_lines(batch.texts, verdict.cuts)
+        try:
+            kept, kept_offsets, cut, cut_offsets = native.cut_lines(batch.texts, verdict.cuts)
+        except ValueError as error:
+            # A judge cuts only lines that it saw, so these cuts were stored.
+            raise CorruptFileError(f"the state's journal does not fit an input: {error}") from error
         texts = Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64))
         cut_lines = Texts.from_offsets(cut, np.frombuffer(cut_offsets, np.int64))
     keep = ~verdict.removed

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.corpus.modes.base import Snapshot, Verdict
+from maybeset.errors import CorruptFileError
 from maybeset.storage.append import CheckedFile
 from maybeset.storage.atomic import sync_folder
 
@@ -19,6 +20,10 @@ def _between(rows: npt.NDArray[Any], first: int, end: int) -> npt.NDArray[Any]:
     # np.searchsorted would copy the whole column first.
     numbers = rows["number"]
     return rows[bisect_left(numbers, first) : bisect_left(numbers, end)]
+
+
+def _is_sorted(numbers: npt.NDArray[np.int64]) -> bool:
+    return bool((numbers[:-1] <= numbers[1:]).all())
 
 
 class Verdicts(NamedTuple):
@@ -47,6 +52,10 @@ class Journal:
         snapshot = snapshot or {}
         self._removals = CheckedFile(folder / "removals", snapshot.get("removals"))
         self._cuts = CheckedFile(folder / "cuts", snapshot.get("cuts"))
+        for file, row in (self._removals, REMOVAL), (self._cuts, CUT):
+            if file.size_bytes % row.itemsize or not _is_sorted(file.view(row)["number"]):
+                self.close()
+                raise CorruptFileError(f"{file.path} is damaged: its rows are cut or out of order")
 
     def append(self, first: int, verdict: Verdict) -> None:
         indexes = np.flatnonzero(verdict.removed)

@@ -12,6 +12,7 @@ from maybeset._native import corpus as native
 from maybeset.corpus.modes.base import Snapshot
 from maybeset.corpus.records import Source
 from maybeset.corpus.texts import Indexes, Texts
+from maybeset.errors import CorruptFileError
 from maybeset.storage.append import CheckedFile
 from maybeset.storage.atomic import sync_folder
 
@@ -76,8 +77,14 @@ class Ledger:
             self._list(Entry(**stored))
         self._ids = CheckedFile(folder / "ids", snapshot.get("ids"))
         self._id_offsets = CheckedFile(folder / "id-offsets", snapshot.get("id_offsets"))
+        if self._id_offsets.size_bytes % 8:
+            self.close()
+            raise self._damaged()
         if not self._id_offsets.size_bytes:
             self._id_offsets.append(bytes(8))
+
+    def _damaged(self) -> CorruptFileError:
+        return CorruptFileError(f"{self._ids.path.parent} disagrees with the rest of its state")
 
     @property
     def next_number(self) -> int:
@@ -117,7 +124,11 @@ class Ledger:
         first_ids = np.frombuffer(self._first_ids, np.int64)[owners]
         has_id = (owners >= 0) & (first_ids >= 0)
         places, offsets = (first_ids + indexes) * has_id, self._id_offsets.view(np.int64)
+        if ((places < 0) | (places >= len(offsets) - has_id) | (owners < 0) & (numbers >= 0)).any():
+            raise self._damaged()
         ids = Texts(self._ids.view(np.uint8), offsets[places], offsets[places + has_id])
+        if ((ids.starts < 0) | (ids.starts > ids.ends) | (ids.ends > len(ids.data))).any():
+            raise self._damaged()
         return Names(Texts.from_list(files).take(which), indexes + 1, ids)
 
     def prepare(self) -> Snapshot:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,9 +15,23 @@ from maybeset.corpus.folders import make_folder
 from maybeset.corpus.modes.base import Durable, Snapshot
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage.atomic import atomic_write, sync_folder
+from maybeset.storage.shapes import COUNT, fits
 
 VERSION = 1
 MANIFEST = "state.json"
+
+_FILE = {"bytes": COUNT, "crc32": COUNT}
+_INPUT = {
+    "name": str,
+    **dict.fromkeys(["location", "content"], (str, None)),
+    "read_as": (str, None, ...),
+    **dict.fromkeys(["size_bytes", "first_id"], (COUNT, None)),
+    "modified_ns": (int, None),
+    "reference": bool,
+    "first": COUNT,
+    "records": COUNT,
+    "block_records": [COUNT],
+}
 
 
 @contextmanager
@@ -55,6 +70,22 @@ def _first_line(body: bytes) -> bytes:
     return b'{"format": "maybeset-state", "version": %d, "checksum": "%016x",' % (VERSION, checksum)
 
 
+def _shape(rules: dict[str, Any]) -> dict[str, object]:
+    """An index checks its own snapshot."""
+    seen = {"generation": COUNT} if rules.get("approximate") else dict
+    near = {**dict.fromkeys(["version", "bands", "rows", "signatures"], COUNT), "index": dict}
+    parts = {
+        "ledger": {"inputs": [_INPUT], "ids": _FILE, "id_offsets": _FILE},
+        "journal": {"removals": _FILE, "cuts": _FILE},
+        "exact": (seen, ...),
+        "benchmarks": (dict, ...),
+        "lines": (seen, ...),
+        "near": (near, ...),
+    }
+    heading = {"format": str, "version": int, "checksum": str}
+    return {**heading, "rules": dict, "salt": str, "parts": (parts, {}), "run": (dict, None)}
+
+
 def _read_manifest(path: Path) -> dict[str, Any]:
     raw = path.read_bytes()
     first_line, _, body = raw.partition(b"\n")
@@ -68,7 +99,12 @@ def _read_manifest(path: Path) -> dict[str, Any]:
         raise IncompatibleError(
             f"{path} has format version {version}, and this maybeset reads {VERSION}; upgrade it"
         )
-    if first_line != _first_line(body):
+    if not (
+        first_line == _first_line(body)
+        and fits(rules := manifest.get("rules"), dict)
+        and fits(manifest, _shape(rules or {}))
+        and re.fullmatch("([0-9a-f]{2})*", manifest["salt"])
+    ):
         raise CorruptFileError(f"{path} is damaged, or is not a maybeset state")
     return manifest
 

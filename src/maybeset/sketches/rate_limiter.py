@@ -71,6 +71,8 @@ class RateLimiter(Structure, rate_limiter.Limiter):
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         stored = [layout.params[name] for name in ("limit", "window", "capacity", "error_rate")]
         params = {**layout.params, **cls._checked(*stored)}
+        if not np.isfinite(layout.sections[0].view(np.float64)[0]):
+            raise ValueError("its first reading of the clock is no time")
         require_room(layout.sections[1], params["capacity"])
         limiter = super()._from_layout(layout._replace(params=params))
         limiter._keep_time(options.get("clock", time.time))

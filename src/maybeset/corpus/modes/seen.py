@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.corpus.modes.base import Snapshot
+from maybeset.errors import CorruptFileError
 from maybeset.exact.index import DigestIndex
 from maybeset.filters import geometry
 from maybeset.filters.scalable import ScalableBloomFilter
@@ -29,10 +30,15 @@ class DigestFilter:
         self._folder = folder
         self._generation: int = snapshot["generation"] if snapshot else 0
         if snapshot:
-            self._filter: ScalableBloomFilter = load(self._path())
+            self._filter: ScalableBloomFilter = self._stored()
         else:
             capacity = int(np.clip(expected, *_FIRST_CAPACITY))
             self._filter = ScalableBloomFilter(error_rate=error_rate, initial_capacity=capacity)
+
+    def _stored(self) -> ScalableBloomFilter:
+        if self._path().exists() and type(stored := load(self._path())) is ScalableBloomFilter:
+            return stored
+        raise CorruptFileError(f"{self._path()} is missing, or is not the state's filter")
 
     def _path(self) -> Path:
         return self._folder / f"filter-{self._generation}.mset"

@@ -19,9 +19,12 @@ from maybeset.filters.geometry import Geometry
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import LINE_BYTES, Section
+from maybeset.storage.shapes import COUNT, fits
 
 KIND = "parquet-index"
 VERSION = 1
+_MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_GROUP = {**dict.fromkeys([*Geometry._fields, "start"], COUNT), "seed": int}
 
 
 def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
@@ -64,8 +67,12 @@ class SideIndex(NamedTuple):
             if (kind, params) == (KIND, _params(column, catalog)):
                 listed = json.loads(catalog.tobytes())
                 entries = {name: Entry(*entry) for name, entry in listed["files"].items()}
-                return cls(entries, list(map(_decode_schema, listed["schemas"])), filters)
-        except (MaybesetError, OSError, ValueError, LookupError, TypeError, AttributeError):
+                schemas = list(map(_decode_schema, listed["schemas"]))
+                if all(fits(entry.schema, range(len(schemas))) for entry in entries.values()) and (
+                    not verify or all(fits(e.groups, [(_GROUP, {})]) for e in entries.values())
+                ):
+                    return cls(entries, schemas, filters)
+        except (MaybesetError, OSError, pa.ArrowException, *_MALFORMED):
             pass
         return cls({}, [], np.zeros(0, np.uint8))
 
@@ -77,7 +84,7 @@ class SideIndex(NamedTuple):
                 for number, group in enumerate(entry.groups)
                 if group and native.index_may_hold(group, self.filters, hashes)
             ]
-        except (ValueError, LookupError, TypeError, OverflowError):
+        except _MALFORMED:
             return None
 
     def stored(self, group: dict[str, int]) -> "GroupFilter":
