@@ -1,0 +1,180 @@
+"""Targets: SeenSet folders, dedup states, Parquet files and their side indexes."""
+
+import json
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from support import containers
+from support.containers import checksum
+from support.corpora import documents, write_jsonl, write_shards
+
+import maybeset as ms
+from fuzz.mutation import damaged, edited, lying, overwritten
+from fuzz.structures import GOLDEN, resealed
+from maybeset._native.parquet import read_thrift
+from maybeset.integrations import parquet
+
+MODES = [{}, {"mode": "near"}, {"mode": "paragraph"}, {"mode": "ngram", "approximate": 0.1}]
+
+
+def _fresh_copy(original, copy):
+    shutil.rmtree(copy, ignore_errors=True)
+    return Path(shutil.copytree(original, copy))
+
+
+def _damage_index(rng, folder, snapshot):
+    """Changes a run or the log, and the snapshot so that it vouches for the change."""
+    named = rng.choice([*snapshot["runs"], snapshot["log"]])
+    data = (path := folder / named["name"]).read_bytes()
+    if path.suffix == ".run":
+        cut = rng.choice([0, len(data) - 48])
+        data = data[:cut] + overwritten(rng, data[cut:])
+        total, count = checksum(data), int.from_bytes(data[-40:-32], "little")
+        snapshot["count"] += count - int.from_bytes(path.read_bytes()[-40:-32], "little")
+    else:
+        data, total, at = damaged(rng, data), 0, 0
+        while at < len(data):
+            end = at + 8 + int.from_bytes(data[at : at + 8], "little")
+            total, at = checksum(struct.pack("<Q", total) + data[at + 8 : end]), end
+        named["size_bytes"] = len(data)
+    path.write_bytes(data)
+    named["checksum"] = f"{total:016x}"
+
+
+def seen_set(folder):
+    def attempt(rng):
+        path = _fresh_copy(GOLDEN / "seen-set", folder / "set") / "seen-set.json"
+        fields = json.loads(path.read_text())
+        del fields["checksum"]
+        if rng.random() < 0.3:
+            fields = lying(rng, fields)
+        else:
+            _damage_index(rng, path.parent, fields["index"])
+        text = json.dumps({**fields, "checksum": f"{checksum(json.dumps(fields).encode()):016x}"})
+        data = f"{text}\n".encode()
+        path.write_bytes(edited(rng, data) if rng.random() < 0.05 else data)
+        with ms.SeenSet(path.parent, "20kB") as seen:
+            seen.update(keys := np.arange(500, 3500))  # Enough to merge the stored run.
+            seen.contains_many(keys), seen.add("cat"), 7 in seen, seen.stats
+            if rng.random() < 0.3:
+                seen.rollback()
+
+    return attempt
+
+
+def _damage_part(rng, state, parts):
+    name = rng.choice(sorted(parts))
+    folder, snapshot = state / name, parts[name]
+    if name in ("ledger", "journal"):
+        file = rng.choice(sorted(snapshot.keys() - {"inputs"}))
+        path = folder / file.replace("_", "-")
+        path.write_bytes(data := damaged(rng, path.read_bytes()))
+        snapshot[file] = {"bytes": len(data), "crc32": zlib.crc32(data)}
+    elif "generation" in snapshot:
+        (path,) = folder.iterdir()
+        path.write_bytes(resealed(rng, path.read_bytes()))
+    elif name == "near" and rng.random() < 0.5:
+        (folder / "signatures").write_bytes(damaged(rng, (folder / "signatures").read_bytes()))
+    else:
+        _damage_index(rng, folder, snapshot.get("index", snapshot))
+
+
+def dedup_state(folder):
+    texts = documents(5, 40)
+    old = write_shards(folder / "old", texts[:24], 2)
+    inputs = [old / "00.jsonl", write_jsonl(folder / "new.jsonl", texts[12:])]
+
+    def run(paths, state, mode):
+        ms.dedup(paths, folder / "out", state=state, memory="64MB", workers=1, **MODES[mode])
+
+    for mode in range(len(MODES)):
+        run(old, folder / str(mode), mode)
+
+    def attempt(rng):
+        mode = rng.randrange(len(MODES))
+        path = _fresh_copy(folder / str(mode), folder / "state") / "state.json"
+        fields = json.loads(b"{" + path.read_bytes().partition(b"\n")[2])
+        if rng.random() < 0.6:
+            fields = lying(rng, fields)
+        else:
+            _damage_part(rng, path.parent, fields["parts"])
+        body = json.dumps(fields).encode()[1:] + b"\n"
+        first_line = b'{"format": "maybeset-state", "version": 1, "checksum": "%016x",\n'
+        path.write_bytes(first_line % checksum(body) + body)
+        run(inputs, path.parent, mode)
+
+    return attempt
+
+
+def _write_parquet(path):
+    """Gives the file's bytes, where its footer starts, and where its filters do."""
+    table = pa.table({"id": np.arange(0, 200, 2), "name": [f"name {n}" for n in range(100)]})
+    filters = {name: {"ndv": 50} for name in table.column_names}
+    pq.write_table(table, path, 50, bloom_filter_options=filters, store_schema=False)
+    data, metadata = path.read_bytes(), pq.read_metadata(path)
+    offsets = [metadata.row_group(g).column(c).bloom_filter_offset for g in (0, 1) for c in (0, 1)]
+    return data, len(data) - 8 - metadata.serialized_size, offsets
+
+
+def parquet_file(folder):
+    data, footer, offsets = _write_parquet(path := folder / "a.parquet")
+
+    def attempt(rng):
+        start = rng.choice([rng.choice(offsets), rng.randrange(footer, len(data) - 8)])
+        end = min(start + rng.choice([1, 2, 19]), len(data) - 8)
+        path.write_bytes(data[:start] + overwritten(rng, data[start:end]) + data[end:])
+        parquet.find(path, *rng.choice([("id", [7, 100]), ("name", ["name 3", "name 33x"])]))
+
+    return attempt
+
+
+def thrift(folder):
+    data, footer, _ = _write_parquet(folder / "a.parquet")
+
+    def attempt(rng):
+        bare = np.frombuffer(damaged(rng, data[footer:-8]), np.uint8).copy()
+        try:
+            read_thrift(bare, rng.choice([None, {}, {4: {-1: {1: None}}}]))
+        except ValueError as error:
+            raise ms.InputError from error
+
+    return attempt
+
+
+def side_index(folder):
+    _write_parquet(folder / "a.parquet")
+    parquet.index(folder, "id")
+    (path,) = folder.glob(".*.mset")
+    _write_parquet(other := folder / "b.parquet")
+    description, honest = containers.split(path.read_bytes())
+
+    def attempt(rng):
+        catalog, filters = honest
+        match rng.randrange(6):
+            case 0:
+                catalog = damaged(rng, catalog)
+            case 1:
+                filters = damaged(rng, filters)
+            case _:
+                catalog = json.dumps(lying(rng, json.loads(catalog))).encode()
+        description["params"]["catalog_checksum"] = checksum(catalog)
+        description["sections"] = [len(catalog), len(filters)]
+        path.write_bytes(containers.join(description, [catalog, filters]))
+        assert parquet.find(folder / "a.parquet", "id", [7, 100]).num_rows <= 1
+        parquet.index(other, "id")  # It copies the entry of the first file.
+
+    return attempt
+
+
+TARGETS = {
+    "seen-set": seen_set,
+    "dedup-state": dedup_state,
+    "parquet-file": parquet_file,
+    "thrift": thrift,
+    "side-index": side_index,
+}

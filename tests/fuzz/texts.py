@@ -1,0 +1,149 @@
+"""Targets: the scanners of records, words and URLs."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+from support import reading
+from support.corpora import documents
+
+import maybeset as ms
+from fuzz.mutation import edited
+from maybeset._native import words
+from maybeset.corpus.modes.lines import LineFingerprinter
+from maybeset.corpus.modes.near import NearFingerprinter
+from maybeset.corpus.records import Purpose, Status
+from maybeset.corpus.texts import Texts
+
+JSON_LINES = rb"""
+{"id": 1, "text": "caf\u00e9 \ud83d\ude00 \"q\"\n", "meta": {"body": "b", "n": [1.5e3]}}
+{"text": "a plain line that is long enough to fill more than one vector of sixty-four bytes"}
+
+{"messages": [{"role": "system", "content": "s"}, {"content": [{"text": "t"}]}], "text": null}
+{ "te\u0078t" : -12 , "id" : "x", "meta": {"body": [true, false, {}, []]} }
+"""
+TABLE = b"""id,text,note\r\n1,plain,\r\n2,"with, a ""quote"" and\na break",x\r\n
+3,caf\xc3\xa9 and a cell that is long enough to fill several vectors of bytes,"NA"\n4, "b" ,\n"""
+URLS = [
+    "http://user:pw@a.b.evil.example:8080/one/two/../three//x.html?q=1&r=%41#top",
+    "https://EXAMPLE.com./%2e%2e/%252e/a%20b/",
+    "phish.example/login/",
+    "http://0x7f.1/a",
+    "http://[2001:db8::1]/x",
+    "name+tag@spam.example",
+    "http://bücher.example/ü?ß",
+]
+LISTS = [
+    "\n".join(URLS),
+    "# hosts\n0.0.0.0 ads.example b.example\n127.0.0.1 localhost\n",
+    "! rules\n||evil.example^\n@@||b.evil.example^\n||c.example^$important\n|http://d.example/x|\n",
+    'id,url,seen\n1,"http://phish.example/a,b",2020\n2,http://e.example/,2021\n',
+]
+
+
+def _reader(name, content, choices):
+    def target(folder):
+        def attempt(rng):
+            data, purpose = edited(rng, content), rng.choice(list(Purpose))
+            options = {"fields": rng.choice(choices), "missing": rng.choice([(), ("NA",)])}
+            if purpose in (Purpose.EDIT, Purpose.KEYS):
+                options["fields"] = choices[0]
+            (path := folder / name).write_bytes(data)
+            source = reading.source_of(path, purpose, **options)
+            whole = reading.run(source)
+            good = [at for at, text in enumerate(whole.texts) if not isinstance(text, Status)]
+            edits = {at: 'é "new", \\'.encode() for at in good[1::2] if purpose is Purpose.EDIT}
+            reading.run(source, drop=good[:1], edits=edits)
+
+        return attempt
+
+    return target
+
+
+def json_meaning(folder):
+    """Any line that the scanner takes, Python's parser takes too, with the same text."""
+    lines = [line for line in JSON_LINES.splitlines() if line]
+
+    def attempt(rng):
+        line = edited(rng, rng.choice(lines[:2])).replace(b"\n", b" ").replace(b"\r", b" ")
+        text = None
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            text = json.loads(line.decode())["text"]
+        result = reading.read(folder / "in.jsonl", lines[1] + b"\n" + line, Purpose.EDIT)
+        if result.texts[1:] and isinstance(found := result.texts[1], bytes):
+            assert found == text.encode(errors="surrogatepass")
+
+    return attempt
+
+
+def tokeniser(folder):
+    samples = [text.encode() for text in documents(1, 20)]
+    fingerprinters = [LineFingerprinter(b"", ngram, 2, False) for ngram in (0, 3)]
+    fingerprinters.append(NearFingerprinter(0.8, 5))
+
+    def attempt(rng):
+        text = edited(rng, rng.choice(samples))
+        # A bytes object ends in a zero, which would hide a read just past it.
+        bare = np.frombuffer(text, np.uint8).copy()
+        starts, ends = np.frombuffer(words.tokens(bare), np.int64).reshape(-1, 5).T[:2]
+        assert ((starts >= 0) & (starts < ends) & (ends <= len(text))).all()
+        words.shingles(bare, rng.choice([1, 5, 13]))
+        for fingerprint in fingerprinters:
+            fingerprint(Texts(bare, np.array([0]), np.array([len(text)])))
+
+    return attempt
+
+
+def modes(folder):
+    lines = "\n".join(documents(2, 4)).encode()
+    (benchmark := folder / "benchmark.txt").write_bytes(lines)
+
+    def attempt(rng):
+        texts = [edited(rng, lines).decode(errors="replace") for _ in range(3)]
+        (path := folder / "in.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in texts))
+        options = {"memory": "64MB", "workers": 1, "on_error": "skip"}
+        if mode := rng.choice(["near", "paragraph", "ngram", None]):
+            ms.dedup(path, folder / "out", mode=mode, **options)
+        else:
+            benchmark.write_bytes(edited(rng, lines))
+            ms.decontaminate(path, folder / "out", against=benchmark, **options)
+
+    return attempt
+
+
+def url_screen(folder):
+    """What the native screen calls clean, the rules in Python call clean too."""
+    blocklist = ms.Blocklist.build(entries=[*URLS[2:], "evil.example", "example.com/a%20b/"])
+
+    class Unscreened(str):
+        """Native code leaves a subclass to Python."""
+
+    def attempt(rng):
+        url = edited(rng, rng.choice(URLS).encode())
+        text = url.decode(errors="surrogateescape")
+        assert blocklist.match(url) == blocklist.match(text) == blocklist.match(Unscreened(text))
+
+    return attempt
+
+
+def lists(folder):
+    def attempt(rng):
+        path = folder / rng.choice(["list.txt", "list.csv"])
+        path.write_bytes(edited(rng, rng.choice(LISTS).encode()))
+        ms.Blocklist.build(path).contains_many(URLS)
+
+    return attempt
+
+
+_PATHS = [("text",), (), ("meta.body", "id"), ("messages",), ("messages[].content",), ("meta",)]
+TARGETS = {
+    "json": _reader("in.jsonl", JSON_LINES, _PATHS),
+    "json-meaning": json_meaning,
+    "csv": _reader("in.csv", TABLE, [("text",), (), ("note", "id")]),
+    "tsv": _reader("in.tsv", TABLE.replace(b",", b"\t"), [("text",), ("note", "id")]),
+    "lines": _reader("in.txt", TABLE, [()]),
+    "tokeniser": tokeniser,
+    "modes": modes,
+    "url-screen": url_screen,
+    "lists": lists,
+}
