@@ -13,22 +13,10 @@ from itertools import repeat
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.keys import AN_ID
+from support.keys import AN_ID, Meddler
 from support.processes import in_child
 
 import maybeset as ms
-
-
-class Meddler(type(AN_ID)):
-    """A key that runs `action` while it is being read."""
-
-    def __init__(self, action):
-        super().__init__(int=AN_ID.int)
-        vars(self)["action"] = action
-
-    def __str__(self):
-        self.action()
-        return super().__str__()
 
 
 def test_references_and_memory_do_not_leak():

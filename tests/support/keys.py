@@ -65,3 +65,15 @@ def urls(start, stop):
 def lines(keys):
     """The keys as a plain text file."""
     return "".join(f"{key}\n" for key in keys).encode()
+
+
+class Meddler(type(AN_ID)):
+    """A key that runs `action` while it is being read."""
+
+    def __init__(self, action):
+        super().__init__(int=AN_ID.int)
+        vars(self)["action"] = action
+
+    def __str__(self):
+        self.action()
+        return super().__str__()

@@ -16,8 +16,8 @@ def forked(work):
         child.join()
 
 
-def in_child(work):
+def in_child(work, seconds=60):
     """Fails if `work` raises, crashes or hangs."""
     with forked(work) as child:
-        child.join(60)
+        child.join(seconds)
         assert child.exitcode == 0

@@ -1,0 +1,69 @@
+"""A small use of the library that reaches every native function and method."""
+
+import numpy as np
+from contract.each import KINDS
+from support.corpora import documents, write_jsonl
+from support.parquet import write
+
+import maybeset as ms
+from maybeset._native import bloom, core, near, probes, records, words
+from maybeset.filters import geometry
+from maybeset.integrations import parquet
+from maybeset.keys import hash_many
+
+KEYS = [f"key {n}" for n in range(60)]
+
+
+def structures(folder):
+    for kind in KINDS:
+        structure = kind.holding(KEYS, 2000)
+        structure.save(folder / "saved.mset")
+        kind.answers(structure, KEYS[:2]), repr(structure)
+        for name in "contains_many", "count_many":
+            getattr(structure, name, len)(KEYS)
+        for name in "count", "positions", "__contains__":
+            getattr(structure, name, len)(KEYS[0])
+        if kind.mutable:
+            kind.add(structure, "one more")
+            kind.update(structure, np.arange(1200) // 2)
+        if hasattr(structure, "merge"):
+            structure.merge(kind.holding(KEYS, 2000))
+        if kind.deleting:
+            structure.remove(KEYS[0]), structure.remove_many(KEYS[1:3])
+    ms.RateLimiter(1, 60, 4).allow_many(KEYS)
+    with ms.SeenSet(folder / "set", "200kB") as seen:
+        seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()
+    blocklist = ms.Blocklist.build(entries=["evil.example", "http://bücher.example/a/"])
+    blocklist.contains_many(["http://evil.example/x", "http://good.example/"])
+    blocklist._contains_many(KEYS, 1)
+
+
+def the_rest(folder):
+    """What only a server, a large file or a benchmark would reach."""
+    shape, hashes = geometry.size(100, 0.01)._asdict(), hash_many(KEYS, None)
+    probes.regions(shape, hashes), probes.describe(shape, hashes, 64)
+    bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
+    records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False)
+    signatures = np.zeros((2, 1024), np.uint8)
+    near.count_agreements(signatures, signatures, np.zeros(2, np.int64))
+
+
+def corpora(folder):
+    texts = documents(1, 30)
+    texts += [f"{text} more" for text in texts]
+    path, options = write_jsonl(folder / "in.jsonl", texts), {"memory": "64MB", "workers": 1}
+    for mode in "near", "ngram":
+        ms.dedup(path, folder / mode, mode=mode, state=folder / f"{mode}-state", **options)
+    ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
+    ms.decontaminate(path, folder / "clean", against=path, **options)
+    (folder / "in.csv").write_text("id,text\n" + '1,"a b"\n' * 3)
+    (folder / "in.txt").write_text("a\nb\na\n")
+    for name in "in.csv", "in.txt":
+        ms.dedup(folder / name, folder / f"{name}-out", dry_run=True, **options)
+
+
+def tables(folder):
+    path = write(folder / "table/a.parquet", {"id": range(0, 200, 2)}, "id")
+    parquet.find(path, "id", [7])
+    parquet.index(path, "id")
+    parquet.find(path, "id", [7])
