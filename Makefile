@@ -5,7 +5,28 @@ PIP := $(BIN)/pip install --quiet
 NATIVE := CMakeLists.txt $(wildcard native/*/*)
 CXX_SOURCES = $(shell find native tests benchmarks -name '*.[ch]pp')
 
-.PHONY: demo test lint format bench clean
+# Between them, these reach every native module.
+ADDRESS_TESTS = tests/native_safety tests/fuzz tests/contract tests/core/test_keys.py \
+	tests/core/test_large_batches.py tests/exact/test_index.py tests/family/test_deleting.py \
+	tests/formats/test_csv.py tests/formats/test_jsonl.py tests/corpus/test_words.py
+THREAD_TESTS = tests/contract/test_threads.py tests/native_safety/test_races.py
+THREAD_MODULES = bloom core count_min counting cuckoo index rate_limiter top_k window
+ADDRESS_CHECKS = address,undefined,float-cast-overflow
+SECONDS = 5
+
+# Python is not instrumented, so a sanitizer's library must be loaded first. Python also leaves
+# memory behind at exit; tests/native_safety/test_leaks.py looks for leaks instead.
+sanitized = SANITIZED_BUILD=$(abspath $(VENV))/$(1) PYTHONMALLOC=malloc \
+	LD_PRELOAD="$(shell $(CXX) -print-file-name=$(2)) $(shell $(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=32 \
+	UBSAN_OPTIONS=print_stacktrace=1 \
+	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/native_safety/races.supp \
+	$(BIN)/pytest -p native_safety.sanitized --capture=sys
+build_sanitized = PATH="$(BIN):$$PATH" && \
+	cmake -S . -B $(VENV)/$(1) -G Ninja -DMAYBESET_SANITIZE=$(2) -DPython_EXECUTABLE=$(BIN)/python && \
+	ninja --quiet -C $(VENV)/$(1) $(3)
+
+.PHONY: demo test sanitize fuzz lint format bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/maybeset dedup examples/sample.jsonl --mode near -o build/demo
@@ -13,6 +34,15 @@ demo: $(VENV)/.built
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/pytest --numprocesses auto $(TESTS)
+
+sanitize: $(VENV)/.address $(VENV)/.thread $(VENV)/.built $(VENV)/.test
+	$(call sanitized,address,libasan.so) --numprocesses auto $(ADDRESS_TESTS)
+	$(call sanitized,thread,libtsan.so) $(THREAD_TESTS)
+
+# For each target, SECONDS of cases or CASES of them, from the seed FIRST on. TARGET picks by name.
+fuzz: $(VENV)/.address $(VENV)/.built $(VENV)/.test
+	FUZZ_SECONDS=$(SECONDS) FUZZ_CASES=$(CASES) FUZZ_FIRST=$(FIRST) \
+		$(call sanitized,address,libasan.so) --capture=no tests/fuzz -k '$(TARGET)'
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check
@@ -42,6 +72,14 @@ $(VENV)/.built: $(VENV)/.tools $(NATIVE)
 	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable . \
 		--config-settings build-dir=$(VENV)/build \
 		--config-settings cmake.define.MAYBESET_WERROR=$(if $(CI),ON,OFF)
+	touch $@
+
+$(VENV)/.address: $(VENV)/.tools $(NATIVE)
+	$(call build_sanitized,address,$(ADDRESS_CHECKS))
+	touch $@
+
+$(VENV)/.thread: $(VENV)/.tools $(NATIVE)
+	$(call build_sanitized,thread,thread,$(THREAD_MODULES))
 	touch $@
 
 $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.tools
