@@ -53,12 +53,12 @@ def sole_user(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def left_as_it_was(folder: Path) -> Iterator[None]:
-    """Takes back what a run that commits nothing adds to a state: new files, and longer ones."""
-    sizes = {path: path.lstat().st_size for path in folder.rglob("*")}
+    """Takes back what a run that commits nothing adds to the parts: new files, and longer ones."""
+    sizes = {path: path.lstat().st_size for path in folder.glob("*/*")}
     try:
         yield
     finally:
-        for path in [path for path in folder.rglob("*") if path.is_file()]:
+        for path in [path for path in folder.glob("*/*") if path.is_file()]:
             if path not in sizes:
                 path.unlink()
             elif path.lstat().st_size > sizes[path]:
