@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from maybeset.arguments import format_size, size_bytes, thread_count
-from maybeset.corpus import page, safety, settings
+from maybeset.corpus import page, safety, samples, settings
 from maybeset.corpus.engine import Engine, LocalEngine, on_ray
 from maybeset.corpus.inputs import discover
 from maybeset.corpus.modes.seen import SetJudge
@@ -182,5 +182,5 @@ def _execute(job: Job, options: SimpleNamespace) -> Report:
             report["expected_wrong_removals"] = mistakes() - run.tally.earlier_mistakes
         if benchmark:
             report["benchmarks"] = benchmark.counts(run.tally.hits)
-        run.finish(judges, report, page.render(run, report) if run.folder else b"")
+        run.finish(judges, report, page.render(samples.collect(run), report) if run.folder else b"")
     return report

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from maybeset.corpus import samples as sampling
 from maybeset.corpus.differences import marked, shortened
 from maybeset.corpus.report import Report
-from maybeset.corpus.run import Run
 from maybeset.corpus.samples import BINS, Document, Samples
 
 _MOST_FILES, _MOST_CUTS = 200, 8
@@ -174,9 +172,8 @@ def _contamination(samples: Samples, report: Report) -> Iterator[str]:
         yield _table(["Removed", "Benchmark item", "Text"], matches)
 
 
-def render(run: Run, report: Report) -> bytes:
-    samples = sampling.collect(run)
-    ngram = report["settings"]["ngram"] if run.job.mode == "near" else 5
+def render(samples: Samples, report: Report) -> bytes:
+    ngram = report["settings"]["ngram"] if report["settings"]["mode"] == "near" else 5
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, cast
 
+from maybeset.corpus import page
 from maybeset.corpus.cluster import judging, naming, reading, sampling, session, shares, writing
 from maybeset.corpus.cluster.mesh import Each, Mesh, fetched, open_mesh
 from maybeset.corpus.cluster.staging import Drafts, Join, concatenate
@@ -140,7 +141,7 @@ class _Driver:
             if name in whole:
                 drafts.adopt(whole[name], folder.draft(name))
             folder.finished(name)
-        return sampling.render(samples, report)
+        return page.render(samples, report)
 
     def _advance(self, extents: list[reading.Extent], counts: list[Any]) -> None:
         """Each pass is half of the work."""

@@ -6,19 +6,17 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from maybeset.corpus import evidence, page, samples
+from maybeset.corpus import evidence, samples
 from maybeset.corpus.cluster.mesh import PLACE_BITS, Each, Mesh, fetched
 from maybeset.corpus.cluster.naming import document
 from maybeset.corpus.cluster.reading import Extent
 from maybeset.corpus.cluster.staging import Staging
 from maybeset.corpus.ledger import Names
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.report import Report
 from maybeset.corpus.samples import BINS, PAIRS, Document, Pair, Samples
 from maybeset.corpus.texts import Indexes
 
@@ -102,24 +100,3 @@ def _spread(file: Any) -> Iterator[bytes]:
     for start in range(0, size_bytes, step):
         file.seek(start)
         yield from file.read(most).split(b"\n")[bool(start) : -1]
-
-
-def render(found: Samples, report: Report) -> bytes:
-    settings = report["settings"]
-    parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width">',
-        '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
-        "<title>maybeset report</title>",
-        f"<style>{Path(page.__file__).with_suffix('.css').read_text()}</style>",
-        *page._totals(report),
-        *page._contamination(found, report),
-        *page._cuts(found, report),
-        *page._histogram(found.histogram),
-        *page._pairs(found, settings["ngram"] if settings["mode"] == "near" else 5),
-        *page._repeats(found),
-        *page._files(report),
-        "</html>\n",
-    ]
-    return "\n".join(parts).encode(errors="replace")
