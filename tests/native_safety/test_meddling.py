@@ -171,6 +171,21 @@ def test_a_signal_handler_is_refused_a_seen_set_that_its_thread_is_changing():
     in_child(interrupted)
 
 
+def test_a_signal_handler_cannot_commit_in_the_middle_of_a_commit(monkeypatch):
+    def interrupted():
+        seen = ms.SeenSet(memory="1MB")
+        seen.add("cat")
+        monkeypatch.setattr(seen._place, "store", lambda _: on_signal(seen.commit))
+        with pytest.raises(RuntimeError, match="signal handler"):
+            seen.commit()
+        monkeypatch.undo()
+        seen.commit()
+        assert not seen.stats.uncommitted
+        seen.close()
+
+    in_child(interrupted)
+
+
 def test_ctrl_c_leaves_nothing_locked_even_while_it_is_handled():
     def interrupted():
         seen, one, other = ms.SeenSet(memory="1MB"), ms.BloomFilter(100), ms.BloomFilter(100)

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,7 +44,7 @@ class SeenSet(Tree):
         table = Table(size_bytes("memory", memory), values=False, durable=True, expected=0)
         self._place = place = Folder(path)
         self._owner = os.getpid()
-        self._transaction = threading.RLock()
+        self._transaction, self._step = threading.RLock(), threading.Lock()
         try:
             self._open(place.path, table, place.snapshot, derive(place.secret))
         except BaseException:
@@ -120,7 +120,7 @@ class SeenSet(Tree):
     def commit(self) -> None:
         """Makes every key so far survive a crash or a power cut. It writes only what is new."""
         self._require_owner()
-        with self._transaction:
+        with self._transaction, self._undisturbed():
             snapshot = self._prepare()
             if snapshot != self._place.snapshot:
                 self._place.store(snapshot)
@@ -129,11 +129,19 @@ class SeenSet(Tree):
     def rollback(self) -> None:
         """Drops the keys that any thread has added since the last commit."""
         self._require_owner()
-        with self._transaction:
+        with self._transaction, self._undisturbed():
             if self.stats.uncommitted:
                 # A commit that raised may have reached the disk all the same.
                 self._place.load()
                 self._revert(self._place.snapshot)
+
+    def _undisturbed(self) -> AbstractContextManager[bool]:
+        """A commit that went on after a signal handler's commit would put the older state back."""
+        if self._step.locked():
+            raise RuntimeError(
+                "a signal handler cannot commit or roll back in the middle of either"
+            )
+        return self._step
 
     def close(self) -> None:
         """Commits, and frees the folder for another writer. A temporary set is removed."""
