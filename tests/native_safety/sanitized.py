@@ -56,5 +56,8 @@ sys.meta_path.insert(0, SanitizedModules)
 from maybeset.storage import memory  # noqa: E402
 
 memory.allocate = _with_red_zones(memory.allocate)
-# Programs that the tests start use the ordinary build.
-os.environ.pop("LD_PRELOAD", None)
+
+
+def pytest_runtest_setup():
+    """Programs that the tests start use the ordinary build. Any workers have started by now."""
+    os.environ.pop("LD_PRELOAD", None)

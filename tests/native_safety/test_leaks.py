@@ -2,11 +2,11 @@
 
 import copy
 import gc
-import pkgutil
 import sys
 import tracemalloc
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from types import BuiltinFunctionType
 
 import numpy as np
@@ -14,7 +14,6 @@ import pytest
 from support.processes import in_child
 
 import maybeset as ms
-from maybeset import _native
 from native_safety import tour
 
 ROUNDS = 8
@@ -27,8 +26,8 @@ PAIRED = {"_hold", "_let_go"}
 
 def entry_points():
     """Each one's module or type, and its name."""
-    for found in pkgutil.iter_modules(_native.__path__):
-        module = import_module(f"{_native.__name__}.{found.name}")
+    for source in (Path(__file__).parents[2] / "native/modules").iterdir():
+        module = import_module(f"maybeset._native.{source.stem}")
         for name, value in list(vars(module).items()):
             if isinstance(value, BuiltinFunctionType):
                 yield module, name
