@@ -4,6 +4,7 @@ import json
 import shutil
 import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -84,29 +85,55 @@ def _damage_part(rng, state, parts):
         _damage_index(rng, folder, snapshot.get("index", snapshot))
 
 
+def _change_state(folder, change):
+    path = folder / "state.json"
+    fields = change(json.loads(b"{" + path.read_bytes().partition(b"\n")[2]))
+    body = json.dumps(fields).encode()[1:] + b"\n"
+    first_line = b'{"format": "maybeset-state", "version": 1, "checksum": "%016x",\n'
+    path.write_bytes(first_line % checksum(body) + body)
+
+
+def _dedup(inputs, folder, mode):
+    ms.dedup(inputs, folder / "out", state=folder / "state", memory="64MB", workers=1, **mode)
+
+
 def dedup_state(folder):
-    texts = documents(5, 40)
+    texts, work = documents(5, 40), folder / "work"
     old = write_shards(folder / "old", texts[:24], 2)
     inputs = [old / "00.jsonl", write_jsonl(folder / "new.jsonl", texts[12:])]
-
-    def run(paths, state, mode):
-        ms.dedup(paths, folder / "out", state=state, memory="64MB", workers=1, **MODES[mode])
-
-    for mode in range(len(MODES)):
-        run(old, folder / str(mode), mode)
+    for number, mode in enumerate(MODES):
+        _dedup(old, folder / str(number), mode)
 
     def attempt(rng):
-        mode = rng.randrange(len(MODES))
-        path = _fresh_copy(folder / str(mode), folder / "state") / "state.json"
-        fields = json.loads(b"{" + path.read_bytes().partition(b"\n")[2])
-        if rng.random() < 0.6:
-            fields = lying(rng, fields)
-        else:
-            _damage_part(rng, path.parent, fields["parts"])
-        body = json.dumps(fields).encode()[1:] + b"\n"
-        first_line = b'{"format": "maybeset-state", "version": 1, "checksum": "%016x",\n'
-        path.write_bytes(first_line % checksum(body) + body)
-        run(inputs, path.parent, mode)
+        def change(fields):
+            if rng.random() < 0.5:
+                return lying(rng, fields)
+            _damage_part(rng, work / "state", fields["parts"])
+            return fields
+
+        number = rng.randrange(len(MODES))
+        _change_state(_fresh_copy(folder / str(number), work) / "state", change)
+        _dedup(inputs, work, MODES[number])
+
+    return attempt
+
+
+def interrupted_run(folder):
+    inputs, work = write_shards(folder / "in", documents(5, 24), 2), folder / "work"
+    whole = (last := inputs / "01.jsonl").read_bytes()
+    last.write_bytes(whole + b"{")
+    with suppress(ms.InputError):
+        _dedup(inputs, work, MODES[2])
+    last.write_bytes(whole)
+    stopped = work.rename(folder / "stopped")
+
+    def attempt(rng):
+        def change(fields):
+            assert fields["run"]
+            return {**fields, "run": lying(rng, fields["run"])}
+
+        _change_state(_fresh_copy(stopped, work) / "state", change)
+        _dedup(inputs, work, MODES[2])
 
     return attempt
 
@@ -174,6 +201,7 @@ def side_index(folder):
 TARGETS = {
     "seen-set": seen_set,
     "dedup-state": dedup_state,
+    "interrupted-run": interrupted_run,
     "parquet-file": parquet_file,
     "thrift": thrift,
     "side-index": side_index,

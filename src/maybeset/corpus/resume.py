@@ -1,12 +1,17 @@
 """How far a run has come, and whether another run may go on from there."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
+from maybeset.corpus.evidence import FILES
 from maybeset.corpus.output import OutputFolder
 from maybeset.corpus.records import Source
-from maybeset.corpus.report import Error, FileCounts
+from maybeset.corpus.report import Counts, Error, FileCounts
 from maybeset.corpus.settings import Job
+from maybeset.corpus.state import State
+from maybeset.storage.shapes import COUNT, fits
 
 
 def stamp(source: Source) -> list[Any]:
@@ -27,6 +32,26 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
         "on_error": job.on_error,
         "reading": [job.reading.format, job.reading.encoding, job.reading.whole_files],
         "references": [stamp(source) for source in job.references],
+    }
+
+
+def _ends_a_line(path: Path, size_bytes: int) -> bool:
+    with open(path, "rb") as file:
+        return not size_bytes or os.pread(file.fileno(), 1, size_bytes - 1) == b"\n"
+
+
+def _stored_shape(state: State) -> dict[str, object]:
+    places = range(len(state.snapshots.get("ledger", {}).get("inputs", [])))
+    return {
+        "job": dict,
+        "inputs": list,
+        "outputs": list,
+        "entries": [places],
+        "counts": [{**dict.fromkeys(Counts.__annotations__, COUNT), "file": str, "output": str}],
+        "errors": [Error.__annotations__],
+        "hits": dict,
+        "evidence_bytes": dict.fromkeys(FILES, COUNT),
+        "earlier_mistakes": (float, COUNT),
     }
 
 
@@ -53,21 +78,23 @@ class Tally:
         return cls(_describe(job, output))
 
     @classmethod
-    def resumed(cls, stored: dict[str, Any] | None, job: Job, output: OutputFolder) -> Self | None:
+    def resumed(cls, state: State, job: Job, output: OutputFolder) -> Self | None:
         """The stored tally, if its inputs and what was written for them are all unchanged.
         `output` then takes up its files."""
-        if not stored or stored.keys() != cls.__annotations__.keys():
+        if not state.run or not fits(state.run, _stored_shape(state)):
             return None
-        tally = cls(**stored)
+        tally = cls(**state.run)
         finished = job.sources[: len(tally.inputs)]
         evidence = [(output.work / name, size) for name, size in tally.evidence_bytes.items()]
         names = [source.output_name for source in finished]
         if not (
             tally.job == _describe(job, output)
+            and len(tally.outputs) == len(tally.entries) == len(names)
+            and all(fits(count, COUNT) for count in tally.hits.values())
             and tally.inputs == [stamp(source) for source in finished]
             and [counts["output"] for counts in tally.counts] == names
             and all(s in (None, output.stamp(n)) for n, s in zip(names, tally.outputs, strict=True))
-            and all(path.exists() and path.stat().st_size >= size for path, size in evidence)
+            and all(path.exists() and _ends_a_line(path, size) for path, size in evidence)
         ):
             return None
         for name, written in zip(names, tally.outputs, strict=True):

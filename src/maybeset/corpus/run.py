@@ -74,7 +74,7 @@ class Run:
         if self.folder and self.resumable:
             with suppress(MaybesetError, FileNotFoundError):
                 state = given or State(self.folder.work / "state", self.job.rules)
-                if tally := Tally.resumed(state.run, self.job, self.folder):
+                if tally := Tally.resumed(state, self.job, self.folder):
                     return state, tally
         return None
 

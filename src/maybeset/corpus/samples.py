@@ -138,7 +138,7 @@ def _fetch(run: Run, documents: list[Document]) -> None:
         if entry.size_bytes is None or (source is None and is_remote(entry.location or "")):
             return
         # The file of an earlier run may be gone; the page then names the document alone.
-        with suppress(InputError, OSError):
+        with suppress(InputError, OSError, ValueError):
             source = source or discover([entry.location or ""], job.reading)[0]
             if (source.size_bytes, source.modified_ns) == (entry.size_bytes, entry.modified_ns):
                 _read_rows(source, entry.block_records, wanted[owner])
