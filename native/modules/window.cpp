@@ -32,14 +32,17 @@ Window bind_window(const Layout& layout) {
 // The C function behind `time.time`. Test tools replace it to travel in time.
 PyCFunction system_clock = nullptr;
 
+// Made at import. Without the GIL, a thread that waits for a local static would hold up the garbage
+// collector, while the thread that is making it waits for the collector.
+PyObject* clock_name = nullptr;
+
 // The kernel's tick clock is read several times faster, and lags by 10 ms at most. From this many
 // seconds up, that is a twentieth of the margin on either side of a window.
 constexpr double COARSE_WINDOW = 10;
 
 // It runs Python code, so it comes before the guard.
 double read_clock(Self& self, bool coarse = false) {
-    static PyObject* const name = PyUnicode_InternFromString("_clock");
-    const Ref clock(PyObject_GetAttr(self.object(), name));
+    const Ref clock(PyObject_GetAttr(self.object(), clock_name));
     if (coarse && PyCFunction_CheckExact(clock.get()) &&
         PyCFunction_GET_FUNCTION(clock.get()) == system_clock) {
         timespec now;
@@ -165,6 +168,7 @@ constexpr const char* ADD_NOW_DOC =
     "Of racing adds of one key, at most one gets True.";
 
 Ref make_type() {
+    clock_name = Ref(PyUnicode_InternFromString("_clock")).release();
     const Ref time = Ref(PyImport_ImportModule("time")).attribute("time");
     if (PyCFunction_CheckExact(time.get())) system_clock = PyCFunction_GET_FUNCTION(time.get());
     return make_structure_type<Window, bind_window>(
