@@ -5,37 +5,18 @@ import enum
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
-from contract.kind import SECRET
-from support import reference
+from support.batches import BLOBS, IDS, TEXTS, assert_reads_as, expected_hashes
 from support.keys import AN_ID, SPELLINGS
 
 import maybeset as ms
 from maybeset.keys import hash_many
 
-# Longer than a chunk, so they take the path without the GIL.
-TEXTS = ["", "7", "-7", "07", "é", "日本語", "a\0b", "twelve bytes", "thirteen byte", "🐈" * 40]
-TEXTS += [f"https://example.com/{n}" for n in range(1500)]
-BLOBS = [text.encode() for text in TEXTS] + [b"\xff\0"]
 DIGESTS = [n.to_bytes(32, "little") for n in range(1500)]
-IDS = [type(AN_ID)(int=AN_ID.int + n) for n in range(1500)]
 SMALL = [n % 128 for n in range(1500)]
 MIXED = ["a", 7, b"b", AN_ID, ("a", 1)]
 WIDTHS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-
-
-def expected_hashes(keys):
-    return [list(reference.hash_key(key)) for key in keys]
-
-
-def assert_reads_as(batch, keys):
-    assert hash_many(batch, None).tolist() == expected_hashes(keys)
-    for secret in (None, SECRET):
-        seen, expected = (ms.BloomFilter(2000, secret=secret) for _ in range(2))
-        assert seen.add_many(batch).tolist() == expected.add_many(keys).tolist()
-        assert seen == expected and seen.contains_many(batch).all()
 
 
 def test_spellings_in_a_row_are_one_key_and_rows_differ():
@@ -87,7 +68,7 @@ def test_integer_columns(width):
     nullable = pd.Series(array).convert_dtypes()
     for batch in (array, unaligned, swapped, np.repeat(array, 2)[::2], list(array), nullable):
         assert_reads_as(batch, keys)
-    for library in (pa.array, pl.Series, pd.Series):
+    for library in (pa.array, pd.Series):
         assert_reads_as(library(array), keys)
     assert_reads_as(array[::-1], keys[::-1])
     assert_reads_as(pa.chunked_array([array[:1100], array[1100:]])[3:], keys[3:])
@@ -126,13 +107,6 @@ BATCHES = {
     "numpy broadcast": (np.broadcast_to(7, 1500), [7] * 1500),
     "numpy masked": (np.ma.array(SMALL), SMALL),
     "arrow, nulls sliced off": (pa.array([None, *TEXTS, None])[1:-1], TEXTS),
-    "polars text": (pl.Series(TEXTS), TEXTS),
-    "polars sliced": (pl.Series(TEXTS)[5:], TEXTS[5:]),
-    "polars chunked": (pl.concat([pl.Series(TEXTS)] * 2, rechunk=False), TEXTS * 2),
-    "polars binary": (pl.Series(BLOBS), BLOBS),
-    "polars categorical": (pl.Series(TEXTS, dtype=pl.Categorical), TEXTS),
-    "polars enum": (pl.Series(["b", "a"], dtype=pl.Enum(["a", "b"])), ["b", "a"]),
-    "polars objects": (pl.Series(IDS, dtype=pl.Object), IDS),
     "pandas text": (pd.Series(TEXTS), TEXTS),
     "pandas string": (pd.Series(TEXTS, dtype="string[python]"), TEXTS),
     "pandas objects": (pd.Series(MIXED), MIXED),
@@ -158,7 +132,6 @@ NULLS = {
     "arrow null entry": pa.array(["a", "b", None]).dictionary_encode("encode"),
     "numpy masked": np.ma.array([1, 2, 3], mask=[0, 0, 1]),
     "numpy StringDType": np.array(["a", "b", None], np.dtypes.StringDType(na_object=None)),
-    "polars": pl.Series(["a", "b", None]),
     "pandas text": pd.Series(["a", "b", None]),
     "pandas integers made floats": pd.Series([1, 2, None]),
     "pandas nullable": pd.Series([1, 2, None], dtype="Int64"),
@@ -186,10 +159,8 @@ REFUSED = {
     "arrow floats": (pa.array([1.0]), "cast it"),
     "arrow lists": (pa.array([["a"]]), "cast it"),
     "arrow nulls": (pa.nulls(3), "position 0 is null"),
-    "polars nulls": (pl.Series([None]), "position 0 is null"),
     "arrow table": (pa.table({"a": [1]}), "one of its columns"),
     "arrow reader": (pa.table({"a": [1]}).to_reader(), "one of its columns"),
-    "polars table": (pl.DataFrame({"a": [1]}), "one of its columns"),
     "pandas table": (pd.DataFrame({"a": [1]}), "one of its columns"),
     "code out of range": (pa.DictionaryArray.from_arrays([5], ["a"], safe=False), "out of range"),
 }

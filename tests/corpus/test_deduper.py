@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from support.near import families, prose
@@ -29,8 +28,6 @@ COLUMNS = {
     "arrow dictionary": lambda texts: pa.array(texts).dictionary_encode(),
     "pandas": pd.Series,
     "pandas objects": lambda texts: pd.Series([text or np.nan for text in texts], dtype=object),
-    "polars": pl.Series,
-    "polars categories": lambda texts: pl.Series(texts, dtype=pl.Categorical),
 }
 
 

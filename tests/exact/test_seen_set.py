@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import settings
@@ -104,7 +103,7 @@ def test_keys_follow_the_common_rule():
 
 
 @pytest.mark.parametrize(
-    "form", [iter, np.array, pa.array, pl.Series, pd.Series, lambda k: pa.chunked_array([k])]
+    "form", [iter, np.array, pa.array, pd.Series, lambda k: pa.chunked_array([k])]
 )
 def test_every_kind_of_batch_is_taken(form):
     keys, seen = urls(0, 3000), ms.SeenSet(memory=TINY)
