@@ -22,7 +22,8 @@ ROUNDS = 10 if FREE_THREADED else 1
 OLD = [*range(100), *(f"é{n}" for n in range(100)), ("a", 1), uuid.UUID(int=7)]
 
 
-def test_no_import_turns_the_gil_on():
+def test_no_import_turns_the_gil_on(monkeypatch):
+    monkeypatch.delenv("PYTHON_GIL", raising=False)
     code = """
 import importlib, pkgutil, sys, maybeset, maybeset._native as native, maybeset.cli.main
 import pyarrow.compute, pyarrow.fs, pyarrow.parquet
