@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -106,10 +107,10 @@ def test_a_list_that_another_thread_changes_is_read_safely():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_fork_beside_single_adds_inherits_no_lock():
     seen = ms.ScalableBloomFilter(initial_capacity=1 << 20)
-
-    def fork():
+    keys = range(20_000 * ROUNDS)
+    with ThreadPoolExecutor(2) as pool:
+        adding = [pool.submit(list, map(seen.add, keys)) for _ in range(2)]
         for _ in range(ROUNDS):
             in_child(lambda: seen.add("child"))
-
-    race(fork, *[lambda: [seen.add(key) for key in range(20_000 * ROUNDS)]] * 2)
-    assert seen.contains_many(range(20_000 * ROUNDS)).all()
+    assert np.sum([job.result() for job in adding], axis=0).max() == 1
+    assert seen.contains_many(keys).all()
