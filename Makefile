@@ -16,12 +16,13 @@ SECONDS = 5
 
 # Python is not instrumented, so a sanitizer's library must be loaded first. Python also leaves
 # memory behind at exit; tests/native_safety/test_leaks.py looks for leaks instead.
+# ThreadSanitizer starts its process again, which a script such as bin/pytest does not survive.
 sanitized = SANITIZED_BUILD=$(abspath $(VENV))/$(1) PYTHONMALLOC=malloc \
 	LD_PRELOAD="$(shell $(CXX) -print-file-name=$(2)) $(shell $(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=32 \
 	UBSAN_OPTIONS=print_stacktrace=1 \
 	TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/native_safety/races.supp \
-	$(BIN)/pytest -p native_safety.sanitized --capture=sys
+	$(BIN)/python -m pytest -p native_safety.sanitized --capture=sys
 build_sanitized = PATH="$(BIN):$$PATH" && \
 	cmake -S . -B $(VENV)/$(1) -G Ninja -DMAYBESET_SANITIZE=$(2) -DPython_EXECUTABLE=$(BIN)/python && \
 	ninja --quiet -C $(VENV)/$(1) $(3)
