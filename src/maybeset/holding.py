@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -19,14 +20,25 @@ class Hold(Generic[T]):
     signal handler, raises RuntimeError.
     """
 
-    # Both are C calls. Ctrl-C could stop a Python function with the lock taken and no block open.
-    __slots__ = "__enter__", "__exit__"
+    # `__exit__` is a C call: Ctrl-C could stop a Python function before it lets go.
+    __slots__ = "__exit__", "_take"
 
     def __init__(self, owner: Guarded, entered: Callable[[], T], *, write: bool) -> None:
-        self.__enter__ = partial(owner._hold, write, entered)  # type: ignore[method-assign]
+        self._take = partial(owner._hold, write, entered)
         self.__exit__ = partial(owner._let_go, write)  # type: ignore[method-assign]
+
+    def __enter__(self) -> T:
+        # This is no C call, since Python 3.14 looks for Ctrl-C after one, before the block opens.
+        taken: list[T] = []
+        try:
+            # One call into C takes the lock and notes it, so nothing comes between the two.
+            taken.extend(map(call, [self._take]))
+        except BaseException:
+            if taken:
+                self.__exit__(None, None, None)
+            raise
+        return taken[0]
 
     if TYPE_CHECKING:
 
-        def __enter__(self) -> T: ...
         def __exit__(self, *error: object) -> None: ...
