@@ -37,18 +37,21 @@ def test_references_and_memory_do_not_leak():
 
     def counts():
         gc.collect()
-        sys._clear_type_cache()  # It keeps the names of attributes.
+        # The type cache keeps the names of attributes.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         watched = [*keys, *batches, bad, seen, small, type(seen)]
         return [*map(sys.getrefcount, watched), pa.total_allocated_bytes()]
 
     work()
     before, bools = counts(), sys.getrefcount(True) + sys.getrefcount(False)
     tracemalloc.start()
+    work(), counts()  # Without the GIL, the collector keeps some memory of its own.
+    settled = tracemalloc.get_traced_memory()[0]
     for _ in range(30):
         work()
     after, traced = counts(), tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert after == before and traced < 3000
+    assert after == before and traced - settled < 3000
     assert abs(sys.getrefcount(True) + sys.getrefcount(False) - bools) < 20
 
 
