@@ -9,7 +9,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import data, suites
+from benchmarks import data, headlines, suites
 from benchmarks.harness import Bench, Row
 
 ROOT = Path(__file__).parent.parent
@@ -65,6 +65,8 @@ def main() -> None:
         section = run_suite(name, folder, corpus)
         if options.write:
             write_section(name, section)
+    if options.write:
+        PAGE.with_name("headlines.svg").write_text(headlines.draw(PAGE.read_text()))
 
 
 if __name__ == "__main__":
