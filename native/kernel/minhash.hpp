@@ -97,7 +97,8 @@ private:
             const u64 factor = mix(round + GOLDEN) | 1;
             const auto offer = [&](u64 product) {
                 u64& least = minima_[product >> (64 - BIN_BITS)];
-                least = std::min(least, round << VALUE_BITS | product << BIN_BITS >> (64 - VALUE_BITS));
+                least =
+                    std::min(least, round << VALUE_BITS | product << BIN_BITS >> (64 - VALUE_BITS));
             };
             // Eight are read first. Some processors let no load pass a store of unknown address.
             size_t at = 0;

@@ -100,7 +100,8 @@ private:
                         *out++ = at + __builtin_ctzll(changes | u64(1) << 63);
                     }
                 };
-                // Most prose has 24 edges at most in 64 bytes. What is noted past the last is unused.
+                // Most prose has 24 edges at most in 64 bytes. What is noted past the last is
+                // unused.
                 for (note(), note(), note(); changes;) note();
             }
             add_runs<Locate>(text, edges, found / 2);
