@@ -11,7 +11,7 @@ from support.keys import SPELLINGS, urls
 from support.racing import race
 
 import maybeset as ms
-from maybeset.integrations.redis import RedisBloomFilter, parts
+from maybeset.integrations.redis import RedisBloomFilter, parts, scripts
 
 SECRET = b"a secret of sixteen bytes"
 GOLDEN = Path(__file__).parent.parent / "golden/redis.json"
@@ -145,6 +145,14 @@ def test_racing_uploads_cannot_overfill_it(connect):
             return False
 
     assert sum(race(*(lambda start=start: upload(start) for start in (0, 1000, 2000)))) == 1
+
+
+def test_an_upload_on_its_way_keeps_its_room(connect):
+    shared, local = RedisBloomFilter(connect(), "seen", 1000), ms.BloomFilter(1000)
+    assert shared._call(scripts.RESERVE, [(shared._parts[0], 900, 1000)]) == [1]
+    local.update(range(900))
+    with pytest.raises(ms.FilterFullError):
+        shared.upload(local)
 
 
 def test_a_client_that_has_not_heard_of_the_fill_is_refused_too(connect, small_regions):

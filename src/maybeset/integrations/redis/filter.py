@@ -133,12 +133,14 @@ class RedisBloomFilter:
         """
         if not isinstance(local, BloomFilter):
             raise TypeError(f"expected a BloomFilter, not {type(local).__name__}")
-        seen = self._counts()
         union = self.download()
+        # Judged by the bits, since the server's count may hold an upload that is still on its way.
+        before = union.estimated_count
         union |= local
-        count, bits = union._layout.sections
-        brought = self._shares(max(int(count.view(np.uint64)[0]) - sum(seen), 0))
-        claims = zip(self._parts, brought, seen, self._limits, strict=True)
+        held = int(local._layout.sections[0].view(np.uint64)[0])
+        brought = self._shares(min(max(union.estimated_count - before, 0), held))
+        bits = union._layout.sections[1]
+        claims = zip(self._parts, brought, self._limits, strict=True)
         if not all(self._call(scripts.RESERVE, list(claims))):
             raise self._full("cannot hold the upload")
         source = scripts.merge(8 * self._geometry.block_words)

@@ -32,10 +32,9 @@ COUNT = f"{_OPEN} return count".encode()
 # Takes the first and the last byte.
 READ = f"{_OPEN} return call('GETRANGE', part, ARGV[2], ARGV[3])".encode()
 
-# Takes the keys that an upload brings, the count that it saw, and the limit. Gives 0 if others have
-# used up the room since.
+# Takes the keys that an upload brings, and the limit. Gives 0 if there is no room for them.
 RESERVE = f"""{_OPEN}
-if count > tonumber(ARGV[3]) and count + ARGV[2] > tonumber(ARGV[4]) then return 0 end
+if tonumber(ARGV[2]) > 0 and count + ARGV[2] > tonumber(ARGV[3]) then return 0 end
 set_count(count + ARGV[2])
 return 1
 """.encode()
