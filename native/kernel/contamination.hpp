@@ -1,8 +1,9 @@
 // Finds benchmark items in documents. docs/dedup.md has the rules.
 //
-// An item gives patterns of two sorts. Its n-grams are looked up at every word of a document. Its
-// wholes (all of it, or one field) have any length, so the first words of each, its anchor, lead to
-// the lengths that are worth hashing there.
+// An item gives patterns of two sorts: its n-grams, and its wholes (all of it, or one field). Both
+// are found by way of windows, which are runs of a few tokens under a cheap hash. An n-gram spans
+// several windows, so only every few of a document's are looked up. A whole's first window, its
+// anchor, leads to the lengths that are worth hashing there.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@
 
 namespace maybeset {
 
-// A whole has at least this many words, and its anchor is that many tokens.
+// A whole has at least this many words, and a window is that many tokens.
 inline constexpr size_t ANCHOR_WORDS = 8;
 // A pattern that more items share is a template.
 inline constexpr u32 MOST_SHARERS = 10;
@@ -23,7 +24,8 @@ struct Pattern {
     u64 value;  // an item; for an anchor, a length in tokens
 };
 
-// Patterns by hash, behind a Bloom filter. A view of memory that starts as zeros.
+// Patterns by hash, in shards that threads may fill side by side. A view of memory that starts as
+// zeros.
 class PatternTable {
 public:
     struct Slot {
@@ -33,14 +35,15 @@ public:
         u32 sharers : 4;  // zero in a vacant slot
     };
 
-    PatternTable(std::span<Slot> slots, std::span<u64> filter)
-        : slots_(slots), filter_{{filter.data(), 1, filter.size() / 8, 8, 1}, &count_, ~u64(0)} {
-        if (slots.empty() || filter.size() < 8) throw std::invalid_argument("a table needs room");
-    }
-    PatternTable(const PatternTable&) = delete;
+    static constexpr size_t SHARDS = 8;
+
+    explicit PatternTable(std::span<Slot> slots)
+        : slots_(slots.data()), shard_slots_(slots.size() / SHARDS) {}
+
+    static size_t shard(Hash hash) { return hash.low % SHARDS; }
 
     void prefetch(Hash hash) const {
-        prefetch_line(&slots_[home(hash)]), filter_.bits.prefetch(hash, 1);
+        prefetch_line(slots_ + shard(hash) * shard_slots_ + scale(hash.low, shard_slots_));
     }
 
     // Values come in rising order.
@@ -48,7 +51,6 @@ public:
         Slot& slot = slot_of(hash);
         if (!slot.sharers) {
             slot = {hash.high, value, value & LAST_BITS, 1};
-            filter_.add(hash);
         } else if (slot.last != (value & LAST_BITS) && slot.sharers <= MOST_SHARERS) {
             slot.last = value & LAST_BITS, ++slot.sharers;
         }
@@ -72,27 +74,51 @@ public:
         add(listed(hash, index), value);
     }
 
-    void may_contain(std::span<const Hash> hashes, std::vector<u8>& found) const {
-        found.resize(hashes.size());
-        filter_.contains_many(hashes.data(), hashes.size(), found.data());
-    }
-
 private:
     static constexpr u32 LAST_BITS = (1u << 28) - 1;
 
-    size_t home(Hash hash) const { return scale(hash.low, slots_.size()); }
-
     Slot& slot_of(Hash hash) const {
-        for (size_t at = home(hash), tries = 0; tries < slots_.size(); ++tries) {
-            if (!slots_[at].sharers || slots_[at].high == hash.high) return slots_[at];
-            if (++at == slots_.size()) at = 0;
+        Slot* const slots = slots_ + shard(hash) * shard_slots_;
+        for (size_t at = scale(hash.low, shard_slots_), tries = 0; tries < shard_slots_; ++tries) {
+            if (!slots[at].sharers || slots[at].high == hash.high) return slots[at];
+            if (++at == shard_slots_) at = 0;
         }
         throw std::length_error("a table of patterns is full");
     }
 
-    std::span<Slot> slots_;
-    u64 count_ = 0;
-    Bloom filter_;
+    Slot* slots_;
+    size_t shard_slots_;
+};
+
+inline Hash window_hash(u64 window) { return {window, fold(window, GOLDEN)}; }
+
+// A Bloom filter of windows.
+class WindowSet {
+public:
+    explicit WindowSet(std::span<u64> words) : bits_{words.data(), 1, words.size() / 8, 8, 1} {
+        if (words.size() < 8) throw std::invalid_argument("a filter needs room");
+    }
+
+    void add(std::span<const u64> windows, std::vector<u8>& fresh) const {
+        fresh.resize(windows.size());
+        bits_.insert_many(Every{windows.data(), 1}, windows.size(), fresh.data());
+    }
+
+    // Asks for the last window of each `stride`.
+    void may_contain(std::span<const u64> windows, size_t stride, std::vector<u8>& found) const {
+        found.resize(windows.size() / stride);
+        if (!found.empty())
+            bits_.test_many(Every{&windows[stride - 1], stride}, found.size(), found.data());
+    }
+
+private:
+    struct Every {
+        const u64* first;
+        size_t stride;
+        Hash operator[](size_t i) const { return window_hash(first[i * stride]); }
+    };
+
+    BloomBits bits_;
 };
 
 using Tokens = std::span<const Token>;
@@ -101,24 +127,26 @@ using Tokens = std::span<const Token>;
 class PatternHasher {
 public:
     explicit PatternHasher(size_t ngram)
-        : least_half_words(2 * std::min(ngram, ANCHOR_WORDS)), grams_(ngram) {}
+        : ngram(ngram), window_tokens(std::min(ngram, ANCHOR_WORDS)), grams_(ngram) {}
 
-    const size_t least_half_words;
+    const size_t ngram, window_tokens;
 
     template <class Take>
     void each_gram(Tokens tokens, Take take) {
         grams_.each(tokens, take);
     }
 
-    // For each token that a whole could start at. A match is confirmed, so a cheap hash will do.
-    template <class Take>
-    void each_anchor(Tokens tokens, Take take) const {
-        const size_t length = least_half_words / 2;
-        u64 window = 0;
-        for (size_t end = 0; end < tokens.size(); ++end) {
+    // Appends the window from each token. A match is confirmed, so a cheap hash will do.
+    void add_windows(Tokens tokens, std::vector<u64>& windows) const {
+        const size_t length = window_tokens, before = windows.size();
+        if (tokens.size() < length) return;
+        windows.resize(before + tokens.size() - length + 1);
+        u64 window = 0, *out = &windows[before];
+        for (size_t end = 0; end + 1 < length; ++end)
             window = std::rotl(window, 1) ^ tokens[end].hash;
-            if (end >= length) window ^= std::rotl(tokens[end - length].hash, int(length));
-            if (end + 1 >= length) take(Hash{window, fold(window, GOLDEN)});
+        for (size_t end = length - 1; end < tokens.size(); ++end) {
+            *out++ = window = std::rotl(window, 1) ^ tokens[end].hash;
+            window ^= std::rotl(tokens[end + 1 - length].hash, int(length - 1));
         }
     }
 
@@ -141,6 +169,7 @@ private:
 class ItemPatterns {
 public:
     std::vector<Pattern> patterns, anchors;
+    std::vector<u64> windows, anchor_windows;
     size_t too_short = 0;
 
     explicit ItemPatterns(size_t ngram) : hasher_(ngram) {}
@@ -162,6 +191,7 @@ public:
             if (!PatternHasher::trivial({&tokens_[first], end - first}))
                 patterns.push_back({hash, item});
         });
+        hasher_.add_windows(tokens_, windows);
         if (count == 1) return;
         size_t longest = 0;
         bool any = false;
@@ -189,13 +219,13 @@ private:
     // Tells whether those fields have words enough.
     bool add_whole(size_t first, size_t end, u64 item) {
         const Tokens tokens = run(first, end);
-        if (count_half_words(tokens) < hasher_.least_half_words) return false;
+        if (count_half_words(tokens) < 2 * hasher_.window_tokens) return false;
         const bool entire = tokens.size() == tokens_.size();
         if (!entire && PatternHasher::trivial(tokens)) return true;
         const auto hashes = PatternHasher::whole(tokens);
         patterns.push_back({entire ? hashes.entire : hashes.part, item});
-        hasher_.each_anchor(tokens.first(hasher_.least_half_words / 2),
-                            [&](Hash hash) { anchors.push_back({hash, tokens.size()}); });
+        hasher_.add_windows(tokens.first(hasher_.window_tokens), anchor_windows);
+        anchors.push_back({window_hash(anchor_windows.back()), tokens.size()});
         return true;
     }
 
@@ -211,13 +241,19 @@ public:
         i64 item, start, end;
     };
 
-    Matcher(size_t ngram, const PatternTable& patterns, const PatternTable& anchors)
-        : hasher_(ngram), patterns_(patterns), anchors_(anchors) {}
+    struct Tables {
+        PatternTable patterns, anchors;
+        WindowSet windows, anchor_windows;
+    };
+
+    Matcher(size_t ngram, Tables tables) : hasher_(ngram), tables_(tables) {}
 
     // A whole if there is one, as the better evidence, or else the first n-gram; its place is in
     // bytes.
     std::optional<Match> find(std::string_view text) {
         const Tokens tokens = tokenizer_.tokenize(text);
+        windows_.clear();
+        hasher_.add_windows(tokens, windows_);
         auto match = find_whole(tokens);
         if (!match) match = find_gram(tokens);
         if (!match) return {};
@@ -231,40 +267,37 @@ public:
 
 private:
     const PatternTable::Slot* unless_template(Hash hash) const {
-        const auto* slot = patterns_.find(hash);
+        const auto* slot = tables_.patterns.find(hash);
         return slot && slot->sharers <= MOST_SHARERS ? slot : nullptr;
     }
 
     std::optional<Match> find_gram(Tokens tokens) {
-        hashes_.resize(tokens.size());
-        size_t count = 0;
-        hasher_.each_gram(tokens, [&](size_t, size_t, Hash hash) { hashes_[count++] = hash; });
-        patterns_.may_contain({hashes_.data(), count}, maybe_);
-        for (size_t first = 0; first < count; ++first) {
-            const auto* slot = maybe_[first] ? unless_template(hashes_[first]) : nullptr;
-            if (!slot) continue;
-            Match match{slot->first, i64(first), 0};
-            hasher_.each_gram(tokens, [&](size_t from, size_t end, Hash) {
-                if (from == first) match.end = i64(end);
+        // An n-gram that starts within a stride holds that stride's last window.
+        const size_t stride = hasher_.ngram - hasher_.window_tokens + 1;
+        tables_.windows.may_contain(windows_, stride, maybe_);
+        std::optional<Match> match;
+        for (size_t i = 0; i < maybe_.size() && !match; ++i) {
+            if (!maybe_[i]) continue;
+            const size_t start = i * stride, most = stride + 2 * hasher_.ngram;
+            const Tokens near = tokens.subspan(start, std::min(most, tokens.size() - start));
+            hasher_.each_gram(near, [&](size_t first, size_t end, Hash hash) {
+                const auto* slot = first < stride && !match ? unless_template(hash) : nullptr;
+                if (slot) match = {slot->first, i64(start + first), i64(start + end)};
             });
-            return match;
         }
-        return {};
+        return match;
     }
 
     std::optional<Match> find_whole(Tokens tokens) {
-        hashes_.resize(tokens.size());
-        size_t count = 0;
-        hasher_.each_anchor(tokens, [&](Hash hash) { hashes_[count++] = hash; });
-        anchors_.may_contain({hashes_.data(), count}, maybe_);
-        for (size_t first = 0; first < count; ++first) {
+        tables_.anchor_windows.may_contain(windows_, 1, maybe_);
+        for (size_t first = 0; first < maybe_.size(); ++first) {
             if (!maybe_[first]) continue;
+            const Hash anchor = window_hash(windows_[first]);
             const PatternTable::Slot* length;
-            for (u64 i = 0; (length = anchors_.find(PatternTable::listed(hashes_[first], i)));
-                 ++i) {
+            for (u64 i = 0; (length = tables_.anchors.find(PatternTable::listed(anchor, i))); ++i) {
                 if (length->first - 1 >= tokens.size() - first) continue;
                 const auto hashes = PatternHasher::whole(tokens.subspan(first, length->first));
-                const auto* slot = patterns_.find(hashes.entire);
+                const auto* slot = tables_.patterns.find(hashes.entire);
                 if (!slot) slot = unless_template(hashes.part);
                 if (slot) return Match{slot->first, i64(first), i64(first + length->first)};
             }
@@ -273,9 +306,9 @@ private:
     }
 
     PatternHasher hasher_;
-    const PatternTable &patterns_, &anchors_;
+    const Tables tables_;
     Tokenizer tokenizer_;
-    std::vector<Hash> hashes_;
+    std::vector<u64> windows_;
     std::vector<u8> maybe_;
 };
 

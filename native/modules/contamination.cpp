@@ -8,7 +8,7 @@ namespace {
 
 using Slot = PatternTable::Slot;
 
-// The patterns and anchors of items numbered from `first`, and how many are too short for any.
+// The patterns, anchors and windows of items numbered from `first`, and how many are too short.
 auto item_patterns(Texts items, Texts ids, u64 first, size_t ngram) {
     require(ids.size() == items.size(), "there is one id for each item");
     ItemPatterns found(ngram);
@@ -18,21 +18,48 @@ auto item_patterns(Texts items, Texts ids, u64 first, size_t ngram) {
             found.add(items[i], is_string ? ids[i].substr(1, ids[i].size() - 2) : "", first + i);
         }
     });
-    return std::tuple(std::move(found.patterns), std::move(found.anchors), found.too_short);
+    return std::tuple(std::move(found.patterns), std::move(found.anchors), std::move(found.windows),
+                      std::move(found.anchor_windows), found.too_short);
 }
 
-void add_patterns(std::span<Slot> slots, std::span<u64> filter, std::span<const Pattern> patterns,
-                  bool as_lists) {
-    PatternTable table(slots, filter);
+// Adds those of the patterns that are this part's, so that all `parts` can be added at once.
+void add_patterns(std::span<Slot> slots, std::span<const Pattern> patterns, size_t part,
+                  size_t parts) {
+    require(part < parts && parts <= PatternTable::SHARDS, "a part is out of range");
+    PatternTable table(slots);
+    without_gil([&] {
+        bool owned[PatternTable::SHARDS];
+        for (size_t shard = 0; shard < PatternTable::SHARDS; ++shard)
+            owned[shard] = shard % parts == part;
+        Pattern own[CHUNK_KEYS];
+        for (size_t at = 0; at < patterns.size();) {
+            size_t count = 0;
+            for (; count < CHUNK_KEYS && at < patterns.size(); ++at) {
+                own[count] = patterns[at];
+                count += owned[PatternTable::shard(patterns[at].hash)];
+            }
+            pipeline(
+                count, [&](size_t i) { table.prefetch(own[i].hash); },
+                [&](size_t i) { return table.add(own[i].hash, u32(own[i].value)), true; });
+        }
+    });
+}
+
+void add_anchors(std::span<Slot> slots, std::span<const Pattern> anchors) {
+    PatternTable table(slots);
     without_gil([&] {
         pipeline(
-            patterns.size(), [&](size_t i) { table.prefetch(patterns[i].hash); },
+            anchors.size(), [&](size_t i) { table.prefetch(anchors[i].hash); },
             [&](size_t i) {
-                if (as_lists) table.add_to_list(patterns[i].hash, u32(patterns[i].value));
-                else table.add(patterns[i].hash, u32(patterns[i].value));
-                return true;
+                return table.add_to_list(anchors[i].hash, u32(anchors[i].value)), true;
             });
     });
+}
+
+void add_windows(std::span<u64> filter, std::span<const u64> windows) {
+    const WindowSet set(filter);
+    std::vector<u8> unused;
+    without_gil([&] { set.add(windows, unused); });
 }
 
 // Ray hands out read-only arrays. Matching never writes to them.
@@ -42,13 +69,12 @@ std::span<T> unfrozen(std::span<const T> items) {
 }
 
 // For each text: the item that it holds, or -1, and the bytes that match.
-void match(Texts texts, size_t ngram, std::span<const Slot> slots, std::span<const u64> filter,
-           std::span<const Slot> anchor_slots, std::span<const u64> anchor_filter,
+void match(Texts texts, size_t ngram, std::span<const Slot> patterns, std::span<const Slot> anchors,
+           std::span<const u64> windows, std::span<const u64> anchor_windows,
            std::span<Matcher::Match> out) {
     require(out.size() == texts.size(), "there is one match for each text");
-    const PatternTable patterns(unfrozen(slots), unfrozen(filter)),
-        anchors(unfrozen(anchor_slots), unfrozen(anchor_filter));
-    Matcher matcher(ngram, patterns, anchors);
+    Matcher matcher(ngram, {PatternTable(unfrozen(patterns)), PatternTable(unfrozen(anchors)),
+                            WindowSet(unfrozen(windows)), WindowSet(unfrozen(anchor_windows))});
     without_gil([&] {
         for (size_t i = 0; i < texts.size(); ++i)
             out[i] = matcher.find(texts[i]).value_or(Matcher::Match{-1, 0, 0});
@@ -58,9 +84,11 @@ void match(Texts texts, size_t ngram, std::span<const Slot> slots, std::span<con
 }  // namespace
 
 PyMODINIT_FUNC PyInit_contamination() {
-    return make_module("maybeset._native.contamination",
-                       {function<item_patterns>("item_patterns"),
-                        function<add_patterns>("add_patterns"), function<match>("match")});
+    return make_module(
+        "maybeset._native.contamination",
+        {function<item_patterns>("item_patterns"), function<add_patterns>("add_patterns"),
+         function<add_anchors>("add_anchors"), function<add_windows>("add_windows"),
+         function<match>("match")});
 }
 
 }  // namespace maybeset

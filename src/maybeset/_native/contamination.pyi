@@ -3,15 +3,17 @@ from maybeset.storage.memory import Section
 
 def item_patterns(
     items: Texts, ids: Texts, first: int, ngram: int, /
-) -> tuple[bytes, bytes, int]: ...
-def add_patterns(slots: Section, filter: Section, patterns: bytes, as_lists: bool, /) -> None: ...
+) -> tuple[bytes, bytes, bytes, bytes, int]: ...
+def add_patterns(slots: Section, patterns: bytes, part: int, parts: int, /) -> None: ...
+def add_anchors(slots: Section, anchors: bytes, /) -> None: ...
+def add_windows(filter: Section, windows: bytes, /) -> None: ...
 def match(
     texts: Texts,
     ngram: int,
-    slots: Section,
-    filter: Section,
-    anchor_slots: Section,
-    anchor_filter: Section,
+    patterns: Section,
+    anchors: Section,
+    windows: Section,
+    anchor_windows: Section,
     out: Indexes,
     /,
 ) -> None: ...

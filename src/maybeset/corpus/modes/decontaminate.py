@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeAlias
@@ -23,31 +23,60 @@ from maybeset.storage.memory import Section, allocate
 
 MAX_ITEMS = 1 << 28
 MAX_QUOTE_CHARACTERS = 1000
-_PATTERN_BYTES, _SLOT_BYTES, _FILTER_BITS = 24, 16, 16
+# The first four are those of native/kernel/contamination.hpp.
+_PATTERN_BYTES, _WINDOW_BYTES, _SLOT_BYTES, _SHARDS, _FILTER_BITS = 24, 8, 16, 8, 16
 
 Matches: TypeAlias = dict[int, tuple[int, str]]
 """For the index of a document: the number of an item, and the text that matches it."""
 
 
-def _table(pieces: list[bytes], *, as_lists: bool) -> tuple[Section, Section]:
-    """Empties `pieces` as it goes, since they are larger than the table."""
-    count = sum(map(len, pieces)) // _PATTERN_BYTES
-    slots = allocate((count + count // 3 + 8) * _SLOT_BYTES)
-    bloom = allocate((count * _FILTER_BITS // 512 + 1) * 64)
-    pieces.reverse()
-    while pieces:
-        native.add_patterns(slots, bloom, pieces.pop(), as_lists)
-    return slots, bloom
+def _slots_for(pieces: list[bytes]) -> Section:
+    each_shard = sum(map(len, pieces)) // _PATTERN_BYTES // _SHARDS
+    return allocate((each_shard * 4 // 3 + 64) * _SHARDS * _SLOT_BYTES)
+
+
+def _filter_for(pieces: list[bytes]) -> Section:
+    return allocate((sum(map(len, pieces)) // _WINDOW_BYTES * _FILTER_BITS // 512 + 1) * 64)
+
+
+def _fill(add: Callable[..., None], table: Section, pieces: list[bytes], *more: int) -> None:
+    for piece in pieces:
+        add(table, piece, *more)
 
 
 class Matcher(NamedTuple):
     """A `Fingerprinter`."""
 
     ngram: int
-    slots: Section
-    filter: Section
-    anchor_slots: Section
-    anchor_filter: Section
+    patterns: Section
+    anchors: Section
+    windows: Section
+    anchor_windows: Section
+
+    @classmethod
+    def build(cls, ngram: int, found: list[list[bytes]], pool: Executor, workers: int) -> "Matcher":
+        """`found` has, for each batch of items, a piece of each table."""
+        patterns, anchors, windows, anchor_windows = map(list, zip(*found, strict=True))
+        self = cls(
+            ngram,
+            _slots_for(patterns),
+            _slots_for(anchors),
+            _filter_for(windows),
+            _filter_for(anchor_windows),
+        )
+        parts = min(workers, _SHARDS)
+        fills = [
+            pool.submit(_fill, native.add_windows, self.windows, windows),
+            pool.submit(_fill, native.add_windows, self.anchor_windows, anchor_windows),
+            pool.submit(_fill, native.add_anchors, self.anchors, anchors),
+            *(
+                pool.submit(_fill, native.add_patterns, self.patterns, patterns, part, parts)
+                for part in range(parts)
+            ),
+        ]
+        for fill in fills:
+            fill.result()
+        return self
 
     def __call__(self, texts: Texts) -> Matches:
         found: Indexes = np.empty((len(texts), 3), np.int64)
@@ -76,21 +105,24 @@ class Benchmarks:
         self._ngram: int = job.rules["ngram"]
         self._pieces: list[_Piece] = []
         self._counts: list[BenchmarkCounts] = []
-        self._patterns: list[bytes] = []
-        self._anchors: list[bytes] = []
         with ThreadPoolExecutor(job.workers) as pool:
-            for source in job.references:
-                self._read(source, pool, job.workers)
+            found = [
+                pieces
+                for source in job.references
+                for pieces in self._read(source, pool, job.workers)
+            ]
+            self._require_items()
+            self.matcher = Matcher.build(self._ngram, found, pool, job.workers)
+
+    def _require_items(self) -> None:
         for counts in self._counts:
             if counts["items"] == counts["too_short"]:
                 raise InputError(
                     f"{counts['file']} has no item of {min(self._ngram, 8)} words or more, so "
                     "nothing could match it; check the path and --against-field"
                 )
-        tables = *_table(self._patterns, as_lists=False), *_table(self._anchors, as_lists=True)
-        self.matcher = Matcher(self._ngram, *tables)
 
-    def _read(self, source: Source, pool: Executor, workers: int) -> None:
+    def _read(self, source: Source, pool: Executor, workers: int) -> Iterator[list[bytes]]:
         counts = BenchmarkCounts(file=source.name, items=0, too_short=0, hits=0)
         first, lines = sum(earlier["items"] for earlier in self._counts), 0
         found = []
@@ -114,10 +146,10 @@ class Benchmarks:
                 lines += batch.lines
                 if first + counts["items"] > MAX_ITEMS:
                     raise InputError(f"the benchmarks may have at most {MAX_ITEMS:,} items")
-        for patterns, anchors, too_short in (future.result() for future in found):
-            self._patterns.append(patterns)
-            self._anchors.append(anchors)
+        for future in found:
+            patterns, anchors, windows, anchor_windows, too_short = future.result()
             counts["too_short"] += too_short
+            yield [patterns, anchors, windows, anchor_windows]
         self._counts.append(counts)
 
     def _name(self, item: int) -> dict[str, Any]:
