@@ -9,8 +9,9 @@ def duckdb_lines(source: Path, target: Path) -> None:
     import duckdb
 
     plain = "header = false, quote = '', escape = '', delim = '\x01'"
+    written = plain.replace(" =", "")
     lines = f"read_csv('{source}', columns = {{line: varchar}}, auto_detect = false, {plain})"
-    duckdb.sql(f"copy (select distinct line from {lines}) to '{target / source.name}' ({plain})")
+    duckdb.sql(f"copy (select distinct line from {lines}) to '{target / source.name}' ({written})")
 
 
 def polars_records(source: Path, target: Path) -> None:

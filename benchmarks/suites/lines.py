@@ -1,9 +1,9 @@
 """Paragraphs, n-grams and decontamination.
 
 Whole processes on the corpus, with their peak anonymous memory; the median of 3. dolma 1.2.1 runs
-two processes with a Bloom filter sized for the corpus at 1e-6, and only marks spans; maybeset
-writes the edited corpus and its evidence. The benchmark for decontamination has 100,000 items of
-a 40-word question and a 10-word answer; one in a hundred is taken from the corpus.
+two processes with a Bloom filter sized for the corpus at a loose 1e-3, and only marks spans;
+maybeset writes the edited corpus and its evidence. The benchmark for decontamination has 100,000
+items of a 40-word question and a 10-word answer; one in a hundred is taken from the corpus.
 """
 
 import json
@@ -41,7 +41,7 @@ def dolma(bench: Bench, bytes_a_key: int, **paragraphs: object) -> Callable[[], 
             "file": f"{home}/filter",
             "read_only": False,
             "estimated_doc_count": jobs.size_bytes(bench.corpus) // bytes_a_key,
-            "desired_false_positive_rate": 1e-6,
+            "desired_false_positive_rate": 1e-3,
         },
         "processes": 2,
     }
