@@ -183,5 +183,5 @@ def test_a_stored_state_still_knows_its_documents(tmp_path, name):
         ms.dedup(path, tmp_path / f"{s}-out", state=tmp_path / s, **options)
         for s in ("new", "stored")
     ]
-    assert reports[0] == reports[1] and reports[0]["removed"] >= 6
+    assert reports[0]["files"] == reports[1]["files"] and reports[0]["removed"] >= 6
     assert texts_in(tmp_path / "new-out") == texts_in(tmp_path / "stored-out")

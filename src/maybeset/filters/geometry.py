@@ -17,6 +17,8 @@ SIZE_ALLOWANCE = 1.10
 # The rate of one particular filter scatters round the mean, most in a small one. Sizes are chosen
 # so that it still holds this many standard deviations out.
 DEVIATIONS = 3
+# A large filter hardly scatters, so it aims at this share of the rate, to measure below it too.
+AIM = 0.99
 # A filter refuses keys at this multiple of its rate, safely short of the promised 2.
 OVERFILL = 1.6
 # A filter sized for a higher rate would run out of clear bits before it could refuse a key.
@@ -121,7 +123,7 @@ def size(capacity: int, error_rate: float) -> Geometry:
     require_possible(capacity)
     error_rate = min(error_rate, HIGHEST_RATE)
     words, probes = _shape(error_rate)
-    needed = _fewest_blocks(capacity, error_rate, words, probes)
+    needed = _fewest_blocks(capacity, AIM * error_rate, words, probes)
     regions = -(-needed // MAX_REGION_BLOCKS)
     region_blocks = -(-needed // regions)
     blocks = regions * region_blocks
