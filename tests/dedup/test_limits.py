@@ -1,8 +1,11 @@
 """Under a memory cap, small jobs run, and inputs past a limit are refused."""
 
+import functools
 import gzip
 import os
 import resource
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -17,19 +20,29 @@ from maybeset.storage import memory
 MIB = 1 << 20
 
 
-def capped(size_bytes, kind=resource.RLIMIT_DATA):
+@functools.cache
+def reserved(kind):
+    """What Python and NumPy reserve untouched: from 90 MB to over 1 GB, by their versions."""
+    code = "import numpy; print(open('/proc/self/status').read())"
+    status = subprocess.check_output([sys.executable, "-c", code], text=True)
+    name = "VmData:" if kind == resource.RLIMIT_DATA else "VmSize:"
+    return 1024 * int(status.partition(name)[2].split()[0])
+
+
+def capped(room_bytes, kind=resource.RLIMIT_DATA):
+    size_bytes = reserved(kind) + room_bytes
     return {"preexec_fn": lambda: resource.setrlimit(kind, (size_bytes, size_bytes))}
 
 
 def refusal(path):
     out = path.parent / "out"
-    message = cli.error_of("dedup", path, "-o", out, "--workers", 2, **capped(600 * MIB))
+    message = cli.error_of("dedup", path, "-o", out, "--workers", 2, **capped(510 * MIB))
     assert path.name in message and not contents(out)
     return message
 
 
 @pytest.mark.parametrize(
-    ("kind", "size_bytes"), [(resource.RLIMIT_DATA, 200 * MIB), (resource.RLIMIT_AS, 600 * MIB)]
+    ("kind", "size_bytes"), [(resource.RLIMIT_DATA, 110 * MIB), (resource.RLIMIT_AS, 470 * MIB)]
 )
 def test_the_default_budget_gives_way_to_a_ulimit(tmp_path, kind, size_bytes):
     path = write_jsonl(tmp_path / "in.jsonl", ["a", "b", "a"])
@@ -104,5 +117,5 @@ def test_a_dictionary_is_expanded_a_little_at_a_time(tmp_path, nested):
     table = pa.table({"text": ["a"] * 1000, "other": other})
     pq.write_table(table, tmp_path / "in.parquet", store_schema=False, write_statistics=False)
     arguments = "dedup", tmp_path / "in.parquet", "-o", tmp_path / "out", "--workers", 2
-    cli.run(*arguments, **capped(900 * MIB))
+    cli.run(*arguments, **capped(810 * MIB))
     assert pq.read_metadata(tmp_path / "out/in.parquet").num_rows == 1

@@ -22,6 +22,8 @@ MOST_BYTES = 16 * ROUNDS
 WRONG = [object(), np.zeros(0, np.uint8), -1]
 # One is no use without the other, so a test of their own has them.
 PAIRED = {"_hold", "_let_go"}
+# The caches keep attributes' names. From 3.14 the older call warns, and warnings take memory.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
 def entry_points():
@@ -51,7 +53,7 @@ def leaks(call, watched):
         for _ in range(rounds):
             call()
         gc.collect()
-        sys._clear_type_cache()  # It keeps the names of attributes.
+        clear_caches()
         return tracemalloc.get_traced_memory()[0]
 
     def counts():
