@@ -36,7 +36,7 @@ def capped(room_bytes, kind=resource.RLIMIT_DATA):
 
 def refusal(path):
     out = path.parent / "out"
-    message = cli.error_of("dedup", path, "-o", out, "--workers", 2, **capped(510 * MIB))
+    message = cli.error_of("dedup", path, "-o", out, "--workers", 2, **capped(810 * MIB))
     assert path.name in message and not contents(out)
     return message
 

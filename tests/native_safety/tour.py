@@ -33,6 +33,9 @@ def structures(folder):
     ms.RateLimiter(1, 60, 4).allow_many(KEYS)
     with ms.SeenSet(folder / "set", "200kB") as seen:
         seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()
+    # The first set grew while its `update` was being watched, which hides the calls within.
+    with ms.SeenSet(folder / "again", "200kB") as seen:
+        seen.update(np.arange(20_000))
     blocklist = ms.Blocklist.build(entries=["evil.example", "http://bücher.example/a/"])
     blocklist.contains_many(["http://evil.example/x", "http://good.example/"])
     blocklist._contains_many(KEYS, 1)

@@ -28,9 +28,13 @@ def _machine_bytes() -> int:
 
 def affordable(budget_bytes: int) -> int:
     """A budget for something that can spill, cut to what the machine and `ulimit` can spare."""
-    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    # These also count libraries, threads' stacks and mapped files, so they leave less.
-    shares = [limit // 8 for limit in limits if limit != resource.RLIM_INFINITY]
+    shares = []
+    for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            with open("/proc/self/statm") as pages:
+                taken = int(pages.read().split()[column]) * mmap.PAGESIZE
+            # Libraries, threads' stacks and mapped files will take much of what is left.
+            shares.append(max((limit - taken) // 8, HUGE_PAGE_BYTES))
     machine = _machine_bytes()
     return min(budget_bytes, max(machine * 3 // 4 - (256 << 20), machine // 8), *shares)
 
