@@ -12,6 +12,7 @@ import os
 import shutil
 import signal
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -115,7 +116,10 @@ def main(fault, options):
     for step in itertools.count():
         shutil.rmtree("run")
         shutil.copytree("start", "run")
-        if not (child := os.fork()):
+        # The last run's reader thread may still be on its way out, with nothing left to do.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
             break_at(step, fault, run)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert code in (UNBROKEN, UNHARMED, -signal.SIGKILL if fault == "kill" else STOPPED), step
