@@ -45,7 +45,7 @@ fuzz: $(VENV)/.address $(VENV)/.built $(VENV)/.test
 	FUZZ_SECONDS=$(SECONDS) FUZZ_CASES=$(CASES) FUZZ_FIRST=$(FIRST) \
 		$(call sanitized,address,libasan.so) --capture=no tests/fuzz -k '$(TARGET)'
 
-lint: $(VENV)/.test
+lint: $(VENV)/.built $(VENV)/.test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
