@@ -32,7 +32,7 @@ PLACE_BITS = 40
 # Rows are handled in pieces of at least this size, where there are so many.
 _PIECE_BYTES = 1 << 18
 _RETRIES = 8
-_CANCEL_SECONDS = 30
+_SETTLE_SECONDS = 30
 
 
 class Each(list[Any]):
@@ -136,7 +136,7 @@ class Mesh:
         self._shape = _Shape(radix, hops, memory_bytes)
         self.width: int = radix**hops
         self.started: list[Any] = []
-        """An empty result of each task, by which to cancel it without holding its others."""
+        """An empty result of each task, by which to await it without holding its others."""
 
     def run(
         self, step: Callable[..., Any], *inputs: Any, values: int = 0, mails: int = 0
@@ -197,15 +197,15 @@ def fetched(references: Iterable[Any]) -> Iterator[Any]:
 
 @contextmanager
 def open_mesh(lanes: int, memory_bytes: int) -> Iterator[Mesh]:
-    """It may have a few more lanes than asked. An error stops its tasks, and a task's own error
-    is raised as if it had happened here."""
+    """It may have a few more lanes than asked. After an error it waits a while for its tasks, and
+    a task's own error is raised as if it had happened here."""
     mesh = Mesh(lanes, memory_bytes)
     try:
         yield mesh
     except BaseException as error:
-        for task in mesh.started:
-            ray.cancel(task)
-        ray.wait(mesh.started, num_returns=len(mesh.started), timeout=_CANCEL_SECONDS)
+        # No `ray.cancel`: racing with a task's end, it can abort this process (Ray 2.61).
+        if isinstance(error, Exception):
+            ray.wait(mesh.started, num_returns=len(mesh.started), timeout=_SETTLE_SECONDS)
         if isinstance(error, RayTaskError) and not isinstance(error.cause, RayError):
             raise error.cause from error
         if isinstance(error, RayError):
