@@ -44,7 +44,7 @@ Mask: TypeAlias = npt.NDArray[np.bool_]
 _ADVICE = {
     "float": "pass an int, or its text such as repr(x)",
     "bool": "pass int(x) or str(x)",
-    "NoneType": "skip missing values, or pass a marker such as ''",
+    "NoneType": "skip missing values (a batch call takes skip_nulls=True), or pass a marker",
     "list": "pass a tuple for one composite key, or call update or contains_many for many keys",
 }
 
@@ -113,7 +113,9 @@ def _numpy_batch(keys: npt.NDArray[Any]) -> object:
     if keys.dtype.names is not None:
         raise TypeError("a record array is not a batch of keys; pass one field, or .tolist()")
     if np.any(mask := getattr(keys, "mask", False)):
-        raise ValueError(f"the key at position {np.argmax(mask)} is null; drop or fill it first")
+        raise ValueError(
+            f"the key at position {np.argmax(mask)} is null; fill it, or pass skip_nulls=True"
+        )
     if kind in "OT" or not len(keys):
         return keys
     if kind == "f" and np.any(mask := np.isnan(keys)):
@@ -129,10 +131,15 @@ def _objects(keys: Keys) -> Any:
         return source
     if isinstance(source[1], np.ndarray):
         return source[1].tolist()
+    return arrow_column(source).to_pylist()
+
+
+def arrow_column(source: tuple[Any, ...]) -> Any:
+    """The pyarrow array or chunked array for what `batch` made of an Arrow column."""
     import pyarrow as pa
 
     kind = pa.ChunkedArray if source[0] == "arrow stream" else pa.Array
-    return kind._import_from_c_capsule(*source[1:]).to_pylist()
+    return kind._import_from_c_capsule(*source[1:])
 
 
 def key_list(keys: Keys) -> list[Any]:

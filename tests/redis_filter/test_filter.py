@@ -190,3 +190,10 @@ def test_golden_strings(client):
     shared = RedisBloomFilter(client, "golden", 100, 0.01)
     assert shared.contains_many(urls(0, 60)).all() and shared.estimated_count == 60
     assert shared.add("cat")
+
+
+def test_batches_can_skip_nulls(client):
+    shared = RedisBloomFilter(client, "nulls", 1000)
+    shared.update(pa.array([None, "a"]), skip_nulls=True)
+    assert shared.add_many(["a", None, "b"], skip_nulls=True).tolist() == [False, False, True]
+    assert shared.contains_many([None, "b"], skip_nulls=True).tolist() == [False, True]

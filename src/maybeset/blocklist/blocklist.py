@@ -19,6 +19,7 @@ from maybeset.errors import IncompatibleError, InputError
 from maybeset.filters.base import Filter
 from maybeset.filters.fuse import FuseFilter
 from maybeset.keys import Key, Keys, Mask, hash_many, spell_many
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
@@ -179,8 +180,12 @@ class Blocklist(Filter, Screen):
     def __contains__(self, url: Key, /) -> bool:
         return self.match(url) is not None
 
-    def contains_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
+    def contains_many(
+        self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False
+    ) -> Mask:
         """`url in self` for each one, on the calling thread."""
+        if skip_nulls:
+            return past_nulls(self.contains_many, keys, threads=threads)
         urls = iter(keys if type(keys) is list else spell_many(keys))
         found = bytearray()
         while batch := tuple(islice(urls, _BATCH_URLS)):

@@ -15,6 +15,7 @@ from maybeset.exact.folder import Folder
 from maybeset.exact.table import Table
 from maybeset.exact.tree import NO_VALUES, Tree
 from maybeset.keys import Keys, Mask, batch, hash_many, key_list, name_position
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 
@@ -55,20 +56,27 @@ class SeenSet(Tree):
     def __len__(self) -> int:
         return self._count()
 
-    def update(self, keys: Keys) -> None:
+    def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key. After an error, the first `error.consumed` keys are in the set."""
-        self._run(keys, add=True, answers=None)
+        if skip_nulls:
+            past_nulls(self.update, keys)
+        else:
+            self._run(keys, add=True, answers=None)
 
-    def add_many(self, keys: Keys) -> Mask:
+    def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order: True where it is new.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
         """
+        if skip_nulls:
+            return past_nulls(self.add_many, keys)
         self._run(keys, add=True, answers=(answers := bytearray()))
         return np.frombuffer(answers, np.bool_)
 
-    def contains_many(self, keys: Keys) -> Mask:
+    def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`key in self` for each key."""
+        if skip_nulls:
+            return past_nulls(self.contains_many, keys)
         self._run(keys, add=False, answers=(answers := bytearray()))
         return np.frombuffer(answers, np.bool_)
 

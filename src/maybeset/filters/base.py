@@ -7,6 +7,7 @@ import numpy as np
 from maybeset.arguments import positive_int, probability, thread_count
 from maybeset.errors import FilterFullError
 from maybeset.keys import Key, Keys, Mask, batch
+from maybeset.nulls import past_nulls
 from maybeset.structure import Layout, Structure
 
 
@@ -42,11 +43,15 @@ class Filter(Structure):
         """The chance of a false positive with the keys that it holds now."""
         raise NotImplementedError
 
-    def contains_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
+    def contains_many(
+        self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False
+    ) -> Mask:
         """`key in self` for each key: False is certain, True is wrong at the error rate.
 
         A large NumPy or Arrow column is read on `threads` threads, by default one a core.
         """
+        if skip_nulls:
+            return past_nulls(self.contains_many, keys, threads=threads)
         found = self._contains_many(batch(keys), thread_count("threads", threads))
         return np.frombuffer(found, np.bool_)
 
@@ -64,18 +69,23 @@ class MutableFilter(Filter):
         def add(self, key: Key, /) -> bool: ...
         def _add_many(self, source: object, keep_answers: bool, threads: int, /) -> bytearray: ...
 
-    def update(self, keys: Keys, *, threads: int | None = None) -> None:
+    def update(self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False) -> None:
         """Adds each key. After an error, the first `error.consumed` keys are in the filter.
 
         A large BloomFilter takes a large column on `threads` threads, by default one a core.
         """
-        self._add_many(batch(keys), False, thread_count("threads", threads))
+        if skip_nulls:
+            past_nulls(self.update, keys, threads=threads)
+        else:
+            self._add_many(batch(keys), False, thread_count("threads", threads))
 
-    def add_many(self, keys: Keys, *, threads: int | None = None) -> Mask:
+    def add_many(self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order: True where it is certainly new.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
         """
+        if skip_nulls:
+            return past_nulls(self.add_many, keys, threads=threads)
         fresh = self._add_many(batch(keys), True, thread_count("threads", threads))
         return np.frombuffer(fresh, np.bool_)
 

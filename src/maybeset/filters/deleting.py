@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 from maybeset.arguments import positive_int, probability
 from maybeset.filters.base import MutableFilter
 from maybeset.keys import Key, Keys, batch
+from maybeset.nulls import past_nulls
 from maybeset.structure import Layout
 
 
@@ -27,13 +28,16 @@ class DeletingFilter(MutableFilter):
         """The number of distinct keys, held at one time, up to which `error_rate` holds."""
         return int(self._params["capacity"])
 
-    def remove_many(self, keys: Keys) -> None:
+    def remove_many(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Calls `remove` on each key in order.
 
         A key that is certainly absent raises KeyError; `error.consumed` is its position, and the
         keys before it are removed.
         """
-        self._remove_many(batch(keys))
+        if skip_nulls:
+            past_nulls(self.remove_many, keys)
+        else:
+            self._remove_many(batch(keys))
 
     def _add_copies(self, mine: Layout, theirs: Layout) -> None:
         """For a caller inside `_writing()`. It does all or nothing."""

@@ -12,6 +12,7 @@ from maybeset.arguments import probability, thread_count
 from maybeset.filters import packed
 from maybeset.filters.base import Filter
 from maybeset.keys import Keys, hash_many
+from maybeset.nulls import without_nulls
 from maybeset.secret import Secret, derive
 from maybeset.storage.memory import allocate, require_fit
 from maybeset.structure import Layout
@@ -72,11 +73,17 @@ class FuseFilter(Filter, fuse.Fuse):
     _kind = "fuse"
 
     def __init__(
-        self, keys: Keys, error_rate: float = 0.01, *, secret: bytes | None = None
+        self,
+        keys: Keys,
+        error_rate: float = 0.01,
+        *,
+        secret: bytes | None = None,
+        skip_nulls: bool = False,
     ) -> None:
         error_rate = probability("error_rate", error_rate, packed.LOWEST_ERROR_RATE)
         derived = derive(secret)
         hash_key, threads = derived.hash_key if derived else None, thread_count("threads", None)
+        keys = without_nulls(keys) if skip_nulls else keys
         self._start(_build(hash_many(keys, hash_key, threads), error_rate, derived))
 
     @classmethod

@@ -7,6 +7,7 @@ import numpy as np
 
 from maybeset.errors import FilterFullError
 from maybeset.keys import Key, Keys, batch
+from maybeset.nulls import is_null, past_nulls
 from maybeset.structure import Layout, Structure
 
 
@@ -27,15 +28,22 @@ class CountingSketch(Structure):
         """The exact sum of all counts."""
         return total_of(self._layout)
 
-    def update(self, keys: "Keys | Mapping[Any, int]") -> None:
+    def update(self, keys: "Keys | Mapping[Any, int]", *, skip_nulls: bool = False) -> None:
         """Counts each key once more or, as `Counter.update` does, adds the counts of a mapping.
 
         After an error, the first `error.consumed` keys are counted.
         """
-        if not isinstance(keys, Mapping):
+        if isinstance(keys, Mapping):
+            self._add_mapping(keys, skip_nulls)
+        elif skip_nulls:
+            past_nulls(self.update, keys)
+        else:
             self._update(batch(keys))
-            return
-        for position, (key, count) in enumerate(keys.items()):
+
+    def _add_mapping(self, counts: Mapping[Any, int], skip_nulls: bool) -> None:
+        for position, (key, count) in enumerate(counts.items()):
+            if skip_nulls and is_null(key):
+                continue
             try:
                 self.add(key, 1 if count is None else count)  # None is from dict.fromkeys.
             except Exception as error:

@@ -9,6 +9,7 @@ import numpy.typing as npt
 from maybeset._native.count_min import CountMin
 from maybeset.arguments import probability, thread_count
 from maybeset.keys import Keys, batch
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.sketches.base import CountingSketch
 from maybeset.storage.memory import allocate
@@ -50,8 +51,12 @@ class CountMinSketch(CountingSketch, CountMin):
     def delta(self) -> float:
         return float(self._params["delta"])
 
-    def count_many(self, keys: Keys, *, threads: int | None = None) -> npt.NDArray[np.uint64]:
+    def count_many(
+        self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False
+    ) -> npt.NDArray[np.uint64]:
         """`count` of each key. A large column is read on `threads`, by default one a core."""
+        if skip_nulls:
+            return past_nulls(self.count_many, keys, threads=threads)
         counts = self._count_many(batch(keys), thread_count("threads", threads))
         return np.frombuffer(counts, np.uint64)
 

@@ -9,6 +9,7 @@ import numpy as np
 from maybeset._native import rate_limiter
 from maybeset.arguments import positive_int, positive_seconds, probability
 from maybeset.keys import Key, Keys, Mask, batch
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate
 from maybeset.structure import Layout, Structure, require_room
@@ -104,8 +105,10 @@ class RateLimiter(Structure, rate_limiter.Limiter):
         """
         return self._allow(key, self._clock())
 
-    def allow_many(self, keys: Keys) -> Mask:
+    def allow_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `allow` on each key in order, all at the time when this call begins."""
+        if skip_nulls:
+            return past_nulls(self.allow_many, keys)
         return np.frombuffer(self._allow_many(batch(keys), self._clock()), np.bool_)
 
     def clear(self) -> None:

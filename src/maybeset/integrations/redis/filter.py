@@ -17,6 +17,7 @@ from maybeset.integrations.redis import parts, scripts
 from maybeset.integrations.redis.parts import Part
 from maybeset.integrations.redis.transport import Client, Transport, script
 from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.structure import Layout
 
@@ -99,17 +100,24 @@ class RedisBloomFilter:
             raise self._full("is full")
         return bool(absent[0])
 
-    def contains_many(self, keys: Keys) -> Mask:
+    def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`key in self` for each key."""
+        if skip_nulls:
+            return past_nulls(self.contains_many, keys)
         return ~self._run(keys, adding=False)
 
-    def add_many(self, keys: Keys) -> Mask:
+    def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order. An error has `consumed` and `answers`."""
+        if skip_nulls:
+            return past_nulls(self.add_many, keys)
         return self._run(keys, adding=True)
 
-    def update(self, keys: Keys) -> None:
+    def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key."""
-        self._run(keys, adding=True)
+        if skip_nulls:
+            past_nulls(self.update, keys)
+        else:
+            self._run(keys, adding=True)
 
     def clear(self) -> None:
         """Forgets every key, for all clients, one part after another."""

@@ -1,0 +1,121 @@
+"""`skip_nulls=True`: a batch call gets only the keys, and its answers go back among the nulls."""
+
+import re
+import sys
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset.keys import Described, Keys, arrow_column, batch
+
+T = TypeVar("T")
+
+_NEVER_NULL = frozenset({str, bytes, int, tuple})
+
+
+def is_null(value: object) -> bool:
+    """Whether it is how Python, NumPy, pandas or Arrow says that a value is missing."""
+    if value is None or value is np.ma.masked:
+        return True
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
+        return True
+    arrow = sys.modules.get("pyarrow")
+    return bool(arrow and isinstance(value, arrow.Scalar) and not value.is_valid)
+
+
+def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
+    """Calls `call(keys without their nulls, **options)`.
+
+    An array that it returns gets False or 0 for each null. In an error, `consumed`, `answers` and
+    the position in the message count the nulls too, so they index the caller's batch.
+    """
+    present, nulls = _split(keys)
+    try:
+        result: Any = call(present, **options)
+    except BaseException as error:
+        _count_nulls_in(error, nulls)
+        raise
+    if isinstance(result, np.ndarray):
+        result = _with_blanks(result, np.asarray(nulls, np.int64))
+    return result  # type: ignore[no-any-return]
+
+
+def without_nulls(keys: Keys) -> Keys:
+    """The same batch less its nulls, for a call that gives no answers."""
+    return _split(keys)[0]
+
+
+def _split(keys: Any) -> tuple[Keys, "Sequence[int] | npt.NDArray[np.intp]"]:
+    """The keys, and the positions of the nulls. An iterator's positions come as it is read."""
+    if isinstance(getattr(keys, "dtype", None), np.dtype) and hasattr(keys, "to_numpy"):
+        keys = keys.to_numpy()
+    if isinstance(keys, np.ndarray) and keys.ndim == 1 and keys.dtype.kind not in "OT":
+        values, missing = np.ma.getdata(keys), np.ma.getmaskarray(keys)
+        if keys.dtype.names is None:
+            missing = missing | np.isnan(values) if keys.dtype.kind == "f" else missing
+            return values[~missing] if missing.any() else values, np.flatnonzero(missing)
+    source: Any = batch(keys.tolist() if _is_masked_column(keys) else keys)
+    if type(source) is Described:
+        return source, []
+    if isinstance(source, tuple):
+        return _split_arrow(arrow_column(source))
+    nulls = array("q")
+    present = _noting_nulls(source, nulls)
+    return present if isinstance(source, Iterator) else list(present), nulls
+
+
+def _is_masked_column(keys: object) -> bool:
+    return isinstance(keys, np.ma.MaskedArray) and keys.ndim == 1 and keys.dtype.kind in "OT"
+
+
+def _noting_nulls(values: Iterable[Any], nulls: "array[int]") -> Iterator[Any]:
+    for position, value in enumerate(values):
+        if type(value) in _NEVER_NULL or not is_null(value):
+            yield value
+        else:
+            nulls.append(position)
+
+
+def _split_arrow(column: Any) -> tuple[Keys, npt.NDArray[np.intp]]:
+    import pyarrow as pa
+
+    # A dictionary may hold its nulls among its entries, where `null_count` does not see them.
+    coded = pa.types.is_dictionary(column.type)
+    if not (column.null_count or coded):
+        return column, np.empty(0, np.intp)
+    # Arrow cannot filter or decode the view types, which are what polars exports.
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    kind = column.type.value_type if coded else column.type
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        kind = plain[kind]
+        column = column.cast(pa.dictionary(column.type.index_type, kind) if coded else kind)
+    column = column.cast(kind) if coded else column
+    return column.drop_null(), np.flatnonzero(np.asarray(column.is_null()))
+
+
+def _with_blanks(answers: npt.NDArray[Any], nulls: npt.NDArray[np.int64]) -> npt.NDArray[Any]:
+    return np.insert(answers, nulls - np.arange(len(nulls)), 0) if len(nulls) else answers
+
+
+def _count_nulls_in(error: BaseException, nulls: "Sequence[int] | npt.NDArray[np.intp]") -> None:
+    positions = np.array(nulls, np.int64)
+    keys_before = positions - np.arange(len(positions))
+
+    def nulls_before(key_number: int) -> int:
+        return int(np.searchsorted(keys_before, key_number, "right"))
+
+    if error.args and isinstance(message := error.args[0], str):
+        message = re.sub(
+            r"(?<=^at position )\d+", lambda at: str(int(at[0]) + nulls_before(int(at[0]))), message
+        )
+        error.args = (message, *error.args[1:])
+    if (consumed := vars(error).get("consumed")) is not None:
+        passed = positions[: nulls_before(consumed)]
+        vars(error)["consumed"] = consumed + len(passed)
+        if (answers := vars(error).get("answers")) is not None:
+            vars(error)["answers"] = _with_blanks(answers, passed)
