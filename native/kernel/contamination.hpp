@@ -179,8 +179,9 @@ public:
         tokens_.clear();
         edges_.assign(1, 0);
         while (!fields.empty()) {
-            const std::string_view field = fields.substr(0, fields.find('\xff'));
+            std::string_view field = fields.substr(0, fields.find('\xff'));
             fields.remove_prefix(std::min(field.size() + 1, fields.size()));
+            field.remove_prefix(field.find('\xfe') + 1);  // its name
             const Tokens found = field == id ? Tokens() : tokenizer_.tokenize(field);
             tokens_.insert(tokens_.end(), found.begin(), found.end());
             if (!found.empty()) edges_.push_back(tokens_.size());

@@ -14,6 +14,10 @@ namespace maybeset {
 
 enum class JsonFault : u8 { none, syntax, depth };
 
+// What is gathered of a whole record: nothing; each string and number as NAME 0xFE VALUE 0xFF,
+// where NAME is the keys that lead to it; or each of them and a newline.
+enum class JsonLeaves : u8 { none, named, plain };
+
 struct JsonField {
     Kind kind = Kind::other;                          // also when it is absent
     const char *start = nullptr, *end = nullptr;      // as written
@@ -25,17 +29,18 @@ public:
     // The decoded text is never longer than its source, but is written 16 bytes at a time.
     static constexpr size_t SLACK_BYTES = 16;
     static constexpr size_t MOST_PATHS = 64;
+    static constexpr size_t MOST_NAME_BYTES = 128;
 
-    // `paths` are keys joined by dots. With `every_string`, each string value is decoded, and
-    // followed by the byte 0xFF.
-    JsonScanner(std::span<const std::string_view> paths, bool every_string, unsigned most_depth,
-                const char* end, char* out)
+    // `paths` are keys joined by dots. `room` is as long as the text and the slack at least.
+    JsonScanner(std::span<const std::string_view> paths, JsonLeaves leaves, unsigned most_depth,
+                const char* end, std::span<char> room)
         : fields(paths.size()),
-          out(out),
+          out(room.data()),
           paths_(paths),
-          every_string_(every_string),
+          leaves_(leaves),
           most_depth_(most_depth),
-          end_(end) {}
+          end_(end),
+          room_end_(room.data() + room.size()) {}
 
     const char* skip_space(const char* at) const {
         while (at < end_ && (*at == ' ' || *at == '\t' || *at == '\r')) ++at;
@@ -46,6 +51,7 @@ public:
     JsonFault record(const char*& at) {
         std::fill(fields.begin(), fields.end(), JsonField{Kind::other, at, at, out, out});
         fault_ = JsonFault::syntax;
+        name_.clear();
         const u64 all = paths_.empty() ? 0 : ~u64(0) >> (64 - paths_.size());
         const char* after = value(at, 0, all, 0);
         if (!after) return fault_;
@@ -56,6 +62,7 @@ public:
 
     std::vector<JsonField> fields;
     char* out;
+    bool out_of_room = false;  // for the leaves, which are then incomplete
 
 private:
     // Each of these returns the end of what it read, or null.
@@ -65,10 +72,7 @@ private:
     // `open` has a bit for each path whose first `matched` bytes lead here.
     const char* value(const char* at, unsigned depth, u64 open, size_t matched) {
         switch (peek(at)) {
-            case '"':
-                if (!every_string_) return string<false>(at, out);
-                if ((at = string<true>(at, out))) *out++ = char(0xff);
-                return at;
+            case '"': return gathers() ? leaf(at) : string<false>(at, out);
             case '{': return object(at, depth + 1, open, matched);
             case '[': return array(at, depth + 1);
             case 't': return word(at, "true");
@@ -76,8 +80,29 @@ private:
             case 'n': return word(at, "null");
             case 'N': return word(at, "NaN");
             case 'I': return word(at, "Infinity");
-            default: return number(at);
+            default: return gathers() ? leaf(at) : number(at);
         }
+    }
+
+    bool gathers() const { return leaves_ != JsonLeaves::none; }
+
+    // Gathers the string or number at `at`. Room always remains for the rest of the text.
+    const char* leaf(const char* at) {
+        const bool quoted = peek(at) == '"', named = leaves_ == JsonLeaves::named;
+        const char* after = quoted ? at : number(at);
+        if (!after || (!quoted && after[-1] == 'y')) return after;  // -Infinity
+        const size_t name_bytes = std::min(name_.size(), MOST_NAME_BYTES);
+        if (size_t(room_end_ - out) < name_bytes + 2 + size_t(end_ - at) + SLACK_BYTES) {
+            return out_of_room = true, nullptr;
+        }
+        if (named) {
+            out = std::copy(name_.end() - std::ptrdiff_t(name_bytes), name_.end(), out);
+            *out++ = char(0xfe);
+        }
+        if (quoted) after = string<true>(at, out);
+        else out = std::copy(at, after, out);
+        *out++ = named ? char(0xff) : '\n';
+        return after;
     }
 
     const char* word(const char* at, std::string_view spelling) const {
@@ -139,8 +164,12 @@ private:
             if (peek(at) != ':') return nullptr;
             at = skip_space(at + 1);
             const size_t inner = matched + key.size() + 1;
-            return ending ? wanted(at, depth, ending, deeper, inner)
-                          : value(at, depth, deeper, inner);
+            const size_t outer_name = name_.size();
+            if (leaves_ == JsonLeaves::named) name_.append(outer_name > 0, '.').append(key);
+            at =
+                ending ? wanted(at, depth, ending, deeper, inner) : value(at, depth, deeper, inner);
+            if (leaves_ == JsonLeaves::named) name_.resize(outer_name);
+            return at;
         });
     }
 
@@ -148,7 +177,7 @@ private:
         const bool quoted = peek(at) == '"';
         JsonField field{Kind::other, at, nullptr, out, nullptr};
         field.end =
-            quoted && !every_string_ ? string<true>(at, out) : value(at, depth, deeper, matched);
+            quoted && !gathers() ? string<true>(at, out) : value(at, depth, deeper, matched);
         if (!field.end) return nullptr;
         const std::string_view written(at, field.end);
         if (quoted) {
@@ -157,7 +186,7 @@ private:
             field.kind = Kind::null;
         } else if (digits(at + (*at == '-')) == field.end && written != "-0") {
             field.kind = Kind::integer;
-            if (!every_string_) out = std::copy(at, field.end, out);
+            if (!gathers()) out = std::copy(at, field.end, out);
         }
         field.text_end = out;
         for (; ending; ending &= ending - 1) fields[std::countr_zero(ending)] = field;
@@ -228,9 +257,10 @@ private:
     }
 
     std::span<const std::string_view> paths_;
-    bool every_string_;
+    JsonLeaves leaves_;
     unsigned most_depth_;
-    const char* end_;
+    const char *end_, *room_end_;
+    std::string name_;
     JsonFault fault_ = JsonFault::none;
 };
 

@@ -78,9 +78,10 @@ std::vector<i64> invalid_utf8(Text text) {
 //   spans  its start and end; then four rows for each path: start and end as written in `text`,
 //          and as decoded in `out`
 //   kinds  its JsonFault; then a Kind for each path
-// With `every_string`, the first path stands for all strings of the record, joined by 0xFF.
-size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsigned most_depth,
-                 std::span<i64> span_cells, std::span<u8> kind_cells, Room out) {
+// With `leaves` (a JsonLeaves), the first path stands for those of the whole record.
+// Returns the number of records, or -1 if `out` is too small for the leaves.
+i64 scan_json(Text text, size_t from, Texts wanted, u8 leaves, unsigned most_depth,
+              std::span<i64> span_cells, std::span<u8> kind_cells, Room out) {
     std::vector<std::string_view> paths;
     for (size_t i = 0; i < wanted.size(); ++i) paths.push_back(wanted[i]);
     require(!paths.empty() && paths.size() <= JsonScanner::MOST_PATHS, "too many fields");
@@ -90,7 +91,7 @@ size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsign
     size_t count = 0;
     without_gil([&] {
         const char *const base = text.data(), *const end = end_of(text);
-        JsonScanner scanner(paths, every_string, most_depth, end, out.data());
+        JsonScanner scanner(paths, JsonLeaves(leaves), most_depth, end, out);
         for (const char *line = base + from, *next; line < end; line = next) {
             const char* at = scanner.skip_space(line);
             if (at == end || *at == '\n') {
@@ -101,7 +102,8 @@ size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsign
             const char* const first = scanner.out;
             const JsonFault fault = scanner.record(at);
             next = fault == JsonFault::none ? at + (at != end) : next_line(at, end);
-            if (every_string) {
+            if (scanner.out_of_room) return void(count = size_t(-1));
+            if (leaves) {
                 const char* last = scanner.out - (scanner.out != first);
                 scanner.fields[0] = {Kind::string, line, line, first, last};
             }
@@ -118,7 +120,7 @@ size_t scan_json(Text text, size_t from, Texts wanted, bool every_string, unsign
             ++count;
         }
     });
-    return count;
+    return i64(count);
 }
 
 // Writes each text as a JSON string: in ASCII alone, where its counterpart in `like` is.
@@ -245,6 +247,32 @@ void join_cells(PyObject* columns, std::span<const u8> kind_cells, unsigned take
     });
 }
 
+// Puts its label before each cell of `values`, which are as `join_cells` writes them with tags.
+// Tags and nulls are left out.
+std::vector<char> label_cells(Texts values, Texts labels, std::span<i64> offsets) {
+    require(offsets.size() == values.size() + 1, NO_ROOM);
+    std::vector<char> out;
+    without_gil([&] {
+        offsets[0] = 0;
+        for (size_t record = 0; record < values.size(); ++record) {
+            std::string_view rest = values[record];
+            for (size_t column = 0, more = 1; more && column < labels.size(); ++column) {
+                std::string_view cell = rest.substr(0, rest.find('\xff'));
+                more = cell.size() < rest.size();
+                rest.remove_prefix(cell.size() + more);
+                if (cell == "\xfe") continue;
+                cell.remove_prefix(cell.starts_with('\xfe'));
+                if (i64(out.size()) > offsets[record]) out.push_back('\xff');
+                const std::string_view label = labels[column];
+                out.insert(out.end(), label.begin(), label.end());
+                out.insert(out.end(), cell.begin(), cell.end());
+            }
+            offsets[record + 1] = i64(out.size());
+        }
+    });
+    return out;
+}
+
 // Copies `text` without the rows that are not kept, and with the spans `old` (in order, within
 // kept rows) replaced by `fresh`. Returns the size of the copy.
 size_t splice(Text text, Offsets starts, Offsets ends, std::span<const u8> keep, Offsets old_starts,
@@ -280,13 +308,13 @@ size_t splice(Text text, Offsets starts, Offsets ends, std::span<const u8> keep,
 }  // namespace
 
 PyMODINIT_FUNC PyInit_records() {
-    return make_module(
-        "maybeset._native.records",
-        {function<newlines>("newlines"), function<split_lines>("split_lines"),
-         function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
-         function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
-         function<splice>("splice"), function<quote_json>("quote_json"),
-         function<whole_rows_end>("whole_rows_end"), function<scan_csv>("scan_csv")});
+    return make_module("maybeset._native.records",
+                       {function<newlines>("newlines"), function<split_lines>("split_lines"),
+                        function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
+                        function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
+                        function<splice>("splice"), function<quote_json>("quote_json"),
+                        function<whole_rows_end>("whole_rows_end"), function<scan_csv>("scan_csv"),
+                        function<label_cells>("label_cells")});
 }
 
 }  // namespace maybeset

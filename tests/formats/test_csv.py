@@ -139,8 +139,3 @@ def test_missing_values(path):
     found = read(path, content, fields=("a", "b"), missing=("?",))
     assert found.texts == [Status.EMPTY, Status.EMPTY, b"NA\nx"]
     assert read(path, content, Purpose.KEYS, fields=("a",)).texts == [b"NA", b"NULL", b"NA"]
-
-
-def test_every_string_of_a_row(path):
-    found = read(path, 'Quiz\nid;q;a\n1;"x;""y";z\n2;v;w\n', Purpose.FIELDS)
-    assert (found.texts, found.ids) == ([b'1\xffx;"y\xffz', b"2\xffv\xffw"], ["1", "2"])

@@ -153,16 +153,6 @@ def test_keys(path):
     assert read(path, content, Purpose.KEYS).texts == expected
 
 
-def test_every_string_of_a_record(path):
-    content = lines({"id": "q1", "q": "why\n", "n": 3, "o": ["a", {"k": "b"}]}, {"n": 3})
-    found = read(path, content, Purpose.FIELDS)
-    assert found.texts == [b"q1\xffwhy\n\xffa\xffb", Status.EMPTY]
-    assert found.ids == ["q1", None]
-    assert (
-        read(path, content, Purpose.FIELDS, fields=("o", "n", "q")).texts[0] == b"a\xffb\xffwhy\n"
-    )
-
-
 @given(TEXT, st.sampled_from(["", "\ud800"]), st.sampled_from(["old", "öld"]))
 def test_an_edit_changes_one_field_in_its_own_style(folder, text, surrogate, old):
     form = '{ "n":1.50, "m":{"body" :%s,"x":"\\u00e9"}}\r\n'

@@ -155,7 +155,10 @@ def test_types_that_json_lacks(path):
 
 def test_every_string_of_a_row(path):
     content = saved({"q": ["why", None], "n": [1, 2], "choices": [["a", "b"], ["c"]]})
-    assert read(path, content, Purpose.FIELDS).texts == [b"why\xffa\xffb", b"c"]
+    assert read(path, content, Purpose.FIELDS).texts == [
+        b"q\xfewhy\xffn\xfe1\xffchoices\xfea\xffchoices\xfeb",
+        b"n\xfe2\xffchoices\xfec",
+    ]
 
 
 def test_a_row_group_comes_in_blocks_even_if_its_dictionary_hides_its_size(path):

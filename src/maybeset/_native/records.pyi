@@ -8,7 +8,7 @@ def scan_json(
     text: Bytes,
     start: int,
     paths: Texts,
-    every_string: bool,
+    leaves: int,
     most_depth: int,
     spans: Indexes,
     kinds: Bytes,
@@ -26,6 +26,7 @@ def join_cells(
     out: Bytes,
     /,
 ) -> None: ...
+def label_cells(values: Texts, labels: Texts, offsets: Indexes, /) -> bytes: ...
 def splice(
     text: Bytes,
     starts: Indexes,

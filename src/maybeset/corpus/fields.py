@@ -4,14 +4,17 @@
 """
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 from typing import Any
 from uuid import UUID
 
-from maybeset.corpus.records import Purpose, ReadOptions, Status
+from maybeset.corpus import chats
+from maybeset.corpus.records import MOST_NAME_BYTES, Purpose, ReadOptions, Status
 from maybeset.keys import rare_key_bytes
 
 DEFAULT_FIELD = "text"
@@ -72,8 +75,17 @@ def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
         case Purpose.COMPARE:
             text = b""
         case Purpose.FIELDS:
-            strings = (leaf for leaf in _leaves(found) if isinstance(leaf, str))
-            text = BETWEEN_FIELDS.join(map(_encode, strings))
+            named = zip(paths or ("",), found, strict=True)
+            text = BETWEEN_FIELDS.join(
+                leaf for path, item in named for leaf in _named_leaves(_keys_of(path), item)
+            )
+        case Purpose.PARTS:
+            parts = (
+                part
+                for path, item in zip(paths, found, strict=True)
+                for part in _parts(record, path, item)
+            )
+            text = BETWEEN_FIELDS.join(_words([part]) for part in parts)
         case Purpose.WORDS:
             text = _words(found)
         case Purpose.DIALOGUE:
@@ -179,6 +191,43 @@ def _words(found: list[Any]) -> bytes:
     return b"\n".join(
         _encode(leaf) if isinstance(leaf, str) else canonical(leaf) for leaf in _leaves(found)
     )
+
+
+def _keys_of(path: str) -> str:
+    return path.replace("[]", "").removeprefix(".")
+
+
+def label(name: str) -> bytes:
+    """What stands before each value of that name for Purpose.FIELDS."""
+    return _encode(name)[-MOST_NAME_BYTES:] + NOT_A_STRING
+
+
+def _named_leaves(name: str, value: Any) -> Iterator[bytes]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _named_leaves(f"{name}.{key}" if name else key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _named_leaves(name, item)
+    elif isinstance(value := _textual(value), str):
+        yield label(name) + _encode(value)
+    elif type(value) in (int, Decimal) or (type(value) is float and math.isfinite(value)):
+        yield label(name) + str(value).encode()
+
+
+def _parts(record: Any, path: str, value: Any) -> list[Any]:
+    """`value` is what `path` leads to. In `messages[].content`, the turns tell who speaks."""
+    to_list, into_items, _ = path.partition("[]")
+    if into_items and isinstance(value, list):
+        turns = _field(record, to_list) if to_list else record
+        voices = list(map(chats.voice_of, turns)) if isinstance(turns, list) else []
+        if len(voices) == len(value) and any(voice is not None for voice in voices):
+            said: list[list[Any]] = [[] for _ in chats.VOICES]
+            for voice, turn, item in zip(voices, turns, value, strict=True):
+                speech = chats.parts_of(item) if item is turn else chats.speech(item)
+                said[chats.OTHERS if voice is None else voice].append(speech)
+            return said
+    return chats.parts_of(value)
 
 
 def _speaker(item: Any) -> str | None:

@@ -10,6 +10,8 @@ from maybeset.keys import Mask
 
 MOST_RECORD_BYTES = 128 << 20
 MOST_NESTING = 128
+MOST_NAME_BYTES = 128
+"""native/kernel/json.hpp agrees."""
 
 
 class Purpose(enum.Enum):
@@ -21,14 +23,18 @@ class Purpose(enum.Enum):
     """`texts` is every string and number within the fields, joined by newlines."""
     DIALOGUE = enum.auto()
     """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
+    PARTS = enum.auto()
+    """`texts` is the record's parts, joined by the byte 0xFF. Each field is a part, as WORDS has
+    it. A chat is three: what the system, the user, and everyone else says."""
     EDIT = enum.auto()
     """`texts` is the one string field, which `render` may replace."""
     KEYS = enum.auto()
     """`texts` is one key for each record, by the rule in `maybeset.keys`: an integer is its
     decimal spelling, and a float, a bool or a list is a problem."""
     FIELDS = enum.auto()
-    """`texts` is every string within the fields, or within the whole record if none are given,
-    joined by the byte 0xFF."""
+    """`texts` is every string and number within the fields, or within the whole record if none
+    are given, each as NAME 0xFE VALUE, joined by 0xFF. NAME is the keys that lead to the value,
+    joined by dots, or its column's name or number; of a long one, the last MOST_NAME_BYTES."""
 
 
 @dataclass(frozen=True)

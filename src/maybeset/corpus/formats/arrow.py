@@ -36,7 +36,7 @@ def pick_fields(rows: Any, options: ReadOptions) -> Picked:
             record = dict.fromkeys(names) | {name: cells[index] for name, cells in chosen.items()}
             yield next((v for v in record.values() if isinstance(v, Exception)), record)
 
-    picked = pick(columns, np.stack(kinds), options, {}, decode)
+    picked = pick(columns, np.stack(kinds), options, {}, decode, paths or names)
     if options.purpose is Purpose.EDIT and arrays[0] is None:
         for index in np.flatnonzero(picked.status == Status.OK).tolist():
             picked.status[index] = Status.BAD

@@ -41,9 +41,11 @@ def pick(
     options: ReadOptions,
     reasons: dict[int, str],
     decode: Callable[[Indexes], Iterable[Any]] | None = None,
+    names: Sequence[str] | None = None,
 ) -> Picked:
     """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
-    gives the records at some indexes, or an UnusableError in a record's place."""
+    gives the records at some indexes, or an UnusableError in a record's place. `names` are
+    those of the cells, for Purpose.FIELDS; without them, the one column holds its own."""
     purpose = options.purpose
     kinds = np.ascontiguousarray(kinds)
     only_strings = not kinds.any()
@@ -54,10 +56,13 @@ def pick(
         values = texts = _join(
             columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING, *not_strings), not_strings
         )
-        if purpose is Purpose.FIELDS:
-            texts = _join(columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING,))
-        elif purpose is not Purpose.COMPARE:
+        if purpose is Purpose.PARTS:
+            if not only_strings:
+                texts = _join(columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING, *not_strings))
+        elif purpose not in (Purpose.COMPARE, Purpose.FIELDS):
             texts = _join(columns, kinds, b"\n", (Kind.STRING, Kind.INTEGER))
+    if purpose is Purpose.FIELDS and names is not None:
+        texts = labelled(values, names)
 
     empty = np.ones(len(values), np.bool_)
     for column, kind in zip(columns, kinds, strict=True):
@@ -77,6 +82,13 @@ def pick(
             _pick_rare(picked, indexes, decode(indexes), options)
     picked.status[list(reasons)] = Status.BAD
     return picked
+
+
+def labelled(values: Texts, names: Sequence[str]) -> Texts:
+    """The texts of Purpose.FIELDS, for values whose cells have those names."""
+    offsets = np.empty(len(values) + 1, np.int64)
+    labels = Texts.from_list(list(map(fields.label, names)))
+    return Texts.from_offsets(records.label_cells(values, labels, offsets), offsets)
 
 
 def json_strings(texts: Texts, like: Texts) -> Texts:

@@ -108,7 +108,8 @@ class _Table:
             for index in np.flatnonzero(faults).tolist()
         } | chunk.undecodable_rows(rows)
         kinds = np.zeros((len(needed), count), np.uint8)
-        picked = pick(columns[: len(needed)], kinds, self.options, reasons)
+        labels = self.paths or [name.strip() for name in header.names]
+        picked = pick(columns[: len(needed)], kinds, self.options, reasons, names=labels)
         ids = None
         if len(wanted) > len(needed):
             names = columns[-1]

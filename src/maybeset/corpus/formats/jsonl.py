@@ -1,5 +1,6 @@
 """JSON Lines: each line that is not blank is a record."""
 
+import enum
 import json
 import re
 from collections.abc import Iterator
@@ -19,6 +20,15 @@ from maybeset.corpus.texts import Texts
 from maybeset.errors import InputError
 
 _TOO_DEEP = 2  # JsonFault::depth
+_NO_ROOM = -1
+
+
+class _Leaves(enum.IntEnum):
+    """What is gathered of a whole record. native/kernel/json.hpp agrees."""
+
+    NONE = 0
+    NAMED = 1
+    PLAIN = 2
 
 
 @dataclass
@@ -47,17 +57,19 @@ class JsonLines(LineSource):
         most = chunk.lines
         spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
         kinds = np.empty((1 + len(paths), most), np.uint8)
-        out = borrow(len(chunk.text) + 16)
-        count = records.scan_json(
-            chunk.text,
-            chunk.start,
-            Texts.from_list(paths),
-            not wanted,
-            MOST_NESTING,
-            spans,
-            kinds,
-            out,
-        )
+        count, room = _NO_ROOM, len(chunk.text) * (1 if wanted else 2) + 16
+        while count == _NO_ROOM:  # Each item of a list repeats the list's name.
+            out, room = borrow(room), 4 * room
+            count = records.scan_json(
+                chunk.text,
+                chunk.start,
+                Texts.from_list(paths),
+                _Leaves.NONE if wanted else _Leaves.NAMED,
+                MOST_NESTING,
+                spans,
+                kinds,
+                out,
+            )
         spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
         rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
         columns = [Texts(out, *decoded) for decoded in spans[2:-2:2]]
@@ -65,7 +77,14 @@ class JsonLines(LineSource):
             index: _explain(rows[index], faults[index], chunk)
             for index in np.flatnonzero(faults).tolist()
         }
-        picked = pick(columns, kinds[:-1], self.options, reasons, lambda at: _decode(rows.take(at)))
+        picked = pick(
+            columns,
+            kinds[:-1],
+            self.options,
+            reasons,
+            lambda at: _decode(rows.take(at)),
+            wanted or None,
+        )
         ids = without(Texts(chunk.text, *spans[-2]), (kinds[-1] == Kind.NULL) | (faults != 0))
         has_ids = (ids.ends > ids.starts).any()
         return _JsonBatch(self, chunk, rows, cells, picked, ids if has_ids else None)

@@ -6,9 +6,9 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.corpus.formats.chunks import Chunk
-from maybeset.corpus.formats.columns import Picked
+from maybeset.corpus.formats.columns import Picked, labelled
 from maybeset.corpus.formats.text import LineSource, TextBatch
-from maybeset.corpus.records import Batch, Status
+from maybeset.corpus.records import Batch, Purpose, Status
 from maybeset.corpus.texts import Texts
 
 
@@ -24,4 +24,5 @@ class Lines(LineSource):
         reasons = chunk.undecodable_rows(rows)
         status = np.zeros(len(lines), np.uint8)
         status[list(reasons)] = Status.BAD
-        return TextBatch(self, chunk, rows, lines, Picked(lines, lines, status, reasons))
+        texts = labelled(lines, [""]) if self.options.purpose is Purpose.FIELDS else lines
+        return TextBatch(self, chunk, rows, lines, Picked(lines, texts, status, reasons))
