@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from maybeset.blocklist.blocklist import Blocklist
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
-    from maybeset.exact.gate import Gate
     from maybeset.exact.seen_set import SeenSet
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from maybeset.filters.fuse import FuseFilter
     from maybeset.filters.scalable import ScalableBloomFilter
     from maybeset.filters.window import WindowFilter
+    from maybeset.gate import Gate
     from maybeset.planning import plan
     from maybeset.sketches.count_min import CountMinSketch
     from maybeset.sketches.rate_limiter import RateLimiter
@@ -41,7 +41,7 @@ _MODULES = {
     "CuckooFilter": "filters.cuckoo",
     "Deduper": "corpus.deduper",
     "FuseFilter": "filters.fuse",
-    "Gate": "exact.gate",
+    "Gate": "gate",
     "RateLimiter": "sketches.rate_limiter",
     "ScalableBloomFilter": "filters.scalable",
     "SeenSet": "exact.seen_set",

@@ -11,8 +11,8 @@ except ModuleNotFoundError as error:
         f'{error}; install it with pip install "maybeset[langchain]"'
     ) from None
 
-from maybeset.exact.gate import Gate, GateStats, KeyFilter
 from maybeset.filters.scalable import ScalableBloomFilter
+from maybeset.gate import Gate, GateStats, KeyFilter
 
 
 class GatedStore(ByteStore):

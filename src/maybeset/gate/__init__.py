@@ -1,0 +1,5 @@
+"""A filter in front of a slow look-up."""
+
+from maybeset.gate.gate import Gate, GateStats, KeyFilter
+
+__all__ = ["Gate", "GateStats", "KeyFilter"]
