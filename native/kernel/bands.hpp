@@ -5,6 +5,8 @@
 // The first keys of a path depend on the band's rows alone: they are the bucket of classic LSH.
 // Each later key depends on more of the signature. So documents that crowd a bucket with their
 // boilerplate part ways as soon as their own text shows, and near-duplicates go on together.
+// A document of several long parts lends each band its rows from those parts in turn, so it shares
+// a band with another at least as often as its least similar part would.
 #pragma once
 
 #include <utility>
@@ -21,22 +23,37 @@ struct Bands {
     size_t first_bin(size_t band) const { return band * (BINS / count); }
 
     // From whole minima: a few single bytes would collide by chance in a large corpus.
-    u64 first_key(const Minima& minima, size_t band) const {
-        return XXH3_64bits_withSeed(&minima[first_bin(band)], rows * sizeof(u64), band);
+    u64 first_key(std::span<const Minima> parts, size_t band) const {
+        Minima chosen;
+        for (size_t row = 0, part = band % parts.size(); row < rows; ++row) {
+            chosen[row] = parts[part][first_bin(band) + row];
+            if (++part == parts.size()) part = 0;
+        }
+        return XXH3_64bits_withSeed(chosen.data(), rows * sizeof(u64), band);
     }
 
     // The key that follows `key`, which is number `step` of its path, counted from 0.
-    u64 next_key(u64 key, size_t step, const Signature& signature, size_t band) const {
+    u64 next_key(u64 key, size_t step, Signatures parts, size_t band) const {
         if (step + 1 >= BUCKET_KEYS) {
             // So many bins at a step that it parts documents about as often at any threshold.
             const size_t stride = (rows + 7) / 8;
-            const size_t from = first_bin(band) + rows + (step + 1 - BUCKET_KEYS) * stride;
-            for (size_t bin = from; bin < from + stride; ++bin) {
-                key = (key ^ signature.bytes[bin % BINS]) * GOLDEN;
+            const size_t from = rows + (step + 1 - BUCKET_KEYS) * stride;
+            for (size_t row = from; row < from + stride; ++row) {
+                const Signature& part = parts[(band + row) % parts.size()];
+                key = (key ^ part.bytes[(first_bin(band) + row) % BINS]) * GOLDEN;
             }
         }
         return mix(key + GOLDEN);
     }
+};
+
+// The signatures of documents that have the same number of long parts.
+struct SignedDocuments {
+    Signatures signatures;
+    size_t parts;
+
+    size_t size() const { return signatures.size() / parts; }
+    Signatures operator[](size_t i) const { return signatures.subspan(i * parts, parts); }
 };
 
 // The best match of a document so far.
@@ -61,7 +78,7 @@ struct Place {
 // Judges consecutive documents against each other, in order. On entry, `places` holds the first
 // key of each path that no document before them has, and `best` their matches among those
 // documents. On return `best` is final, and the places of the kept ones are theirs to take.
-inline void choose(Bands bands, std::span<const Signature> signatures, std::span<const i64> numbers,
+inline void choose(Bands bands, SignedDocuments signatures, std::span<const i64> numbers,
                    i64 needed, std::span<Place> places, std::span<Match> best) {
     struct Holder {
         u64 key;
@@ -75,7 +92,7 @@ inline void choose(Bands bands, std::span<const Signature> signatures, std::span
     };
     std::vector<size_t> last_compared_with(signatures.size(), ~size_t(0));
     for (size_t document = 0; document < signatures.size(); ++document) {
-        const Signature& signature = signatures[document];
+        const Signatures signature = signatures[document];
         const auto own = places.subspan(document * bands.count, bands.count);
         for (size_t band = 0; band < bands.count; ++band) {
             for (auto& [key, step] = own[band]; step < Bands::PATH_KEYS; ++step) {

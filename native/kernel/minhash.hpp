@@ -1,8 +1,8 @@
-// A text's MinHash signature, and the digest that stands for a text too short to have one.
-// Stored states depend on both.
+// A text's MinHash signature. Stored states depend on it.
 #pragma once
 
 #include "kernel/hash.hpp"
+#include "kernel/operators.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
@@ -38,22 +38,37 @@ inline u32 agreements(const Signature& a, const Signature& b) {
     return sum;
 }
 
+// A record has a signature for each long part, and is as similar to another as its least similar.
+using Signatures = std::span<const Signature>;
+
+inline u32 agreements(Signatures a, Signatures b) {
+    u32 least = BINS;
+    for (size_t part = 0; part < a.size(); ++part) {
+        least = std::min(least, agreements(a[part], b[part]));
+    }
+    return least;
+}
+
 // One-permutation MinHash, repeated until no bin is empty: in each round every shingle falls into
 // one bin, and the least value of the earliest round wins it. This is the fast similarity sketch
 // of Dahlgaard, Knudsen and Thorup, whose variance is no greater for short texts than that of
 // independent permutations. Use one for each thread.
 class MinHasher {
 public:
-    MinHasher(size_t ngram, size_t least_words)
-        : shingler_(ngram), least_half_words_(2 * std::max(ngram, least_words)) {}
+    MinHasher(size_t ngram, size_t least_words, bool operators_count)
+        : shingler_(ngram),
+          least_half_words_(2 * std::max(ngram, least_words)),
+          operators_count_(operators_count) {}
 
     // Null for a text with too few words. The result lasts until the next call.
     const Minima* operator()(std::string_view text) {
         bool is_long = false;
+        OperatorFinder finder(text);
         for (unfinished_.clear(); !text.empty();) {
             const auto piece = text.substr(0, text.find_first_of(" \n", PIECE_BYTES));
             text.remove_prefix(piece.size());
-            auto tokens = tokenizer_.tokenize(piece);
+            if (operators_count_) finder.find(piece, operators_);
+            auto tokens = tokenizer_.tokenize(piece, operators_);
             if (!unfinished_.empty()) {
                 unfinished_.insert(unfinished_.end(), tokens.begin(), tokens.end());
                 tokens = unfinished_;
@@ -116,41 +131,11 @@ private:
     Tokenizer tokenizer_;
     Shingler<u64> shingler_;
     size_t least_half_words_;
+    bool operators_count_;
+    std::vector<Insertion> operators_;
     std::vector<Token> unfinished_;
     std::vector<u64> shingles_;
     Minima minima_;
 };
-
-inline bool is_space(u32 point) {
-    return point - '\t' < 5 || point == ' ' || point == 0x85 || point == 0xa0 || point == 0x1680 ||
-           point - 0x2000 < 11 || point - 0x2028 < 2 || point == 0x202f || point == 0x205f ||
-           point == 0x3000;
-}
-
-// A digest of the text with its case folded, its ends trimmed and each run of spaces made one.
-// Nothing else is normalised, since in a few words "10²" and "102" make all the difference.
-inline Hash loose_digest(std::string_view text, std::string& scratch) {
-    // Folding makes at most three times the bytes.
-    if (scratch.size() < 3 * text.size()) scratch.resize(3 * text.size());
-    char* out = scratch.data();
-    bool gap = false;
-    for (const char *at = text.data(), *const end = at + text.size(); at < end;) {
-        const char* const from = at;
-        const u32 point = unicode::decode(at, end);
-        if (is_space(point)) {
-            gap = out != scratch.data();
-            continue;
-        }
-        if (gap) *out++ = ' ', gap = false;
-        if (point < 0x80) {
-            *out++ = char(point - 'A' < 26 ? point | 0x20 : point);
-        } else if (unicode::properties(point).folds()) {
-            for (const u32 part : unicode::folded(point)) out = put_utf8(out, part);
-        } else {
-            out = std::copy(from, at, out);
-        }
-    }
-    return xxh3({scratch.data(), out});
-}
 
 }  // namespace maybeset

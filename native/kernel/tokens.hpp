@@ -29,13 +29,17 @@ struct Span {
     i64 start, end;
 };
 
-// Bit i tells whether byte i of 64 is an ASCII letter or digit, or not ASCII at all.
-inline u64 possible_word_bytes(const char* bytes) {
+// A token that is not a word, and the byte of the text at which it stands.
+struct Insertion {
+    size_t at;
+    u64 hash;
+};
+
+// Bit i tells whether byte i of 64 passes `test`, which takes a vector of sixteen.
+template <class Test>
+u64 bytes_that(const char* bytes, Test test) {
     using Sixteen = u8 __attribute__((vector_size(16)));
-    const auto flags = [&](int part) {
-        const auto byte = load<Sixteen>(bytes + 16 * part);
-        return Sixteen(((byte | 0x20) - 'a' < 26) | (byte - '0' < 10) | (byte > 127));
-    };
+    const auto flags = [&](int part) { return Sixteen(test(load<Sixteen>(bytes + 16 * part))); };
 #if defined(__aarch64__)
     const Sixteen bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     const auto pair = [&](int part) { return vpaddq_u8(flags(part) & bit, flags(part + 1) & bit); };
@@ -54,6 +58,22 @@ inline u64 possible_word_bytes(const char* bytes) {
 #endif
 }
 
+// Bit i tells whether byte i of 64 is an ASCII letter or digit, or not ASCII at all.
+inline u64 possible_word_bytes(const char* bytes) {
+    return bytes_that(bytes, [](auto byte) {
+        return ((byte | 0x20) - 'a' < 26) | (byte - '0' < 10) | (byte > 127);
+    });
+}
+
+// `Mask` of the 64 bytes from `at`, where zeros follow the text.
+template <u64 Mask(const char*)>
+u64 mask_at(std::string_view text, size_t at) {
+    if (text.size() - at >= 64) return Mask(text.data() + at);
+    char padded[64] = {};
+    text.copy(padded, 64, at);
+    return Mask(padded);
+}
+
 // Keeps its buffers between texts; use one for each thread. What a call returns lasts until the
 // next.
 class Tokenizer {
@@ -63,11 +83,20 @@ public:
         std::span<const Span> spans;
     };
 
-    std::span<const Token> tokenize(std::string_view utf8) { return scan<false>(utf8); }
+    std::span<const Token> tokenize(std::string_view utf8) { return tokenize(utf8, {}); }
+
+    // Each of `insertions`, which are in order, becomes a word among the others.
+    std::span<const Token> tokenize(std::string_view utf8, std::span<const Insertion> insertions) {
+        insertions_ = insertions;
+        scan<false>(utf8);
+        insert_before(utf8.size());
+        return {tokens_.data(), count_};
+    }
 
     // Slower, and tells where each token is.
     Located locate(std::string_view utf8) {
         spans_.clear();
+        insertions_ = {};
         const auto tokens = scan<true>(utf8);
         return {tokens, spans_};
     }
@@ -90,7 +119,7 @@ private:
         for (size_t at = 0; at <= text.size();) {
             for (const size_t stop = std::min(at + CHUNK_BYTES, text.size() + 1); at < stop;
                  at += 64) {
-                const u64 mask = mask_at(text, at);
+                const u64 mask = mask_at<possible_word_bytes>(text, at);
                 u64 changes = mask ^ (mask << 1 | inside);
                 inside = mask >> 63;
                 size_t* out = edges + found;
@@ -111,11 +140,16 @@ private:
         return {tokens_.data(), count_};
     }
 
-    static u64 mask_at(std::string_view text, size_t at) {
-        if (text.size() - at >= 64) return possible_word_bytes(text.data() + at);
-        char padded[64] = {};
-        text.copy(padded, 64, at);
-        return possible_word_bytes(padded);
+    size_t next_insertion() const { return insertions_.empty() ? ~size_t(0) : insertions_[0].at; }
+
+    Token take_insertion() {
+        const u64 hash = insertions_[0].hash;
+        insertions_ = insertions_.subspan(1);
+        return {hash, 2, true};
+    }
+
+    void insert_before(size_t at) {
+        for (; next_insertion() < at; ++count_) *room_for(1) = take_insertion();
     }
 
     template <bool Locate>
@@ -127,9 +161,10 @@ private:
             }
             return masks;
         }();
-        Token* out = room_for(runs);
-        for (; runs--; edges += 2) {
+        Token* out = room_for(runs + insertions_.size());
+        for (size_t insertion = next_insertion(); runs--; edges += 2) {
             const size_t start = edges[0], length = edges[1] - start;
+            for (; insertion < start; insertion = next_insertion()) *out++ = take_insertion();
             if (length <= 16) [[likely]] {
                 u64 halves[2];
                 if (text.size() - start >= 16) [[likely]] {
@@ -151,7 +186,7 @@ private:
             count_ = size_t(out - tokens_.data());
             // The separator before is taken along, because "=" and U+0338 compose to "≠".
             add_any<Locate>(text.data(), start - (start > 0), start + length);
-            out = room_for(runs);
+            out = room_for(runs + insertions_.size()), insertion = next_insertion();
         }
         count_ = size_t(out - tokens_.data());
     }
@@ -170,6 +205,7 @@ private:
         bool digits = true;
         Span span{};
         const auto add = [&](Token token) {
+            insert_before(size_t(span.start));
             *room_for(1) = token, ++count_;
             if constexpr (Locate) spans_.push_back(span);
         };
@@ -207,6 +243,7 @@ private:
 
     std::vector<Token> tokens_;
     size_t count_ = 0;
+    std::span<const Insertion> insertions_;  // those still to come
     std::vector<Span> spans_;
     std::vector<u32> points_;
     std::string word_;

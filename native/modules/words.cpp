@@ -1,5 +1,6 @@
 // maybeset._native.words: the tokens and shingles of one text.
 #include "binding/module.hpp"
+#include "kernel/operators.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
@@ -31,11 +32,36 @@ std::vector<u64> shingles(std::span<const char> text, size_t words) {
     return rows;
 }
 
+// The hash of each shingle that `near` takes, for which operators are words.
+std::vector<u64> near_shingles(std::span<const char> bytes, size_t words) {
+    std::vector<u64> hashes;
+    without_gil([&] {
+        const std::string_view text(bytes.data(), bytes.size());
+        std::vector<Insertion> operators;
+        OperatorFinder(text).find(text, operators);
+        const auto add = [&](size_t, size_t, u64 hash) { hashes.push_back(hash); };
+        Shingler<u64>(words).each(Tokenizer().tokenize(text, operators), add);
+    });
+    return hashes;
+}
+
+// The byte at which each operator starts.
+std::vector<u64> operators(std::span<const char> bytes) {
+    const std::string_view text(bytes.data(), bytes.size());
+    std::vector<Insertion> found;
+    without_gil([&] { OperatorFinder(text).find(text, found); });
+    std::vector<u64> starts;
+    for (const Insertion& each : found) starts.push_back(each.at);
+    return starts;
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit_words() {
-    return make_module("maybeset._native.words",
-                       {function<tokens>("tokens"), function<shingles>("shingles")});
+    return make_module(
+        "maybeset._native.words",
+        {function<tokens>("tokens"), function<shingles>("shingles"),
+         function<near_shingles>("near_shingles"), function<operators>("operators")});
 }
 
 }  // namespace maybeset

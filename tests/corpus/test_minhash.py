@@ -76,11 +76,19 @@ def test_a_huge_text_read_in_pieces_loses_no_shingle(gap):
 def test_twenty_words_make_a_long_text():
     texts = [prose(0, 19), prose(0, 20), "字" * 39, "字" * 40, "ﷺ " * 5, "", "😀" * 100]
     assert fingerprints(texts).is_long.tolist() == [False, True, False, True, True, False, False]
-    assert fingerprints([prose(0, 29), prose(0, 30)], ngram=30).is_long.tolist() == [False, True]
 
 
-def test_fingerprints_are_pinned():
+@pytest.mark.parametrize(
+    ("ngram", "version", "least"), [(2, 2, 8), (30, 2, 120), (2, 1, 20), (30, 1, 30)]
+)
+def test_the_least_length_follows_the_ngram(ngram, version, least):
+    found = fingerprints([prose(0, least - 1), prose(0, least)], ngram=ngram, version=version)
+    assert found.is_long.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("version", "digest"), [(1, "e4c5cbb8c7d06d39"), (2, "2884b915493a3a8e")])
+def test_fingerprints_are_pinned(version, digest):
     """Stored states hold them."""
     texts = [b"The quick brown fox. " * 9, "いろはにほへとちりぬるを".encode() * 9, b" Short  TEXT"]
-    found = pickle.loads(pickle.dumps(NearFingerprinter(0.8)))(Texts.from_list(texts))
-    assert hashlib.sha256(b"".join(map(bytes, found[:4]))).hexdigest()[:16] == "e4c5cbb8c7d06d39"
+    found = pickle.loads(pickle.dumps(NearFingerprinter(0.8, 5, version)))(Texts.from_list(texts))
+    assert hashlib.sha256(b"".join(map(bytes, found[:4]))).hexdigest()[:16] == digest

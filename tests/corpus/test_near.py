@@ -156,13 +156,13 @@ def test_batches_and_memory_change_nothing(open_judge, threshold):
         assert judged(judge, texts, threshold, batch=batch) == expected
 
 
-def test_a_batch_with_too_many_signatures_is_judged_in_parts(open_judge, monkeypatch):
-    texts = families(20)
-    live, whole, parts = np.arange(200) % 7 > 0, Verdict.keeping(200), Verdict.keeping(200)
+def test_a_batch_with_too_many_signatures_is_judged_in_pieces(open_judge, monkeypatch):
+    texts = families(70)
+    live, whole, parts = np.arange(700) % 7 > 0, Verdict.keeping(700), Verdict.keeping(700)
     open_judge("whole").judge(fingerprints(texts), live, 5, whole)
-    monkeypatch.setattr(minhash, "MOST_SIGNED", 16)
-    found = NearFingerprinter(0.8).in_parts(Texts.from_list([text.encode() for text in texts]))
-    assert len(found.signatures) == 16
+    monkeypatch.setattr(minhash, "MOST_SIGNED", 260)
+    found = NearFingerprinter(0.8).in_pieces(Texts.from_list([text.encode() for text in texts]))
+    assert len(found.signatures) == 260
     open_judge("parts").judge(found, live, 5, parts)
     assert whole.removed.any()
     assert parts.causes.tolist() == whole.causes.tolist()
@@ -219,8 +219,10 @@ def stored(tmp_path):
 
 
 def test_the_golden_state_opens(open_judge, stored):
-    texts = [text + " " for text in GOLDEN_TEXTS] + [prose(0)]
-    assert judged(open_judge(snapshot=stored), texts, first=3)[0] == [0, 1, 2, KEPT]
+    texts, version = [text + " " for text in GOLDEN_TEXTS] + [prose(0)], stored["version"]
+    assert judged(open_judge(snapshot=stored, version=version), texts, first=3, version=version)[
+        0
+    ] == [0, 1, 2, KEPT]
 
 
 @pytest.mark.parametrize(
@@ -238,11 +240,12 @@ def test_damage_is_refused(open_judge, stored, tmp_path, name, damage):
     (path,) = (tmp_path / "near").glob(name)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(CorruptFileError, match=path.name):
-        judged(open_judge(snapshot=stored), GOLDEN_TEXTS, first=3)
+        judge = open_judge(snapshot=stored, version=stored["version"])
+        judged(judge, GOLDEN_TEXTS, first=3, version=stored["version"])
 
 
 def test_other_bands_and_versions_are_refused(open_judge, stored):
     with pytest.raises(IncompatibleError, match="rows 8, not 2"):
-        open_judge(snapshot=stored, threshold=0.5)
-    with pytest.raises(IncompatibleError, match="version 2, not 1"):
-        open_judge(snapshot={**stored, "version": 2})
+        open_judge(snapshot=stored, threshold=0.5, version=stored["version"])
+    with pytest.raises(IncompatibleError, match="version 3, not 2"):
+        open_judge(snapshot={**stored, "version": 3})

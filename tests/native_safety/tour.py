@@ -46,6 +46,7 @@ def the_rest(folder):
     shape, hashes = geometry.size(100, 0.01)._asdict(), hash_many(KEYS, None)
     probes.regions(shape, hashes), probes.describe(shape, hashes, 64)
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
+    words.near_shingles(b"one + two", 2), words.operators(b"a + b")
     records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False)
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))

@@ -36,18 +36,19 @@ def families(count, seed=0):
     return texts
 
 
-def fingerprints(texts, threshold=0.8, ngram=5):
+def fingerprints(texts, threshold=0.8, ngram=5, version=2):
     encoded = [text if isinstance(text, bytes) else text.encode() for text in texts]
-    return NearFingerprinter(threshold, ngram)(Texts.from_list(encoded))
+    return NearFingerprinter(threshold, ngram, version)(Texts.from_list(encoded))
 
 
-def judged(judge, texts, threshold=0.8, first=0, batch=10**9):
+def judged(judge, texts, threshold=0.8, first=0, batch=10**9, version=2):
     """The cause of each text, or -1 if it is kept, and its similarity to that."""
     verdicts = []
     for at in range(0, len(texts), batch):
         part = texts[at : at + batch]
         verdicts.append(verdict := Verdict.keeping(len(part)))
-        judge.judge(fingerprints(part, threshold), np.ones(len(part), bool), first + at, verdict)
+        found = fingerprints(part, threshold, version=version)
+        judge.judge(found, np.ones(len(part), bool), first + at, verdict)
         assert (verdict.removed == (verdict.causes >= 0)).all()
     causes = np.concatenate([verdict.causes for verdict in verdicts])
     return causes.tolist(), np.concatenate([verdict.similarities for verdict in verdicts]).tolist()

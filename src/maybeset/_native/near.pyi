@@ -8,24 +8,26 @@ _Array: TypeAlias = npt.NDArray[Any]
 
 def fingerprint(
     texts: Texts,
+    version: int,
     ngram: int,
     least_words: int,
     count: int,
     rows: int,
-    is_long: _Array,
+    long_parts: _Array,
     signatures: _Array,
     keys: _Array,
     digests: _Array,
     /,
 ) -> int: ...
 def advance(
-    count: int, rows: int, signatures: _Array, chosen: _Array, places: _Array, /
+    count: int, rows: int, signatures: _Array, parts: int, chosen: _Array, places: _Array, /
 ) -> None: ...
 def count_agreements(ones: _Array, others: _Array, out: _Array, /) -> None: ...
 def choose(
     count: int,
     rows: int,
     signatures: _Array,
+    parts: int,
     numbers: _Array,
     needed: int,
     places: _Array,
@@ -33,8 +35,14 @@ def choose(
     /,
 ) -> None: ...
 def make_records(
-    signatures: _Array, numbers: _Array, chosen: _Array, first_slot: int, records: _Array, /
+    signatures: _Array,
+    parts: int,
+    numbers: _Array,
+    chosen: _Array,
+    first_slot: int,
+    records: _Array,
+    /,
 ) -> None: ...
 def compare(
-    signatures: _Array, documents: _Array, records: _Array, slots: _Array, best: _Array, /
+    signatures: _Array, parts: int, chosen: _Array, records: _Array, slots: _Array, best: _Array, /
 ) -> bool: ...

@@ -38,6 +38,8 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         )
     if "expected_wrong_removals" in report:
         yield f"Unconfirmed: expect up to {report['expected_wrong_removals']:,.3g} wrong removals"
+    if "old_rule" in report:
+        yield report["old_rule"]
     if leftovers := report["leftovers"]:
         files = counted(len(leftovers), "file")
         yield f"{output} also holds {files} of earlier runs, such as {leftovers[0]}"

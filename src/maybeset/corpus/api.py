@@ -16,6 +16,7 @@ from maybeset.corpus.report import Report
 from maybeset.corpus.run import open_run
 from maybeset.corpus.settings import Job, Mode, OnError, Progress
 from maybeset.corpus.stages import Stage, make_stages
+from maybeset.corpus.state import stored_near_version
 from maybeset.storage.atomic import StrPath
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
@@ -55,7 +56,8 @@ def dedup(
     """
     options = SimpleNamespace(**locals())
     settings.one_of("mode", mode, Mode)
-    reading = _reading(mode, options)
+    near_version = stored_near_version(state) if mode == "near" and state else None
+    reading = _reading(settings.purpose_of(mode, near_version), options)
     rules = settings.make_rules(
         mode,
         reading,
@@ -64,6 +66,7 @@ def dedup(
         min_words=min_words,
         code=code,
         approximate=approximate,
+        near_version=near_version,
     )
     return _execute(_job(options, rules, reading, reading), options)
 
@@ -94,7 +97,7 @@ def decontaminate(
     The options are those of `maybeset decontaminate`.
     """
     options = SimpleNamespace(**locals(), state=None)
-    reading = _reading("decontaminate", options)
+    reading = _reading(settings.purpose_of("decontaminate"), options)
     items = ReadOptions(Purpose.FIELDS, _names(against_field), encoding=encoding)
     rules = settings.make_rules("decontaminate", reading, ngram=ngram)
     job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
@@ -113,9 +116,9 @@ def _paths(given: Paths) -> list[str]:
     return [os.fspath(path) for path in given]
 
 
-def _reading(mode: str, options: SimpleNamespace) -> ReadOptions:
+def _reading(purpose: Purpose, options: SimpleNamespace) -> ReadOptions:
     return ReadOptions(
-        settings.purpose_of(mode),
+        purpose,
         _names(options.field),
         options.format,
         options.encoding,

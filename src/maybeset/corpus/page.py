@@ -54,6 +54,8 @@ def _totals(report: Report) -> Iterator[str]:
         for name, value in shown.items()
     )
     yield f'<h1>maybeset report</h1><p class="note">{shortened(settings, 400)}</p>'
+    if "old_rule" in report:
+        yield f'<p class="note">{shortened(report["old_rule"], 400)}.</p>'
     yield '<div class="totals">'
     share = f" ({report['removed'] / report['records']:.1%})" if report["records"] else ""
     for count, label, always in (

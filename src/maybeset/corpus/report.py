@@ -6,6 +6,11 @@ from typing import Any, NotRequired, TypedDict, cast
 # The report lists this many unreadable records; errors.jsonl has all of them.
 MAX_LISTED_ERRORS = 100
 
+_OLD_NEAR_RULE = (
+    "This state keeps the near rule of maybeset 0.1.0, which ignores operators and system turns "
+    "and joins all fields into one text; a new state gets the present rule"
+)
+
 
 class Counts(TypedDict):
     records: int
@@ -48,6 +53,8 @@ class Report(Counts):
     errors: list[Error]
     leftovers: list[str]
     """Files in the output folder that earlier runs wrote and this one did not replace."""
+    old_rule: NotRequired[str]
+    """Present if the state keeps an earlier release's rule: a sentence that says how it differs."""
     expected_wrong_removals: NotRequired[float]
     benchmarks: NotRequired[list[BenchmarkCounts]]
 
@@ -63,4 +70,6 @@ def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[
         totals.update({name: counts[name] for name in Counts.__annotations__})
     sums = {name: totals[name] for name in Counts.__annotations__}
     rest = {"settings": settings, "files": files, "errors": errors, "leftovers": []}
+    if settings.get("near_version") == 1:
+        rest["old_rule"] = _OLD_NEAR_RULE
     return cast(Report, {"version": 1, **sums, **rest})

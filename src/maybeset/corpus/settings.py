@@ -13,18 +13,20 @@ OnError: TypeAlias = Literal["stop", "keep", "skip"]
 
 MIN_MEMORY_BYTES = 1_000_000
 MAX_NGRAM = 100
+# Of near's rule, and of what it stores. A state keeps the version that it was made with.
+NEAR_VERSION = 2
 
 # The options that each mode takes, with their defaults.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "exact": {"approximate": None},
-    "near": {"threshold": 0.8, "ngram": 5},
+    "near": {"threshold": 0.8, "ngram": 5, "near_version": NEAR_VERSION},
     "paragraph": {"min_words": 5, "code": False, "approximate": None},
     "ngram": {"threshold": 0.8, "ngram": 13, "min_words": 5, "code": False, "approximate": None},
     "decontaminate": {"ngram": 13},
 }
 _PURPOSES = {
     "exact": Purpose.COMPARE,
-    "near": Purpose.DIALOGUE,
+    "near": Purpose.PARTS,
     "paragraph": Purpose.EDIT,
     "ngram": Purpose.EDIT,
     "decontaminate": Purpose.WORDS,
@@ -37,8 +39,8 @@ def one_of(name: str, value: str, choices: Any) -> None:
         raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
 
 
-def purpose_of(mode: str) -> Purpose:
-    return _PURPOSES[mode]
+def purpose_of(mode: str, near_version: int | None = None) -> Purpose:
+    return Purpose.DIALOGUE if near_version == 1 else _PURPOSES[mode]
 
 
 def make_rules(mode: str, reading: ReadOptions, **given: Any) -> dict[str, Any]:

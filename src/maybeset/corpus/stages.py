@@ -24,13 +24,13 @@ class Stage(NamedTuple):
     name: str
     fingerprinter: Fingerprinter[Any]
     make_judge: Callable[[], Judge[Any]]
-    in_parts: Fingerprinter[Any] | None = None
+    in_pieces: Fingerprinter[Any] | None = None
     """Gives the stage's own judge the same in less memory."""
 
     def fingerprint(self, batch: Batch, dead: Mask | None = None) -> Any:
         """`dead` records will not be live, so no work is spent on them."""
         texts = batch.values if self.name == "exact" else batch.texts
-        return (self.in_parts or self.fingerprinter)(
+        return (self.in_pieces or self.fingerprinter)(
             texts if dead is None else without(texts, dead)
         )
 
@@ -64,12 +64,13 @@ def make_stages(run: Run) -> list[Stage]:
                 kept.folder,
                 kept.memory_bytes,
                 threshold=rules["threshold"],
+                version=rules["near_version"],
                 snapshot=kept.snapshot,
                 durable=kept.durable,
             )
 
-        near = NearFingerprinter(rules["threshold"], rules["ngram"])
-        stages.append(Stage("near", near, near_judge, near.in_parts))
+        near = NearFingerprinter(rules["threshold"], rules["ngram"], rules["near_version"])
+        stages.append(Stage("near", near, near_judge, near.in_pieces))
     elif job.mode != "exact":
         from maybeset.corpus.modes.lines import LineFingerprinter, LineJudge
 

@@ -13,8 +13,9 @@ from typing import Any
 from maybeset._native import core
 from maybeset.corpus.folders import make_folder
 from maybeset.corpus.modes.base import Durable, Snapshot
+from maybeset.corpus.settings import NEAR_VERSION
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
-from maybeset.storage.atomic import atomic_write, sync_folder
+from maybeset.storage.atomic import StrPath, atomic_write, sync_folder
 from maybeset.storage.shapes import COUNT, fits
 
 VERSION = 1
@@ -106,7 +107,23 @@ def _read_manifest(path: Path) -> dict[str, Any]:
         and re.fullmatch("([0-9a-f]{2})*", manifest["salt"])
     ):
         raise CorruptFileError(f"{path} is damaged, or is not a maybeset state")
+    if manifest["rules"].get("mode") == "near":
+        # The first version was not recorded among the rules.
+        version = manifest["rules"].setdefault("near_version", 1)
+        if version not in (1, NEAR_VERSION):
+            raise IncompatibleError(
+                f"{path} has near_version {version}, and this maybeset reads 1 and {NEAR_VERSION}; "
+                "upgrade it"
+            )
     return manifest
+
+
+def stored_near_version(folder: StrPath) -> int | None:
+    """The version of near's rule that the state there must keep, if it holds anything."""
+    if not (path := Path(folder, MANIFEST)).exists():
+        return None
+    manifest = _read_manifest(path)
+    return manifest["rules"].get("near_version") if manifest["parts"] else None
 
 
 class State:

@@ -3,10 +3,11 @@
 Whether a document goes depends on which earlier ones stayed, and that cannot be split by hash. But
 it depends only on the document's family: those that a chain of similar pairs links it to. So lanes
 find similar pairs, then families, and each family goes whole to the judge of the local engine.
+Documents with different numbers of long parts never match, so each such group is judged by itself.
 """
 
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from maybeset.corpus.cluster import components, holders
 from maybeset.corpus.cluster.mesh import Each, Inbox, Lane, Mail, Mesh, fetched, joined, lane_of
 from maybeset.corpus.modes import minhash
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.minhash import Bands, NearFingerprints, Places, Words
+from maybeset.corpus.modes.minhash import BINS, Bands, NearFingerprints, Places, Words
 from maybeset.corpus.modes.near import NearJudge
 from maybeset.corpus.texts import Bytes, Indexes
 from maybeset.keys import Mask
@@ -27,12 +28,22 @@ _AT_ONCE = 2048
 
 
 class Signed(NamedTuple):
-    """A lane's long documents, in order."""
+    """A lane's documents with one number of long parts, in order."""
 
     numbers: Indexes
     signatures: Bytes
     keys: Words
     references: Mask
+
+
+Groups: TypeAlias = dict[int, Signed]
+"""By their number of long parts."""
+
+
+def _group(groups: Groups, parts: int) -> Signed:
+    none = np.empty(0, np.int64)
+    signatures, keys = np.empty((0, parts, BINS), np.uint8), np.empty((0, 1), np.uint64)
+    return groups.get(parts, Signed(none, signatures, keys, none.astype(np.bool_)))
 
 
 class _Walk(NamedTuple):
@@ -45,28 +56,39 @@ class _Walk(NamedTuple):
     """Earlier documents' numbers, and the rows to compare them with."""
 
 
-def judge(mesh: Mesh, signed: Each, unique: Each, threshold: float) -> Mail:
+def judge(mesh: Mesh, groups: Each, unique: Each, threshold: float) -> list[Mail]:
     """`unique` tells which records of a lane no earlier one equals. Lanes are sent the number,
     the cause and the similarity of each document that goes."""
+    (counts,) = mesh.run(_count_parts, groups, values=1)
+    found = sorted(set[int]().union(*fetched(counts)))
+    return [_judge_group(mesh, groups, parts, unique, threshold) for parts in found]
+
+
+def _count_parts(lane: Lane, groups: Groups) -> tuple[list[int]]:
+    return (list(groups),)
+
+
+def _judge_group(mesh: Mesh, groups: Each, parts: int, unique: Each, threshold: float) -> Mail:
     bands = Bands.for_threshold(threshold)
-    (walks,) = mesh.run(_start, signed, unique, bands, values=1)
+    (walks,) = mesh.run(_start, groups, parts, unique, bands, values=1)
     answers = None
     for steps in (*_ROUNDS, ()):
         walks, going, asked = mesh.run(
-            _walk, signed, walks, answers, bands, steps, values=2, mails=1
+            _walk, groups, parts, walks, answers, bands, steps, values=2, mails=1
         )
         if not any(fetched(going)):
             break
         (answers,) = mesh.run(_answer, asked, mails=1)
     (wanted,) = mesh.run(_want, walks, mails=1)
-    (lent,) = mesh.run(_lend, signed, wanted, mails=1)
-    (edges,) = mesh.run(_compare, signed, walks, lent, threshold, mails=1)
-    (members,) = mesh.run(_gather, signed, components.stars(mesh, edges), mails=1)
+    (lent,) = mesh.run(_lend, groups, parts, wanted, mails=1)
+    (edges,) = mesh.run(_compare, groups, parts, walks, lent, threshold, mails=1)
+    (members,) = mesh.run(_gather, groups, parts, components.stars(mesh, edges), mails=1)
     removals: Mail = mesh.run(_judge, members, threshold, mails=1)[0]
     return removals
 
 
-def _start(lane: Lane, signed: Signed, unique: Mask, bands: Bands) -> tuple[_Walk]:
+def _start(lane: Lane, groups: Groups, parts: int, unique: Mask, bands: Bands) -> tuple[_Walk]:
+    signed = _group(groups, parts)
     paths = np.flatnonzero(np.repeat(unique[signed.numbers - lane.first], bands.bands))
     nothing = np.empty(0, np.int64)
     return (_Walk(paths, bands.start(signed.keys)[paths], nothing, (nothing, nothing)),)
@@ -74,12 +96,14 @@ def _start(lane: Lane, signed: Signed, unique: Mask, bands: Bands) -> tuple[_Wal
 
 def _walk(
     lane: Lane,
-    signed: Signed,
+    groups: Groups,
+    parts: int,
     walk: _Walk,
     answers: Inbox | None,
     bands: Bands,
     steps: tuple[int, ...],
 ) -> tuple[_Walk, bool]:
+    signed = _group(groups, parts)
     if answers is not None and len(walk.paths):
         walk = _meet(lane, signed, walk, answers, bands)
     if not steps or not len(walk.paths):
@@ -128,12 +152,16 @@ def _want(lane: Lane, walk: _Walk) -> None:
     lane.send(lane_of(wanted), wanted, np.full(len(wanted), lane.index))
 
 
-def _lend(lane: Lane, signed: Signed, wanted: Inbox) -> None:
+def _lend(lane: Lane, groups: Groups, parts: int, wanted: Inbox) -> None:
+    signed = _group(groups, parts)
     for numbers, askers in wanted:
         lane.send(askers, numbers, signed.signatures[np.searchsorted(signed.numbers, numbers)])
 
 
-def _compare(lane: Lane, signed: Signed, walk: _Walk, lent: Inbox, threshold: float) -> None:
+def _compare(
+    lane: Lane, groups: Groups, parts: int, walk: _Walk, lent: Inbox, threshold: float
+) -> None:
+    signed = _group(groups, parts)
     earlier, rows = walk.pairs
     similar = np.zeros(len(rows), np.bool_)
     for numbers, signatures in lent:
@@ -146,7 +174,8 @@ def _compare(lane: Lane, signed: Signed, walk: _Walk, lent: Inbox, threshold: fl
     components.send_edges(lane, signed.numbers[rows[similar]], earlier[similar])
 
 
-def _gather(lane: Lane, signed: Signed, stars: Inbox) -> None:
+def _gather(lane: Lane, groups: Groups, parts: int, stars: Inbox) -> None:
+    signed = _group(groups, parts)
     nodes, _, least = components.neighbours(stars)
     numbers, at = np.unique(nodes, return_index=True)
     rows, families = np.searchsorted(signed.numbers, numbers), components.scrambled(least[at])
@@ -164,7 +193,10 @@ def _judge(lane: Lane, members: Inbox, threshold: float) -> None:
         closing(NearJudge(folder, lane.memory_bytes, threshold=threshold, durable=False)) as near,
     ):
         for own, signatures, keys, references in members:
-            fingerprints = NearFingerprints(np.ones(len(own), bool), signatures, keys, no_digests)
+            long_parts = np.full(len(own), signatures.shape[1], np.uint8)
+            fingerprints = NearFingerprints(
+                long_parts, signatures.reshape(-1, BINS), keys, no_digests
+            )
             verdict = Verdict.keeping(len(own))
             near.remember(fingerprints, references, first)
             near.judge(fingerprints, ~references, first, verdict)

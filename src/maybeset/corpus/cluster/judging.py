@@ -1,15 +1,17 @@
 """From the records of all lanes to a verdict on each."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from maybeset.corpus.cluster import families, holders
-from maybeset.corpus.cluster.families import Signed
+from maybeset.corpus.cluster.families import Groups, Signed
 from maybeset.corpus.cluster.mesh import Each, Inbox, Lane, Mail, Mesh, joined
 from maybeset.corpus.modes.base import Fingerprinter, Verdict
 from maybeset.corpus.modes.lines import LineDigests
@@ -44,9 +46,9 @@ class Notes:
     seen: list[Mask] = field(default_factory=list)
 
 
-def fingerprint(lane: Lane, rules: Rules, batches: Iterable[Records]) -> tuple[Notes, Signed]:
+def fingerprint(lane: Lane, rules: Rules, batches: Iterable[Records]) -> tuple[Notes, Groups]:
     """For a step with `MAILS` mails. `decide` takes those, and both results."""
-    stages, notes, signed = rules.fingerprinters, Notes(), list[Any]()
+    stages, notes, signed = rules.fingerprinters, Notes(), defaultdict[int, list[Signed]](list)
     first = first_digest = lane.first
     memory_bytes = lane.memory_bytes // max(len(stages), 1)
     with ExitStack() as stack:
@@ -76,9 +78,11 @@ def fingerprint(lane: Lane, rules: Rules, batches: Iterable[Records]) -> tuple[N
                 short, digests = live & ~found.is_long, found.digests[live[~found.is_long]]
                 notes.short_holders.append(own := numbers.copy())
                 own[short] = holders.ask_holders(lane, second, digests, numbers[short], _SECOND)
-                references = np.full(len(found.keys), reference)
-                signed.append((numbers[found.is_long], found.signatures, found.keys, references))
-    return notes, Signed(*joined(signed, np.int64, np.uint8, np.uint64, np.bool_))
+                for indexes, signatures, keys in found.groups():
+                    references = np.full(len(keys), reference)
+                    piece = Signed(numbers[indexes], signatures, keys, references)
+                    signed[signatures.shape[1]].append(piece)
+    return notes, {parts: Signed(*joined(pieces)) for parts, pieces in signed.items()}
 
 
 def decide(mesh: Mesh, rules: Rules, notes: Each, signed: Each, exact: Mail, second: Mail) -> Each:
@@ -92,7 +96,7 @@ def decide(mesh: Mesh, rules: Rules, notes: Each, signed: Each, exact: Mail, sec
     elif "near" in stages:
         (second,) = mesh.run(holders.answer_holders, second, mails=1)
         removals = families.judge(mesh, signed, unique, rules.threshold)
-        (verdicts,) = mesh.run(_judge_near, notes, verdicts, second, removals, values=1)
+        (verdicts,) = mesh.run(_judge_near, notes, verdicts, second, *removals, values=1)
     return Each(verdicts)
 
 
@@ -115,10 +119,10 @@ def _changeable(verdict: Verdict) -> Verdict:
 
 
 def _judge_near(
-    lane: Lane, notes: Notes, verdict: Verdict, answers: Inbox, removals: Inbox
+    lane: Lane, notes: Notes, verdict: Verdict, answers: Inbox, *removals: Inbox
 ) -> tuple[Verdict]:
     _remove_repeats(lane, notes.short_holders, answers, verdict := _changeable(verdict))
-    for numbers, causes, similarities in removals:
+    for numbers, causes, similarities in chain(*removals):
         at = numbers - lane.first
         verdict.removed[at], verdict.causes[at] = True, causes
         verdict.similarities[at] = similarities

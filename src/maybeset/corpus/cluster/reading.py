@@ -8,7 +8,7 @@ import numpy as np
 
 from maybeset._native import corpus as native
 from maybeset.corpus.cluster import judging
-from maybeset.corpus.cluster.families import Signed
+from maybeset.corpus.cluster.families import Groups
 from maybeset.corpus.cluster.judging import Notes, Records, Rules
 from maybeset.corpus.cluster.mesh import Each, Lane
 from maybeset.corpus.cluster.shares import Part
@@ -48,7 +48,7 @@ class Extent:
     """Both are of the input's earlier parts, and `place` sets them."""
 
 
-def read(lane: Lane, plan: Plan, share: list[Part]) -> tuple[list[Extent], Texts, Notes, Signed]:
+def read(lane: Lane, plan: Plan, share: list[Part]) -> tuple[list[Extent], Texts, Notes, Groups]:
     """The second result is each record's id, if the evidence may name it as a cause."""
     if plan.staging:
         plan.staging.require_shared()

@@ -4,7 +4,7 @@ native/kernel/minhash.hpp and bands.hpp explain the methods.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -13,6 +13,7 @@ import numpy.typing as npt
 
 from maybeset._native import near as native
 from maybeset.corpus.modes.base import NO_CAUSE
+from maybeset.corpus.settings import NEAR_VERSION
 from maybeset.corpus.texts import Bytes, Indexes, Texts
 from maybeset.keys import Mask
 
@@ -24,13 +25,17 @@ BINS = 1024
 # One-byte minima of unrelated texts agree in this many bins.
 CHANCE_AGREEMENTS = BINS // 256
 LOWEST_THRESHOLD = 0.4
-LEAST_WORDS = 20
+# A text is short, and has no signature, under this many times `ngram` words.
+LEAST_NGRAMS = 4
+_LEAST_WORDS_IN_VERSION_1 = 20
 # Each band costs a kept document one entry in the index.
 MOST_BANDS = 24
 # The most that a pair exactly at the threshold risks sharing no band.
 MISS_RATE = 0.016
 PATH_KEYS = 64
 MOST_SIGNED = 12_000
+# native/kernel/parts.hpp agrees.
+_MOST_PARTS = 255
 
 PLACE = np.dtype([("key", "u8"), ("step", "u8")])
 MATCH = np.dtype([("agreements", "i8"), ("number", "i8")])
@@ -46,10 +51,10 @@ def agreements_needed(threshold: float) -> int:
 
 
 def similarities(ones: Bytes, others: Bytes) -> npt.NDArray[np.float64]:
-    """Of two arrays of signatures, row by row."""
-    agreements = np.empty(len(ones), np.int64)
+    """Of two arrays of documents' signatures, row by row: that of the least similar part."""
+    agreements = np.empty(ones.size // BINS, np.int64)
     native.count_agreements(ones, others, agreements)
-    return similarity(agreements)
+    return similarity(agreements.reshape(len(ones), -1).min(axis=1))
 
 
 def no_matches(documents: int) -> Matches:
@@ -79,7 +84,7 @@ class Bands(NamedTuple):
 
     def advance(self, signatures: Bytes, places: Places, chosen: Indexes) -> Indexes:
         """Moves the chosen places to their next keys, and returns those whose paths go on."""
-        native.advance(*self, signatures, chosen, places)
+        native.advance(*self, signatures, signatures.shape[1], chosen, places)
         return chosen[places["step"][chosen] < PATH_KEYS]
 
     def choose(
@@ -90,7 +95,7 @@ class Bands(NamedTuple):
         `places` are the first that no earlier document holds, and `best` the matches among those
         documents. Both are updated: the kept documents take the places where they end.
         """
-        native.choose(*self, signatures, numbers, needed, places, best)
+        native.choose(*self, signatures, signatures.shape[1], numbers, needed, places, best)
         kept: Mask = best["agreements"] < needed
         return kept
 
@@ -100,41 +105,80 @@ def key_digests(keys: Words) -> Words:
     return np.column_stack([keys, keys * np.uint64(0x9E3779B97F4A7C15)])
 
 
-class NearFingerprints(NamedTuple):
-    is_long: Mask
+class SignedGroup(NamedTuple):
+    """Texts with the same number of long parts. A text can match only within its group."""
+
+    indexes: Indexes
+    """Of the texts, in their batch."""
     signatures: Bytes
-    """A row of `BINS` for each long text."""
+    """By text, long part and bin."""
     keys: Words
-    """A row for each long text: the first key of each band."""
+
+
+class NearFingerprints(NamedTuple):
+    """A text is long if any of its parts is."""
+
+    long_parts: Bytes
+    """How many each text has."""
+    signatures: Bytes
+    """A row of `BINS` for each long part."""
+    keys: Words
+    """A row for each long text: the first key of each band. Texts share keys only if their short
+    parts match."""
     digests: Words
-    """A row of two for each other text, which ignores case and spacing."""
+    """A row of two for each other text, equal for those whose parts all match."""
     more: "Callable[[], NearFingerprints] | None" = None
     """If these are of a batch's first texts alone, it gives those of the next."""
 
+    @property
+    def is_long(self) -> Mask:
+        return self.long_parts > 0
+
+    def groups(self) -> Iterator[SignedGroup]:
+        indexes = np.flatnonzero(self.long_parts)
+        counts = self.long_parts[indexes]
+        for parts in np.unique(counts).tolist():
+            own = counts == parts
+            signatures = self.signatures if own.all() else self.signatures[np.repeat(own, counts)]
+            yield SignedGroup(indexes[own], signatures.reshape(-1, parts, BINS), self.keys[own])
+
 
 class NearFingerprinter:
-    def __init__(self, threshold: float, ngram: int = 5) -> None:
-        self._bands, self._ngram = Bands.for_threshold(threshold), ngram
+    """Takes texts whose parts are joined by the byte 0xFF. `version` is that of the state."""
+
+    def __init__(self, threshold: float, ngram: int = 5, version: int = NEAR_VERSION) -> None:
+        self._bands = Bands.for_threshold(threshold)
+        least_words = _LEAST_WORDS_IN_VERSION_1 if version == 1 else LEAST_NGRAMS * ngram
+        self._rule = version, ngram, least_words
 
     def __call__(self, texts: Texts) -> NearFingerprints:
-        return self._first(texts, len(texts))
+        pieces = [self._first(texts, 3 * len(texts))]
+        while following := pieces[-1].more:
+            pieces.append(following())
+        if len(pieces) == 1:
+            return pieces[0]
+        arrays = zip(*(piece[:4] for piece in pieces), strict=True)
+        return NearFingerprints._make([*map(np.concatenate, arrays), None])
 
-    def in_parts(self, texts: Texts) -> NearFingerprints:
+    def in_pieces(self, texts: Texts) -> NearFingerprints:
         """For a batch that may wait in memory: a signature can be 25 times the size of its text."""
-        return self._first(texts, min(len(texts), MOST_SIGNED))
+        return self._first(texts, min(3 * len(texts), MOST_SIGNED))
 
-    def _first(self, texts: Texts, most: int) -> NearFingerprints:
-        is_long = np.empty(len(texts), np.bool_)
-        signatures = np.empty((most, BINS), np.uint8)
-        keys = np.empty((most, self._bands.bands), np.uint64)
+    def _first(self, texts: Texts, most_signatures: int) -> NearFingerprints:
+        room = max(most_signatures, _MOST_PARTS)
+        long_parts = np.empty(len(texts), np.uint8)
+        signatures = np.empty((room, BINS), np.uint8)
+        keys = np.empty((min(room, len(texts)), self._bands.bands), np.uint64)
         digests = np.empty((len(texts), 2), np.uint64)
         taken = native.fingerprint(
-            texts, self._ngram, LEAST_WORDS, *self._bands, is_long, signatures, keys, digests
+            texts, *self._rule, *self._bands, long_parts, signatures, keys, digests
         )
-        signed = np.count_nonzero(is_long[:taken])
-        more = (
-            partial(self.in_parts, texts.take(slice(taken, None))) if taken < len(texts) else None
-        )
+        long_parts, rest = long_parts[:taken], texts.take(slice(taken, None))
+        signed = np.count_nonzero(long_parts)
         return NearFingerprints(
-            is_long[:taken], signatures[:signed], keys[:signed], digests[: taken - signed], more
+            long_parts,
+            signatures[: long_parts.sum()],
+            keys[:signed],
+            digests[: taken - signed],
+            partial(self.in_pieces, rest) if len(rest) else None,
         )
