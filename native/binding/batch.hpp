@@ -33,6 +33,29 @@ void in_parallel(size_t begin, size_t end, size_t threads, Work work) {
     });
 }
 
+// How a structure's keys become hashes. One whose format has another hash specialises this.
+template <class S>
+struct Hashing {
+    explicit Hashing(Structure<S>& self) : hasher(self.state.hasher) {}
+
+    [[gnu::always_inline]] static Hash of_key(Structure<S>& self, PyObject* key) {
+        return hash_key(self.state.hasher, key);
+    }
+
+    void of_objects(Objects& keys, Hash* out, size_t most, size_t& count) const {
+        keys.hash(hasher, out, most, count);
+    }
+
+    // Raises unless `of_column`, which runs without the GIL, can hash every key.
+    void check(const Column&) const {}
+
+    void of_column(const Column& keys, size_t begin, size_t end, Hash* out) const {
+        keys.hash(hasher, begin, end, out);
+    }
+
+    const Hasher hasher;
+};
+
 template <class S, class Operation>
 class Batch {
     using Answer = typename Operation::Answer;
@@ -40,7 +63,7 @@ class Batch {
 
 public:
     Batch(Structure<S>& self, Operation operation, bool keep_answers)
-        : self_(self), operation_(operation), hasher_(self.state.hasher) {
+        : self_(self), operation_(operation), hashing_(self) {
         if (keep_answers) answers_ = Ref(PyByteArray_FromStringAndSize(nullptr, 0));
     }
 
@@ -67,7 +90,7 @@ private:
             most = access == Access::write && keys.one_shot() ? sure_to_fit() : CHUNK_KEYS;
             count = 0;
             try {
-                keys.hash(hasher_, hashes, most, count);
+                hashing_.of_objects(keys, hashes, most, count);
             } catch (const PythonError&) {
                 const PendingError bad_key;
                 take(hashes, count);
@@ -103,10 +126,11 @@ private:
     }
 
     void run_column(const Column& keys, size_t threads) {
+        hashing_.check(keys);
         Answer* const all = reserve(keys.size());
         if (keys.size() <= CHUNK_KEYS) {
             Hash hashes[CHUNK_KEYS];
-            keys.hash(hasher_, 0, keys.size(), hashes);
+            hashing_.of_column(keys, 0, keys.size(), hashes);
             return take(hashes, keys.size());
         }
         if constexpr (requires { &Operation::take_large; }) {
@@ -139,10 +163,11 @@ private:
             };
             const size_t taken = [&] {
                 if constexpr (requires { S::takes_word_hashes; }) {
-                    if (const auto words = keys.words(at, at + count); words && !hasher_.secret)
+                    if (const auto words = keys.words(at, at + count);
+                        words && !hashing_.hasher.secret)
                         return probe(*words);
                 }
-                keys.hash(hasher_, at, at + count, hashes);
+                hashing_.of_column(keys, at, at + count, hashes);
                 return probe(std::as_const(hashes));
             }();
             at += taken;
@@ -178,7 +203,7 @@ private:
 
     Structure<S>& self_;
     const Operation operation_;
-    const Hasher hasher_;
+    const Hashing<S> hashing_;
     Ref answers_;
     size_t done_ = 0;
 };

@@ -52,7 +52,7 @@ template <class S>
 [[gnu::flatten, gnu::noinline]] int contains_key(PyObject* object, PyObject* key) {
     return at_boundary(-1, [&]() __attribute__((always_inline)) {
         auto& self = *reinterpret_cast<Structure<S>*>(object);
-        const Hash hash = hash_key(self.state.hasher, key);
+        const Hash hash = Hashing<S>::of_key(self, key);
         return int(
             predicted(self.use(Access::read, [hash](S& filter) { return filter.contains(hash); })));
     });
@@ -62,7 +62,7 @@ template <class S>
 [[gnu::flatten, gnu::noinline]] PyObject* add_key(PyObject* object, PyObject* key) {
     return at_boundary<PyObject*>(nullptr, [&]() __attribute__((always_inline)) {
         auto& self = *reinterpret_cast<Structure<S>*>(object);
-        const Hash hash = hash_key(self.state.hasher, key);
+        const Hash hash = Hashing<S>::of_key(self, key);
         for (;; self.make_room()) {
             const Added added =
                 self.use(Access::write, [hash](S& filter) { return filter.add(hash); });

@@ -15,6 +15,14 @@ public:
     // The next key, or an empty Ref at the end.
     Ref next();
 
+    // For a caller of `next`: starts to load a key that will soon come, if the source is a list.
+    void prefetch() const {
+        constexpr Py_ssize_t AHEAD = 16;
+        if (iterator_.get() || index_ + AHEAD >= PyList_GET_SIZE(iterable_)) return;
+        for (const size_t line : {0, 64, 128})
+            prefetch_passing(PyList_GET_ITEM(iterable_, index_ + AHEAD), line);
+    }
+
     // Hashes keys into `out` until `count` reaches `most` or they end. `count` is right also when
     // this throws, so the keys before a bad one can still be used.
     void hash(const Hasher& hasher, Hash* out, size_t most, size_t& count);

@@ -23,6 +23,11 @@ class BitsetFilter(MutableFilter):
         """The bits that a key sets, k."""
         raise NotImplementedError
 
+    @property
+    def _reachable_bits(self) -> int:
+        """The bits that a key can set. A format of another library may leave some unused."""
+        return self.bits
+
     def _union_fits(self, mine: Section, theirs: Section) -> bool:
         raise NotImplementedError
 
@@ -37,7 +42,7 @@ class BitsetFilter(MutableFilter):
     def estimated_count(self) -> int:
         """About how many distinct keys the filter holds, judged by its fill."""
         set_bits = geometry.count_set_bits(self._layout.sections[1])
-        return geometry.estimate_count(set_bits, self.bits, self.hashes)
+        return geometry.estimate_count(set_bits, self._reachable_bits, self.hashes)
 
     def _combine(self, other: Self, *, union: bool) -> Self:
         if not isinstance(other, MutableFilter):
@@ -57,7 +62,7 @@ class BitsetFilter(MutableFilter):
         counts.view(np.uint64)[0] = min(max(most, added[0]), limit)
         (np.bitwise_or if union else np.bitwise_and)(bits, their_bits, out=bits)
         set_bits = geometry.count_set_bits(bits)
-        estimate = geometry.estimate_count(set_bits, self.bits, self.hashes)
+        estimate = geometry.estimate_count(set_bits, self._reachable_bits, self.hashes)
         self._record(counts, min(most, estimate, limit), set_bits)
 
     def __ior__(self, other: Self) -> Self:

@@ -48,7 +48,36 @@ def _unlucky_rate(keys: int, bits: int, hashes: int) -> float:
     return float((1 - clear + geometry.DEVIATIONS * math.sqrt(variance)) ** hashes)
 
 
-class ClassicBloomFilter(BitsetFilter, Classic):
+class FillLimitedFilter(BitsetFilter):
+    """A filter whose keys set bits anywhere, so that the number of set bits gives its error rate."""
+
+    @property
+    def bits(self) -> int:
+        return int(self._params["bits"])
+
+    @property
+    def hashes(self) -> int:
+        return int(self._params["hashes"])
+
+    @property
+    def estimated_error_rate(self) -> float:
+        set_bits = geometry.count_set_bits(self._layout.sections[1])
+        return min(set_bits / self._reachable_bits, 1.0) ** self.hashes
+
+    def _union_fits(self, mine: Section, theirs: Section) -> bool:
+        set_bits = sum(geometry.count_set_bits(a | b) for a, b in in_pieces(mine, theirs))
+        # A small filter may be past the limit within its capacity; it still fits itself.
+        already = map(geometry.count_set_bits, (mine, theirs))
+        return bool(set_bits <= max(self._params["set_bits_limit"], *already))
+
+    def _record(self, counts: Section, keys: int, set_bits: int) -> None:
+        counts.view(np.uint64)[:] = keys, set_bits
+
+    def _shown(self) -> dict[str, object]:
+        return {"bits": self.bits, "hashes": self.hashes, **super()._shown()}
+
+
+class ClassicBloomFilter(FillLimitedFilter, Classic):
     """Never forgets a key. The smallest Bloom filter, at one cache miss for each of k hashes.
 
     Given `capacity` and `error_rate`, it has the textbook size and raises FilterFullError when
@@ -108,30 +137,6 @@ class ClassicBloomFilter(BitsetFilter, Classic):
         """The promised rate of false positives; None given `bits`."""
         return super().error_rate
 
-    @property
-    def bits(self) -> int:
-        return int(self._params["bits"])
-
-    @property
-    def hashes(self) -> int:
-        return int(self._params["hashes"])
-
-    @property
-    def estimated_error_rate(self) -> float:
-        return (geometry.count_set_bits(self._layout.sections[1]) / self.bits) ** self.hashes
-
     def positions(self, key: Key) -> list[int]:
         """The `hashes` bits that `key` sets, each below `bits`. They may repeat."""
         return list(memoryview(self._positions(key)).cast("Q"))
-
-    def _union_fits(self, mine: Section, theirs: Section) -> bool:
-        set_bits = sum(geometry.count_set_bits(a | b) for a, b in in_pieces(mine, theirs))
-        # A small filter may be past the limit within its capacity; it still fits itself.
-        already = map(geometry.count_set_bits, (mine, theirs))
-        return bool(set_bits <= max(self._params["set_bits_limit"], *already))
-
-    def _record(self, counts: Section, keys: int, set_bits: int) -> None:
-        counts.view(np.uint64)[:] = keys, set_bits
-
-    def _shown(self) -> dict[str, object]:
-        return {"bits": self.bits, "hashes": self.hashes, **super()._shown()}
