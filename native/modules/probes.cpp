@@ -1,4 +1,7 @@
 // maybeset._native.probes: where keys fall in a Bloom filter whose bits are kept on a server.
+#include <charconv>
+#include <cstring>
+
 #include "binding/bloom_geometry.hpp"
 
 namespace maybeset {
@@ -31,11 +34,50 @@ std::string describe(PyObject* geometry, std::span<const Hash> hashes, i64 shift
     return out;
 }
 
+// For a filter of several layers, with `blocks` cache lines each. A key has the same bits in every
+// layer. Its record has a fixed size, and holds:
+//   16 bytes  for each word of the first probe, the byte of its bit, from 1, and the bit's value
+//   64 bytes  for each probe, a block with the key's bits
+//   20 bytes  for each layer and probe, the block's first and last byte, as in `describe`
+std::string describe_layers(std::span<const Hash> hashes, std::span<const u64> blocks, i64 probes,
+                            i64 shift) {
+    constexpr size_t PICKS_BYTES = 16, BLOCK_BYTES = 64, RANGE_BYTES = 20;
+    require(0 < probes && probes < 256 && 0 <= shift && shift < 256, "no such layers");
+    // A position then has nine digits at most.
+    for (const u64 count : blocks) require(0 < count && count <= 1 << 23, "no such layers");
+    const size_t record_bytes = PICKS_BYTES + probes * (BLOCK_BYTES + blocks.size() * RANGE_BYTES);
+    std::string out(hashes.size() * record_bytes, '\0');
+    char* record = out.data();
+    for (const Hash hash : hashes) {
+        for (unsigned word = 0; word < 8; ++word) {
+            const unsigned bit = hash.high >> 8 * word & 63;
+            record[2 * word] = char(8 * word + bit / 8 + 1);
+            record[2 * word + 1] = char(1 << bit % 8);
+        }
+        char* const ranges = record + PICKS_BYTES + probes * BLOCK_BYTES;
+        for (i64 index = 0; index < probes; ++index) {
+            const u64 step = u64(index) * GOLDEN, position = mix(hash.low + step);
+            u64 block[8] = {};
+            PortableLanes<8>::set(block, index ? mix(hash.high + step) : hash.high);
+            std::memcpy(record + PICKS_BYTES + index * BLOCK_BYTES, block, BLOCK_BYTES);
+            for (size_t layer = 0; layer < blocks.size(); ++layer) {
+                char* const range = ranges + (layer * probes + index) * RANGE_BYTES;
+                const u64 first = scale(position, blocks[layer]) * BLOCK_BYTES + u64(shift);
+                char* const second = std::to_chars(range, range + 9, first).ptr + 1;
+                std::to_chars(second, second + 9, first + BLOCK_BYTES - 1);
+            }
+        }
+        record += record_bytes;
+    }
+    return out;
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit_probes() {
     return make_module("maybeset._native.probes",
-                       {function<regions>("regions"), function<describe>("describe")});
+                       {function<regions>("regions"), function<describe>("describe"),
+                        function<describe_layers>("describe_layers")});
 }
 
 }  // namespace maybeset

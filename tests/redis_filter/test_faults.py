@@ -40,13 +40,6 @@ def test_a_lost_part_is_an_error_for_old_and_new_clients(client, harm):
     assert RedisBloomFilter(client, "seen", 10).add(0)
 
 
-def test_a_lost_description_is_not_made_anew(client):
-    RedisBloomFilter(client, "seen", 1000).add("cat")
-    client.delete("seen")
-    with pytest.raises(ms.CorruptFileError):
-        RedisBloomFilter(client, "seen", 1000)
-
-
 def test_a_flush_is_noticed_even_if_the_filter_was_made_again(client):
     old = RedisBloomFilter(client, "seen", 1000)
     old.add("cat")

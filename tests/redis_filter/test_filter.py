@@ -11,7 +11,8 @@ from support.keys import SPELLINGS, urls
 from support.racing import race
 
 import maybeset as ms
-from maybeset.integrations.redis import RedisBloomFilter, parts, scripts
+from maybeset.integrations.redis import RedisBloomFilter, description, scripts
+from maybeset.integrations.redis.fixed import FixedBits
 
 SECRET = b"a secret of sixteen bytes"
 GOLDEN = Path(__file__).parent.parent / "golden/redis.json"
@@ -53,7 +54,7 @@ def test_any_client_opens_it_by_name(connect, options):
     assert opened.download().contains_many(urls(0, 500)).all() and "se*en" in repr(opened)
     other = RedisBloomFilter(client, "seven", 10)
     RedisBloomFilter.delete(client, "se*en")
-    assert len(list(client.scan_iter())) == 2 and other.add("cat")
+    assert len(list(client.scan_iter("se*"))) == 2 and other.add("cat")
     with pytest.raises(ValueError, match="no filter"):
         RedisBloomFilter(client, "se*en")
 
@@ -75,7 +76,7 @@ def test_other_parameters_or_other_data_are_refused(client):
         RedisBloomFilter.delete(client, "text")
     with pytest.raises(MemoryError, match="Redis has"):
         RedisBloomFilter(client, "huge", 10**12)
-    assert client.get("text") == b"mine" and len(list(client.scan_iter())) == 4
+    assert client.get("text") == b"mine" and len(list(client.scan_iter())) == 5
 
 
 def test_racing_clients_create_one_filter_and_each_key_is_new_once(connect, small_regions):
@@ -149,7 +150,7 @@ def test_racing_uploads_cannot_overfill_it(connect):
 
 def test_an_upload_on_its_way_keeps_its_room(connect):
     shared, local = RedisBloomFilter(connect(), "seen", 1000), ms.BloomFilter(1000)
-    assert shared._call(scripts.RESERVE, [(shared._parts[0], 900, 1000)]) == [1]
+    assert connect().eval(scripts.RESERVE, 1, *shared._handle.stored.parts[0][:2], 900, 1000) == 1
     local.update(range(900))
     with pytest.raises(ms.FilterFullError):
         shared.upload(local)
@@ -171,9 +172,9 @@ def test_it_uses_every_node_of_a_cluster(cluster_ports):
 
 
 def test_a_filter_far_past_512_mb_is_cut_into_strings_that_fit():
-    described = parts._describe(100 * 10**9, 0.01, None, clustered=False)
-    _, stored = parts._parse("seen", json.dumps(described).encode())
-    assert stored.parts[-1].end > 10**11 and max(p.string_bytes for p in stored.parts) < 2**28
+    described = description.describe(FixedBits, {"capacity": 10**11}, None, clustered=False)
+    sizes = FixedBits("seen", described).first_sizes()
+    assert sum(sizes) > 10**11 and max(sizes) < 2**28
 
 
 def test_the_example_in_the_docs(port, tmp_path, monkeypatch):

@@ -1,12 +1,13 @@
-"""A Bloom filter that many machines share through a stock Redis or Valkey server, or a cluster."""
+"""Filters that many machines share through a stock Redis or Valkey server, or a cluster.
 
-try:
-    from maybeset.integrations.redis.filter import RedisBloomFilter
-except ModuleNotFoundError as error:
-    if error.name != "redis":
-        raise
-    raise ImportError(
-        'this needs redis-py; install it with pip install "maybeset[redis]"'
-    ) from None
+What a filter does is written once, as generators that yield commands and are sent the replies
+(`steps.py`). The classes in `blocking.py` and `asyncio.py` only carry those to the server.
+"""
 
-__all__ = ["RedisBloomFilter"]
+from maybeset.integrations.redis.blocking import (
+    RedisBloomFilter,
+    RedisScalableBloomFilter,
+    RedisWindowFilter,
+)
+
+__all__ = ["RedisBloomFilter", "RedisScalableBloomFilter", "RedisWindowFilter"]

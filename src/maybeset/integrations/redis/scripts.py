@@ -1,15 +1,18 @@
-"""The Lua that runs on the server. Each script works on one string, and so in one slot.
+"""The Lua that runs on the server. Each script works on one part, and so in one slot.
 
-A part is a marker, a count of the keys that were new, and bits. Scripts on a part take the marker
-as ARGV[1], and give nil when the string does not begin with it.
+A part begins with a marker and a count. Scripts on a part take the marker as ARGV[1], and give nil
+when the string does not begin with it.
 """
 
 from functools import cache
 
 MARKER_BYTES = 56
 HEADER_BYTES = 64
+# A fill's stamp is the start of the server's run id, then the fill's token or COMPLETE.
+COMPLETE = "complete".ljust(16)
+STAMP_BYTES = 32
 
-_OPEN = f"""
+OPEN = f"""
 local call, part, pack, read, bor = redis.call, KEYS[1], struct.pack, struct.unpack, bit.bor
 local header = call('GETRANGE', part, 0, {HEADER_BYTES - 1})
 if header:sub(1, {MARKER_BYTES}) ~= ARGV[1] then return nil end
@@ -17,30 +20,75 @@ local count = read('<i8', header, {MARKER_BYTES + 1})
 local function set_count(value) call('SETRANGE', part, {MARKER_BYTES}, pack('<i8', value)) end
 """
 
+# Takes the stamp's position as the last argument. A server that restarted, or took over from
+# another, may lack the latest adds; it has another run id, so no stamp from before holds there.
+_READ_STAMP = f"""
+local stamp_at, about = ARGV[#ARGV], redis.pcall('INFO', 'server')
+local run = (type(about) == 'string' and about:match('run_id:(%x+)') or ('-'):rep(16)):sub(1, 16)
+local stamp = call('GETRANGE', part, stamp_at, stamp_at + {STAMP_BYTES - 1})
+local complete = stamp == run .. '{COMPLETE}'
+"""
+# What a probe for a gate does first. It gives 0 if the part is not known to be complete.
+REQUIRE_COMPLETE = f"{_READ_STAMP} if not complete then return 0 end"
+
+IS_COMPLETE = f"{OPEN} {REQUIRE_COMPLETE} return 1".encode()
+# These two take a fill's token.
+BEGIN_FILL = (
+    f"{OPEN} {_READ_STAMP} return call('SETRANGE', part, stamp_at, run .. ARGV[2])".encode()
+)
+FINISH_FILL = f"""{OPEN} {_READ_STAMP}
+if stamp ~= run .. ARGV[2] then return 0 end
+return call('SETRANGE', part, stamp_at, run .. '{COMPLETE}')
+""".encode()
+
+# These change a string only if it is ARGV[1]. They take the new value, or milliseconds.
+_IF_EQUAL = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end"
+DELETE_IF = f"{_IF_EQUAL} return redis.call('DEL', KEYS[1])".encode()
+EXPIRE_IF = f"{_IF_EQUAL} return redis.call('PEXPIRE', KEYS[1], ARGV[2])".encode()
+SET_IF = f"{_IF_EQUAL} redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL') return 1".encode()
+
+# Gives the start of the key's value, or nil if there is no such key.
+PEEK = f"""
+if redis.call('EXISTS', KEYS[1]) == 0 then return nil end
+local start = redis.pcall('GETRANGE', KEYS[1], 0, {MARKER_BYTES - 1})
+return type(start) == 'string' and start or ''
+""".encode()
+
+# Removes those of the keys that begin with ARGV[1], which may be empty. Gives how many.
+REMOVE = b"""
+local removed = 0
+for _, key in ipairs(KEYS) do
+  if ARGV[1] == '' or redis.pcall('GETRANGE', key, 0, #ARGV[1] - 1) == ARGV[1] then
+    removed = removed + redis.call('UNLINK', key)
+  end
+end
+return removed
+"""
+
 # The last byte is written first, since a string that grows gets spare room too.
-_FILL = """
+_ALLOCATE = """
 redis.call('SETRANGE', KEYS[1], ARGV[2] - 1, '\\0')
 return redis.call('SETRANGE', KEYS[1], 0, ARGV[1])
 """
 
 # These two take the string's size.
-CREATE = f"if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end {_FILL}".encode()
-CLEAR = f"{_OPEN} call('DEL', part) {_FILL}".encode()
+CREATE = f"if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end {_ALLOCATE}".encode()
+CLEAR = f"{OPEN} call('DEL', part) {_ALLOCATE}".encode()
 
-COUNT = f"{_OPEN} return count".encode()
+COUNT = f"{OPEN} return count".encode()
 
 # Takes the first and the last byte.
-READ = f"{_OPEN} return call('GETRANGE', part, ARGV[2], ARGV[3])".encode()
+READ = f"{OPEN} return call('GETRANGE', part, ARGV[2], ARGV[3])".encode()
 
 # Takes the keys that an upload brings, and the limit. Gives 0 if there is no room for them.
-RESERVE = f"""{_OPEN}
+RESERVE = f"""{OPEN}
 if tonumber(ARGV[2]) > 0 and count + ARGV[2] > tonumber(ARGV[3]) then return 0 end
 set_count(count + ARGV[2])
 return 1
 """.encode()
 
 
-def _union(block_bytes: int) -> str:
+def union(block_bytes: int) -> str:
     """Lua that makes `new` of the block `old` and the one at `at` in `bits`. Its OR has 32 bits."""
     lanes = range(block_bytes // 4)
     mine, theirs = (",".join(f"{letter}{lane}" for lane in lanes) for letter in "ab")
@@ -52,19 +100,19 @@ def _union(block_bytes: int) -> str:
 
 
 @cache
-def probe(block_bytes: int, probes: int) -> bytes:
+def probe(block_bytes: int, probes: int, for_gate: bool) -> bytes:
     """Takes the text of `_native.probes.describe` and the part's limit, or -1 to add nothing.
 
     Gives the count, and a byte for each key before the first that does not fit: 1 if it was absent.
     """
-    return f"""{_OPEN}
+    return f"""{OPEN} {REQUIRE_COMPLETE if for_gate else ""}
 local bits, limit, at, answers, before = ARGV[2], tonumber(ARGV[3]), 1, {{}}, count
 while at <= #bits do
   local absent = false
   for _ = 1, {probes} do
     local first, last, after = read('ss', bits, at + {block_bytes})
     local old = call('GETRANGE', part, first, last)
-    {_union(block_bytes)}
+    {union(block_bytes)}
     if new ~= old then
       absent = true
       if count < limit then call('SETRANGE', part, first, new) end
@@ -85,13 +133,13 @@ return {{count, table.concat(answers)}}
 @cache
 def merge(block_bytes: int) -> bytes:
     """Takes a position, and whole blocks whose bits are to be set there."""
-    return f"""{_OPEN}
+    return f"""{OPEN}
 local bits, blocks = ARGV[3], {{}}
 local stored = call('GETRANGE', part, ARGV[2], ARGV[2] + #bits - 1)
 if stored:match('^%z*()') <= #stored then
   for at = 1, #bits, {block_bytes} do
     local old = stored:sub(at, at + {block_bytes - 1})
-    {_union(block_bytes)}
+    {union(block_bytes)}
     blocks[#blocks + 1] = new
   end
   bits = table.concat(blocks)

@@ -1,92 +1,122 @@
-"""Sends each command at most once.
+"""Carries steps to the server through a client of redis-py or valkey-py, each command at most once.
 
-redis-py sends a command again when its reply is lost, and an add that ran twice would find its own
-key "already seen". So this borrows the client's connections and leaves out its retries.
+Those clients send a command again when its reply is lost, and an add that ran twice would find its
+own key "already seen". So this borrows the client's connections and leaves out its retries.
 """
 
+import sys
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Generator
 from contextlib import ExitStack
-from math import inf
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-import redis
-from redis.exceptions import AskError, ClusterDownError, ResponseError, TryAgainError
+from maybeset.integrations.redis.steps import Command, Steps, T
 
-Client: TypeAlias = redis.Redis | redis.RedisCluster
-
-# A node that answers so has not run the command. MovedError is an AskError.
-_NOT_RUN = (AskError, ClusterDownError, TryAgainError)
 _RESHARDING_SECONDS = 30
+# Each library's package, and its class for one server.
+_LIBRARIES = {"redis": "Redis", "valkey": "Valkey"}
+
+# Commands, or their replies, by their position in a round trip.
+Numbered: TypeAlias = dict[int, Any]
 
 
-class Command(NamedTuple):
-    key: str
-    words: tuple[Any, ...]
+class Client(Protocol):
+    """A client of redis-py or valkey-py, for one server or a cluster."""
+
+    def execute_command(self, *args: Any, **options: Any) -> Any: ...
 
 
-def command(verb: str, key: str, *arguments: Any) -> Command:
-    return Command(key, (verb, key, *arguments))
+class BaseTransport:
+    """What does not depend on how one waits: the kind of client, and when to send again."""
 
+    _submodule = ""
 
-def script(source: bytes, key: str, *arguments: Any) -> Command:
-    # The source goes along each time, so a restart or a failover cannot lose it.
-    return Command(key, ("EVAL", source, 1, key, *arguments))
-
-
-class Transport:
     def __init__(self, client: Client) -> None:
-        if not isinstance(client, Client):
-            given = f"{type(client).__module__}.{type(client).__name__}"
-            raise TypeError(f"client must be a redis.Redis or a redis.RedisCluster, not a {given}")
         self._client: Any = client
-        self.clustered = isinstance(client, redis.RedisCluster)
         self._map_is_stale = False
+        for self._library, name in _LIBRARIES.items():
+            if module := sys.modules.get(self._library + self._submodule):
+                self.clustered = isinstance(client, getattr(module, f"{name}Cluster"))
+                if self.clustered or isinstance(client, getattr(module, name)):
+                    break
+        else:
+            raise TypeError(
+                f"client must be a redis{self._submodule}.Redis or RedisCluster, or the same of "
+                f"valkey, not a {type(client).__module__}.{type(client).__name__}; the filters of "
+                "maybeset.integrations.redis.asyncio take asyncio clients, and only they do"
+            )
+        errors = sys.modules[f"{self._library}.exceptions"]
+        self._refusal = errors.ResponseError
+        # A node that answers so has not run the command. MovedError is an AskError.
+        self._not_run = errors.AskError, errors.ClusterDownError, errors.TryAgainError
+        # valkey-py's pools want to be told a command.
+        self._purpose = ("EVAL",) if self._library == "valkey" else ()
 
-    def one(self, sent: Command) -> Any:
-        return self.all([sent])[0]
+    def _exchanges(self, steps: Steps[T]) -> Generator[tuple[float, Numbered], Numbered, T]:
+        """Yields the seconds to wait and the commands to send then, and is sent the replies."""
+        try:
+            commands = next(steps)
+            while True:
+                try:
+                    replies = yield from self._until_run(commands)
+                except BaseException as error:
+                    commands = steps.throw(error)
+                else:
+                    commands = steps.send(replies)
+        except StopIteration as done:
+            result: T = done.value
+            return result
 
-    def all(self, commands: Sequence[Command]) -> list[Any]:
-        """The replies, as bytes whatever the client decodes. Nodes work side by side."""
-        replies: dict[int, Any] = {}
+    def _until_run(
+        self, commands: list[Command]
+    ) -> Generator[tuple[float, Numbered], Numbered, list[Any]]:
+        replies: Numbered = {}
         waiting = dict(enumerate(commands))
-        deadline, pause = time.monotonic() + _RESHARDING_SECONDS, 0.001
-        while True:
-            replies |= self._exchange(waiting)
-            waiting = {i: waiting[i] for i in waiting if isinstance(replies[i], _NOT_RUN)}
-            if not (waiting and self.clustered and time.monotonic() < deadline):
+        deadline, pause = time.monotonic() + _RESHARDING_SECONDS, 0.0
+        while waiting:
+            replies |= yield pause, waiting
+            if not self.clustered or time.monotonic() > deadline:
                 break
-            self._map_is_stale = True
-            time.sleep(pause := min(2 * pause, 0.25))
-        for reply in replies.values():
-            if isinstance(reply, ResponseError):
+            waiting = {i: waiting[i] for i in waiting if isinstance(replies[i], self._not_run)}
+            self._map_is_stale |= bool(waiting)
+            pause = min(2 * pause + 0.002, 0.25)
+        for index, reply in replies.items():
+            if isinstance(reply, self._refusal) and not commands[index].may_fail:
                 raise reply
         return [replies[index] for index in range(len(commands))]
 
-    def memory_bytes(self) -> float:
-        """What the primaries may use in all; infinite if they do not say."""
-        nodes = [self._client]
-        if self.clustered:
-            nodes = list(map(self._client.get_redis_connection, self._client.get_primaries()))
+
+class Transport(BaseTransport):
+    def run(self, steps: Steps[T]) -> T:
+        """Replies come as bytes, whatever the client decodes. Nodes work side by side."""
+        exchanges = self._exchanges(steps)
         try:
-            reports = [node.info("memory") for node in nodes]
-        except ResponseError:
-            return inf
-        return float(
-            sum(r.get("maxmemory") or r.get("total_system_memory") or inf for r in reports)
-        )
+            pause, commands = next(exchanges)
+            while True:
+                try:
+                    if pause:
+                        time.sleep(pause)
+                    replies = self._exchange(commands)
+                except BaseException as error:
+                    pause, commands = exchanges.throw(error)
+                else:
+                    pause, commands = exchanges.send(replies)
+        except StopIteration as done:
+            result: T = done.value
+            return result
 
     def _pool(self, key: str) -> Any:
         node = self._client
         if self.clustered:
             if self._map_is_stale:
-                node.nodes_manager.initialize(disconnect_startup_nodes_pools=False)
+                keep = {"disconnect_startup_nodes_pools": False} if self._library == "redis" else {}
+                node.nodes_manager.initialize(**keep)
                 self._map_is_stale = False
-            node = node.get_redis_connection(node.get_node_from_key(key))
+            node = getattr(node, f"get_{self._library}_connection")(node.get_node_from_key(key))
         return node.connection_pool
 
-    def _exchange(self, commands: dict[int, Command]) -> dict[int, Any]:
+    def _exchange(self, commands: Numbered) -> Numbered:
         with ExitStack() as borrowed:
             connections = {}
             try:
@@ -95,12 +125,12 @@ class Transport:
                     shares[self._pool(sent.key)].append(index)
                 # In one order, or two threads could each hold the connection that the other needs.
                 for pool in sorted(shares, key=id):
-                    connections[pool] = pool.get_connection()
+                    connections[pool] = pool.get_connection(*self._purpose)
                     borrowed.callback(pool.release, connections[pool])
                 for pool, connection in connections.items():
                     words = [commands[index].words for index in shares[pool]]
                     connection.send_packed_command(connection.pack_commands(words))
-                return {i: _read(connections[pool]) for pool in shares for i in shares[pool]}
+                return {i: self._read(connections[pool]) for pool in shares for i in shares[pool]}
             except BaseException:
                 # An unread reply would reach the connection's next user, and a node may be gone.
                 for connection in connections.values():
@@ -108,9 +138,8 @@ class Transport:
                 self._map_is_stale = True
                 raise
 
-
-def _read(connection: Any) -> Any:
-    try:
-        return connection.read_response(disable_decoding=True)
-    except ResponseError as error:
-        return error
+    def _read(self, connection: Any) -> Any:
+        try:
+            return connection.read_response(disable_decoding=True)
+        except self._refusal as error:
+            return error

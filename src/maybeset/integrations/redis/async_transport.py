@@ -1,0 +1,83 @@
+"""As `transport.py`, through an asyncio client."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from typing import Any
+
+from maybeset.integrations.redis.steps import Steps, T
+from maybeset.integrations.redis.transport import BaseTransport, Numbered
+
+
+class AsyncTransport(BaseTransport):
+    _submodule = ".asyncio"
+
+    async def run(self, steps: Steps[T]) -> T:
+        exchanges = self._exchanges(steps)
+        try:
+            pause, commands = next(exchanges)
+            while True:
+                try:
+                    if pause:
+                        await asyncio.sleep(pause)
+                    replies = await self._exchange(commands)
+                except BaseException as error:
+                    pause, commands = exchanges.throw(error)
+                else:
+                    pause, commands = exchanges.send(replies)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+
+    async def _shares(self, commands: Numbered) -> list[tuple[Any, list[int]]]:
+        """Each server's pool, or node of a cluster, with the commands that go to it."""
+        client = self._client
+        if not self.clustered:
+            return [(client.connection_pool, list(commands))]
+        await client.initialize()
+        if self._map_is_stale:
+            await client.nodes_manager.initialize()
+            self._map_is_stale = False
+        # A node cannot be hashed.
+        nodes, shares = {}, defaultdict(list)
+        for index, sent in commands.items():
+            node = client.get_node_from_key(sent.key)
+            nodes[node.name] = node
+            shares[node.name].append(index)
+        return [(nodes[name], share) for name, share in shares.items()]
+
+    async def _borrow(self, source: Any, borrowed: AsyncExitStack) -> Any:
+        if not self.clustered:
+            connection = await source.get_connection(*self._purpose)
+            borrowed.push_async_callback(source.release, connection)
+        else:
+            connection = source.acquire_connection()
+            # valkey-py's nodes have no call that takes a connection back.
+            release = source.release if self._library == "redis" else source._free.append
+            borrowed.callback(release, connection)
+        return connection
+
+    async def _exchange(self, commands: Numbered) -> Numbered:
+        async with AsyncExitStack() as borrowed:
+            used: list[tuple[Any, list[int]]] = []
+            try:
+                for source, share in await self._shares(commands):
+                    used.append((await self._borrow(source, borrowed), share))
+                for connection, share in used:
+                    words = [commands[index].words for index in share]
+                    await connection.send_packed_command(connection.pack_commands(words))
+                return {
+                    i: await self._read(connection) for connection, share in used for i in share
+                }
+            except BaseException as error:
+                # An unread reply would reach the connection's next user, and a node may be gone.
+                for connection, _ in used:
+                    await connection.disconnect(nowait=True)
+                self._map_is_stale |= isinstance(error, Exception)
+                raise
+
+    async def _read(self, connection: Any) -> Any:
+        try:
+            return await connection.read_response(disable_decoding=True)
+        except self._refusal as error:
+            return error

@@ -1,0 +1,64 @@
+"""Removes parts. EXPIRE or DEL on a filter's name takes only its description, and leaves them."""
+
+import json
+from itertools import count
+
+from maybeset.integrations.redis import memory, names, scripts
+from maybeset.integrations.redis.steps import Command, Steps, ask, command, script
+
+_PARTS_AT_ONCE = 64
+_SWEPT_AT_ONCE = 32
+
+
+def _entry(name: str, filter_id: str, parts: int) -> str:
+    return json.dumps([name, filter_id, parts])
+
+
+def register(name: str, filter_id: str, parts: int) -> Command:
+    # The client's permissions may not reach this key. Its filters work all the same.
+    return command("SADD", names.REGISTRY, _entry(name, filter_id, parts)).tolerated()
+
+
+def may_be_evicted(key: str) -> Steps[bool]:
+    """Whether the server, and not a user, may have removed this key."""
+    (report,) = yield from memory.reports([key])
+    evicts = report.get("maxmemory_policy", "allkeys").startswith("allkeys")
+    return evicts and report.get("evicted_keys") != "0"
+
+
+def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None]:
+    """Removes the parts with that id, or with None whatever has their keys. It goes on past
+    `parts` for as long as it finds any."""
+    start = "" if filter_id is None else names.marker_start(filter_id)
+    for first in count(0, _PARTS_AT_ONCE):
+        indexes = range(first, first + _PARTS_AT_ONCE)
+        groups = [[names.part_key(name, index)] for index in indexes]
+        for head in (names.head_key(name, index) for index in indexes):
+            groups.append([head, *(names.layer_key(head, at) for at in range(names.MAX_LAYERS))])
+        # A group fails on a cluster only if the name is one that no layered filter can have.
+        removed = yield [
+            script(scripts.REMOVE, keys, start)._replace(may_fail=len(keys) > 1) for keys in groups
+        ]
+        if not any(type(n) is int and n for n in removed) and indexes.stop >= parts:
+            break
+    if filter_id is not None:
+        yield [command("SREM", names.REGISTRY, _entry(name, filter_id, parts)).tolerated()]
+
+
+def sweep() -> Steps[None]:
+    """Removes the parts of filters whose names are gone. As Redis does for its own keys, it looks
+    at a sample, and at another for as long as over a quarter had gone."""
+    while True:
+        entries = yield from ask(command("SRANDMEMBER", names.REGISTRY, _SWEPT_AT_ONCE).tolerated())
+        if isinstance(entries, Exception):
+            return
+        filters = [json.loads(entry) for entry in entries]
+        found = yield [command("GET", name).tolerated() for name, _, _ in filters]
+        swept = 0
+        for (name, filter_id, parts), text in zip(filters, found, strict=True):
+            replaced = isinstance(text, bytes) and filter_id.encode() not in text
+            if replaced or (text is None and not (yield from may_be_evicted(name))):
+                yield from remove_parts(name, filter_id, parts)
+                swept += 1
+        if 4 * swept <= _SWEPT_AT_ONCE:
+            return

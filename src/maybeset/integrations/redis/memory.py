@@ -1,0 +1,57 @@
+"""What the servers say of their memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import inf
+
+from maybeset.arguments import format_size
+from maybeset.integrations.redis.steps import Command, Steps
+
+# Of a filter with more strings, these stand for the rest.
+_SAMPLED_STRINGS = 64
+
+
+def reports(keys: Sequence[str]) -> Steps[list[dict[str, str]]]:
+    """The INFO of the node that holds each key; empty where the server does not give it."""
+    replies = yield [Command(key, ("INFO",), may_fail=True) for key in keys]
+    texts = (
+        reply.decode(errors="replace") if isinstance(reply, bytes) else "" for reply in replies
+    )
+    return [dict(line.partition(":")[::2] for line in text.splitlines()) for text in texts]
+
+
+def _allocated_bytes(string_bytes: int) -> int:
+    """jemalloc has four sizes to each doubling."""
+    step = 1 << max(string_bytes.bit_length() - 3, 0)
+    return (string_bytes // step + 1) * step
+
+
+def _free_bytes(report: dict[str, str]) -> float:
+    ceiling = int(report.get("maxmemory", 0)) or int(report.get("total_system_memory", 0)) or inf
+    policy = report.get("maxmemory_policy", "")
+    expiring = any(",expires=0," not in text for text in report.values() if ",expires=" in text)
+    makes_room = policy.startswith("allkeys") or (policy.startswith("volatile") and expiring)
+    # A cache is always full, and gives up other keys.
+    return ceiling if makes_room else max(ceiling - int(report.get("used_memory", 0)), 0)
+
+
+def require_room(name: str, keys: Sequence[str], sizes: Sequence[int]) -> Steps[None]:
+    """Raises MemoryError unless strings of these sizes fit beside what their nodes hold."""
+    sampled = yield from reports(keys[:_SAMPLED_STRINGS])
+    scale = sum(sizes) / sum(sizes[:_SAMPLED_STRINGS])
+    needed: Counter[str | None] = Counter()
+    for report, size in zip(sampled, sizes, strict=False):
+        needed[report.get("run_id")] += int(scale * _allocated_bytes(size))
+    for report in sampled:
+        if (wanted := needed[report.get("run_id")]) > (free := _free_bytes(report)):
+            raise MemoryError(
+                f"the filter {name!r} needs {format_size(wanted)} more on a server, and Redis has "
+                f"{format_size(free)} free there; raise its maxmemory"
+            )
+
+
+def as_memory_error(name: str, refusal: Exception) -> Exception:
+    """The server's refusal of a write, as a MemoryError if memory was the cause."""
+    if "maxmemory" not in str(refusal):
+        return refusal
+    return MemoryError(f"Redis has no memory left for the filter {name!r}; raise its maxmemory")

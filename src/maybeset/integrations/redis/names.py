@@ -1,0 +1,35 @@
+"""The Redis keys that belong to a filter, besides its name."""
+
+import zlib
+
+# A set with an entry for each filter, by which the parts of one whose name expired are found.
+REGISTRY = "maybeset:filters"
+MAX_LAYERS = 64
+
+
+def part_key(name: str, index: int) -> str:
+    """A part of a fixed filter."""
+    return f"{name}:part:{index}"
+
+
+def head_key(name: str, index: int) -> str:
+    """The list of layers in a part of a growing or window filter.
+
+    Its hash tag puts the layers in its slot, unless the name has a tag, which then does the same.
+    """
+    key = part_key(name, index)
+    return f"{key}{{{zlib.crc32(key.encode()):08x}}}"
+
+
+def layer_key(head: str, place: int) -> str:
+    return f"{head}:{place}"
+
+
+def lease_key(name: str) -> str:
+    """It exists while a client fills the filter for a gate."""
+    return f"{name}:part:fill"
+
+
+def marker_start(filter_id: str) -> str:
+    """How every string of that filter begins."""
+    return f"maybeset {filter_id} "
