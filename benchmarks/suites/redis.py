@@ -4,9 +4,9 @@ One `redis-server` on loopback, through redis-py. 500,000 distinct URLs go in ba
 a filter for that many at 1%, and into an exact set by `SADD`, which says only how many were new.
 Memory is the rise in the server's `used_memory`.
 
-The growing filter starts at its defaults, 65,536 keys and 1%, and is given 100 times that many. Then
-it and a fixed filter that holds the same keys each take 100,000 new URLs and are asked for 100,000
-absent ones, in turn. The window filter is timed with five quarters of a window alive.
+The growing filter starts at its defaults, 65,536 keys and 1%, and is given 100 times that many.
+Then it and a fixed filter that holds the same keys each take 100,000 new URLs and are asked for
+100,000 absent ones, in turn. The window filter is timed with five quarters of a window alive.
 """
 
 from collections.abc import Iterator

@@ -8,13 +8,15 @@ from support import redis_server
 from support.racing import race
 
 import maybeset as ms
-from maybeset.integrations.redis import RedisBloomFilter
+from maybeset.integrations.redis import RedisBloomFilter, RedisScalableBloomFilter
 
 STORED, ABSENT = list(range(300)), list(range(-300, 0))
 
 
-@pytest.fixture(params=["fixed"])
+@pytest.fixture(params=["fixed", "growing"])
 def make(request):
+    if request.param == "growing":
+        return lambda client: RedisScalableBloomFilter(client, "users", initial_capacity=100)
     return lambda client: RedisBloomFilter(client, "users", 3_000_000)
 
 

@@ -88,7 +88,8 @@ def expected_rate(geometry: Geometry, keys: float) -> float:
     return _rate(keys, geometry.blocks, geometry.block_words, geometry.probes, 0)
 
 
-def _fewest_blocks(capacity: int, error_rate: float, words: int, probes: int) -> int:
+def fewest_blocks(capacity: int, error_rate: float, words: int, probes: int) -> int:
+    """The blocks in which that many keys stay within the rate, given the shape of a probe."""
     low = max(int(classic_bits(capacity, error_rate)) // (64 * words), 1)
     high = low
     while _rate(capacity, high, words, probes, DEVIATIONS) > error_rate:
@@ -111,7 +112,7 @@ def _shape(error_rate: float) -> tuple[int, int]:
     shapes += [(8, lines), (8, lines + 1), (8, lines + 2)]
     bits = {}
     for words, probes in shapes:
-        bits[words, probes] = 64 * words * _fewest_blocks(keys, error_rate, words, probes)
+        bits[words, probes] = 64 * words * fewest_blocks(keys, error_rate, words, probes)
         if bits[words, probes] <= SIZE_ALLOWANCE * classic_bits(keys, error_rate):
             return words, probes
     return min(bits, key=bits.__getitem__)
@@ -123,7 +124,7 @@ def size(capacity: int, error_rate: float) -> Geometry:
     require_possible(capacity)
     error_rate = min(error_rate, HIGHEST_RATE)
     words, probes = _shape(error_rate)
-    needed = _fewest_blocks(capacity, AIM * error_rate, words, probes)
+    needed = fewest_blocks(capacity, AIM * error_rate, words, probes)
     regions = -(-needed // MAX_REGION_BLOCKS)
     region_blocks = -(-needed // regions)
     blocks = regions * region_blocks

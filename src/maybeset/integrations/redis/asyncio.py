@@ -1,7 +1,7 @@
 """The filters of `maybeset.integrations.redis` for asyncio clients of redis-py and valkey-py.
 
 They keep the same promises, and share a filter on the server with blocking clients. Make one with
-`await Class.open(...)`. Whatever asks the server is a coroutine, so `in` is `await f.contains(key)`.
+`await Class.open(...)`. Whatever asks the server is awaited, so `in` is `await f.contains(key)`.
 """
 
 from collections.abc import Awaitable, Callable
@@ -74,17 +74,17 @@ class _AsyncFilter(Properties[S]):
         """True means that the key is certainly new; False, that it may have been seen."""
         return await self._run(self._handle.one(key, Purpose.ADD))
 
-    async def contains_many(self, keys: Keys) -> Mask:
+    async def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`contains` for each key."""
-        return await self._run(self._handle.many(keys, Purpose.TEST))
+        return await self._run(self._handle.many(keys, Purpose.TEST, skip_nulls))
 
-    async def add_many(self, keys: Keys) -> Mask:
+    async def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return await self._run(self._handle.many(keys, Purpose.ADD))
+        return await self._run(self._handle.many(keys, Purpose.ADD, skip_nulls))
 
-    async def update(self, keys: Keys) -> None:
+    async def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key."""
-        await self.add_many(keys)
+        await self.add_many(keys, skip_nulls=skip_nulls)
 
     async def clear(self) -> None:
         """Forgets every key, for all clients, one part after another."""
@@ -172,7 +172,7 @@ class RedisScalableBloomFilter(GrowingProperties, _AsyncFillable[Growing]):
 
 
 class RedisWindowFilter(WindowProperties, _AsyncFilter[Forgetting]):
-    """Remembers a key for `window` seconds after its last `add`, and forgets it by 1.25 times that."""
+    """Remembers a key for `window` seconds after its last `add`, and for 1.25 times at most."""
 
     @classmethod
     async def open(

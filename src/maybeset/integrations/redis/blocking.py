@@ -54,17 +54,17 @@ class _Filter(Properties[S]):
         """True means that the key is certainly new; False, that it may have been seen."""
         return self._run(self._handle.one(key, Purpose.ADD))
 
-    def contains_many(self, keys: Keys) -> Mask:
+    def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`key in self` for each key."""
-        return self._run(self._handle.many(keys, Purpose.TEST))
+        return self._run(self._handle.many(keys, Purpose.TEST, skip_nulls))
 
-    def add_many(self, keys: Keys) -> Mask:
+    def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return self._run(self._handle.many(keys, Purpose.ADD))
+        return self._run(self._handle.many(keys, Purpose.ADD, skip_nulls))
 
-    def update(self, keys: Keys) -> None:
+    def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key."""
-        self.add_many(keys)
+        self.add_many(keys, skip_nulls=skip_nulls)
 
     def clear(self) -> None:
         """Forgets every key, for all clients, one part after another."""

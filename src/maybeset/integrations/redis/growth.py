@@ -26,7 +26,7 @@ def _layer_rate(error_rate: float, tightening: float, number: int) -> float:
 def _layer_capacity(first_keys: float, number: int, stretch: float = 1) -> int:
     if number == 0:  # Chance moves a part's share of the keys by its square root.
         return math.ceil(first_keys + 4 * math.sqrt(first_keys))
-    return math.ceil(stretch * max(first_keys, 16) * (GROWTH - 1) * GROWTH ** (number - 1))
+    return math.ceil(stretch * max(first_keys, 16) * (GROWTH - 1) * math.pow(GROWTH, number - 1))
 
 
 def _design(first_keys: int, rates: Callable[[int], float], fewest_parts: int) -> tuple[int, int]:

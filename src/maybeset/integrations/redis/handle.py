@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 import numpy as np
 
+from maybeset import nulls
 from maybeset._native import core
 from maybeset.arguments import positive_int, positive_seconds, probability
 from maybeset.errors import CorruptFileError
@@ -63,8 +64,20 @@ class Handle(Generic[S]):
             raise outcome.refusal
         return bool(outcome.absent[0])
 
-    def many(self, keys: Keys, purpose: Purpose) -> Steps[Mask]:
+    def many(self, keys: Keys, purpose: Purpose, skip_nulls: bool = False) -> Steps[Mask]:
         """For TEST whether each key is present; otherwise whether it was absent."""
+        if not skip_nulls:
+            return (yield from self._many(keys, purpose))
+        # As `nulls.past_nulls`, which cannot wait for the server in the middle.
+        present, positions = nulls._split(keys)
+        try:
+            answers = yield from self._many(present, purpose)
+        except BaseException as error:
+            nulls._count_nulls_in(error, positions)
+            raise
+        return nulls._with_blanks(answers, np.asarray(positions, np.int64))
+
+    def _many(self, keys: Keys, purpose: Purpose) -> Steps[Mask]:
         absent = bytearray()
 
         def answers() -> Mask:

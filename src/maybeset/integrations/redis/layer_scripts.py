@@ -44,8 +44,8 @@ end
 COUNTS = f"{_OPEN_LAYERS} return {{{{unpack(held, 2, last)}}, {{unpack(moved, 2, last)}}}}".encode()
 
 # Takes the head's new JSON, the size of a new layer or 0, and perhaps 'unstamp'. KEYS are the head,
-# the layers that go, and last the new layer, if any. Gives the new head in a list. The head is removed
-# before it is written, since a server that is out of memory then lets the script finish.
+# the layers that go, and last the new layer, if any. Gives the new head in a list. The head is
+# removed before it is written, since a server that is out of memory then lets the script finish.
 REPLACE = f"""{_CURRENT}
 local size, stamp = tonumber(ARGV[4]), call('GETRANGE', part, {HEADER_BYTES}, {HEAD_TEXT_AT - 1})
 for layer = 2, #KEYS - math.min(size, 1) do call('UNLINK', KEYS[layer]) end
@@ -58,7 +58,7 @@ if ARGV[5] == 'unstamp' then stamp = (' '):rep({STAMP_BYTES}) end
 local head = ARGV[1] .. pack('<i8', count + 1) .. stamp .. ARGV[3]
 call('DEL', part)
 call('SET', part, head)
-return {head}
+return {{head}}
 """.encode()
 
 
