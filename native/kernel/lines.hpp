@@ -6,36 +6,11 @@
 #include <utility>
 #include <vector>
 
+#include "kernel/blocks.hpp"
 #include "kernel/digest.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
-
-// Follows Markdown's fenced code through a document, line by line.
-class Fences {
-public:
-    // Whether the line is a fence, or between two.
-    bool covers(std::string_view line) {
-        const size_t above = std::exchange(above_, line.size());
-        while (line.starts_with(' ') || line.starts_with('\t')) line.remove_prefix(1);
-        if (!line.starts_with("```") && !line.starts_with("~~~")) return length_ != 0;
-        const size_t run = std::min(line.find_first_not_of(line[0]), line.size());
-        const bool bare = line.find_first_not_of(" \t", run) == line.npos;
-        if (length_) {
-            if (line[0] == mark_ && run >= length_ && bare) length_ = 0;
-            return true;
-        }
-        const bool underlines_heading = line[0] == '~' && bare && above && run >= above;
-        const bool inline_code = line[0] == '`' && line.find('`', run) != line.npos;
-        if (underlines_heading || inline_code) return false;
-        mark_ = line[0], length_ = run;
-        return true;
-    }
-
-private:
-    char mark_ = 0;
-    size_t length_ = 0, above_ = 0;
-};
 
 class LineDigests {
 public:
@@ -46,8 +21,10 @@ public:
     };
 
     // A line that may be cut. Its digests are those at `uses[previous line's end : end]`.
+    // It goes only with all the lines of its block, which follow one another.
     struct Line {
         u32 document, number, end;
+        u32 joined;  // 0 in the first line of a block
     };
 
     struct Document {
@@ -61,7 +38,8 @@ public:
     std::vector<Line> lines;
     std::vector<Document> documents;
 
-    LineDigests(Rules rules, std::span<const u8> secret) : rules_(rules), secret_(secret) {
+    LineDigests(Rules rules, std::span<const u8> secret)
+        : rules_(rules), secret_(secret), blocks_(rules.cut_code) {
         if (rules.ngram) shingler_.emplace(rules.ngram);
     }
 
@@ -69,24 +47,21 @@ public:
         const size_t first_digest = digests.size(), first_line = lines.size();
         found_.clear();
         spans_.clear();
-        Fences fences;
+        const auto all = blocks_.read(text);
         u32 with_text = 0;
-        for (u32 number = 0; !text.empty(); ++number) {
-            std::string_view line = text.substr(0, text.find('\n'));
-            text.remove_prefix(std::min(line.size() + 1, text.size()));
-            if (line.ends_with('\r')) line.remove_suffix(1);
-            const bool fenced = fences.covers(line);
-            if (std::ranges::all_of(line,
-                                    [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }))
-                continue;
+        for (const TextLine& line : all) {
+            if (line.role == Role::blank) continue;
             ++with_text;
-            const bool indented = line[0] == ' ' || line[0] == '\t';
+            if (Blocks::holds_text(line) && !line.joined) close_block(all);
             const size_t before = found_.size();
-            if (find_digests(line, indented) && (rules_.cut_code || !(indented || fenced))) {
-                spans_.push_back({before, found_.size()});
-                lines.push_back({u32(documents.size()), number, 0});
-            }
+            const bool long_enough = find_digests(line.text, line.indented);
+            if (!Blocks::holds_text(line)) continue;
+            block_spared_ |= blocks_.spares(line);
+            if (block_spared_) continue;
+            block_.push_back(
+                {u32(&line - all.data()), before, long_enough ? found_.size() : before});
         }
+        close_block(all);
         keep_distinct();
         for (size_t i = 0; i < spans_.size(); ++i) {
             uses.insert(uses.end(), &places_[spans_[i].first], places_.data() + spans_[i].second);
@@ -96,6 +71,37 @@ public:
     }
 
 private:
+    // A line of the open block, and its part of `found_`, which is empty if the line is short.
+    struct Member {
+        u32 number;
+        size_t first, end;
+
+        bool is_short() const { return first == end; }
+    };
+
+    // Lists the open block's lines, if it may be cut. A short line says too little to be judged
+    // alone: it is a repeat if an earlier document has its whole block.
+    void close_block(std::span<const TextLine> all) {
+        const size_t short_lines = size_t(std::ranges::count_if(block_, &Member::is_short));
+        if (!block_spared_ && short_lines < block_.size()) {
+            if (short_lines) found_.push_back(block_digest(all));
+            for (const Member& line : block_) {
+                if (line.is_short()) spans_.push_back({found_.size() - 1, found_.size()});
+                else spans_.push_back({line.first, line.end});
+                lines.push_back({u32(documents.size()), line.number, 0, &line != block_.data()});
+            }
+        }
+        block_.clear();
+        block_spared_ = false;
+    }
+
+    // What it digests holds an LF, so it is never the digest of a line.
+    Hash block_digest(std::span<const TextLine> all) {
+        block_text_.clear();
+        for (const Member& line : block_) block_text_.append(all[line.number].text).push_back('\n');
+        return xxh3_with_secret(block_text_, secret_);
+    }
+
     // Tells whether the line has words enough to be cut.
     bool find_digests(std::string_view line, bool indented) {
         const size_t before = found_.size(), least = 2 * rules_.min_words;
@@ -155,6 +161,10 @@ private:
 
     const Rules rules_;
     const std::span<const u8> secret_;
+    Blocks blocks_;
+    std::vector<Member> block_;
+    bool block_spared_ = false;
+    std::string block_text_;
     Tokenizer tokenizer_;
     std::optional<Shingler<Hash>> shingler_;
     std::vector<Hash> found_;

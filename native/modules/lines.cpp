@@ -24,7 +24,26 @@ auto fingerprint(Texts texts, std::span<const u8> secret, size_t ngram, size_t m
                       std::move(found.documents));
 }
 
-// Marks each line whose share of digests that are `seen` reaches the threshold.
+// For each line, the block that it may be cut with, counted from 0, or -1 if it always stays.
+std::vector<i64> blocks(std::span<const u8> utf8, bool cut_code) {
+    Blocks finder(cut_code);
+    const auto lines = finder.read({reinterpret_cast<const char*>(utf8.data()), utf8.size()});
+    std::vector<i64> numbers;
+    std::vector<bool> spared;
+    for (const TextLine& line : lines) {
+        numbers.push_back(-1);
+        if (!Blocks::holds_text(line)) continue;
+        if (!line.joined) spared.push_back(false);
+        if (finder.spares(line)) spared.back() = true;
+        numbers.back() = i64(spared.size()) - 1;
+    }
+    for (i64& number : numbers) {
+        if (number >= 0 && spared[size_t(number)]) number = -1;
+    }
+    return numbers;
+}
+
+// Marks the blocks in which each line's share of digests that are `seen` reaches the threshold.
 void mark_repeated(std::span<const Line> lines, std::span<const u32> uses, std::span<const u8> seen,
                    double threshold, std::span<u8> repeated) {
     require(repeated.size() == lines.size(), "there is one mark for each line");
@@ -39,6 +58,10 @@ void mark_repeated(std::span<const Line> lines, std::span<const u32> uses, std::
                 found += seen[uses[at]];
             }
             repeated[i] = double(found) / all >= threshold;
+            if (i && lines[i].joined) repeated[i] &= repeated[i - 1];
+        }
+        for (size_t i = lines.size(); i-- > 1;) {
+            if (lines[i].joined) repeated[i - 1] = repeated[i];
         }
     });
 }
@@ -46,8 +69,9 @@ void mark_repeated(std::span<const Line> lines, std::span<const u32> uses, std::
 }  // namespace
 
 PyMODINIT_FUNC PyInit_lines() {
-    return make_module("maybeset._native.lines", {function<fingerprint>("fingerprint"),
-                                                  function<mark_repeated>("mark_repeated")});
+    return make_module("maybeset._native.lines",
+                       {function<fingerprint>("fingerprint"), function<blocks>("blocks"),
+                        function<mark_repeated>("mark_repeated")});
 }
 
 }  // namespace maybeset

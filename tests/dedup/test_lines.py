@@ -10,7 +10,7 @@ from support.corpora import documents, kept_by, read_jsonl, reference, sentence
 
 import maybeset as ms
 
-LINE = "this line has more than enough words to be cut"
+LINE = "This line has more than enough words to be cut."
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -43,8 +43,8 @@ def test_spilling_changes_nothing(tmp_path):
 @pytest.mark.parametrize("mode", ["paragraph", "ngram"])
 class TestBothModes:
     def test_an_edit_changes_one_field_and_is_listed(self, tmp_path, mode):
-        first = json.dumps({"text": f"{LINE}\nfirst"})
-        second = '{"n": 1.50,  "text": "second\\n%s\\nend", "id": 7}'
+        first = json.dumps({"text": f"{LINE}\nFirst."})
+        second = '{"n": 1.50,  "text": "Second.\\n%s\\nEnd.", "id": 7}'
         (tmp_path / "in.jsonl").write_text(f"{first}\n{second % LINE}\n")
         report = ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", mode=mode)
         edited = second.replace("%s\\n", "")
@@ -81,8 +81,45 @@ class TestBothModes:
     def test_an_underlined_heading_opens_no_fence(self, tmp_path, mode):
         assert kept_by(tmp_path, [LINE, f"Use\n~~~\n{LINE}"], mode=mode) == [LINE, "Use\n~~~"]
 
+    def test_a_repeated_line_stays_in_a_new_sentence(self, tmp_path, mode):
+        texts = [
+            "Before you upgrade the server, take a backup.\n"
+            "You must never run this command as the\nroot user on a production machine.",
+            "This tool wipes the disk.\nYou must never run this command as the\nowner of the data.",
+        ]
+        assert kept_by(tmp_path, texts, mode=mode) == texts
+
+    def test_a_formula_and_the_header_of_a_table_stay(self, tmp_path, mode):
+        formula = "$$e^{i x} = \\cos x + i \\sin x$$"
+        header = "| Name | Type | Default | Since | Description |\n|---|---|---|---|---|"
+        texts = [
+            f"First page.\n{formula}\n{header}\n| a | int | 0 | 1.0 | one |",
+            f"Euler's formula states that\n{formula}\nfor every real x.\n"
+            f"{header}\n| b | str | x | 2.0 | two |",
+            f"Third page.\n{formula}",
+        ]
+        assert kept_by(tmp_path, texts, mode=mode) == texts
+        assert kept_by(tmp_path, texts, mode=mode, code=True) == [*texts[:2], "Third page."]
+
+    @pytest.mark.parametrize(
+        "block",
+        [
+            "This program comes with no warranty, to the extent permitted by\nlaw.",
+            "このプログラムは自由なソフトウェアであり、再配布や\n変更ができます。",
+            "| Name | Type | Default | Since | Use |\n|---|---|---|---|---|\n| a | b |",
+        ],
+    )
+    def test_a_repeated_block_goes_with_its_short_lines(self, tmp_path, mode, block):
+        texts = [f"One.\n{block}", f"Two.\n{block}\n\nEnd.".replace("\n", "\r\n"), block]
+        assert kept_by(tmp_path, texts, mode=mode) == [texts[0], "Two.\r\n\r\nEnd."]
+
+    def test_a_short_line_seen_in_another_sentence_is_no_repeat(self, tmp_path, mode):
+        start = "The valve has to be checked every day and left"
+        texts = [f"{start}\nopen.", "At night the gate is always kept\nshut.", f"{start}\nshut."]
+        assert kept_by(tmp_path, texts, mode=mode) == texts
+
     def test_odd_characters_reach_the_evidence_whole(self, tmp_path, mode):
-        line = f'{LINE} "\\ \x01 \ud800 \ud7a3 😀'
+        line = f'{LINE} "\\ \x01 \ud800 \ud7a3 😀.'
         records = (json.dumps({"text": text}) + "\n" for text in (line, f"\udc00\n{line}"))
         (tmp_path / "in.jsonl").write_text("".join(records))
         ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", mode=mode)
@@ -91,12 +128,12 @@ class TestBothModes:
 
 
 def test_a_line_goes_at_the_threshold_and_stays_below_it(tmp_path):
-    known = sentence(random.Random(0), 20)  # Eight 13-grams.
-    texts = [known, f"a\n{known.title()} one two", f"b\n{known} three four five"]
-    assert kept_by(tmp_path, texts, mode="ngram") == [known, "a", texts[2]]
+    known = sentence(random.Random(0), 20).capitalize()  # Eight 13-grams.
+    texts = [known, f"One.\n{known.title()} one two", f"Two.\n{known} three four five"]
+    assert kept_by(tmp_path, texts, mode="ngram") == [known, "One.", texts[2]]
 
 
 def test_a_long_japanese_term_is_not_a_13_gram(tmp_path):
     term = "アプリケーションプログラミングインタフェース"
-    texts = [f"概要\n{term}とは", f"目次\n{term}の例"]
+    texts = [f"概要。\n{term}とは", f"目次。\n{term}の例"]
     assert kept_by(tmp_path, texts, mode="ngram", threshold=0.1) == texts

@@ -9,6 +9,7 @@ from support.corpora import documents
 
 import maybeset as ms
 from fuzz.mutation import edited
+from maybeset._native import lines as native_lines
 from maybeset._native import words
 from maybeset.corpus.modes.lines import LineFingerprinter
 from maybeset.corpus.modes.near import NearFingerprinter
@@ -88,6 +89,7 @@ def tokeniser(folder):
         starts, ends = np.frombuffer(words.tokens(bare), np.int64).reshape(-1, 5).T[:2]
         assert ((starts >= 0) & (starts < ends) & (ends <= len(text))).all()
         words.shingles(bare, rng.choice([1, 5, 13]))
+        native_lines.blocks(bare, rng.random() < 0.5)
         for fingerprint in fingerprinters:
             fingerprint(Texts(bare, np.array([0]), np.array([len(text)])))
 

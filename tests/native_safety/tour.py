@@ -6,7 +6,7 @@ from support.corpora import documents, write_jsonl
 from support.parquet import write
 
 import maybeset as ms
-from maybeset._native import bloom, core, near, probes, records, words
+from maybeset._native import bloom, core, lines, near, probes, records, words
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.keys import hash_many
@@ -47,6 +47,7 @@ def the_rest(folder):
     probes.regions(shape, hashes), probes.describe(shape, hashes, 64)
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
     words.near_shingles(b"one + two", 2), words.operators(b"a + b")
+    lines.blocks(b"One\ntwo.\n\n$$", False)
     records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False)
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))

@@ -5,7 +5,10 @@ import random
 import re
 from pathlib import Path
 
+import numpy as np
+
 import maybeset as ms
+from maybeset._native import lines as native
 from support import words
 
 VOCABULARY = [
@@ -99,6 +102,14 @@ def fenced(lines):
         above = line
 
 
+def blocks(text, code=False):
+    """The numbers of the lines in each block that may be cut. test_blocks.py pins these."""
+    found = {}
+    for number, block in enumerate(np.frombuffer(native.blocks(text.encode(), code), np.int64)):
+        found.setdefault(block, []).append(number)
+    return [numbers for block, numbers in found.items() if block >= 0]
+
+
 def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False):
     """The kept texts."""
     whole, seen, kept = set(), set(), []
@@ -111,19 +122,22 @@ def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False):
             continue
         raw = text.split("\n")
         lines = [line.removesuffix("\r") for line in raw]
-        left, mine = [], set()
-        for original, line, in_fence in zip(raw, lines, fenced(lines), strict=True):
-            pieces = (mode == "ngram" and words.shingles(line, ngram)) or [line]
-            mine.update(pieces)
-            cut = (
-                sum(piece in seen for piece in pieces) / len(pieces) >= threshold
-                and sum(weight for _, weight in words.tokens(line)) >= 2 * min_words
-                and (code or not (in_fence or line[0] in " \t"))
-            )
-            if not cut:
-                left.append(original)
+        pieces = [(mode == "ngram" and words.shingles(line, ngram)) or [line] for line in lines]
+        long = [sum(weight for _, weight in words.tokens(line)) >= 2 * min_words for line in lines]
+        in_fence = list(fenced(lines))
+        cut, mine = set(), {piece for own in pieces for piece in own}
+        for block in blocks(text, code):
+            assert code or not any(in_fence[n] or lines[n][0] in " \t" for n in block)
+            together = "".join(lines[n] + "\n" for n in block)
+            mine.add(together)
+            judged = (pieces[n] if long[n] else [together] for n in block)
+            if any(long[n] for n in block) and all(
+                sum(piece in seen for piece in own) / len(own) >= threshold for own in judged
+            ):
+                cut.update(block)
         seen |= mine
-        edited = "\n".join(left).removesuffix("\r" if cut else "")
-        if len(left) == len(raw) or edited.strip(" \t\r\n\f\v"):
+        edited = "\n".join(line for n, line in enumerate(raw) if n not in cut)
+        edited = edited.removesuffix("\r" if len(raw) - 1 in cut else "")
+        if not cut or edited.strip(" \t\r\n\f\v"):
             kept.append(edited)
     return kept

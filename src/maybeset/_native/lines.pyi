@@ -9,6 +9,7 @@ from maybeset.keys import Mask
 def fingerprint(
     texts: Texts, secret: bytes, ngram: int, min_words: int, cut_code: bool, /
 ) -> tuple[bytes, bytes, bytes, bytes]: ...
+def blocks(utf8: bytes, cut_code: bool, /) -> bytes: ...
 def mark_repeated(
     lines: npt.NDArray[Any],
     uses: npt.NDArray[np.uint32],

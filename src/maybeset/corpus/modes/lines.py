@@ -1,6 +1,7 @@
-"""`paragraph` and `ngram`: a line goes if earlier documents have enough of its digests.
+"""`paragraph` and `ngram`: a block of lines goes if every line in it is a repeat.
 
-A line's digests are those of its n-grams or, if it has none, the one of its bytes.
+A line is a repeat if earlier documents have enough of its digests: those of its n-grams or, if it
+has none, the one of its bytes. native/kernel/blocks.hpp says which lines make a block.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from maybeset.corpus.modes.seen import Digests, SetJudge, Store
 from maybeset.corpus.texts import Texts
 from maybeset.keys import Mask
 
-_LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4")])
+_LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])
 _DOCUMENT = np.dtype([("digests", "u4"), ("lines", "u4")])
 
 
