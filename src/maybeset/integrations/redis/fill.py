@@ -47,6 +47,7 @@ def renew(handle: Handle[Any], token: str, lease_seconds: float) -> Steps[bool]:
 
 def finish(handle: Handle[Any], token: str) -> Steps[bool]:
     try:
+        yield from handle.stored.refresh()
         complete = all((yield from _on_parts(handle, scripts.FINISH_FILL, token)))
     except CorruptFileError:
         complete = False
