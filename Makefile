@@ -57,7 +57,8 @@ format: $(VENV)/.test
 	$(BIN)/clang-format -i $(CXX_SOURCES)
 
 bench: $(VENV)/.built $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(SUITES) $(if $(CORPUS),--corpus $(CORPUS)) $(if $(WRITE),--write)
+	$(BIN)/python -m benchmarks $(SUITES) $(if $(CORPUS),--corpus $(CORPUS)) \
+		$(if $(LABELLED),--labelled $(LABELLED)) $(if $(WRITE),--write)
 
 clean:
 	rm -rf build $(VENV)

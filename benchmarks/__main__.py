@@ -23,7 +23,7 @@ def table_line(row: Row) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def run_suite(name: str, folder: Path, corpus: Path) -> str:
+def run_suite(name: str, folder: Path, corpus: Path, labelled: Path | None) -> str:
     suite = import_module(f"{suites.__name__}.{name}")
     title, _, method = inspect.cleandoc(suite.__doc__ or name).partition("\n\n")
     lines = [
@@ -33,7 +33,7 @@ def run_suite(name: str, folder: Path, corpus: Path) -> str:
     ]
     print("", *lines, sep="\n", flush=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        for row in suite.run(Bench(folder, Path(scratch), corpus)):
+        for row in suite.run(Bench(folder, Path(scratch), corpus, labelled)):
             lines.append(table_line(row))
             print(lines[-1], flush=True)
     return "\n".join(lines)
@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"by default all: {', '.join(known)}")
     parser.add_argument("--data", type=Path, default=ROOT / "build/bench", help="for inputs")
     parser.add_argument("--corpus", type=Path, help="JSON Lines files; by default synthetic text")
+    parser.add_argument("--labelled", type=Path, help="public data for the suite quality")
     parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(known):
@@ -62,7 +63,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     corpus = (options.corpus or data.synthetic_corpus(folder)).resolve()
     for name in options.suites or known:
-        section = run_suite(name, folder, corpus)
+        section = run_suite(name, folder, corpus, options.labelled)
         if options.write:
             write_section(name, section)
     if options.write:

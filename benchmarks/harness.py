@@ -24,6 +24,8 @@ class Bench:
     """Emptied after each suite."""
     corpus: Path
     """A folder of JSON Lines files with the fields `id` and `text`."""
+    labelled: Path | None = None
+    """Public data with known right answers, laid out as suites/quality.py says."""
 
 
 class Row(NamedTuple):

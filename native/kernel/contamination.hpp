@@ -1,316 +1,261 @@
-// Finds benchmark items in documents. docs/dedup.md has the rules.
-//
-// An item gives patterns of two sorts: its n-grams, and its wholes (all of it, or one field). Both
-// are found by way of windows, which are runs of a few tokens under a cheap hash. An n-gram spans
-// several windows, so only every few of a document's are looked up. A whole's first window, its
-// anchor, leads to the lengths that are worth hashing there.
+// Finds benchmark items in documents. items.hpp has the terms, and docs/decontamination.md the
+// rules. Every match starts at a window that the document shares with an item, and spreads from it.
 #pragma once
 
-#include <optional>
-#include <vector>
+#include <unordered_map>
 
-#include "kernel/bloom.hpp"
-#include "kernel/shingles.hpp"
+#include "kernel/items.hpp"
 
 namespace maybeset {
 
-// A whole has at least this many words, and a window is that many tokens.
-inline constexpr size_t ANCHOR_WORDS = 8;
-// A pattern that more items share is a template.
-inline constexpr u32 MOST_SHARERS = 10;
-
-struct Pattern {
-    Hash hash;
-    u64 value;  // an item; for an anchor, a length in tokens
+struct Match {
+    i64 document, item;
+    // Where in the document: in bytes for its best match, and zero for the others.
+    i64 start, end;
+    double overlap;
 };
 
-// Patterns by hash, in shards that threads may fill side by side. A view of memory that starts as
-// zeros.
-class PatternTable {
-public:
-    struct Slot {
-        u64 high;
-        u32 first;        // the first value
-        u32 last : 28;    // the latest one, to count each once
-        u32 sharers : 4;  // zero in a vacant slot
-    };
-
-    static constexpr size_t SHARDS = 8;
-
-    explicit PatternTable(std::span<Slot> slots)
-        : slots_(slots.data()), shard_slots_(slots.size() / SHARDS) {}
-
-    static size_t shard(Hash hash) { return hash.low % SHARDS; }
-
-    void prefetch(Hash hash) const {
-        prefetch_line(slots_ + shard(hash) * shard_slots_ + scale(hash.low, shard_slots_));
-    }
-
-    // Values come in rising order.
-    void add(Hash hash, u32 value) {
-        Slot& slot = slot_of(hash);
-        if (!slot.sharers) {
-            slot = {hash.high, value, value & LAST_BITS, 1};
-        } else if (slot.last != (value & LAST_BITS) && slot.sharers <= MOST_SHARERS) {
-            slot.last = value & LAST_BITS, ++slot.sharers;
-        }
-    }
-
-    const Slot* find(Hash hash) const {
-        const Slot& slot = slot_of(hash);
-        return slot.sharers ? &slot : nullptr;
-    }
-
-    // The values of one hash, as a list: item `index` is stored under a hash of its own.
-    static Hash listed(Hash hash, u64 index) {
-        return {hash.low + index * GOLDEN, hash.high + index};
-    }
-
-    void add_to_list(Hash hash, u32 value) {
-        u64 index = 0;
-        for (const Slot* slot; (slot = find(listed(hash, index))); ++index) {
-            if (slot->first == value) return;
-        }
-        add(listed(hash, index), value);
-    }
-
-private:
-    static constexpr u32 LAST_BITS = (1u << 28) - 1;
-
-    Slot& slot_of(Hash hash) const {
-        Slot* const slots = slots_ + shard(hash) * shard_slots_;
-        for (size_t at = scale(hash.low, shard_slots_), tries = 0; tries < shard_slots_; ++tries) {
-            if (!slots[at].sharers || slots[at].high == hash.high) return slots[at];
-            if (++at == shard_slots_) at = 0;
-        }
-        throw std::length_error("a table of patterns is full");
-    }
-
-    Slot* slots_;
-    size_t shard_slots_;
-};
-
-inline Hash window_hash(u64 window) { return {window, fold(window, GOLDEN)}; }
-
-// A Bloom filter of windows.
-class WindowSet {
-public:
-    explicit WindowSet(std::span<u64> words) : bits_{words.data(), 1, words.size() / 8, 8, 1} {
-        if (words.size() < 8) throw std::invalid_argument("a filter needs room");
-    }
-
-    void add(std::span<const u64> windows, std::vector<u8>& fresh) const {
-        fresh.resize(windows.size());
-        bits_.insert_many(Every{windows.data(), 1}, windows.size(), fresh.data());
-    }
-
-    // Asks for the last window of each `stride`.
-    void may_contain(std::span<const u64> windows, size_t stride, std::vector<u8>& found) const {
-        found.resize(windows.size() / stride);
-        if (!found.empty())
-            bits_.test_many(Every{&windows[stride - 1], stride}, found.size(), found.data());
-    }
-
-private:
-    struct Every {
-        const u64* first;
-        size_t stride;
-        Hash operator[](size_t i) const { return window_hash(first[i * stride]); }
-    };
-
-    BloomBits bits_;
-};
-
-using Tokens = std::span<const Token>;
-
-// The hashes that items and documents must agree on. Use one for each thread.
-class PatternHasher {
-public:
-    explicit PatternHasher(size_t ngram)
-        : ngram(ngram), window_tokens(std::min(ngram, ANCHOR_WORDS)), grams_(ngram) {}
-
-    const size_t ngram, window_tokens;
-
-    template <class Take>
-    void each_gram(Tokens tokens, Take take) {
-        grams_.each(tokens, take);
-    }
-
-    // Appends the window from each token. A match is confirmed, so a cheap hash will do.
-    void add_windows(Tokens tokens, std::vector<u64>& windows) const {
-        const size_t length = window_tokens, before = windows.size();
-        if (tokens.size() < length) return;
-        windows.resize(before + tokens.size() - length + 1);
-        u64 window = 0, *out = &windows[before];
-        for (size_t end = 0; end + 1 < length; ++end)
-            window = std::rotl(window, 1) ^ tokens[end].hash;
-        for (size_t end = length - 1; end < tokens.size(); ++end) {
-            *out++ = window = std::rotl(window, 1) ^ tokens[end].hash;
-            window ^= std::rotl(tokens[end + 1 - length].hash, int(length - 1));
-        }
-    }
-
-    // The same words have one hash as an n-gram, one as a field, and one as an entire item.
-    struct Whole {
-        Hash part, entire;
-    };
-
-    static Whole whole(Tokens tokens) {
-        const Hash hash = Shingler<Hash>::whole(tokens);
-        return {{hash.low, hash.high + 1}, {hash.low, hash.high + 2}};
-    }
-
-    static bool trivial(Tokens tokens) { return std::ranges::all_of(tokens, &Token::trivial); }
-
-private:
-    Shingler<Hash> grams_;
-};
-
-class ItemPatterns {
-public:
-    std::vector<Pattern> patterns, anchors;
-    std::vector<u64> windows, anchor_windows;
-    size_t too_short = 0;
-
-    explicit ItemPatterns(size_t ngram) : hasher_(ngram) {}
-
-    // `fields` are separated by the byte 0xFF. One that equals `id` is left out.
-    void add(std::string_view fields, std::string_view id, u64 item) {
-        tokens_.clear();
-        edges_.assign(1, 0);
-        while (!fields.empty()) {
-            std::string_view field = fields.substr(0, fields.find('\xff'));
-            fields.remove_prefix(std::min(field.size() + 1, fields.size()));
-            field.remove_prefix(field.find('\xfe') + 1);  // its name
-            const Tokens found = field == id ? Tokens() : tokenizer_.tokenize(field);
-            tokens_.insert(tokens_.end(), found.begin(), found.end());
-            if (!found.empty()) edges_.push_back(tokens_.size());
-        }
-        const size_t count = edges_.size() - 1;
-        if (!add_whole(0, count, item)) return void(++too_short);
-        hasher_.each_gram(tokens_, [&](size_t first, size_t end, Hash hash) {
-            if (!PatternHasher::trivial({&tokens_[first], end - first}))
-                patterns.push_back({hash, item});
-        });
-        hasher_.add_windows(tokens_, windows);
-        if (count == 1) return;
-        size_t longest = 0;
-        bool any = false;
-        for (size_t i = 0; i < count; ++i) {
-            any |= add_whole(i, i + 1, item);
-            if (run(i, i + 1).size() > run(longest, longest + 1).size()) longest = i;
-        }
-        if (any) return;
-        // No field is long enough alone. Others than the question and its answer may be labels,
-        // which no document would hold, so the longest is joined with each choice of neighbours.
-        constexpr size_t NEIGHBOURS = 4;
-        for (size_t first = longest - std::min(longest, NEIGHBOURS); first <= longest; ++first) {
-            for (size_t end = longest + 1; end <= std::min(count, longest + 1 + NEIGHBOURS);
-                 ++end) {
-                if (end - first < count) add_whole(first, end, item);
-            }
-        }
-    }
-
-private:
-    Tokens run(size_t first, size_t end) const {
-        return Tokens(tokens_).subspan(edges_[first], edges_[end] - edges_[first]);
-    }
-
-    // Tells whether those fields have words enough.
-    bool add_whole(size_t first, size_t end, u64 item) {
-        const Tokens tokens = run(first, end);
-        if (count_half_words(tokens) < 2 * hasher_.window_tokens) return false;
-        const bool entire = tokens.size() == tokens_.size();
-        if (!entire && PatternHasher::trivial(tokens)) return true;
-        const auto hashes = PatternHasher::whole(tokens);
-        patterns.push_back({entire ? hashes.entire : hashes.part, item});
-        hasher_.add_windows(tokens.first(hasher_.window_tokens), anchor_windows);
-        anchors.push_back({window_hash(anchor_windows.back()), tokens.size()});
-        return true;
-    }
-
-    PatternHasher hasher_;
-    Tokenizer tokenizer_;
-    std::vector<Token> tokens_;
-    std::vector<size_t> edges_;
-};
-
+// Use one for each thread.
 class Matcher {
 public:
-    struct Match {
-        i64 item, start, end;
-    };
+    Matcher(MatchRules rules, ItemTables<Viewed> tables) : rules_(rules), tables_(tables) {}
 
-    struct Tables {
-        PatternTable patterns, anchors;
-        WindowSet windows, anchor_windows;
-    };
+    // Appends a match for each item that the text holds, the one with the most overlap first.
+    void find(std::string_view text, i64 document, std::vector<Match>& matches) {
+        read(text);
+        tables_.wording_windows.find<WORDING_WINDOW>(
+            wording_, WORDING_WINDOW, tables_.wording,
+            [&](size_t at, Posting posting) { follow_wording(u32(at), posting); });
+        const auto follow = [&](size_t at, Posting posting) { follow_words(u32(at), posting); };
+        if (rules_.long_window() == LONG_WINDOW)
+            tables_.long_windows.find<LONG_WINDOW>(words_, LONG_WINDOW, tables_.words, follow);
+        else tables_.long_windows.find(words_, rules_.long_window(), tables_.words, follow);
+        tables_.short_windows.find<SHORT_WINDOW>(words_, SHORT_WINDOW, tables_.words, follow);
+        tables_.single_words.find<1>(words_, 1, tables_.words, follow);
+        if (found_.empty()) return;
 
-    Matcher(size_t ngram, Tables tables) : hasher_(ngram), tables_(tables) {}
-
-    // A whole if there is one, as the better evidence, or else the first n-gram; its place is in
-    // bytes.
-    std::optional<Match> find(std::string_view text) {
-        const Tokens tokens = tokenizer_.tokenize(text);
-        windows_.clear();
-        hasher_.add_windows(tokens, windows_);
-        auto match = find_whole(tokens);
-        if (!match) match = find_gram(tokens);
-        if (!match) return {};
-        // Locating is slow, so it stops at a line's end past the match, if that suffices.
-        const size_t guess = text.size() * size_t(match->end) / tokens.size() * 5 / 4 + 256;
-        auto spans = tokenizer_.locate(text.substr(0, text.find('\n', guess))).spans;
-        if (spans.size() < size_t(match->end)) spans = tokenizer_.locate(text).spans;
-        return Match{match->item, spans[size_t(match->start)].start,
-                     spans[size_t(match->end) - 1].end};
+        const auto before = std::ssize(matches);
+        for (const auto& [item, found] : found_)
+            matches.push_back({document, item, 0, 0, found.overlap});
+        std::ranges::sort(matches.begin() + before, matches.end(), {},
+                          [](const Match& match) { return std::pair(-match.overlap, match.item); });
+        Match& best = matches[size_t(before)];
+        const Found& found = found_[u32(best.item)];
+        const Range place = found.in_wording ? words_around(found.place) : found.place;
+        best.start = spans()[place.start].start, best.end = spans()[place.end - 1].end;
     }
 
 private:
-    const PatternTable::Slot* unless_template(Hash hash) const {
-        const auto* slot = tables_.patterns.find(hash);
-        return slot && slot->sharers <= MOST_SHARERS ? slot : nullptr;
-    }
+    // Between two parts of a match, a document may have this many words more than the item.
+    static constexpr u32 SLACK_WORDS = 16;
+    // Bounds on the work for repetitive text.
+    static constexpr size_t MOST_PREDECESSORS = 48, MOST_RUNS = 1 << 18, LONG_RUN = 64;
+    static constexpr u32 NONE = ~u32(0);
 
-    std::optional<Match> find_gram(Tokens tokens) {
-        // An n-gram that starts within a stride holds that stride's last window.
-        const size_t stride = hasher_.ngram - hasher_.window_tokens + 1;
-        tables_.windows.may_contain(windows_, stride, maybe_);
-        std::optional<Match> match;
-        for (size_t i = 0; i < maybe_.size() && !match; ++i) {
-            if (!maybe_[i]) continue;
-            const size_t start = i * stride, most = stride + 2 * hasher_.ngram;
-            const Tokens near = tokens.subspan(start, std::min(most, tokens.size() - start));
-            hasher_.each_gram(near, [&](size_t first, size_t end, Hash hash) {
-                const auto* slot = first < stride && !match ? unless_template(hash) : nullptr;
-                if (slot) match = {slot->first, i64(start + first), i64(start + end)};
-            });
+    struct Found {
+        double overlap;
+        Range place;
+        bool in_wording;
+    };
+
+    // The best series of runs that ends with some run: its distinctive length, and its start.
+    struct Chain {
+        u32 length, start;
+    };
+
+    // Wording that the document and an item share without a break.
+    struct Run {
+        Range in_document, in_item;
+        Chain of_question, of_item;
+        u32 previous;  // the same item's run before it
+    };
+
+    void read(std::string_view text) {
+        text_ = text, spans_ = {};
+        const auto tokens = tokenizer_.tokenize(text);
+        if (buffer_.size() < 2 * tokens.size()) buffer_.resize(2 * tokens.size());
+        Word *const words = buffer_.data(), *const wording = words + tokens.size();
+        size_t worded = 0;
+        for (size_t i = 0; i < tokens.size(); ++i) {
+            words[i] = wording[worded] = word_of(tokens[i]);
+            worded += !tokens[i].trivial;
         }
-        return match;
+        words_ = {words, tokens.size()}, wording_ = {wording, worded};
+        forget_runs();
+        if (!found_.empty()) found_ = {};
     }
 
-    std::optional<Match> find_whole(Tokens tokens) {
-        tables_.anchor_windows.may_contain(windows_, 1, maybe_);
-        for (size_t first = 0; first < maybe_.size(); ++first) {
-            if (!maybe_[first]) continue;
-            const Hash anchor = window_hash(windows_[first]);
-            const PatternTable::Slot* length;
-            for (u64 i = 0; (length = tables_.anchors.find(PatternTable::listed(anchor, i))); ++i) {
-                if (length->first - 1 >= tokens.size() - first) continue;
-                const auto hashes = PatternHasher::whole(tokens.subspan(first, length->first));
-                const auto* slot = tables_.patterns.find(hashes.entire);
-                if (!slot) slot = unless_template(hashes.part);
-                if (slot) return Match{slot->first, i64(first), i64(first + length->first)};
-            }
+    void forget_runs() {
+        if (!runs_.empty()) latest_run_ = {};
+        runs_.clear();
+    }
+
+    std::span<const Span> spans() {
+        return spans_.empty() ? spans_ = tokenizer_.locate(text_).spans : spans_;
+    }
+
+    // The words from the first to the last of a range in the wording.
+    Range words_around(Range wording) const {
+        Range words{};
+        for (u32 worded = 0; worded < wording.end; worded += is_wording(words_[words.end++]))
+            if (worded <= wording.start) words.start = words.end;
+        return words;
+    }
+
+    void note(u32 item, Found found) {
+        Found& best = found_[item];
+        if (found.overlap > best.overlap) best = found;
+    }
+
+    // The longest stretch of `text` around `at` that equals `items` around `position`.
+    static Range spread(Words text, u32 at, Words items, u32 position) {
+        Range same = {at, at};
+        while (same.start && text[same.start - 1] == items[position - (at - same.start) - 1])
+            --same.start;
+        while (same.end < text.size() && text[same.end] == items[position + (same.end - at)])
+            ++same.end;
+        return same;
+    }
+
+    void follow_wording(u32 at, Posting posting) {
+        if (runs_.size() == MOST_RUNS) forget_runs();
+        u32& latest = latest_run_.try_emplace(posting.item, NONE).first->second;
+        size_t tried = 0;
+        for (u32 i = latest; i != NONE && tried++ < MOST_PREDECESSORS; i = runs_[i].previous) {
+            const Run& run = runs_[i];
+            const bool aligned = run.in_item.start - run.in_document.start == posting.position - at;
+            if (at + WORDING_WINDOW <= run.in_document.end &&
+                (aligned || run.in_document.size() >= LONG_RUN))
+                return;
         }
-        return {};
+        const Range place = spread(wording_, at, tables_.wording, posting.position);
+        const u32 start = posting.position - (at - place.start);
+        Run run = {place, {start, start + place.size()}, {}, {}, latest};
+        const Item& item = tables_.items[posting.item];
+        const Range question = item.question_wording;
+        run.of_question = best_chain(run, &Run::of_question, question);
+        run.of_item = best_chain(run, &Run::of_item, item.wording);
+        latest = u32(runs_.size());
+        runs_.push_back(run);
+
+        if (item.finding == Finding::by_wording && run.in_item.start <= question.start &&
+            question.end <= run.in_item.end)
+            note(posting.item, {1, place, true});
+        if (item.finding == Finding::by_overlap)
+            judge(posting.item, run.of_question, question, place.end);
+        judge(posting.item, run.of_item, item.wording, place.end);
     }
 
-    PatternHasher hasher_;
-    const Tables tables_;
+    // Counts only what lies in `part` of the item.
+    Chain best_chain(const Run& run, Chain Run::* chain, Range part) const {
+        const auto length_from = [&](u32 start) {
+            return tables_.distinctive_length(std::max(start, part.start),
+                                              std::min(run.in_item.end, part.end));
+        };
+        Chain best = {length_from(run.in_item.start), run.in_document.start};
+        size_t tried = 0;
+        for (u32 i = run.previous; i != NONE && tried++ < MOST_PREDECESSORS;
+             i = runs_[i].previous) {
+            const Run& before = runs_[i];
+            const i64 gap = i64(run.in_document.start) - before.in_document.end;
+            const i64 item_gap = i64(run.in_item.start) - before.in_item.end;
+            const i64 repeated = std::max<i64>({-gap, -item_gap, 0});
+            if (repeated >= run.in_item.size() || gap > std::max<i64>(item_gap, 0) + SLACK_WORDS)
+                continue;
+            const u32 length =
+                (before.*chain).length + length_from(run.in_item.start + u32(repeated));
+            if (length > best.length) best = {length, (before.*chain).start};
+        }
+        return best;
+    }
+
+    void judge(u32 item, Chain chain, Range part, u32 end) {
+        if (chain.length < TELLING_LENGTH) return;
+        const double overlap = double(chain.length) / tables_.distinctive_length(part);
+        if (overlap >= (rules_.min_overlap > 0 ? rules_.min_overlap : 1))
+            note(item, {overlap, {chain.start, end}, true});
+    }
+
+    void follow_words(u32 at, Posting posting) {
+        const Item& item = tables_.items[posting.item];
+        const bool is_anchor = item.finding >= Finding::by_words && posting.position == item.anchor;
+        const auto earlier = found_.find(posting.item);
+        if (earlier != found_.end() && (!is_anchor || earlier->second.overlap == 1)) return;
+        const Range place = spread(words_, at, tables_.words, posting.position);
+        const u32 start = posting.position - (at - place.start);
+        const Range question = item.question_words;
+        if (is_anchor && start <= question.start && question.end <= start + place.size()) {
+            const u32 first = place.start + (question.start - start);
+            judge_question(posting.item, {first, first + question.size()});
+        }
+        const u32 length = half_words(place.of(words_));
+        if (length < WORD * rules_.run_words) return;
+        u32 distinctive = 0;
+        for (u32 i = start; i < start + place.size(); ++i)
+            distinctive += tables_.is_distinctive[i] * half_words(tables_.words[i]);
+        // Code and worked sums are mostly numbers and single letters, and coincide more easily.
+        if (distinctive >= (rules_.min_overlap > 0 ? (WORD * rules_.run_words + 2) / 3 : 1)) {
+            const double overlap = double(length) / half_words(item.words.of(tables_.words));
+            note(posting.item, {overlap, place, false});
+        }
+    }
+
+    // The document has all the words of the item's question at `place`.
+    void judge_question(u32 number, Range place) {
+        const Item& item = tables_.items[number];
+        const Range question = place;
+        if (item.finding == Finding::with_answer && !find_fields_beside(item, place)) return;
+        const auto where = spans().subspan(question.start, question.size());
+        if (Operators::between(question.of(words_), where, text_) == item.operators)
+            note(number, {1, place, false});
+    }
+
+    // Whether the answer, an instruction, or half of the other fields stand beside the question at
+    // `place`, or a worded one right after it. Widens `place` to take them in.
+    bool find_fields_beside(const Item& item, Range& place) const {
+        constexpr u32 MOST_COMPARED = 16, MOST_REACH = 400, RIGHT_AFTER = 4;
+        const Range question = place;
+        const u32 reach =
+            std::min(item.words.size() - question.size() + item.fields.size(), MOST_REACH) +
+            SLACK_WORDS;
+        const Range after = {question.end,
+                             u32(std::min<size_t>(question.end + reach, words_.size()))};
+        const Range before = {question.start - std::min(question.start, reach), question.start};
+        u32 length = half_words(question.of(words_)) + WORD * item.operators.count;
+        u32 others = 0, others_found = 0;
+        bool answered = false;
+        for (const auto& [range, role] :
+             tables_.fields.subspan(item.fields.start, item.fields.size())) {
+            const Words value =
+                range.of(tables_.words).first(std::min(range.size(), MOST_COMPARED));
+            const bool suffices = role == Role::answer || role == Role::instruction;
+            others += !suffices;
+            auto found = std::ranges::search(after.of(words_), value);
+            if (found.empty() && role != Role::answer)
+                found = std::ranges::search(before.of(words_), value);
+            if (found.empty()) continue;
+            const auto start = u32(found.begin() - words_.begin());
+            const bool tells = std::count(&tables_.is_distinctive[range.start],
+                                          &tables_.is_distinctive[range.end], true);
+            answered |= suffices || (tells && start - question.end <= RIGHT_AFTER);
+            others_found += !suffices, length += half_words(value);
+            place = {std::min(place.start, start), std::max(place.end, start + u32(value.size()))};
+        }
+        return (answered || (others && 2 * others_found >= others)) &&
+               length >= TELLING_LENGTH_WITH_ANSWER;
+    }
+
+    const MatchRules rules_;
+    const ItemTables<Viewed> tables_;
     Tokenizer tokenizer_;
-    std::vector<u64> windows_;
-    std::vector<u8> maybe_;
+    // The present document.
+    std::string_view text_;
+    std::vector<Word> buffer_;
+    Words words_, wording_;
+    std::span<const Span> spans_;
+    std::vector<Run> runs_;
+    std::unordered_map<u32, u32> latest_run_;
+    std::unordered_map<u32, Found> found_;
 };
 
 }  // namespace maybeset

@@ -1,94 +1,105 @@
 // maybeset._native.contamination: the per-word work of `decontaminate`.
 #include "kernel/contamination.hpp"
 
+#include <unordered_set>
+
 #include "binding/texts.hpp"
+#include "kernel/item_indexer.hpp"
 
 namespace maybeset {
 namespace {
 
-using Slot = PatternTable::Slot;
-
-// The patterns, anchors and windows of items numbered from `first`, and how many are too short.
-auto item_patterns(Texts items, Texts ids, u64 first, size_t ngram) {
-    require(ids.size() == items.size(), "there is one id for each item");
-    ItemPatterns found(ngram);
+// Each name that a field of the items has, followed by the byte 0xFF.
+std::string field_names(Texts items) {
+    std::string names;
     without_gil([&] {
+        std::unordered_set<std::string_view> seen;
         for (size_t i = 0; i < items.size(); ++i) {
-            const bool is_string = ids[i].size() > 2 && ids[i][0] == '"';
-            found.add(items[i], is_string ? ids[i].substr(1, ids[i].size() - 2) : "", first + i);
-        }
-    });
-    return std::tuple(std::move(found.patterns), std::move(found.anchors), std::move(found.windows),
-                      std::move(found.anchor_windows), found.too_short);
-}
-
-// Adds those of the patterns that are this part's, so that all `parts` can be added at once.
-void add_patterns(std::span<Slot> slots, std::span<const Pattern> patterns, size_t part,
-                  size_t parts) {
-    require(part < parts && parts <= PatternTable::SHARDS, "a part is out of range");
-    PatternTable table(slots);
-    without_gil([&] {
-        bool owned[PatternTable::SHARDS];
-        for (size_t shard = 0; shard < PatternTable::SHARDS; ++shard)
-            owned[shard] = shard % parts == part;
-        Pattern own[CHUNK_KEYS];
-        for (size_t at = 0; at < patterns.size();) {
-            size_t count = 0;
-            for (; count < CHUNK_KEYS && at < patterns.size(); ++at) {
-                own[count] = patterns[at];
-                count += owned[PatternTable::shard(patterns[at].hash)];
-            }
-            pipeline(
-                count, [&](size_t i) { table.prefetch(own[i].hash); },
-                [&](size_t i) { return table.add(own[i].hash, u32(own[i].value)), true; });
-        }
-    });
-}
-
-void add_anchors(std::span<Slot> slots, std::span<const Pattern> anchors) {
-    PatternTable table(slots);
-    without_gil([&] {
-        pipeline(
-            anchors.size(), [&](size_t i) { table.prefetch(anchors[i].hash); },
-            [&](size_t i) {
-                return table.add_to_list(anchors[i].hash, u32(anchors[i].value)), true;
+            each_field(items[i], [&](std::string_view name, std::string_view) {
+                if (seen.insert(name).second) names.append(name).push_back('\xff');
             });
+        }
     });
+    return names;
 }
 
-void add_windows(std::span<u64> filter, std::span<const u64> windows) {
-    const WindowSet set(filter);
-    std::vector<u8> unused;
-    without_gil([&] { set.add(windows, unused); });
+ItemIndexer::Roles roles_of(Texts names, std::span<const u8> roles) {
+    require(names.size() == roles.size(), "there is one role for each name");
+    ItemIndexer::Roles found;
+    for (size_t i = 0; i < names.size(); ++i) found[names[i]] = Role(roles[i]);
+    return found;
 }
 
-// Ray hands out read-only arrays. Matching never writes to them.
-template <class T>
-std::span<T> unfrozen(std::span<const T> items) {
-    return {const_cast<T*>(items.data()), items.size()};
+MatchRules checked_rules(double min_overlap, size_t run_words) {
+    require(run_words - 1 < 1000, "a run has 1 to 1000 words");
+    return {min_overlap, run_words};
 }
 
-// For each text: the item that it holds, or -1, and the bytes that match.
-void match(Texts texts, size_t ngram, std::span<const Slot> patterns, std::span<const Slot> anchors,
-           std::span<const u64> windows, std::span<const u64> anchor_windows,
-           std::span<Matcher::Match> out) {
-    require(out.size() == texts.size(), "there is one match for each text");
-    Matcher matcher(ngram, {PatternTable(unfrozen(patterns)), PatternTable(unfrozen(anchors)),
-                            WindowSet(unfrozen(windows)), WindowSet(unfrozen(anchor_windows))});
+// Tables are packed into one buffer, so that they can be sent to other machines. Each array is
+// its length and then its elements, padded to whole words.
+size_t packed_words(const auto& array) { return 1 + (array.size() * sizeof(array[0]) + 7) / 8; }
+
+// The packed tables, in memory from `allocate(size_bytes)`. For each item, `originals` gets the
+// first that asks the same question, and `findable` whether any document could match it.
+Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, Texts speakers,
+                std::span<const u8> speaker_roles, double min_overlap, size_t run_words,
+                PyObject* allocate, std::span<u32> originals, std::span<u8> findable) {
+    require(originals.size() == items.size() && findable.size() == items.size(),
+            "there is one result for each item");
+    const MatchRules rules = checked_rules(min_overlap, run_words);
+    ItemTables<Owned> tables;
+    size_t size_words = 0;
+    auto by_name = roles_of(names, name_roles), by_speaker = roles_of(speakers, speaker_roles);
     without_gil([&] {
-        for (size_t i = 0; i < texts.size(); ++i)
-            out[i] = matcher.find(texts[i]).value_or(Matcher::Match{-1, 0, 0});
+        ItemIndexer indexer(rules, std::move(by_name), std::move(by_speaker));
+        for (size_t i = 0; i < items.size(); ++i) indexer.add(items[i]);
+        tables = indexer.finish();
+        for (size_t i = 0; i < items.size(); ++i) {
+            const Item& original = tables.items[originals[i] = tables.items[i].original];
+            findable[i] = original.finding != Finding::never ||
+                          tables.distinctive_length(original.wording) >= TELLING_LENGTH;
+        }
+        tables.each_array([&](const auto& array) { size_words += packed_words(array); });
     });
+    Ref packed(PyObject_CallOneArg(allocate, to_python(8 * size_words).get()));
+    const Buffer buffer(packed.get(), PyBUF_WRITABLE);
+    std::span<u64> rest = buffer.as<u64>();
+    require(rest.size() >= size_words, "the tables need more room");
+    without_gil([&] {
+        tables.each_array([&]<class T>(std::vector<T>& array) {
+            rest[0] = array.size();
+            std::ranges::copy(array, reinterpret_cast<T*>(rest.data() + 1));
+            rest = rest.subspan(packed_words(array));
+            array = std::vector<T>();
+        });
+    });
+    return packed;
+}
+
+// The matches of all texts, given what `index_items` returned for the same rules.
+std::vector<Match> match(Texts texts, std::span<const u64> packed, double min_overlap,
+                         size_t run_words) {
+    ItemTables<Viewed> tables;
+    tables.each_array([&]<class T>(std::span<const T>& array) {
+        require(!packed.empty() && packed[0] <= 8 * (packed.size() - 1) / sizeof(T),
+                "the tables are cut");
+        array = {reinterpret_cast<const T*>(packed.data() + 1), packed[0]};
+        packed = packed.subspan(packed_words(array));
+    });
+    Matcher matcher(checked_rules(min_overlap, run_words), tables);
+    std::vector<Match> matches;
+    without_gil([&] {
+        for (size_t i = 0; i < texts.size(); ++i) matcher.find(texts[i], i64(i), matches);
+    });
+    return matches;
 }
 
 }  // namespace
 
 PyMODINIT_FUNC PyInit_contamination() {
-    return make_module(
-        "maybeset._native.contamination",
-        {function<item_patterns>("item_patterns"), function<add_patterns>("add_patterns"),
-         function<add_anchors>("add_anchors"), function<add_windows>("add_windows"),
-         function<match>("match")});
+    return make_module("maybeset._native.contamination",
+                       {function<field_names>("field_names"), function<index_items>("index_items"),
+                        function<match>("match")});
 }
 
 }  // namespace maybeset

@@ -63,3 +63,14 @@ def test_pairs_come_least_similar_first_with_their_differences_marked(tmp_path):
     assert similarities == sorted(similarities) and len(similarities) == 3
     assert page.marked[1].startswith("rather more") and page.marked[2:] == ["slightly"]
     assert "Removals by similarity" in page.text and "Most repeated documents" in page.text
+
+
+def test_an_item_stands_beside_its_document_with_the_match_marked(tmp_path):
+    question = "Ann has twelve pears and sells five of them, so how many pears are left to her?"
+    items = write_jsonl(tmp_path / "items.jsonl", [question, sentence(random.Random(2), 20)])
+    texts = [question, f"Quiz: {question.replace('five', 'six')} Think first."]
+    ms.decontaminate(write_jsonl(tmp_path / "in.jsonl", texts), tmp_path / "out", against=items)
+    page = Page(tmp_path / "out")
+    assert re.findall(r"Overlap (\d+)%", page.text) == ["94", "100"] and "50.0%" in page.text
+    parts = ["Ann has twelve pears and sells", "of them, so how many pears are left to her"]
+    assert page.marked[1:5] == parts * 2 and texts[1] in page.text

@@ -1,19 +1,24 @@
-from maybeset.corpus.texts import Indexes, Texts
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset.corpus.texts import Texts
+from maybeset.keys import Mask
 from maybeset.storage.memory import Section
 
-def item_patterns(
-    items: Texts, ids: Texts, first: int, ngram: int, /
-) -> tuple[bytes, bytes, bytes, bytes, int]: ...
-def add_patterns(slots: Section, patterns: bytes, part: int, parts: int, /) -> None: ...
-def add_anchors(slots: Section, anchors: bytes, /) -> None: ...
-def add_windows(filter: Section, windows: bytes, /) -> None: ...
-def match(
-    texts: Texts,
-    ngram: int,
-    patterns: Section,
-    anchors: Section,
-    windows: Section,
-    anchor_windows: Section,
-    out: Indexes,
+def field_names(items: Texts, /) -> bytes: ...
+def index_items(
+    items: Texts,
+    names: Texts,
+    name_roles: bytes,
+    speakers: Texts,
+    speaker_roles: bytes,
+    min_overlap: float,
+    run_words: int,
+    allocate: Callable[[int], Section],
+    originals: npt.NDArray[np.uint32],
+    findable: Mask,
     /,
-) -> None: ...
+) -> Section: ...
+def match(texts: Texts, tables: Section, min_overlap: float, run_words: int, /) -> bytes: ...

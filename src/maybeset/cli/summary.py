@@ -31,10 +31,12 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         for error in report["errors"][: _LISTED_ERRORS if output else None]:
             yield "  {file}, line {line}: {reason}".format(**error)
     for benchmark in report.get("benchmarks", []):
-        short = f", {benchmark['too_short']:,} too short to match" if benchmark["too_short"] else ""
+        short = f"; {benchmark['too_short']:,} too short to match" if benchmark["too_short"] else ""
         yield (
-            f"{benchmark['file']}: {counted(benchmark['hits'], 'hit')} "
-            f"({counted(benchmark['items'], 'item')}{short})"
+            f"{benchmark['file']}: {benchmark['leaked']:,} of "
+            f"{counted(benchmark['items'], 'item')} leaked "
+            f"({benchmark['leaked'] / benchmark['items']:.1%}), "
+            f"{counted(benchmark['hits'], 'document')} removed{short}"
         )
     if "expected_wrong_removals" in report:
         yield f"Unconfirmed: expect up to {report['expected_wrong_removals']:,.3g} wrong removals"

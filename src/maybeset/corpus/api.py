@@ -78,6 +78,7 @@ def decontaminate(
     against: Paths,
     against_field: Names = (),
     field: Names = (),
+    min_overlap: float | None = None,
     ngram: int | None = None,
     dry_run: bool = False,
     on_error: OnError = "stop",
@@ -99,7 +100,7 @@ def decontaminate(
     options = SimpleNamespace(**locals(), state=None)
     reading = _reading(settings.purpose_of("decontaminate"), options)
     items = ReadOptions(Purpose.FIELDS, _names(against_field), encoding=encoding)
-    rules = settings.make_rules("decontaminate", reading, ngram=ngram)
+    rules = settings.make_rules("decontaminate", reading, min_overlap=min_overlap, ngram=ngram)
     job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
     if not job.references:
         raise ValueError("give at least one benchmark to compare against")

@@ -1,4 +1,4 @@
-"""Marks what one text has and another lacks, for reading side by side."""
+"""Marks where two texts differ, or where they agree, for reading side by side."""
 
 from collections.abc import Iterator
 from html import escape
@@ -18,14 +18,14 @@ def _grams(hashes: np.ndarray, n: int) -> np.ndarray:
     return grams
 
 
-def stretches(text: bytes, other: bytes, n: int) -> Iterator[tuple[str, bool]]:
-    """The text in order, each part with whether it differs: its words are in no run of `n` that
-    `other` has too. This is what the similarity measures, and takes linear time."""
+def stretches(text: bytes, other: bytes, n: int, shared: bool) -> Iterator[tuple[str, bool]]:
+    """The text in order, each part with whether to mark it. A word is shared if it is in a run of
+    `n` that `other` has too. This is what the similarity measures, and takes linear time."""
     tokens, theirs = words.tokens(text), words.tokens(other)
     n = max(min(n, len(tokens), len(theirs)), 1)
-    shared = np.isin(_grams(tokens["hash"], n), _grams(theirs["hash"], n))
-    differs = np.convolve(shared, np.ones(n)) == 0 if len(shared) else np.zeros(0, np.bool_)
-    edges = np.flatnonzero(np.diff(differs, prepend=False, append=False)).reshape(-1, 2)
+    runs = np.isin(_grams(tokens["hash"], n), _grams(theirs["hash"], n))
+    chosen = (np.convolve(runs, np.ones(n)) > 0) == shared if len(runs) else runs
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
     done = 0
     for first, end in edges.tolist():
         start, stop = max(int(tokens["start"][first]), done), int(tokens["end"][end - 1])
@@ -43,13 +43,13 @@ def shortened(text: str, keep: int = _CONTEXT) -> str:
     return escape(text[:keep]) + gap + escape(text[-keep:])
 
 
-def marked(text: bytes, other: bytes, n: int) -> str:
-    """HTML."""
+def marked(text: bytes, other: bytes, n: int, *, shared: bool = False) -> str:
+    """`text` as HTML, with what `other` lacks marked, or else with what they have `shared`."""
     parts, shown = [], 0
-    for stretch, differs in stretches(text, other, n):
+    for stretch, chosen in stretches(text, other, n, shared):
         if shown > _MOST_CHARACTERS:
             parts.append('<span class="gap">… and more</span>')
             break
-        parts.append(f"<mark>{shortened(stretch)}</mark>" if differs else shortened(stretch))
+        parts.append(f"<mark>{shortened(stretch)}</mark>" if chosen else shortened(stretch))
         shown += min(len(stretch), 3 * _CONTEXT)
     return "".join(parts)

@@ -48,7 +48,9 @@ def _listed_name(listed: dict[str, Any]) -> str:
 
 
 def _totals(report: Report) -> Iterator[str]:
-    shown = {name: value for name, value in report["settings"].items() if value}
+    shown = {
+        name: value for name, value in report["settings"].items() if value or name == "min_overlap"
+    }
     settings = " · ".join(
         f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}"
         for name, value in shown.items()
@@ -158,20 +160,32 @@ def _cuts(samples: Samples, report: Report) -> Iterator[str]:
 
 def _contamination(samples: Samples, report: Report) -> Iterator[str]:
     if benchmarks := report.get("benchmarks"):
-        yield _heading("Benchmarks", "A document counts for one item, however many it holds.")
-        rows = ([b["file"], b["items"], b["too_short"], b["hits"]] for b in benchmarks)
-        yield _table(["File", "Items", "Too short to match", "Hits"], rows)
-    if samples.matches:
-        yield _heading("Matches", "The first ones; removed.jsonl has all of them.")
-        matches = (
+        note = "An item has leaked if some document holds it. A document counts for its best match."
+        yield _heading("Benchmarks", note)
+        rows = (
             [
-                _listed_name(m),
-                _listed_name(m["duplicate_of"]),
-                Html(f"<mark>{shortened(m['match'])}</mark>"),
+                b["file"],
+                b["items"],
+                b["leaked"],
+                b["leaked"] / b["items"],
+                b["too_short"],
+                b["hits"],
             ]
-            for m in samples.matches
+            for b in benchmarks
         )
-        yield _table(["Removed", "Benchmark item", "Text"], matches)
+        heads = ["File", "Items", "Leaked", "Share", "Too short to match", "Documents removed"]
+        yield _table(heads, rows)
+    if samples.matches:
+        note = "The least overlap first. The words that match are <mark>marked</mark>."
+        yield _heading("Removed documents beside their items", note)
+    for found in samples.matches:
+        yield f'<h3>Overlap {found["overlap"]:.0%}</h3><div class="pair">'
+        for role, listed in (("Item", found["duplicate_of"]), ("Removed", found)):
+            yield f'<div class="name"><b>{role}</b> {shortened(_listed_name(listed))}</div>'
+        item, match = found["item"].encode(), found["match"].encode()
+        yield f'<div class="text">{marked(item, match, 3, shared=True)}</div>'
+        before, after = shortened(found["before"]), shortened(found["after"])
+        yield f'<div class="text">{before}{marked(match, item, 3, shared=True)}{after}</div></div>'
 
 
 def render(samples: Samples, report: Report) -> bytes:

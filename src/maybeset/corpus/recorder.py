@@ -85,9 +85,8 @@ class Recorder:
         if self._explains:
             self._explain(batch, verdict, rendering)
         self._note(errors)
-        for details in verdict.details.values():
-            benchmark = details["duplicate_of"]["file"]
-            run.tally.hits[benchmark] = run.tally.hits.get(benchmark, 0) + 1
+        for item, documents in verdict.hits.items():
+            run.tally.hits[item] = run.tally.hits.get(item, 0) + documents
         count(counts, batch, verdict, rendering, run.job.on_error)
 
     def _explain(self, batch: Batch, verdict: Verdict, rendering: Rendering) -> None:

@@ -43,7 +43,11 @@ class BenchmarkCounts(TypedDict):
     file: str
     items: int
     too_short: int
+    """Items that cannot be told from ordinary text, and so were not looked for."""
+    leaked: int
+    """Items that some document holds."""
     hits: int
+    """Documents that were removed, each counted for the item that it matches best."""
 
 
 class Report(Counts):

@@ -68,7 +68,7 @@ class Tally:
     counts: list[FileCounts] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
     hits: dict[str, int] = field(default_factory=dict)
-    """For each benchmark file, the documents that it removed."""
+    """The sum of the verdicts' own."""
     evidence_bytes: dict[str, int] = field(default_factory=dict)
     earlier_mistakes: float = 0.0
     """What `--approximate` had cost the state before this run."""

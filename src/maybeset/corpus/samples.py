@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ PAIRS, REPEATED, LINES, MATCHES = 10, 5, 10, 25
 BINS = 50
 # Bounds on the work for a page, however large the run.
 _MOST_COUNTED, _PIECE, _MOST_EDIT_BYTES, _MOST_TEXT_BYTES = 2_000_000, 1 << 20, 4 << 20, 200_000
+_MOST_MATCHES_READ = 2000
 
 
 @dataclass
@@ -61,7 +62,7 @@ def collect(run: Run) -> Samples:
     samples = Samples()
     if run.job.mode == "decontaminate":
         with open(run.folder.work / evidence.REMOVED, "rb") as file:
-            samples.matches = list(map(json.loads, islice(file, MATCHES)))
+            samples.matches = weakest_matches(file)
         return samples
     documents: dict[int, Document] = {}
 
@@ -98,6 +99,12 @@ def collect(run: Run) -> Samples:
     samples.edits, samples.edits_read = edits[:: len(edits) // PAIRS + 1], len(edits)
     samples.lines = Counter(cut["text"] for edit in edits for cut in edit["cut"]).most_common(LINES)
     return samples
+
+
+def weakest_matches(removals: Iterable[bytes]) -> list[dict[str, Any]]:
+    """Among the first lines of decontamination's evidence, those that most deserve a look."""
+    first = map(json.loads, islice(removals, _MOST_MATCHES_READ))
+    return sorted(first, key=lambda found: found["overlap"])[:MATCHES]
 
 
 def _joined(entries: list[Entry]) -> list[list[int]]:

@@ -22,7 +22,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "near": {"threshold": 0.8, "ngram": 5, "near_version": NEAR_VERSION},
     "paragraph": {"min_words": 5, "code": False, "approximate": None},
     "ngram": {"threshold": 0.8, "ngram": 13, "min_words": 5, "code": False, "approximate": None},
-    "decontaminate": {"ngram": 13},
+    "decontaminate": {"min_overlap": 0.7, "ngram": 30},
 }
 _PURPOSES = {
     "exact": Purpose.COMPARE,
@@ -55,6 +55,12 @@ def make_rules(mode: str, reading: ReadOptions, **given: Any) -> dict[str, Any]:
                 f"--{name.replace('_', '-')} is not for mode {mode}, but for {', '.join(modes)}"
             )
         options[name] = value
+    if "min_overlap" in options:
+        if not 0 <= options["min_overlap"] <= 1:
+            raise ValueError(f"min_overlap must be from 0 to 1, not {options['min_overlap']}")
+        options["min_overlap"] = float(options["min_overlap"])
+        if not options["min_overlap"] and given.get("ngram") is None:
+            options["ngram"] = 13  # As in the papers that use this rule.
     if "threshold" in options:
         lowest = 0.4 if mode == "near" else 0.01
         if not lowest <= options["threshold"] <= 1:

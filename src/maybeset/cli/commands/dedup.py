@@ -127,10 +127,29 @@ def decontaminate(
     against_field: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="Of the benchmarks. May repeat.", show_default="every string field"
+            metavar="NAME",
+            help="Of the benchmarks. May repeat.",
+            show_default="all but ids and labels",
         ),
     ] = None,
-    ngram: Ngram = None,
+    min_overlap: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="How much of a question or an item removes a document. 0 means any shared n-gram.",
+            show_default="0.7",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    ngram: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="An unbroken run of this many of an item's words removes a document too.",
+            show_default="30, or 13 with --min-overlap 0",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,

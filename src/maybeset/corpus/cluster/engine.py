@@ -104,7 +104,7 @@ class _Driver:
         for name, path in written.evidence.items():
             self._evidence[name].append(path)
         tally.errors += written.errors[: MAX_LISTED_ERRORS - len(tally.errors)]
-        self._hits += written.hits
+        self._hits.update(written.hits)
         self._removals.extend(written.removals)
         self._advance(extents, written.counts)
 

@@ -81,7 +81,7 @@ def read_evidence(staging: Staging, paths: Mapping[str, str], mode: str) -> Samp
     if mode == "decontaminate" and (path := paths.get(evidence.REMOVED)):
         with staging.open(path) as file:
             lines = file.read(_PLACES * _PIECE_BYTES).split(b"\n")[:-1]
-        found.matches = list(map(json.loads, lines[: samples.MATCHES]))
+        found.matches = samples.weakest_matches(lines)
     if path := paths.get(evidence.EDITED):
         with staging.open(path) as file:
             edits = list(map(json.loads, _spread(file)))

@@ -107,7 +107,7 @@ class _Scribe:
         assert self.benchmarks
         verdict, live = Verdict.keeping(len(batch.status)), batch.status == Status.OK.value
         self.benchmarks.judge(self.benchmarks.matcher(batch.texts), live, first, verdict)
-        self.written.hits.update(d["duplicate_of"]["file"] for d in verdict.details.values())
+        self.written.hits.update(verdict.hits)
         return verdict
 
     def _explain(

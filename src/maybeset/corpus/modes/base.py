@@ -1,5 +1,6 @@
 """The contract between a mode and the engines that run it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
@@ -34,6 +35,9 @@ class Verdict:
     """Sorted rows of a kept record's index and a line to cut from it, counted from 0."""
     details: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For the index of a removed record, more evidence."""
+    hits: Counter[str] = field(default_factory=Counter)
+    """For the number of each benchmark item that was found, the documents that went for it. That
+    is 0 if other items match those documents better."""
 
     @classmethod
     def keeping(cls, records: int) -> Self:

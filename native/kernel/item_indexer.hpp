@@ -1,0 +1,318 @@
+// Builds the tables of items.hpp from the benchmarks' records.
+#pragma once
+
+#include <stdexcept>
+#include <unordered_map>
+
+#include "kernel/items.hpp"
+
+namespace maybeset {
+
+// Calls `take(name, value)` for each field of a record: NAME 0xFE VALUE, separated by 0xFF.
+inline void each_field(std::string_view record, auto take) {
+    while (!record.empty()) {
+        const std::string_view field = record.substr(0, record.find('\xff'));
+        record.remove_prefix(std::min(field.size() + 1, record.size()));
+        const size_t name_end = field.find('\xfe');
+        if (name_end != field.npos) take(field.substr(0, name_end), field.substr(name_end + 1));
+    }
+}
+
+class ItemIndexer {
+public:
+    using Roles = std::unordered_map<std::string_view, Role>;
+
+    // `by_name` has the role of each field's name, and `by_speaker` those of a chat's speakers.
+    ItemIndexer(MatchRules rules, Roles by_name, Roles by_speaker)
+        : rules_(rules), by_name_(std::move(by_name)), by_speaker_(std::move(by_speaker)) {
+        tables_.words = tables_.wording = {0};
+    }
+
+    // `record` must outlive the indexer.
+    void add(std::string_view record) {
+        auto& words = tables_.words;
+        auto& wording = tables_.wording;
+        if (words.size() + 2 * record.size() > u32(1) << 30)
+            throw std::length_error("the benchmarks may have at most a billion words");
+        read_values(record);
+        Item item{};
+        item.words.start = u32(words.size()), item.wording.start = u32(wording.size());
+        item.fields.start = u32(tables_.fields.size());
+        const Value* question = nullptr;
+        for (Value& value : values_) {
+            const Range from = {u32(words.size()), u32(wording.size())};
+            for (const Token& token : tokenizer_.tokenize(value.text)) {
+                words.push_back(word_of(token));
+                if (!token.trivial) wording.push_back(words.back());
+            }
+            value.words = {from.start, u32(words.size())};
+            value.wording = {from.end, u32(wording.size())};
+            if (!value.words.size()) continue;
+            if (rules_.min_overlap > 0) words.push_back(0);
+            if (!question || rank(value) < rank(*question)) question = &value;
+        }
+        item.words.end = u32(words.size()), item.wording.end = u32(wording.size());
+        words.push_back(0), wording.push_back(0);
+        item.original = u32(tables_.items.size());
+        if (question) {
+            item.question_words = question->words, item.question_wording = question->wording;
+            add_other_fields(*question);
+            item.original =
+                originals_.try_emplace(identity(*question), item.original).first->second;
+        }
+        item.fields.end = u32(tables_.fields.size());
+        questions_.push_back(question ? *question : Value{});
+        tables_.items.push_back(item);
+    }
+
+    ItemTables<Owned> finish() {
+        WindowIndexBuilder windows(tables_.wording, WORDING_WINDOW, wording_candidates());
+        find_templates(windows);
+        choose_findings();
+        tables_.wording_windows = windows.finish(posted_);
+        index_words();
+        return std::move(tables_);
+    }
+
+private:
+    struct Value {
+        std::string_view text;
+        Role role;
+        Range words, wording;
+    };
+
+    void read_values(std::string_view record) {
+        values_.clear(), speakers_.clear();
+        each_field(record, [&](std::string_view name, std::string_view text) {
+            const Role role = role_in(by_name_, name);
+            if (role == Role::speaker) speakers_.push_back(role_in(by_speaker_, text));
+            else if (role != Role::ignored) values_.push_back({text, role, {}, {}});
+        });
+        size_t turn = 0;
+        for (Value& value : values_) {
+            if (value.role != Role::speech) continue;
+            value.role = turn < speakers_.size() ? speakers_[turn++] : Role::other;
+        }
+    }
+
+    static Role role_in(const Roles& roles, std::string_view name) {
+        const auto found = roles.find(name);
+        return found == roles.end() ? Role::other : found->second;
+    }
+
+    // The first value of the lowest rank is the question. One of a word or two is likelier a label.
+    static int rank(const Value& value) {
+        const bool is_label = value.role != Role::question && value.words.size() < 3;
+        return 2 * std::min(int(value.role), int(Role::other)) + 7 * is_label +
+               14 * (value.role > Role::other);
+    }
+
+    void add_other_fields(const Value& question) {
+        const bool has_options = std::ranges::count(values_, Role::option, &Value::role);
+        for (const Value& value : values_) {
+            if (&value == &question || !value.words.size()) continue;
+            // Such as "B", or beside options 1: it only points to the right option.
+            const bool is_pointer = value.words.size() == 1 && !value.wording.size() &&
+                                    value.role != Role::option &&
+                                    (value.text.find_first_of("0123456789") == value.text.npos ||
+                                     (has_options && value.role == Role::answer));
+            if (!is_pointer) tables_.fields.push_back({value.words, value.role});
+        }
+    }
+
+    u64 hash_of(const Value& value) const {
+        Operators signs;
+        signs.add_from(value.text);
+        return window_hash(&tables_.words[value.words.start], value.words.size()) + signs.hash;
+    }
+
+    // Equal for items that ask the same. A short question or an instruction does not tell alone.
+    u64 identity(const Value& question) const {
+        const bool is_short = half_words(question.words.of(tables_.words)) < TELLING_LENGTH;
+        u64 hash = hash_of(question);
+        for (const Value& value : values_) {
+            if (is_short || (question.role == Role::instruction && value.role != Role::answer))
+                hash = mix(hash) + hash_of(value);
+        }
+        return hash;
+    }
+
+    bool is_original(size_t item) const { return tables_.items[item].original == item; }
+
+    std::vector<Posting> wording_candidates() {
+        std::vector<Posting> candidates;
+        candidates.reserve(tables_.wording.size());
+        posted_.assign(tables_.wording.size(), false);
+        for (u32 item = 0; item < tables_.items.size(); ++item) {
+            const Range wording = tables_.items[item].wording;
+            for (u32 at = wording.start; at + WORDING_WINDOW <= wording.end; ++at) {
+                candidates.push_back({item, at});
+                posted_[at] = is_original(item);
+            }
+        }
+        return candidates;
+    }
+
+    void find_templates(WindowIndexBuilder& windows) {
+        std::vector<u8> in_template(tables_.wording.size());
+        std::vector<u32> sharers;
+        windows.each_crowded_window(MOST_SHARERS, [&](std::span<const Posting> postings) {
+            sharers.clear();
+            for (size_t i = 0; i < postings.size(); ++i) {
+                const u32 original = tables_.items[postings[i].item].original;
+                if (sharers.size() <= MOST_SHARERS && !std::ranges::count(sharers, original))
+                    sharers.push_back(original);
+                // A match spreads from any window, so an item need not post all that it repeats.
+                if (i >= 2 && postings[i - 2].item == postings[i].item)
+                    posted_[postings[i].position] = false;
+            }
+            if (sharers.size() <= MOST_SHARERS) return;
+            for (const auto [item, position] : postings) {
+                posted_[position] = false;
+                std::fill_n(&in_template[position], WORDING_WINDOW, true);
+            }
+        });
+        auto& before = tables_.distinctive_before;
+        before.resize(tables_.wording.size() + 1);
+        for (size_t at = 0; at < tables_.wording.size(); ++at)
+            before[at + 1] = before[at] + (in_template[at] ? 0 : half_words(tables_.wording[at]));
+        tables_.is_distinctive.resize(tables_.words.size());
+        for (const Item& item : tables_.items) {
+            for (u32 at = item.words.start, worded = item.wording.start; at < item.words.end;
+                 ++at) {
+                const Word word = tables_.words[at];
+                if (word && is_wording(word)) tables_.is_distinctive[at] = !in_template[worded++];
+            }
+        }
+    }
+
+    void choose_findings() {
+        std::vector<u32> rest;
+        std::unordered_map<u64, size_t> with_wording, with_words;
+        const auto wording_hash = [&](const Item& item) {
+            return window_hash(&tables_.wording[item.question_wording.start],
+                               item.question_wording.size());
+        };
+        for (u32 number = 0; number < tables_.items.size(); ++number) {
+            Item& item = tables_.items[number];
+            if (!is_original(number) || !item.question_words.size()) continue;
+            if (tables_.distinctive_length(item.question_wording) >= TELLING_LENGTH) {
+                item.finding = Finding::by_overlap;
+            } else {
+                rest.push_back(number);
+                ++with_wording[wording_hash(item)], ++with_words[hash_of(questions_[number])];
+            }
+        }
+        for (const u32 number : rest) {
+            Item& item = tables_.items[number];
+            const Value& question = questions_[number];
+            const Words words = question.words.of(tables_.words);
+            item.operators =
+                Operators::between(words, tokenizer_.locate(question.text).spans, question.text);
+            u32 length = half_words(words) + WORD * item.operators.count;
+            const bool is_shared_instruction =
+                question.role == Role::instruction && with_words[hash_of(question)] > MOST_SHARERS;
+            if (half_words(question.wording.of(tables_.wording)) >= TELLING_LENGTH &&
+                with_wording[wording_hash(item)] <= MOST_SHARERS) {
+                item.finding = Finding::by_wording;
+            } else if (length >= TELLING_LENGTH && !is_shared_instruction) {
+                item.finding = Finding::by_words;
+            } else if (item.fields.size()) {
+                for (u32 field = item.fields.start; field < item.fields.end; ++field)
+                    length += half_words(tables_.fields[field].words.of(tables_.words));
+                if (length >= TELLING_LENGTH_WITH_ANSWER) item.finding = Finding::with_answer;
+            }
+        }
+        choose_anchors(rest);
+    }
+
+    // Each question that is found as a whole is posted under the rarest of its windows.
+    void choose_anchors(std::span<const u32> numbers) {
+        std::unordered_map<u64, u32> uses;
+        const auto each_window = [&](const Item& item, auto take) {
+            if (item.finding == Finding::never) return;
+            const bool worded = item.finding == Finding::by_wording;
+            const Range range = worded ? item.question_wording : item.question_words;
+            const size_t length = worded ? WORDING_WINDOW : anchor_length(item);
+            const Word* all = (worded ? tables_.wording : tables_.words).data();
+            for (u32 at = range.start; at + length <= range.end; ++at)
+                take(at, uses[window_hash(all + at, length)]);
+        };
+        for (const u32 number : numbers)
+            each_window(tables_.items[number], [](u32, u32& count) { ++count; });
+        for (const u32 number : numbers) {
+            Item& item = tables_.items[number];
+            u32 fewest = ~u32(0);
+            each_window(item, [&](u32 at, u32 count) {
+                if (count <= fewest) fewest = count, item.anchor = at;
+            });
+            if (item.finding == Finding::by_wording) posted_[item.anchor] = true;
+        }
+    }
+
+    size_t anchor_length(const Item& item) const {
+        const size_t words = item.question_words.size();
+        return words < rules_.long_window() ? std::min(words, SHORT_WINDOW) : rules_.long_window();
+    }
+
+    void index_words() {
+        // Rows that ask the same may share their other fields, in any number.
+        constexpr size_t MOST_POSTINGS = 32;
+        std::vector<Posting> long_ones, short_ones, single_ones;
+        posted_.assign(tables_.words.size(), true);
+        for (u32 number = 0; number < tables_.items.size(); ++number) {
+            const Item& item = tables_.items[number];
+            add_run_windows(number, long_ones);
+            if (item.finding < Finding::by_words) continue;
+            const size_t length = anchor_length(item);
+            (length == rules_.long_window() ? long_ones
+             : length > 1                   ? short_ones
+                                            : single_ones)
+                .push_back({number, item.anchor});
+        }
+        tables_.short_windows =
+            WindowIndexBuilder(tables_.words, SHORT_WINDOW, short_ones).finish(posted_);
+        tables_.single_words = WindowIndexBuilder(tables_.words, 1, single_ones).finish(posted_);
+        WindowIndexBuilder windows(tables_.words, rules_.long_window(), std::move(long_ones));
+        windows.each_crowded_window(MOST_POSTINGS, [&](std::span<const Posting> postings) {
+            for (const auto [item, position] : postings.subspan(MOST_POSTINGS))
+                posted_[position] = position == tables_.items[item].anchor;
+        });
+        tables_.long_windows = windows.finish(posted_);
+    }
+
+    // Posts enough windows that every long run with a distinctive word holds one. That is one
+    // window in each `stride`, or where that one is all template or numbers, its neighbours.
+    void add_run_windows(u32 number, std::vector<Posting>& postings) const {
+        const size_t length = rules_.long_window(), stride = rules_.run_words - length + 1;
+        const Item& item = tables_.items[number];
+        for (size_t start = item.words.start, end; start < item.words.end; start = end + 1) {
+            for (end = start; tables_.words[end];) ++end;
+            if (end - start < rules_.run_words) continue;
+            const auto post = [&](size_t at) {
+                const bool tells = std::count(&tables_.is_distinctive[at],
+                                              &tables_.is_distinctive[at + length], true);
+                if (tells) postings.push_back({number, u32(at)});
+                return tells;
+            };
+            size_t next = start;
+            for (size_t at = start + stride - 1; at + length <= end; at += stride) {
+                if (post(at)) continue;
+                const size_t stop = std::min(at + stride, end - length + 1);
+                for (next = std::max(next, at + 1 - stride); next < stop; ++next) post(next);
+            }
+        }
+    }
+
+    const MatchRules rules_;
+    const Roles by_name_, by_speaker_;
+    ItemTables<Owned> tables_;
+    Tokenizer tokenizer_;
+    std::vector<Value> values_, questions_;
+    std::vector<Role> speakers_;
+    std::unordered_map<u64, u32> originals_;
+    // For each position, whether its window goes into the index that is being built.
+    std::vector<u8> posted_;
+};
+
+}  // namespace maybeset
