@@ -23,8 +23,27 @@ struct ValueEntry {
     i64 value;
 };
 
+// The low byte of `high` is a mark, which leaves 120 bits to tell keys apart. See marks.hpp.
+struct MarkedEntry {
+    static constexpr u64 MARK_BITS = 0xff;
+
+    Hash digest;
+
+    static MarkedEntry of(Hash digest, u8 mark) {
+        return {{digest.low, (digest.high & ~MARK_BITS) | mark}};
+    }
+    u8 mark() const { return u8(digest.high); }
+};
+
 template <class Entry>
 concept Valued = requires(Entry entry) { entry.value; };
+
+template <class Entry>
+[[gnu::always_inline]] inline bool holds(const Entry& entry, Hash digest) {
+    constexpr u64 IGNORED = std::is_same_v<Entry, MarkedEntry> ? MarkedEntry::MARK_BITS : 0;
+    return entry.digest.low == digest.low &&
+           (entry.digest.high | IGNORED) == (digest.high | IGNORED);
+}
 
 // A `low` of zero marks an empty slot, so such a digest is stored under an arbitrary other one.
 inline Hash storable(Hash digest) { return {digest.low ? digest.low : GOLDEN, digest.high}; }
@@ -49,8 +68,7 @@ struct DigestTable {
     [[gnu::always_inline]] Entry* seek(Hash digest) const {
         Entry *slot = slots + home_slot(digest, homes), *const last = slots + size - 1;
         while (slot < last && slot->digest.low > digest.low) ++slot;
-        while (slot->digest.low == digest.low && slot->digest.high != digest.high && slot < last)
-            ++slot;
+        while (slot->digest.low == digest.low && !holds(*slot, digest) && slot < last) ++slot;
         return slot;
     }
 
@@ -83,10 +101,11 @@ struct DigestTable {
 
 // Writes the next `window` of the table that holds every entry of `sources` in `homes` slots. The
 // window starts at slot `first`; `cursors` say how far each source has been read. Returns whether
-// entries remain.
-template <class Entry>
+// entries remain. `keep(source, entry, heads)` may change an entry or leave it out; `heads` has the
+// next `low` of each source, and of equal ones the earliest source's comes first.
+template <class Entry, class Keep>
 bool merge_tables(const std::vector<DigestTable<Entry>>& sources, std::span<u64> cursors, u64 homes,
-                  u64 first, std::span<Entry> window) {
+                  u64 first, std::span<Entry> window, Keep keep) {
     std::ranges::fill(window, Entry{});
     std::vector<u64> heads(sources.size());
     const auto advance = [&](size_t source) __attribute__((always_inline)) {
@@ -97,7 +116,7 @@ bool merge_tables(const std::vector<DigestTable<Entry>>& sources, std::span<u64>
         heads[source] = at < size ? slots[at].digest.low : 0;
     };
     for (size_t source = 0; source < sources.size(); ++source) advance(source);
-    for (u64 next = first;; ++next) {
+    for (u64 next = first;;) {
         size_t source = 0;
         u64 largest = heads[0];
         for (size_t other = 1; other < heads.size(); ++other) {
@@ -105,9 +124,12 @@ bool merge_tables(const std::vector<DigestTable<Entry>>& sources, std::span<u64>
             largest = std::max(largest, heads[other]);
         }
         if (!largest) return false;
-        next = std::max(next, home_slot({largest, 0}, homes));
-        if (next - first >= window.size()) return true;
-        window[next - first] = sources[source].slots[cursors[source]++];
+        if (Entry entry = sources[source].slots[cursors[source]]; keep(source, entry, heads)) {
+            next = std::max(next, home_slot({largest, 0}, homes));
+            if (next - first >= window.size()) return true;
+            window[next++ - first] = entry;
+        }
+        ++cursors[source];
         advance(source);
     }
 }

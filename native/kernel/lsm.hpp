@@ -1,5 +1,6 @@
 // An exact set or map of digests: a table that takes the new ones, before runs that never change.
-// No digest is in two of them. Python owns the memory and the files.
+// No digest is in two of them, unless they have marks (marks.hpp). Python owns the memory and the
+// files.
 #pragma once
 
 #include "kernel/bloom.hpp"
@@ -11,6 +12,12 @@ struct Run {
     void* slots;
     u64 homes, size;
     BloomBits filter;
+    bool marked;
+
+    // What the filter knows of a digest. Bits that pick no block stand in for a mark.
+    [[gnu::always_inline]] Hash filter_key(Hash digest) const {
+        return marked ? MarkedEntry::of(digest, u8(digest.low)).digest : digest;
+    }
 
     template <class Entry>
     DigestTable<Entry> table() const {
@@ -26,7 +33,7 @@ struct Run {
             for (; at < run.size; ++at) {
                 const Hash digest = run.table<Entry>().slots[at].digest;
                 if (!digest.low) continue;
-                const auto [block, picks] = run.filter.probe(rising(digest), 0);
+                const auto [block, picks] = run.filter.probe(rising(run.filter_key(digest)), 0);
                 if (block - first >= window.size() / 8) return;
                 lanes.set(&window[8 * (block - first)], picks);
             }
@@ -55,6 +62,8 @@ struct Queries {
     }
 };
 
+struct Marks;
+
 struct Lsm {
     // maybeset.exact.table.Table reads and resets these.
     struct Counters {
@@ -68,6 +77,8 @@ struct Lsm {
     Counters* counters;
     std::span<u8> slots, journal, scratch;
     std::vector<Run> runs;
+    Marks* marks = nullptr;  // if there are any, `MarkedLsm` does the work
+    bool watched = false;    // Python must hear of each single call first
 
     template <class Work>
     [[gnu::always_inline]] auto with_entry(Work work) const {
@@ -104,7 +115,11 @@ struct Lsm {
         if (runs.empty()) {
             return ask_table<Entry, Add>(queries, queries.size, [](size_t i) { return i; });
         }
-        ask_runs<Entry>(queries);
+        sweep_runs<Entry>(
+            queries, false, [](const Run&, Hash digest) { return digest; },
+            [&](const Run&, size_t index, const Entry& slot, Hash digest) {
+                return queries.answer(index, slot, digest);
+            });
         u32* const left = reinterpret_cast<u32*>(scratch.data());
         size_t count = 0;
         for (size_t i = 0; i < queries.size; ++i) left[count] = u32(i), count += queries.absent[i];
@@ -112,6 +127,8 @@ struct Lsm {
     }
 
 private:
+    friend struct MarkedLsm;
+
     static constexpr u32 ANSWERED = UINT32_MAX;
 
     template <class Entry>
@@ -134,8 +151,13 @@ private:
         if (tally.count >= tally.limit) return false;
         if (!table.insert(slot, entry)) return tally.limit = tally.count, false;
         ++tally.count;
-        if (!journal.empty()) reinterpret_cast<Entry*>(journal.data())[tally.journaled++] = entry;
+        note_in_journal(tally, entry);
         return true;
+    }
+
+    template <class Entry>
+    [[gnu::always_inline]] void note_in_journal(Counters& tally, Entry entry) const {
+        if (!journal.empty()) reinterpret_cast<Entry*>(journal.data())[tally.journaled++] = entry;
     }
 
     template <class Entry, bool Add, class Index>
@@ -158,22 +180,25 @@ private:
         return done < count ? index(done) : queries.size;
     }
 
-    // In sorted order, each filter and each run is swept once from its start to its end.
-    template <class Entry>
-    void ask_runs(const Queries queries) {
+    // In sorted order, each filter and each run is swept once from its start to its end. A
+    // query goes on to the next run until `answer(run, index, slot, digest)` is true.
+    template <class Entry, class FilterKey, class Answer>
+    void sweep_runs(const Queries queries, bool last_first, FilterKey filter_key, Answer answer) {
         Hash* const sorted = reinterpret_cast<Hash*>(scratch.data());
         u32 *const origins = reinterpret_cast<u32*>(sorted + queries.size), *const maybes =
                                                                                 origins +
                                                                                 queries.size;
         sort_roughly(queries, sorted, origins, maybes);
         size_t count = queries.size;
-        for (const Run& run : runs) {
+        for (size_t step = 0; step < runs.size(); ++step) {
+            const Run run = runs[last_first ? runs.size() - 1 - step : step];
             size_t doubts = 0, found = 0;
             run.filter.for_each(sorted, count,
                                 [=, &doubts](BloomBits view, auto lanes, size_t i)
                                     __attribute__((always_inline)) {
                                         maybes[doubts] = u32(i);
-                                        doubts += view.may_contain(lanes, sorted[i]);
+                                        const Hash key = filter_key(run, rising(sorted[i]));
+                                        doubts += view.may_contain(lanes, rising(key));
                                     });
             const DigestTable<Entry> view = run.table<Entry>();
             pipeline(
@@ -181,11 +206,11 @@ private:
                 [&](size_t i) {
                     const Hash digest = rising(sorted[maybes[i]]);
                     u32& origin = origins[maybes[i]];
-                    if (origin < queries.size && queries.answer(origin, *view.seek(digest), digest))
+                    if (origin < queries.size && answer(run, origin, *view.seek(digest), digest))
                         origin = ANSWERED, ++found;
                     return true;
                 });
-            if (found < count / 8 || &run == &runs.back()) continue;
+            if (found < count / 8 || step + 1 == runs.size()) continue;
             size_t kept = 0;
             for (size_t i = 0; i < count; ++i) {
                 sorted[kept] = sorted[i], origins[kept] = origins[i];

@@ -1,7 +1,7 @@
 // maybeset._native.index: the loops of the exact index, maybeset.exact.tree.
 #include "binding/batch.hpp"
 #include "binding/bloom_geometry.hpp"
-#include "kernel/lsm.hpp"
+#include "kernel/marks.hpp"
 
 namespace maybeset {
 namespace {
@@ -13,7 +13,8 @@ size_t entry_bytes(bool valued) { return valued ? sizeof(ValueEntry) : sizeof(Ke
 // The caller points the filter at its bits.
 Run bind_run(PyObject* params, std::span<const u64> slots, bool valued) {
     const Run run{const_cast<u64*>(slots.data()), Layout::param(params, "homes"),
-                  slots.size_bytes() / entry_bytes(valued), read_bloom_geometry(params)};
+                  slots.size_bytes() / entry_bytes(valued), read_bloom_geometry(params),
+                  Layout::param<bool>(params, "marked")};
     require(0 < run.homes && run.homes < run.size, "a run is shorter than its home slots");
     require(run.filter.block_words == 8 && run.filter.probes == 1, "a run's filter is one line");
     return run;
@@ -26,7 +27,8 @@ std::span<u8> writable(const Layout& layout, size_t index) {
     return {reinterpret_cast<u8*>(words.data()), words.size_bytes()};
 }
 
-// The sections are the counters, the table, the journal, scratch space, and two for each run.
+// The sections are the counters, the table, the journal, scratch space, two for each run and, if
+// the tree has marks, their counts.
 Lsm bind_tree(const Layout& layout) {
     Lsm tree{layout.param<bool>("values"), layout.section<Lsm::Counters>(0, 1),
              writable(layout, 1),          writable(layout, 2),
@@ -46,6 +48,12 @@ Lsm bind_tree(const Layout& layout) {
         run.filter.bits = layout.section<u64>(5 + 2 * i, 8 * run.filter.blocks());
         tree.runs.push_back(run);
     }
+    if (const size_t last = 4 + 2 * tree.runs.size(); last < layout.buffers.size()) {
+        require(!tree.valued && !writable(layout, last).empty(), "values and marks do not mix");
+        tree.marks = layout.section<Marks>(last, 1);
+    }
+    require(tree.marks || std::ranges::none_of(tree.runs, &Run::marked), "a run has marks");
+    tree.watched = layout.param<bool>("watched");
     return tree;
 }
 
@@ -61,14 +69,19 @@ Lsm& held(Tree& self) {
 bool is_held(Tree& self) { return self.state.guard.held_for_writing(); }
 
 // Returns how far it came: short of the end if it needs room, or to let Python look at Ctrl-C.
-size_t answer(Tree& self, std::span<const Hash> digests, size_t at, bool add, std::span<u8> absent,
+size_t answer(Tree& self, std::span<const Hash> digests, size_t at, u64 code, std::span<u8> absent,
               std::span<i64> values) {
     require(absent.size() == digests.size() && at <= digests.size(), "the sizes disagree");
+    require(code <= u64(Operation::replay), "there is no such operation");
+    const Operation operation = Operation(code);
     const Queries all{digests.data(), digests.size(), absent.data(), values.data()};
     const auto step = [&](Lsm& tree) {
         require(values.size() == (tree.valued ? digests.size() : 0), "the sizes disagree");
+        const Queries rest = all.slice(at, all.size - at);
+        if (tree.marks) return MarkedLsm{tree, *tree.marks}.answer_some(operation, rest);
+        if (operation == Operation::discard) return size_t(0);
         return tree.with_entry([&]<class Entry>(Entry) {
-            const Queries rest = all.slice(at, all.size - at);
+            const bool add = operation != Operation::ask;
             return add ? tree.answer_some<Entry, true>(rest) : tree.answer_some<Entry, false>(rest);
         });
     };
@@ -102,16 +115,23 @@ void grow(Tree& self, u64 homes, u64 size, u64 limit) {
 
 // Merges the table and the last runs, one for each of `cursors` after the first.
 bool merge(Tree& self, std::span<u64> cursors, u64 homes, u64 first, std::span<u64> window) {
-    const Lsm& tree = held(self);
+    Lsm& tree = held(self);
     require(cursors.size() - 1 <= tree.runs.size(), "there are not so many runs");
+    bool more = false;
+    if (tree.marks) {
+        const std::span slots(reinterpret_cast<MarkedEntry*>(window.data()), window.size() / 2);
+        const MarkedLsm marked{tree, *tree.marks};
+        without_gil([&] { more = marked.merge(cursors, homes, first, slots); });
+        return more;
+    }
     return tree.with_entry([&]<class Entry>(Entry) {
         std::vector sources{tree.table<Entry>()};
         for (const Run& run : std::span(tree.runs).last(cursors.size() - 1))
             sources.push_back(run.table<Entry>());
         const std::span slots(reinterpret_cast<Entry*>(window.data()),
                               window.size_bytes() / sizeof(Entry));
-        bool more = false;
-        without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots); });
+        const auto keep_all = [](auto&&...) { return true; };
+        without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots, keep_all); });
         return more;
     });
 }
@@ -131,23 +151,57 @@ Lsm& key_set(Tree& self) {
     return self.state.view;
 }
 
+// A single call on a tree that has marks, is watched, or needs room. Whether the key was there.
+[[gnu::noinline]] bool apply(Tree& self, Operation operation, Hash digest) {
+    const auto call = [&](const char* method) {
+        Ref(PyObject_CallMethod(self.object(), method, "i", int(operation)));
+    };
+    const Access access = Access(operation != Operation::ask);
+    if (self.state.guard.run(Access::read, [&] { return key_set(self).watched; })) call("_before");
+    for (;; call("_make_room")) {
+        const auto present = self.state.guard.run(access, [&]() -> std::optional<bool> {
+            Lsm& tree = key_set(self);
+            if (tree.marks) return MarkedLsm{tree, *tree.marks}.apply(operation, digest);
+            if (operation == Operation::add) {
+                const Added added = tree.add(digest);
+                return added == Added::full ? std::nullopt : std::optional(added == Added::seen);
+            }
+            const bool found = tree.contains(digest);
+            return found && operation == Operation::discard ? std::nullopt : std::optional(found);
+        });
+        if (present) return *present;
+    }
+}
+
 int contains(PyObject* object, PyObject* key) {
     return at_boundary(-1, [&] {
         Tree& self = *reinterpret_cast<Tree*>(object);
         const Hash digest = hash_key(self.state.hasher, key);
-        return int(
-            self.state.guard.run(Access::read, [&] { return key_set(self).contains(digest); }));
+        const int found = self.state.guard.run(Access::read, [&] {
+            const Lsm& tree = key_set(self);
+            return tree.marks || tree.watched ? -1 : int(tree.contains(digest));
+        });
+        return found < 0 ? int(apply(self, Operation::ask, digest)) : found;
     });
 }
 
 PyObject* add(PyObject* object, PyObject* key) {
     return at_boundary<PyObject*>(nullptr, [&] {
         Tree& self = *reinterpret_cast<Tree*>(object);
-        for (const Hash digest = hash_key(self.state.hasher, key);; self.make_room()) {
-            const Added added =
-                self.state.guard.run(Access::write, [&] { return key_set(self).add(digest); });
-            if (added != Added::full) return PyBool_FromLong(added == Added::fresh);
-        }
+        const Hash digest = hash_key(self.state.hasher, key);
+        const Added added = self.state.guard.run(Access::write, [&] {
+            Lsm& tree = key_set(self);
+            return tree.marks || tree.watched ? Added::full : tree.add(digest);
+        });
+        return PyBool_FromLong(added == Added::full ? !apply(self, Operation::add, digest)
+                                                    : added == Added::fresh);
+    });
+}
+
+PyObject* discard(PyObject* object, PyObject* key) {
+    return at_boundary<PyObject*>(nullptr, [&] {
+        Tree& self = *reinterpret_cast<Tree*>(object);
+        return PyBool_FromLong(apply(self, Operation::discard, hash_key(self.state.hasher, key)));
     });
 }
 
@@ -188,7 +242,9 @@ Ref make_tree_type() {
          method<merge>("_merge"),
          method<hash_in_slices>("_hash_in_slices"),
          {"add", add, METH_O,
-          "add($self, key, /)\n--\n\nAdds a key. True if it is new, False if it was there."}},
+          "add($self, key, /)\n--\n\nAdds a key. True if it is new, False if it was there."},
+         {"discard", discard, METH_O,
+          "discard($self, key, /)\n--\n\nForgets a key. True if it was there, False if not."}},
         contains);
 }
 

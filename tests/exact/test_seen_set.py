@@ -4,88 +4,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from support.keys import NOT_KEYS, SPELLINGS, urls
 from support.racing import race
 
 import maybeset as ms
 
 TINY = "20kB"  # Spills every 700 keys.
-numbers = st.integers(0, 20_000)
-batches = st.lists(numbers) | st.builds(
-    lambda start, size: [start + n * n % 4001 for n in range(size)], numbers, st.integers(0, 3000)
-)
-
-
-class AgainstSet(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.folder = tempfile.mkdtemp()
-        self.seen = ms.SeenSet(self.folder, TINY)
-        self.keys, self.committed = set(), set()
-
-    def added(self, key):
-        new = key not in self.keys
-        self.keys.add(key)
-        return new
-
-    @rule(key=numbers)
-    def add(self, key):
-        assert (key in self.seen) == (key in self.keys)
-        assert self.seen.add(key) == self.added(key)
-
-    @rule(keys=batches, form=st.sampled_from([list, iter, np.array]))
-    def add_many(self, keys, form):
-        assert self.seen.add_many(form(keys)).tolist() == list(map(self.added, keys))
-
-    @rule(keys=batches)
-    def contains_many(self, keys):
-        assert self.seen.contains_many(keys).tolist() == [key in self.keys for key in keys]
-
-    @rule(keys=batches)
-    def unseen(self, keys):
-        with self.seen.unseen(keys) as fresh:
-            assert fresh == list(filter(self.added, keys))
-        self.committed = set(self.keys)
-
-    @rule()
-    def commit(self):
-        self.seen.commit()
-        self.committed = set(self.keys)
-
-    @rule()
-    def rollback(self):
-        self.seen.rollback()
-        self.keys = set(self.committed)
-
-    @rule(memory=st.sampled_from([TINY, "50kB", "1MB"]), clean=st.booleans())
-    def reopen(self, memory, clean):
-        self.seen.__exit__(None if clean else KeyError, None, None)
-        self.keys = set(self.keys if clean else self.committed)
-        self.committed = set(self.keys)
-        self.seen = ms.SeenSet(self.folder, memory)
-
-    @invariant()
-    def counts_agree(self):
-        assert len(self.seen) == len(self.keys)
-        assert self.seen.stats.uncommitted == len(self.keys - self.committed)
-
-    def teardown(self):
-        assert set(np.flatnonzero(self.seen.contains_many(np.arange(25_000)))) == self.keys
-        self.seen.close()
-        shutil.rmtree(self.folder)
-
-
-TestAgainstSet = AgainstSet.TestCase
-TestAgainstSet.settings = settings(max_examples=25, stateful_step_count=30)
 
 
 def test_keys_follow_the_common_rule():
@@ -140,6 +71,22 @@ def test_a_failed_unseen_block_marks_nothing(tmp_path):
             assert fresh == ["b", "a"]
             fresh.clear()
         assert (len(seen), seen.stats.uncommitted) == (2, 0)
+
+
+def test_unseen_yields_the_first_item_for_each_new_key():
+    seen, rows = ms.SeenSet(), [{"id": id, "row": n} for n, id in enumerate([1, 2, "1", None, 3])]
+    seen.add(2)
+    with pytest.raises(TypeError, match="None is not a key"), seen.unseen(rows, lambda r: r["id"]):
+        pass
+    with seen.unseen(iter(rows), key=lambda row: row["id"], skip_nulls=True) as fresh:
+        assert fresh == [rows[0], rows[4]] and fresh[0] is rows[0]
+    with seen.unseen(("a", "B", "b"), key=str.lower) as fresh:
+        assert fresh == ["a", "B"]
+    with seen.unseen(np.eye(2)[[0, 1, 0]], key=np.ndarray.tobytes) as fresh:
+        assert len(fresh) == 2
+    with seen.unseen(pa.array(["a", None, "c"]), skip_nulls=True) as fresh:
+        assert fresh == ["c"]
+    assert len(seen) == 8
 
 
 def test_of_racing_adds_exactly_one_is_new(tmp_path):
@@ -208,6 +155,36 @@ def test_a_forked_child_reads_and_changes_nothing():
     assert process.exitcode == 0
     seen.commit()
     assert seen.add("new")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("ttl", [None, 3600])
+def test_a_child_forked_while_a_thread_writes_can_read(ttl):
+    seen, keys, done = ms.SeenSet(memory=TINY, ttl=ttl), np.arange(3000), threading.Event()
+    seen.update(keys)
+    seen.commit()
+
+    def churn():
+        while not done.is_set():
+            seen.update(np.arange(3000, 9000))
+            seen.rollback()
+
+    def child():
+        assert seen.contains_many(keys).all() and 7 in seen
+        assert len(seen) == seen.contains_many(np.arange(9000)).sum()
+        with pytest.raises(ms.MaybesetError, match="forked process can only read"):
+            seen.discard(7)
+
+    (thread := threading.Thread(target=churn)).start()
+    try:
+        for _ in range(15):
+            process = multiprocessing.get_context("fork").Process(target=child)
+            process.start()
+            process.join()
+            assert process.exitcode == 0
+    finally:
+        done.set()
+        thread.join()
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "00000001.log", ".env"])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.moving_clock import MovingClock
 
 import maybeset as ms
 from maybeset._native import core
@@ -31,7 +32,7 @@ def fill(folder, told):
                 os.write(told, b".")
 
 
-def fill_until_killed(folder, step):
+def fill_until_killed(folder, step, fill=fill):
     """Gives the commits that returned, and whether SIGKILL came at that step of writing."""
     steps, fillings = itertools.count(), itertools.count()
 
@@ -80,9 +81,54 @@ def test_a_kill_at_any_step_of_writing_leaves_a_whole_commit(in_memory):
     assert step >= 200
 
 
-@pytest.fixture
-def stored(tmp_path):
-    with ms.SeenSet(tmp_path / "set", TINY) as seen:
+# Each is one commit: the seconds that have passed, the keys added, and the keys discarded. The set
+# gains marks in the second, and a `ttl` before the fourth.
+TTL = 100
+ROUNDS = [
+    (0, range(900), []),
+    (0, [], range(100)),
+    (0, range(900, 1700), range(100, 1200)),
+    (60, range(1600, 2400), [1200]),
+    (130, range(50), []),
+]
+
+
+def forget(folder, told):
+    clock = MovingClock(0)
+    for ttl, rounds in (None, ROUNDS[:3]), (TTL, ROUNDS[3:]):
+        with ms.SeenSet(folder, TINY, ttl=ttl, clock=clock) as seen:
+            for clock.now, added, discarded in rounds:
+                seen.update(added)
+                seen.discard_many(discarded)
+                seen.commit()
+                os.write(told, b".")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_kill_while_discarding_expiring_or_compacting_leaves_a_whole_commit(in_memory):
+    held, states = {}, [set()]
+    for now, added, discarded in ROUNDS:
+        held |= dict.fromkeys(added, now)
+        held = {key: at for key, at in held.items() if key not in discarded and now - at < TTL}
+        states.append(set(held))
+    reached = set()
+    for step in itertools.count():
+        folder = in_memory / "set"
+        commits, killed = fill_until_killed(folder, step, forget)
+        with ms.SeenSet(folder, TINY, clock=MovingClock(0)) as seen:
+            found = set(np.flatnonzero(seen.contains_many(np.arange(3000))))
+            assert found in states[commits : commits + 2] and len(seen) == len(found)
+            assert sum(f.stat().st_size for f in folder.glob("*.run")) <= seen.stats.disk_bytes
+        reached.add(states.index(found))
+        shutil.rmtree(folder)
+        if not killed:
+            break
+    assert len(reached) == len(states)
+
+
+@pytest.fixture(params=[None, 3600], ids=["plain", "marked"])
+def stored(tmp_path, request):
+    with ms.SeenSet(tmp_path / "set", TINY, ttl=request.param) as seen:
         seen.update(range(1000))
     return tmp_path / "set"
 
@@ -130,6 +176,27 @@ def test_a_manifest_that_lies_under_a_valid_checksum_is_refused(stored, lie):
         rewrite_manifest(copy, change)
         with pytest.raises((ms.CorruptFileError, ms.IncompatibleError)):
             ms.SeenSet(copy, TINY)
+
+
+@pytest.mark.parametrize("lie", [-1, 2**70, "x", [[]], float("nan")])
+def test_marks_that_lie_under_a_valid_checksum_are_refused(tmp_path, lie):
+    changes = [
+        lambda index: index.update(marks=lie),
+        *(
+            lambda index, n=n: index["marks"].update({n: lie})
+            for n in ("changes", "slices", "expired")
+        ),
+        *(
+            lambda index, n=n: index["marks"]["slices"][0].update({n: lie})
+            for n in ("mark", "count")
+        ),
+    ]
+    for number, change in enumerate(changes):
+        ms.SeenSet(folder := tmp_path / str(number), TINY, ttl=60).close()
+        rewrite_manifest(folder, lambda fields, change=change: change(fields["index"]))
+        for read_only in False, True:
+            with pytest.raises(ms.CorruptFileError):
+                ms.SeenSet(folder, TINY, read_only=read_only)
 
 
 @pytest.mark.parametrize("lie", [0, 1, 2**32, 2**64 - 1])
@@ -206,7 +273,33 @@ assert len(failed) == 28 and set(failed) == {"update", "commit"}
 """
 
 
-@pytest.mark.parametrize("script", [ON_A_SMALL_DISK, FULL_AT_EACH_STEP], ids=["small", "filled"])
+# The disk has room for the log of these discards, and none for the compaction that they call for.
+NO_ROOM_TO_COMPACT = """
+import shutil, sys
+from pathlib import Path
+import numpy as np
+import maybeset as ms
+
+disk, keys = Path(sys.argv[1]), np.arange(20_000)
+with ms.SeenSet(disk / "set", "1MB", ttl=3600) as seen:
+    seen.update(keys)
+    seen.commit()
+    (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - 150_000))
+    seen.discard_many(keys[:6000])
+with ms.SeenSet(disk / "set", "1MB") as seen:
+    assert np.array_equal(seen.contains_many(keys), keys >= 6000)
+    assert seen.stats.disk_bytes > 400_000
+    (disk / "ballast").unlink()
+    seen.commit()
+    assert seen.stats.disk_bytes < 300_000
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [ON_A_SMALL_DISK, FULL_AT_EACH_STEP, NO_ROOM_TO_COMPACT],
+    ids=["small", "filled", "compacting"],
+)
 def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path, script):
     mount = 'mount -t tmpfs -o size=1m tmpfs "$1" && exec "$2" -c "$3" "$1"'
     command = ["unshare", "-rm", "sh", "-c", mount, "sh", tmp_path, sys.executable]

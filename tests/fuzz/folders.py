@@ -49,7 +49,10 @@ def _damage_index(rng, folder, snapshot):
 
 def seen_set(folder):
     def attempt(rng):
-        path = _fresh_copy(GOLDEN / "seen-set", folder / "set") / "seen-set.json"
+        path = (
+            _fresh_copy(GOLDEN / rng.choice(["seen-set", "seen-set-2"]), folder / "set")
+            / "seen-set.json"
+        )
         fields = json.loads(path.read_text())
         del fields["checksum"]
         if rng.random() < 0.3:
@@ -59,9 +62,13 @@ def seen_set(folder):
         text = json.dumps({**fields, "checksum": f"{checksum(json.dumps(fields).encode()):016x}"})
         data = f"{text}\n".encode()
         path.write_bytes(edited(rng, data) if rng.random() < 0.05 else data)
-        with ms.SeenSet(path.parent, "20kB") as seen:
+        if rng.random() < 0.3:
+            with ms.SeenSet(path.parent, "20kB", clock=lambda: 1060, read_only=True) as reader:
+                reader.contains_many(np.arange(500)), 7 in reader, reader.stats
+        with ms.SeenSet(path.parent, "20kB", clock=lambda: 1060) as seen:
             seen.update(keys := np.arange(500, 3500))  # Enough to merge the stored run.
             seen.contains_many(keys), seen.add("cat"), 7 in seen, seen.stats
+            seen.discard_many(keys[: rng.choice([0, 2000])])
             if rng.random() < 0.3:
                 seen.rollback()
 

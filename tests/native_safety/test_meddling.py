@@ -107,8 +107,8 @@ def test_a_child_may_use_it_after_a_fork(batch):
             call(KEYS)
 
     def child():
-        # A child may not add to a SeenSet, and finds it closed if the fork split a change.
-        with suppress(*(ms.MaybesetError, ValueError) * of_seen_set):
+        # A child may not add to a SeenSet.
+        with suppress(*(ms.MaybesetError,) * of_seen_set):
             call(KEYS)
 
     call(KEYS)
@@ -226,12 +226,12 @@ def test_ctrl_c_stops_a_merge_and_loses_no_key(monkeypatch):
     def interrupted():
         seen, windows, write = ms.SeenSet(memory="100kB"), [], Run.write
 
-        def write_with_ctrl_c(path, count, values, fill, scratch):
+        def write_with_ctrl_c(path, count, values, fill, *rest):
             def fill_once(*arguments):
                 windows.append(fill(*arguments))
                 signal.raise_signal(signal.SIGINT)
 
-            return write(path, count, values, fill_once if count > 10_000 else fill, scratch)
+            return write(path, count, values, fill_once if count > 10_000 else fill, *rest)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

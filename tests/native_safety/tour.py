@@ -33,6 +33,7 @@ def structures(folder):
     ms.RateLimiter(1, 60, 4).allow_many(KEYS)
     with ms.SeenSet(folder / "set", "200kB") as seen:
         seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()
+        seen.discard("cat"), seen.discard_many(np.arange(9000)), seen.add("dog"), "dog" in seen
     # The first set grew while its `update` was being watched, which hides the calls within.
     with ms.SeenSet(folder / "again", "200kB") as seen:
         seen.update(np.arange(20_000))

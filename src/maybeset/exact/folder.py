@@ -8,10 +8,11 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
+from maybeset.exact.forgetting import MARKED_VERSION
 from maybeset.exact.tree import FILE_NAME, FORMAT_VERSION, Snapshot
 from maybeset.storage.atomic import StrPath, atomic_write, sync_folder
 
@@ -28,6 +29,25 @@ def _sealed(fields: dict[str, Any]) -> bytes:
     return json.dumps({**fields, "checksum": f"{checksum:016x}"}).encode() + b"\n"
 
 
+def read_manifest(file: BinaryIO) -> tuple[bytes, Snapshot | None]:
+    """The set's secret, and the snapshot of its last commit."""
+    text = file.read(MAX_MANIFEST_BYTES)
+    try:
+        fields = json.loads(text)
+        del fields["checksum"]
+        if _sealed(fields) != text:
+            raise ValueError("its checksum differs")
+        if (version := fields["version"]) not in (FORMAT_VERSION, MARKED_VERSION):
+            raise IncompatibleError(
+                f"{file.name} has version {version}, not {FORMAT_VERSION} or {MARKED_VERSION}"
+            )
+        if len(secret := bytes.fromhex(fields["secret"])) != 32:
+            raise ValueError("its secret has the wrong length")
+        return secret, fields["index"]
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise CorruptFileError(f"{file.name} is damaged or not a SeenSet's: {error}") from error
+
+
 def _release(lock_fd: int, temporary: Path | None, owner: int) -> None:
     os.close(lock_fd)
     if temporary and os.getpid() == owner:
@@ -36,6 +56,8 @@ def _release(lock_fd: int, temporary: Path | None, owner: int) -> None:
 
 class Folder:
     """Holds the writer's lock until `release`. Without a path it is temporary."""
+
+    snapshot: Snapshot | None
 
     def __init__(self, path: StrPath | None) -> None:
         self.temporary = path is None
@@ -74,25 +96,12 @@ class Folder:
 
     def load(self) -> None:
         """Reads `secret`, and the last commit's `snapshot`."""
-        path = self.path / MANIFEST
-        with open(path, "rb") as file:
-            text = file.read(MAX_MANIFEST_BYTES)
-        try:
-            fields = json.loads(text)
-            del fields["checksum"]
-            if _sealed(fields) != text:
-                raise ValueError("its checksum differs")
-            if (version := fields["version"]) != FORMAT_VERSION:
-                raise IncompatibleError(f"{path} has version {version}, not {FORMAT_VERSION}")
-            self.secret = bytes.fromhex(fields["secret"])
-            if len(self.secret) != 32:
-                raise ValueError("its secret has the wrong length")
-            self.snapshot: Snapshot | None = fields["index"]
-        except (LookupError, TypeError, ValueError, RecursionError) as error:
-            raise CorruptFileError(f"{path} is damaged or not a SeenSet's: {error}") from error
+        with open(self.path / MANIFEST, "rb") as file:
+            self.secret, self.snapshot = read_manifest(file)
 
     def store(self, snapshot: Snapshot | None) -> None:
-        fields = {"version": FORMAT_VERSION, "secret": self.secret.hex(), "index": snapshot}
+        version = snapshot["version"] if snapshot else FORMAT_VERSION
+        fields = {"version": version, "secret": self.secret.hex(), "index": snapshot}
         with atomic_write(self.path / MANIFEST) as file:
             if snapshot is None:
                 os.fchmod(file.fileno(), 0o600)  # For the secret. Later manifests keep the mode.

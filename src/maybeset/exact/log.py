@@ -33,10 +33,15 @@ class Log:
             raise
         self.end = size_bytes + 8 + len(entries), core.checksum([_word(checksum), entries])
 
-    def frames(self, entry_bytes: int) -> Iterator[bytes]:
-        """Raises at the end if any of them was damaged."""
-        size_bytes = checksum = 0
+    def check(self, entry_bytes: int, after: "Log | None" = None) -> None:
+        for _ in self.frames(entry_bytes, after):
+            pass
+
+    def frames(self, entry_bytes: int, after: "Log | None" = None) -> Iterator[bytes]:
+        """All, or those past an earlier state of this log. Raises at the end if any was damaged."""
+        size_bytes, checksum = after.end if after else (0, 0)
         with open(self.path, "rb") as file:
+            file.seek(size_bytes)
             while size_bytes < self.end[0]:
                 length = int.from_bytes(file.read(8), "little")
                 if not 0 < length <= MAX_PIECE * entry_bytes or length % entry_bytes:

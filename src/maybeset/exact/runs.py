@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
 
@@ -18,17 +18,21 @@ from maybeset.storage.memory import LINE_BYTES, Section, allocate
 # A false "maybe" costs one read of the run. This rate takes one line of 12 bits a key.
 ERROR_RATE = 0.005
 LOAD = 0.85
-_MAGIC = b"MSETRUN1"
+# By whether the entries have marks.
+_MAGIC = {False: b"MSETRUN1", True: b"MSETRUN2"}
 # After the magic: bytes in an entry, entries, home slots, all slots, regions, blocks in a region.
 _FOOTER = struct.Struct("<8s6Q")
 # Whole lines of either kind of entry.
 _WINDOW_STEP = 3 * LINE_BYTES
 _MAX_WINDOW_BYTES = 4096 * _WINDOW_STEP
 
+# `fill(homes, first, window)` gives the slots from `first` on, and whether entries remain.
+Fill: TypeAlias = Callable[[int, int, Section], bool]
 
-def _params(homes: int, regions: int, region_blocks: int) -> dict[str, int]:
+
+def _params(homes: int, regions: int, region_blocks: int, marked: bool) -> dict[str, int]:
     shape = {"regions": regions, "region_blocks": region_blocks, "block_words": 8, "probes": 1}
-    return {"homes": homes, **shape}
+    return {"homes": homes, "marked": marked, **shape}
 
 
 class Run:
@@ -45,11 +49,12 @@ class Run:
         )
         self.count: int = count
         self.size_bytes = len(self._pages)
-        self.params = _params(homes, regions, region_blocks)
+        marked = magic == _MAGIC[True]
+        self.params = _params(homes, regions, region_blocks, marked)
         self._filter_start = slots * entry
         filter_bytes = regions * region_blocks * LINE_BYTES
         if (
-            (magic, entry) != (_MAGIC, entry_bytes(values))
+            (magic, entry) != (_MAGIC[marked], entry_bytes(values))
             or not count <= homes < slots
             or self._filter_start % LINE_BYTES
             or self._filter_start + filter_bytes + _FOOTER.size != self.size_bytes
@@ -75,17 +80,15 @@ class Run:
         path: Path,
         count: int,
         values: bool,
-        fill: Callable[[int, int, Section], bool],
+        fill: Fill,
         scratch: Section,
+        marked: bool,
     ) -> Self:
-        """`fill(homes, first, window)` gives the slots from `first` on, and whether entries remain.
-
-        Nothing is written through a mapping, where a full disk would kill the process.
-        """
+        """Nothing is written through a mapping, where a full disk would kill the process."""
         window = scratch[: min(len(scratch) // _WINDOW_STEP * _WINDOW_STEP, _MAX_WINDOW_BYTES)]
         try:
             with open(path, "w+b") as file:
-                checksum = core.checksum(_write_pieces(file, count, values, fill, window))
+                checksum = core.checksum(_write_pieces(file, count, values, fill, window, marked))
             run = cls(path, checksum, values)
         except BaseException as error:
             path.unlink(missing_ok=True)
@@ -110,8 +113,9 @@ def _write_pieces(
     file: BinaryIO,
     count: int,
     values: bool,
-    fill: Callable[[int, int, Section], bool],
+    fill: Fill,
     window: Section,
+    marked: bool,
 ) -> Iterator[object]:
     """Yields what it writes."""
     entry, homes = entry_bytes(values), int(count / LOAD) + 1
@@ -127,7 +131,7 @@ def _write_pieces(
 
     # The filter's blocks follow the order of the slots, so it needs no more than a window either.
     shape = geometry.size(count, ERROR_RATE)
-    params = _params(homes, shape.regions, shape.region_blocks)
+    params = _params(homes, shape.regions, shape.region_blocks, marked)
     pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     at = 0
     for start in range(0, shape.size_bytes, len(window)):
@@ -136,6 +140,8 @@ def _write_pieces(
         file.write(piece.data)
         yield piece
 
-    footer = _FOOTER.pack(_MAGIC, entry, count, homes, slots, shape.regions, shape.region_blocks)
+    footer = _FOOTER.pack(
+        _MAGIC[marked], entry, count, homes, slots, shape.regions, shape.region_blocks
+    )
     file.write(footer)
     yield footer

@@ -101,6 +101,10 @@ class Table:
     def clear_journal(self) -> None:
         self._counters[_JOURNALED] = 0
 
+    def shrink(self) -> None:
+        """For an empty table: a merge reads every slot in use, however few entries there are."""
+        self._counters[:_COUNT] = self._shape(FIRST_SLOTS)
+
     def clear(self) -> None:
         self._slots[: self.size_bytes] = 0
         self._counters[:] = (*self._shape(int(self._counters[_SIZE])), 0, 0)

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +15,7 @@ import numpy.typing as npt
 from maybeset._native.index import Lsm
 from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.log import Log
-from maybeset.exact.runs import Run
+from maybeset.exact.runs import Fill, Run
 from maybeset.exact.table import Table, resident_bytes
 from maybeset.holding import Hold
 from maybeset.keys import Mask
@@ -30,6 +32,23 @@ FILE_NAME = re.compile(r"([0-9]{8,20})\.(run|log)")
 # Runs of about one size merge when there would be this many.
 FAN_IN = 4
 NO_VALUES: Values = np.empty(0, np.int64)
+
+
+class Operation(IntEnum):
+    """What native code does with a digest. A tree without marks only asks and adds."""
+
+    ASK, ADD, DISCARD, REPLAY = range(4)
+
+
+@contextmanager
+def reporting_damage(folder: Path) -> Iterator[None]:
+    """For a block that follows a snapshot, whose fields may hold anything."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise CorruptFileError(f"the index in {folder} is damaged: {error}") from error
+    except FileNotFoundError as error:
+        raise CorruptFileError(f"{error.filename} is missing") from error
 
 
 class Tree(Lsm):
@@ -60,21 +79,17 @@ class Tree(Lsm):
 
     def _restore(self, snapshot: Snapshot | None, checked: dict[Path, Run]) -> None:
         log, count = None, 0
-        try:
+        with reporting_damage(self._folder):
             if snapshot is not None:
                 log, count = self._read_snapshot(snapshot, checked)
             with self._exclusive():
                 self._bind()
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise CorruptFileError(f"the index in {self._folder} is damaged: {error}") from error
-        except FileNotFoundError as error:
-            raise CorruptFileError(f"{error.filename} is missing") from error
         self._committed_files = self._prepared_files = self._live_files(log)
         if log:
             self._replay(log)
-        if self._count() != count:
+        if (held := min(self._count(), self._entries())) != count:
             raise CorruptFileError(
-                f"the index in {self._folder} holds {self._count():,} keys, not {count:,}"
+                f"the index in {self._folder} holds {held:,} keys, not {count:,}"
             )
         self._log = self._log or log or Log(self._new_path("log"))
         self._remove_unneeded()
@@ -87,45 +102,38 @@ class Tree(Lsm):
                 raise IncompatibleError(
                     f"the index in {self._folder} has {name} {snapshot[name]}, not {ours}"
                 )
-
-        def path(file: Snapshot) -> Path:
-            if not FILE_NAME.fullmatch(file["name"]):
-                raise ValueError(f"{file['name']!r} is not one of its files")
-            return Path(self._folder, file["name"])
-
-        self._runs = [
-            checked.get(path(run))
-            or Run.open(path(run), int(run["checksum"], 16), self._table.values)
-            for run in snapshot["runs"]
-        ]
-        log = None
-        if named := snapshot["log"]:
-            log = Log(path(named), named["size_bytes"], int(named["checksum"], 16))
-            for _ in log.frames(self._table.entry_bytes):
-                pass
+        self._runs = []
+        for run in snapshot["runs"]:
+            path = self._named_path(self._folder, run["name"])
+            self._runs.append(
+                checked.get(path) or Run.open(path, int(run["checksum"], 16), self._table.values)
+            )
+        if log := self._named_log(snapshot):
+            log.check(self._table.entry_bytes)
         return log, int(snapshot["count"])
 
-    def _replay(self, log: Log) -> None:
+    @staticmethod
+    def _named_path(folder: Path, name: str) -> Path:
+        if not FILE_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} is not one of its files")
+        return folder / name
+
+    def _named_log(self, snapshot: Snapshot) -> Log | None:
+        if not (named := snapshot["log"]):
+            return None
+        path = self._named_path(self._folder, named["name"])
+        return Log(path, named["size_bytes"], int(named["checksum"], 16))
+
+    def _replay(self, log: Log, after: Log | None = None) -> None:
         """These entries are logged again only if a smaller budget than before makes them spill."""
-        for frame in log.frames(self._table.entry_bytes):
-            words = np.frombuffer(frame, np.uint64).reshape(-1, self._table.entry_bytes // 8)
-            values = words[:, 2].astype(np.int64) if self._table.values else NO_VALUES
-            self._absent(np.ascontiguousarray(words[:, :2]), values, add=True)
+        for frame in log.frames(self._table.entry_bytes, after):
+            self._replay_frame(frame)
         self._write_journal()
 
-    def _revert(self, snapshot: Snapshot | None) -> None:
-        """Goes back to a stored snapshot while other threads wait. If that fails, it is closed."""
-        with self._exclusive():
-            table, runs = self._opened(), self._runs
-            self._detach()
-            table.clear()
-            for run in runs:
-                run.filter = run.mapped_filter
-            # The replay takes the lock that this block holds, so another tree does it.
-            restored = Tree()
-            restored._open(self._folder, table, snapshot, self._secret, runs)
-            vars(self).update(vars(restored))
-            self._attach(self._layout())
+    def _replay_frame(self, frame: bytes) -> None:
+        words = np.frombuffer(frame, np.uint64).reshape(-1, self._table.entry_bytes // 8)
+        values = words[:, 2].astype(np.int64) if self._table.values else NO_VALUES
+        self._absent(np.ascontiguousarray(words[:, :2]), values, add=True)
 
     def _exclusive(self) -> Hold[None]:
         return Hold(self, lambda: None, write=True)
@@ -145,13 +153,24 @@ class Tree(Lsm):
         self._attach(self._layout())
 
     def _layout(self) -> Layout:
-        params = {"values": self._table.values, "runs": [run.params for run in self._runs]}
+        params = {
+            "values": self._table.values,
+            "watched": False,
+            "runs": [run.params for run in self._runs],
+        }
         of_runs = (section for run in self._runs for section in (run.slots, run.filter))
         return Layout(params, (*self._table.sections, *of_runs), self._secret)
 
     def _count(self) -> int:
         with self._exclusive():
-            return self._opened().count + sum(run.count for run in self._runs)
+            self._opened()
+            return self._keys()
+
+    def _keys(self) -> int:
+        return self._entries()
+
+    def _entries(self) -> int:
+        return self._table.count + sum(run.count for run in self._runs)
 
     @property
     def _closed(self) -> bool:
@@ -163,20 +182,23 @@ class Tree(Lsm):
         return self._table
 
     def _absent(self, digests: Digests, values: Values, *, add: bool) -> Mask:
-        """Overwrites `values` for the digests that are present. An error says how far it came."""
+        return self._apply(digests, values, Operation.ADD if add else Operation.ASK)
+
+    def _apply(self, digests: Digests, values: Values, operation: Operation) -> Mask:
+        """True where a digest was absent; the others get their `values`. An error says how far."""
         absent = np.empty(len(digests), np.bool_)
         at = 0
         try:
-            while (reached := self._answer(digests, at, add, absent, values)) < len(digests):
+            while (reached := self._answer(digests, at, operation, absent, values)) < len(digests):
                 if reached == at:
-                    self._make_room()
+                    self._make_room(operation)
                 at = reached
         except Exception as error:
             vars(error).update(consumed=at, answers=absent[:at])
             raise
         return absent
 
-    def _make_room(self) -> None:
+    def _make_room(self, operation: int = Operation.ADD) -> None:
         with self._exclusive():
             # Another thread may have made room already.
             if self._opened().full:
@@ -200,16 +222,15 @@ class Tree(Lsm):
         while kept >= FAN_IN - 1 and self._runs[kept - FAN_IN + 1].count < 2 * count:
             kept -= FAN_IN - 1
             count = self._table.count + sum(run.count for run in self._runs[kept:])
+        self._merge_from(kept)
+
+    def _merge_from(self, kept: int) -> None:
+        """Puts one run in the place of the table and of all runs but the first `kept`."""
         for old in self._runs[kept:]:
             old.expect_sweep(True)
-        self._make_folder()
-        merge = partial(self._merge, np.zeros(1 + len(self._runs) - kept, np.uint64))
-        values, scratch = self._table.values, self._table.scratch
-        run = Run.write(self._new_path("run"), count, values, merge, scratch)
-        self._unsynced.add(run.path)
+        runs = self._merged(kept)
         for old in self._runs[kept:]:
             old.filter = old.mapped_filter
-        runs = sorted([*self._runs[:kept], run], key=lambda run: -run.count)
         try:
             self._move_to(runs)
         except BaseException:
@@ -217,6 +238,21 @@ class Tree(Lsm):
             self._move_to(runs)
             raise
         self._remove_unneeded()
+
+    def _merged(self, kept: int) -> list[Run]:
+        count = self._table.count + sum(run.count for run in self._runs[kept:])
+        run = self._write_run(count, self._merger(kept), marked=False)
+        return sorted([*self._runs[:kept], run], key=lambda run: -run.count)
+
+    def _merger(self, kept: int) -> Fill:
+        return partial(self._merge, np.zeros(1 + len(self._runs) - kept, np.uint64))
+
+    def _write_run(self, count: int, fill: Fill, *, marked: bool) -> Run:
+        self._make_folder()
+        table = self._table
+        run = Run.write(self._new_path("run"), count, table.values, fill, table.scratch, marked)
+        self._unsynced.add(run.path)
+        return run
 
     def _move_to(self, runs: list[Run]) -> None:
         self._runs, self._log = runs, Log(self._new_path("log"))
@@ -240,13 +276,16 @@ class Tree(Lsm):
             self._prepared_files = files
             # Its owner may have stored this snapshot, and failed before it could say so.
             self._committed_files = self._committed_files | files
-            return {
-                "version": FORMAT_VERSION,
-                "values": table.values,
-                "count": table.count + sum(run.count for run in self._runs),
-                "runs": [_describe(run.path, run.checksum) for run in self._runs],
-                "log": log and _describe(log.path, log.end[1], size_bytes=log.end[0]),
-            }
+            return self._snapshot(log)
+
+    def _snapshot(self, log: Log | None) -> Snapshot:
+        return {
+            "version": FORMAT_VERSION,
+            "values": self._table.values,
+            "count": self._keys(),
+            "runs": [_describe(run.path, run.checksum) for run in self._runs],
+            "log": log and _describe(log.path, log.end[1], size_bytes=log.end[0]),
+        }
 
     def _committed(self) -> None:
         with self._exclusive():
