@@ -3,7 +3,7 @@
 `js/maybeset.js` on the million entries of the blocklist suite, in Node and in headless Chromium.
 The peer is a `Set` of the list's lines. Loading starts from the file's bytes in memory, in a new
 process, and includes verifying. Memory is what stays on the heap and in buffers. The checks are
-50,000 URLs, of which 1% are listed. Ours start from the URL's text. The `Set` is spared all parsing:
+50,000 URLs, of which 1% are listed. Ours start from the URL's text. The `Set` is spared parsing:
 it gets the canonical host suffixes and paths ready, and only joins and looks up the same
 expressions. Each figure is the median of three processes.
 """

@@ -48,9 +48,10 @@ def test_the_example_that_asks_a_server(project):
         const { load } = await import("./maybeset.js");
         const small = await load((await import("fs")).readFileSync("small.mset"));
         const clean = Array.from({ length: 100 }, (_, n) => `site${n}.example`);
+        const serverLists = async (entry) => entry === "evil.example";
         console.log(clean.some(small.has));
         for (const url of [...clean, "a.evil.example", "words"]) {
-          if (await isBlocked(small, url, async (entry) => entry === "evil.example")) console.log(url);
+          if (await isBlocked(small, url, serverLists)) console.log(url);
         }
     """
     assert output_of(project, EXAMPLES[2] + program) == ["true", "a.evil.example", "words"]

@@ -99,9 +99,8 @@ class Chromium:
         return reply["result"].get("value")
 
     def wait_for(self, condition):
-        self.evaluate(
-            f"(async () => {{ while (!({condition})) await new Promise((go) => setTimeout(go, 5)) }})()"
-        )
+        pause = "await new Promise((go) => setTimeout(go, 5))"
+        self.evaluate(f"(async () => {{ while (!({condition})) {pause} }})()")
 
     def call(self, module, function, argument):
         self.open(f"{self.origin}/{module}")
