@@ -90,18 +90,28 @@ private:
         return text.find("$$") != text.npos;
     }
 
+    // Whether a first line, comments aside, is that of YAML or of a Python module's docstring.
+    static bool starts_source_file(Text line) {
+        return line.starts_with("%YAML ") || line.starts_with("'''") ||
+               line.starts_with("\"\"\"") || line.starts_with("r\"\"\"") ||
+               line.find("= \"\"\"") != line.npos;
+    }
+
     void split(Text text) {
         lines_.clear();
         roff_ = false;
         Fences fences;
-        bool source_file = text.starts_with("#!/");
+        bool source_file = text.starts_with("#!/"), in_preamble = true;
         while (!text.empty()) {
             Text line = text.substr(0, text.find('\n'));
             text.remove_prefix(std::min(line.size() + 1, text.size()));
             if (line.ends_with('\r')) line.remove_suffix(1);
             const Text body = trimmed(line);
             const bool fenced = fences.covers(body, line.size());
-            source_file |= lines_.size() < 8 && !fenced && line.starts_with("%YAML ");
+            if (in_preamble && !body.empty() && line[0] != '#') {
+                in_preamble = false;
+                source_file |= starts_source_file(line);
+            }
             const Role role = body.empty()            ? Role::blank
                               : fenced || source_file ? Role::code
                                                       : Role::prose;

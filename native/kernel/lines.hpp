@@ -132,12 +132,34 @@ private:
             return count_half_words(tokenizer_.tokenize(text));
         };
         const u64 letters = possible_word_bytes(start);
+        if (bits & 0x8080808080808080 && surely_has_half_words(line, least)) return true;
         const size_t at_start = bits & 0x8080808080808080
                                     ? count(line.substr(0, sizeof start))
                                     : 2 * size_t(std::popcount(letters & ~(letters << 1)));
         if (line.size() <= sizeof start) return at_start >= least;
         // A word to spare allows for the one that is split.
         return at_start >= least + 2 || count(line) >= least;
+    }
+
+    // Counts without normalising or hashing, and gives up where normalising could change the count.
+    static bool surely_has_half_words(std::string_view line, size_t least) {
+        using unicode::Kind;
+        size_t count = 0;
+        bool in_word = false;
+        for (const char *at = line.data(), *end = at + line.size(); at < end;) {
+            const auto is = unicode::properties(unicode::decode(at, end));
+            if (is.attaches()) return false;
+            if (count >= least) return true;
+            // Whatever an unstable character turns into, it may join the words on both sides.
+            if (is.unstable()) {
+                in_word = true;
+                continue;
+            }
+            const bool spaced = is.kind() == Kind::letter || is.kind() == Kind::digit;
+            count += (is.kind() == Kind::unspaced) + 2 * (spaced && !in_word);
+            in_word = spaced;
+        }
+        return count >= least;
     }
 
     // Appends the distinct ones of `found_` to `digests`; `places_` says where each went.

@@ -64,6 +64,17 @@ public:
         return word.size() <= 8 && slots_[slot_of(packed(word))];
     }
 
+    // Whether what follows the text's last space is in the set. Nearly every line of prose is
+    // asked, so no branch depends on the word's length.
+    bool has_last_word_of(std::string_view text) const {
+        if (text.size() < 8) return has(text.substr(text.rfind(' ') + 1));
+        constexpr u64 EACH_BYTE = 0x0101010101010101;
+        const u64 end = __builtin_bswap64(load<u64>(text.data() + text.size() - 8));
+        const u64 others = end ^ EACH_BYTE * ' ';
+        const u64 spaces = (others - EACH_BYTE) & ~others & EACH_BYTE << 7;
+        return slots_[slot_of(end & (((spaces & -spaces) >> 7) - 1))];
+    }
+
 private:
     static constexpr u64 packed(std::string_view word) {
         u64 bytes = 0;
@@ -72,12 +83,12 @@ private:
     }
 
     constexpr size_t slot_of(u64 word) const {
-        size_t slot = word * GOLDEN >> 55;
+        size_t slot = word * GOLDEN >> 53;
         while (slots_[slot] && slots_[slot] != word) slot = (slot + 1) % slots_.size();
         return slot;
     }
 
-    std::array<u64, 512> slots_{};
+    std::array<u64, 2048> slots_{};
 };
 
 // Articles, prepositions, conjunctions and auxiliaries of English, German, French, Spanish,
@@ -96,7 +107,9 @@ inline constexpr ShortWords ABBREVIATIONS(
     "Vol pp z.B d.h bzw vgl ca ggf Nr Mme Sr Sra U.S ");
 
 inline bool among(u32 point, std::u32string_view points) {
-    return points.find(char32_t(point)) != points.npos;
+    u32 found = 0;
+    for (const u32 other : points) found |= other == point;
+    return found;
 }
 
 // These take a character off a text that is not empty.
@@ -170,7 +183,7 @@ inline Ending ending_of(std::string_view text) {
     while (!text.empty()) {
         if (drop_trailing_markup(text)) continue;
         if (is_ascii_letter(text.back())) {
-            return LINKING_WORDS.has(last_word(text)) ? Ending::unfinished : Ending::open;
+            return LINKING_WORDS.has_last_word_of(text) ? Ending::unfinished : Ending::open;
         }
         switch (const u32 point = take_last(text)) {
             case ' ':
@@ -213,6 +226,8 @@ inline Ending ending_of(std::string_view text) {
 inline Opening opening_of(std::string_view text) {
     using namespace sentences;
     if (text.empty()) return Opening::other;
+    if (text.size() > 1 && is_ascii_letter(text[0]) && text[1] != ')')
+        return text[0] >= 'a' ? Opening::lower : Opening::other;
     if (starts_item(text)) return Opening::item;
     while (!text.empty()) {
         if (text.size() >= 3 && text.starts_with("\\f")) {

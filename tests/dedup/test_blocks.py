@@ -212,6 +212,13 @@ CASES = {
         = %YAML 1.2
         = title: One of many such files.
     """,
+    "a Python module": """
+        a # Copyright 2020.
+        = '''Its docstring starts here.
+        =
+        = And it ends here.
+        = '''
+    """,
     "a man page": r"""
         a .\" Copyright 2020.
         = .TH TOOL 1

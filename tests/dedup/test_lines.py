@@ -137,3 +137,11 @@ def test_a_long_japanese_term_is_not_a_13_gram(tmp_path):
     term = "アプリケーションプログラミングインタフェース"
     texts = [f"概要。\n{term}とは", f"目次。\n{term}の例"]
     assert kept_by(tmp_path, texts, mode="ngram", threshold=0.1) == texts
+
+
+def test_words_are_counted_as_the_tokeniser_counts_them(tmp_path):
+    rng = random.Random(0)
+    letters = "ab7üЖ語かกｱ½ﬁ™，\u0301\u3099\u00a0=-     "
+    lines = ["X" + "".join(rng.choices(letters, k=rng.randint(4, 30))) + "。" for _ in range(1500)]
+    texts = ["\n\n".join(lines), "\n\n".join(["Again.", *lines])]
+    assert kept_by(tmp_path, texts, mode="paragraph") == reference(texts, "paragraph") != texts

@@ -40,6 +40,11 @@ LISTS = [
     "! rules\n||evil.example^\n@@||b.evil.example^\n||c.example^$important\n|http://d.example/x|\n",
     'id,url,seen\n1,"http://phish.example/a,b",2020\n2,http://e.example/,2021\n',
 ]
+MARKUP = [
+    '.\\" A.\n.TH A 1\n.SH\nB\n.TP\n.B c\n\\fBd.\\fP\n.TS\ne\n.TE\n.nf\nf\n.fi\n.de G\n..\n.',
+    "A\n==\n\n== ==\na  b\n\n== ==\n\n+--+\n| c |\n.. d::\n\n  e\n:f: g\n::\n4.3. H¶\n[i]: j",
+    "$$\na\n$$\n\\[\nb\\]\n\\begin{c}\n\\end{c}\n> d, e.g.\n# e.[1]\n(1) f:\n<pre>\n「語。」",
+]
 
 
 def _reader(name, content, choices):
@@ -79,6 +84,7 @@ def json_meaning(folder):
 
 def tokeniser(folder):
     samples = [text.encode() for text in documents(1, 20)]
+    samples += [text.encode() for text in MARKUP]
     fingerprinters = [LineFingerprinter(b"", ngram, 2, False) for ngram in (0, 3)]
     fingerprinters.append(NearFingerprinter(0.8, 5))
 
