@@ -3,6 +3,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <utility>
 
 #include "kernel/items.hpp"
 
@@ -23,15 +24,18 @@ public:
     // Appends a match for each item that the text holds, the one with the most overlap first.
     void find(std::string_view text, i64 document, std::vector<Match>& matches) {
         read(text);
-        tables_.wording_windows.find<WORDING_WINDOW>(
-            wording_, WORDING_WINDOW, tables_.wording,
+        tables_.wording_windows.find(
+            wording_, WordingShape(), tables_.wording,
             [&](size_t at, Posting posting) { follow_wording(u32(at), posting); });
-        const auto follow = [&](size_t at, Posting posting) { follow_words(u32(at), posting); };
+        const auto find_words = [&](const WindowIndex<Viewed>& index, auto shape) {
+            index.find(words_, shape, tables_.words,
+                       [&](size_t at, Posting posting) { follow_words(u32(at), posting); });
+        };
         if (rules_.long_window() == LONG_WINDOW)
-            tables_.long_windows.find<LONG_WINDOW>(words_, LONG_WINDOW, tables_.words, follow);
-        else tables_.long_windows.find(words_, rules_.long_window(), tables_.words, follow);
-        tables_.short_windows.find<SHORT_WINDOW>(words_, SHORT_WINDOW, tables_.words, follow);
-        tables_.single_words.find<1>(words_, 1, tables_.words, follow);
+            find_words(tables_.long_windows, FIXED_SHAPE<LONG_WINDOW>);
+        else find_words(tables_.long_windows, FixedShape{rules_.long_window()});
+        find_words(tables_.short_windows, FIXED_SHAPE<SHORT_WINDOW>);
+        find_words(tables_.single_words, FIXED_SHAPE<1>);
         if (found_.empty()) return;
 
         const auto before = std::ssize(matches);
@@ -42,7 +46,8 @@ public:
         Match& best = matches[size_t(before)];
         const Found& found = found_[u32(best.item)];
         const Range place = found.in_wording ? words_around(found.place) : found.place;
-        best.start = spans()[place.start].start, best.end = spans()[place.end - 1].end;
+        const auto spans = spans_up_to(place.end);
+        best.start = spans[place.start].start, best.end = spans[place.end - 1].end;
     }
 
 private:
@@ -73,13 +78,16 @@ private:
     void read(std::string_view text) {
         text_ = text, spans_ = {};
         const auto tokens = tokenizer_.tokenize(text);
-        if (buffer_.size() < 2 * tokens.size()) buffer_.resize(2 * tokens.size());
-        Word *const words = buffer_.data(), *const wording = words + tokens.size();
+        const size_t room = tokens.size() + LOOK_AHEAD;
+        if (buffer_.size() < 2 * room) buffer_.resize(2 * room);
+        Word *const words = buffer_.data(), *const wording = words + room;
         size_t worded = 0;
         for (size_t i = 0; i < tokens.size(); ++i) {
             words[i] = wording[worded] = word_of(tokens[i]);
             worded += !tokens[i].trivial;
         }
+        std::fill_n(words + tokens.size(), LOOK_AHEAD, 0);
+        std::fill_n(wording + worded, LOOK_AHEAD, 0);
         words_ = {words, tokens.size()}, wording_ = {wording, worded};
         forget_runs();
         if (!found_.empty()) found_ = {};
@@ -90,8 +98,15 @@ private:
         runs_.clear();
     }
 
-    std::span<const Span> spans() {
-        return spans_.empty() ? spans_ = tokenizer_.locate(text_).spans : spans_;
+    // Where the first `words` are, at least. Locating is slow, so it first tries a part of the
+    // text.
+    std::span<const Span> spans_up_to(size_t words) {
+        if (spans_.empty()) {
+            const size_t guess = text_.size() * words / words_.size() * 5 / 4 + 256;
+            spans_ = tokenizer_.locate(text_.substr(0, text_.find('\n', guess))).spans;
+        }
+        if (spans_.size() < words) spans_ = tokenizer_.locate(text_).spans;
+        return spans_;
     }
 
     // The words from the first to the last of a range in the wording.
@@ -124,19 +139,24 @@ private:
         for (u32 i = latest; i != NONE && tried++ < MOST_PREDECESSORS; i = runs_[i].previous) {
             const Run& run = runs_[i];
             const bool aligned = run.in_item.start - run.in_document.start == posting.position - at;
-            if (at + WORDING_WINDOW <= run.in_document.end &&
+            if (at + WordingShape().length(&wording_[at]) <= run.in_document.end &&
                 (aligned || run.in_document.size() >= LONG_RUN))
                 return;
         }
         const Range place = spread(wording_, at, tables_.wording, posting.position);
         const u32 start = posting.position - (at - place.start);
-        Run run = {place, {start, start + place.size()}, {}, {}, latest};
+        const u32 previous = std::exchange(latest, u32(runs_.size()));
+        Run& run = runs_.emplace_back(Run{place, {start, start + place.size()}, {}, {}, previous});
+        // Most runs are a common phrase, and stay alone. Those need nothing of their items.
+        if (previous == NONE && half_words(place.of(wording_)) < TELLING_LENGTH) return;
         const Item& item = tables_.items[posting.item];
         const Range question = item.question_wording;
-        run.of_question = best_chain(run, &Run::of_question, question);
-        run.of_item = best_chain(run, &Run::of_item, item.wording);
-        latest = u32(runs_.size());
-        runs_.push_back(run);
+        const auto score = [&](Run& scored) {
+            scored.of_question = best_chain(scored, &Run::of_question, question);
+            scored.of_item = best_chain(scored, &Run::of_item, item.wording);
+        };
+        if (previous != NONE && runs_[previous].previous == NONE) score(runs_[previous]);
+        score(run);
 
         if (item.finding == Finding::by_wording && run.in_item.start <= question.start &&
             question.end <= run.in_item.end)
@@ -205,7 +225,7 @@ private:
         const Item& item = tables_.items[number];
         const Range question = place;
         if (item.finding == Finding::with_answer && !find_fields_beside(item, place)) return;
-        const auto where = spans().subspan(question.start, question.size());
+        const auto where = spans_up_to(question.end).subspan(question.start, question.size());
         if (Operators::between(question.of(words_), where, text_) == item.operators)
             note(number, {1, place, false});
     }

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "kernel/hash.hpp"
 #include "kernel/items.hpp"
 
 namespace maybeset {
@@ -26,6 +27,11 @@ public:
     ItemIndexer(MatchRules rules, Roles by_name, Roles by_speaker)
         : rules_(rules), by_name_(std::move(by_name)), by_speaker_(std::move(by_speaker)) {
         tables_.words = tables_.wording = {0};
+    }
+
+    // Spares the copies of growing. Pages that stay unused cost nothing.
+    void expect(size_t text_bytes) {
+        tables_.words.reserve(text_bytes / 3), tables_.wording.reserve(text_bytes / 3);
     }
 
     // `record` must outlive the indexer.
@@ -65,12 +71,14 @@ public:
         tables_.items.push_back(item);
     }
 
-    ItemTables<Owned> finish() {
-        WindowIndexBuilder windows(tables_.wording, WORDING_WINDOW, wording_candidates());
+    ItemTables<Owned> finish(size_t threads) {
+        tables_.words.resize(tables_.words.size() + LOOK_AHEAD);
+        tables_.wording.resize(tables_.wording.size() + LOOK_AHEAD);
+        WindowIndexBuilder windows(tables_.wording, WordingShape(), wording_candidates(), threads);
         find_templates(windows);
         choose_findings();
         tables_.wording_windows = windows.finish(posted_);
-        index_words();
+        index_words(threads);
         return std::move(tables_);
     }
 
@@ -120,10 +128,13 @@ private:
         }
     }
 
+    // Unlike a window's, it is trusted without a comparison.
+    static u64 text_hash(Words words) { return XXH3_64bits(words.data(), words.size_bytes()); }
+
     u64 hash_of(const Value& value) const {
         Operators signs;
         signs.add_from(value.text);
-        return window_hash(&tables_.words[value.words.start], value.words.size()) + signs.hash;
+        return text_hash(value.words.of(tables_.words)) + signs.hash;
     }
 
     // Equal for items that ask the same. A short question or an instruction does not tell alone.
@@ -145,7 +156,8 @@ private:
         posted_.assign(tables_.wording.size(), false);
         for (u32 item = 0; item < tables_.items.size(); ++item) {
             const Range wording = tables_.items[item].wording;
-            for (u32 at = wording.start; at + WORDING_WINDOW <= wording.end; ++at) {
+            for (u32 at = wording.start; at < wording.end; ++at) {
+                if (at + WordingShape().length(&tables_.wording[at]) > wording.end) continue;
                 candidates.push_back({item, at});
                 posted_[at] = is_original(item);
             }
@@ -153,7 +165,7 @@ private:
         return candidates;
     }
 
-    void find_templates(WindowIndexBuilder& windows) {
+    void find_templates(WindowIndexBuilder<WordingShape>& windows) {
         std::vector<u8> in_template(tables_.wording.size());
         std::vector<u32> sharers;
         windows.each_crowded_window(MOST_SHARERS, [&](std::span<const Posting> postings) {
@@ -169,7 +181,8 @@ private:
             if (sharers.size() <= MOST_SHARERS) return;
             for (const auto [item, position] : postings) {
                 posted_[position] = false;
-                std::fill_n(&in_template[position], WORDING_WINDOW, true);
+                std::fill_n(&in_template[position],
+                            WordingShape().length(&tables_.wording[position]), true);
             }
         });
         auto& before = tables_.distinctive_before;
@@ -190,8 +203,7 @@ private:
         std::vector<u32> rest;
         std::unordered_map<u64, size_t> with_wording, with_words;
         const auto wording_hash = [&](const Item& item) {
-            return window_hash(&tables_.wording[item.question_wording.start],
-                               item.question_wording.size());
+            return text_hash(item.question_wording.of(tables_.wording));
         };
         for (u32 number = 0; number < tables_.items.size(); ++number) {
             Item& item = tables_.items[number];
@@ -231,12 +243,14 @@ private:
         std::unordered_map<u64, u32> uses;
         const auto each_window = [&](const Item& item, auto take) {
             if (item.finding == Finding::never) return;
-            const bool worded = item.finding == Finding::by_wording;
-            const Range range = worded ? item.question_wording : item.question_words;
-            const size_t length = worded ? WORDING_WINDOW : anchor_length(item);
-            const Word* all = (worded ? tables_.wording : tables_.words).data();
-            for (u32 at = range.start; at + length <= range.end; ++at)
-                take(at, uses[window_hash(all + at, length)]);
+            const auto over = [&](Words all, Range range, auto shape) {
+                for (u32 at = range.start; at < range.end; ++at)
+                    if (at + shape.length(&all[at]) <= range.end)
+                        take(at, uses[shape.hash(&all[at])]);
+            };
+            if (item.finding == Finding::by_wording)
+                over(tables_.wording, item.question_wording, WordingShape());
+            else over(tables_.words, item.question_words, FixedShape{anchor_length(item)});
         };
         for (const u32 number : numbers)
             each_window(tables_.items[number], [](u32, u32& count) { ++count; });
@@ -255,7 +269,7 @@ private:
         return words < rules_.long_window() ? std::min(words, SHORT_WINDOW) : rules_.long_window();
     }
 
-    void index_words() {
+    void index_words(size_t threads) {
         // Rows that ask the same may share their other fields, in any number.
         constexpr size_t MOST_POSTINGS = 32;
         std::vector<Posting> long_ones, short_ones, single_ones;
@@ -271,9 +285,13 @@ private:
                 .push_back({number, item.anchor});
         }
         tables_.short_windows =
-            WindowIndexBuilder(tables_.words, SHORT_WINDOW, short_ones).finish(posted_);
-        tables_.single_words = WindowIndexBuilder(tables_.words, 1, single_ones).finish(posted_);
-        WindowIndexBuilder windows(tables_.words, rules_.long_window(), std::move(long_ones));
+            WindowIndexBuilder(tables_.words, FixedShape{SHORT_WINDOW}, short_ones, 1)
+                .finish(posted_);
+        tables_.single_words =
+            WindowIndexBuilder(tables_.words, FixedShape{size_t(1)}, single_ones, 1)
+                .finish(posted_);
+        WindowIndexBuilder windows(tables_.words, FixedShape{rules_.long_window()},
+                                   std::move(long_ones), threads);
         windows.each_crowded_window(MOST_POSTINGS, [&](std::span<const Posting> postings) {
             for (const auto [item, position] : postings.subspan(MOST_POSTINGS))
                 posted_[position] = position == tables_.items[item].anchor;

@@ -18,8 +18,8 @@ inline constexpr u32 TELLING_LENGTH = 8 * WORD;
 inline constexpr u32 TELLING_LENGTH_WITH_ANSWER = 6 * WORD;
 // Text that more different questions share is a template.
 inline constexpr size_t MOST_SHARERS = 10;
-// The windows by which a wording, a long run of words and a short question are found.
-inline constexpr size_t WORDING_WINDOW = 4, LONG_WINDOW = 8, SHORT_WINDOW = 2;
+// The windows by which a long run of words and a short question are found.
+inline constexpr size_t LONG_WINDOW = 8, SHORT_WINDOW = 2;
 
 inline Word word_of(const Token& token) {
     return u32(token.hash >> 32) << 3 | token.trivial << 2 | token.half_words;

@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "kernel/pipeline.hpp"
+#include "kernel/threads.hpp"
 
 namespace maybeset {
 
-// A word as 29 bits of its hash and three flags. Zero is no word, and separates texts.
+// From the highest bit: 29 bits of a word's hash, whether it is a number or a single letter, and
+// in two bits its length in half words. Zero is no word, and separates texts.
 using Word = u32;
 using Words = std::span<const Word>;
 
@@ -23,9 +25,41 @@ struct Posting {
 inline u64 window_hash(const Word* first, size_t length) {
     u64 sum = 0;
     size_t at = 0;
-    for (; at + 2 <= length; at += 2) sum = (std::rotl(sum, 29) ^ load<u64>(first + at)) * GOLDEN;
-    return fold(at < length ? sum + first[at] : sum, GOLDEN);
+    for (; at + 2 <= length; at += 2) sum = std::rotl(sum, 13) + load<u64>(first + at);
+    return (at < length ? std::rotl(sum, 13) + first[at] : sum) * GOLDEN;
 }
+
+// The windows of an index have one shape, which tells the length of the window at a word, and its
+// hash. Both may read up to `LOOK_AHEAD` words, so a text needs that many zeros behind it.
+inline constexpr size_t LOOK_AHEAD = 8;
+
+// `Length` is size_t, or a std::integral_constant for speed.
+template <class Length>
+struct FixedShape {
+    Length words;
+
+    size_t length(const Word*) const { return words; }
+    u64 hash(const Word* first) const { return window_hash(first, words); }
+};
+
+template <size_t Length>
+inline constexpr FixedShape<std::integral_constant<size_t, Length>> FIXED_SHAPE{};
+
+// Four words, or six if one of those four is only a character of Chinese or Japanese.
+struct WordingShape {
+    static bool is_spaced(const Word* first) {
+        const u64 both = load<u64>(first) & load<u64>(first + 2);
+        return both & both >> 32 & 2;
+    }
+
+    size_t length(const Word* first) const { return is_spaced(first) ? 4 : 6; }
+
+    u64 hash(const Word* first) const {
+        const u64 more = load<u64>(first + 4) & (u64(is_spaced(first)) - 1);
+        return (std::rotl(load<u64>(first), 13) + load<u64>(first + 2) + std::rotl(more, 26)) *
+               GOLDEN;
+    }
+};
 
 // Postings in buckets by the hash of their windows, behind a Bloom filter. `Array` is a vector
 // while the index is built, and a span when it is used.
@@ -38,44 +72,56 @@ struct WindowIndex {
     void each_array(auto visit) { visit(filter), visit(bucket_starts), visit(postings); }
 
     static u64 filter_bits(u64 hash) {
-        return u64(1) << (hash & 63) | u64(1) << (hash >> 6 & 63) | u64(1) << (hash >> 12 & 63);
+        return u64(1) << (hash >> 14 & 63) | u64(1) << (hash >> 20 & 63) |
+               u64(1) << (hash >> 26 & 63);
     }
 
-    size_t bucket_of(u64 hash) const { return scale(hash, bucket_starts.size() - 1); }
+    // Narrow factors multiply several times as fast on some processors.
+    static u32 place_among(u64 hash, size_t places) {
+        return u32((hash >> 32) * u32(places) >> 32);
+    }
+
+    u32 filter_word(u64 hash) const { return place_among(hash, filter.size()); }
+    u32 bucket_of(u64 hash) const { return place_among(hash, bucket_starts.size() - 1); }
 
     // Calls `take(at, posting)` for each window of `text` that is also a posted one of `items`.
-    template <size_t FixedLength = 0>
-    void find(Words text, size_t length, Words items, auto take) const {
-        if constexpr (FixedLength) length = FixedLength;
-        if (postings.empty() || text.size() < length) return;
-        constexpr size_t CHUNK = 256;
-        u64 hashes[CHUNK];
-        u32 passed[CHUNK];
-        for (size_t first = 0, windows = text.size() - length + 1; first < windows;
-             first += CHUNK) {
-            const size_t count = std::min(CHUNK, windows - first);
-            for (size_t i = 0; i < count; ++i) {
-                hashes[i] = window_hash(&text[first + i], length);
-                prefetch_line(&filter[scale(hashes[i], filter.size())]);
-            }
+    void find(Words text, auto shape, Words items, auto take) const {
+        if (postings.empty()) return;
+        u64 hashes[CHUNK_KEYS];
+        u32 places[CHUNK_KEYS], passed[CHUNK_KEYS];
+        for (size_t first = 0; first < text.size(); first += CHUNK_KEYS) {
             size_t found = 0;
-            for (size_t i = 0; i < count; ++i) {
-                passed[found] = u32(i);
-                found += !(filter_bits(hashes[i]) & ~filter[scale(hashes[i], filter.size())]);
-            }
+            pipeline(
+                std::min(CHUNK_KEYS, text.size() - first),
+                [&](size_t i) {
+                    hashes[i] = shape.hash(&text[first + i]);
+                    prefetch_near(&filter[places[i] = filter_word(hashes[i])]);
+                },
+                [&](size_t i) {
+                    passed[found] = u32(i);
+                    return found += !(filter_bits(hashes[i]) & ~filter[places[i]]), true;
+                });
+            // Each loop asks for what the next one reads.
             for (size_t i = 0; i < found; ++i)
-                prefetch_line(&bucket_starts[bucket_of(hashes[passed[i]])]);
+                prefetch_near(&bucket_starts[places[i] = bucket_of(hashes[passed[i]])]);
+            for (size_t i = 0; i < found; ++i) prefetch_near(bucket(places[i]).data());
             for (size_t i = 0; i < found; ++i)
-                prefetch_line(postings.data() + bucket_starts[bucket_of(hashes[passed[i]])]);
+                for (const Posting posting : bucket(places[i]))
+                    prefetch_near(&items[posting.position]);
             for (size_t i = 0; i < found; ++i) {
-                const size_t at = first + passed[i], bucket = bucket_of(hashes[passed[i]]);
-                for (u32 p = bucket_starts[bucket]; p < bucket_starts[bucket + 1]; ++p) {
-                    if (std::ranges::equal(text.subspan(at, length),
-                                           items.subspan(postings[p].position, length)))
-                        take(at, postings[p]);
+                const size_t at = first + passed[i], length = shape.length(&text[at]);
+                for (const Posting posting : bucket(places[i])) {
+                    const Word* const theirs = &items[posting.position];
+                    if (text[at] == *theirs && std::equal(theirs, theirs + length, &text[at]))
+                        take(at, posting);
                 }
             }
         }
+    }
+
+    std::span<const Posting> bucket(u32 number) const {
+        return {postings.data() + bucket_starts[number],
+                postings.data() + bucket_starts[number + 1]};
     }
 };
 
@@ -85,30 +131,31 @@ template <class T>
 using Viewed = std::span<const T>;
 
 // Fills a `WindowIndex`: it starts with some postings, and `finish` keeps those that are wanted.
+template <class Shape>
 class WindowIndexBuilder {
 public:
-    // `candidates` come in the order of their positions.
-    WindowIndexBuilder(Words items, size_t length, std::vector<Posting> candidates)
-        : items_(items), length_(length), candidates_(std::move(candidates)) {
+    WindowIndexBuilder(Words items, Shape shape, std::vector<Posting> candidates, size_t threads)
+        : items_(items),
+          shape_(shape),
+          candidates_(std::move(candidates)),
+          threads_(std::min(threads, MOST_THREADS)) {
         auto& starts = index_.bucket_starts;
         starts.resize(candidates_.size() / 2 + 2);
-        std::vector<u32> places(candidates_.size());
-        for (size_t i = 0; i < places.size(); ++i)
-            places[i] = u32(index_.bucket_of(hash_at(candidates_[i].position)));
-        const auto prefetch_start = [&](size_t i) { prefetch_line(&starts[places[i]]); };
-        pipeline(places.size(), prefetch_start, [&](size_t i) { return ++starts[places[i]]; });
+        index_.postings.resize(candidates_.size());
+        const auto with_bucket_start = [&](auto step) {
+            in_places(std::span(starts).first(starts.size() - 1), step);
+        };
+        with_bucket_start([](u32& start, u64, Posting) { ++start; });
         std::partial_sum(starts.begin(), starts.end(), starts.begin());
-        pipeline(places.size(), prefetch_start,
-                 [&](size_t i) { return places[i] = --starts[places[i]], true; });
-        index_.postings.resize(places.size());
-        pipeline(
-            places.size(), [&](size_t i) { prefetch_line(&index_.postings[places[i]]); },
-            [&](size_t i) { return index_.postings[places[i]] = candidates_[i], true; });
+        with_bucket_start(
+            [&](u32& start, u64, Posting posting) { index_.postings[--start] = posting; });
     }
 
     // Calls `take(postings)`, in the order of their positions, for each window with over `most`.
     void each_crowded_window(size_t most, auto take) {
-        const auto window = [&](Posting at) { return items_.subspan(at.position, length_); };
+        const auto window = [&](Posting at) {
+            return items_.subspan(at.position, shape_.length(&items_[at.position]));
+        };
         const auto& starts = index_.bucket_starts;
         for (size_t bucket = 0; bucket + 1 < starts.size(); ++bucket) {
             auto rest = std::span(index_.postings)
@@ -143,22 +190,44 @@ public:
         // 16 bits for each window, and more while that stays within the cache.
         filter.resize(
             std::max(candidates_.size() / 4, std::min<size_t>(candidates_.size(), 1 << 15)));
-        const auto hash = [&](size_t i) { return hash_at(candidates_[i].position); };
-        pipeline(
-            candidates_.size(),
-            [&](size_t i) { prefetch_line(&filter[scale(hash(i), filter.size())]); },
-            [&](size_t i) {
-                return filter[scale(hash(i), filter.size())] |= index_.filter_bits(hash(i)), true;
-            });
+        in_places(std::span(filter),
+                  [&](u64& word, u64 hash, Posting) { word |= index_.filter_bits(hash); });
         return std::move(index_);
     }
 
 private:
-    u64 hash_at(u32 position) const { return window_hash(&items_[position], length_); }
+    // Every thread hashes all the candidates, so more would gain little.
+    static constexpr size_t MOST_THREADS = 8;
+
+    // Calls `step(place, hash, posting)` for each candidate, with the one of `places` that its hash
+    // picks. Each thread has a range of them to itself.
+    template <class Place>
+    void in_places(std::span<Place> places, auto step) const {
+        for_each_index(threads_, threads_, [&](size_t thread) {
+            u64 hashes[CHUNK_KEYS];
+            Posting own[CHUNK_KEYS];
+            const auto place = [&](size_t i) {
+                return index_.place_among(hashes[i], places.size());
+            };
+            const size_t first = places.size() * thread / threads_;
+            const size_t owned = places.size() * (thread + 1) / threads_ - first;
+            for (size_t at = 0, count = 0; at < candidates_.size(); count = 0) {
+                for (; count < CHUNK_KEYS && at < candidates_.size(); ++at) {
+                    own[count] = candidates_[at];
+                    hashes[count] = shape_.hash(&items_[own[count].position]);
+                    count += place(count) - first < owned;
+                }
+                pipeline(
+                    count, [&](size_t i) { prefetch_near(&places[place(i)]); },
+                    [&](size_t i) { return step(places[place(i)], hashes[i], own[i]), true; });
+            }
+        });
+    }
 
     Words items_;
-    size_t length_;
+    Shape shape_;
     std::vector<Posting> candidates_;
+    size_t threads_;
     WindowIndex<Owned> index_;
 };
 

@@ -43,7 +43,8 @@ size_t packed_words(const auto& array) { return 1 + (array.size() * sizeof(array
 // first that asks the same question, and `findable` whether any document could match it.
 Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, Texts speakers,
                 std::span<const u8> speaker_roles, double min_overlap, size_t run_words,
-                PyObject* allocate, std::span<u32> originals, std::span<u8> findable) {
+                size_t threads, PyObject* allocate, std::span<u32> originals,
+                std::span<u8> findable) {
     require(originals.size() == items.size() && findable.size() == items.size(),
             "there is one result for each item");
     const MatchRules rules = checked_rules(min_overlap, run_words);
@@ -52,8 +53,9 @@ Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, Texts 
     auto by_name = roles_of(names, name_roles), by_speaker = roles_of(speakers, speaker_roles);
     without_gil([&] {
         ItemIndexer indexer(rules, std::move(by_name), std::move(by_speaker));
+        indexer.expect(items.size() ? size_t(items.ends.back()) : 0);
         for (size_t i = 0; i < items.size(); ++i) indexer.add(items[i]);
-        tables = indexer.finish();
+        tables = indexer.finish(std::max<size_t>(threads, 1));
         for (size_t i = 0; i < items.size(); ++i) {
             const Item& original = tables.items[originals[i] = tables.items[i].original];
             findable[i] = original.finding != Finding::never ||

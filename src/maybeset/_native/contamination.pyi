@@ -16,6 +16,7 @@ def index_items(
     speaker_roles: bytes,
     min_overlap: float,
     run_words: int,
+    threads: int,
     allocate: Callable[[int], Section],
     originals: npt.NDArray[np.uint32],
     findable: Mask,

@@ -89,6 +89,7 @@ class Benchmarks:
             Texts.from_list(list(SPEAKERS)),
             bytes(SPEAKERS.values()),
             *rules,
+            job.workers,
             allocate,
             self._originals,
             self._findable,
