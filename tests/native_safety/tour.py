@@ -9,6 +9,7 @@ import maybeset as ms
 from maybeset._native import bloom, core, lines, near, probes, records, words
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
+from maybeset.integrations.guava import GuavaBloomFilter
 from maybeset.keys import hash_many
 
 KEYS = [f"key {n}" for n in range(60)]
@@ -30,6 +31,9 @@ def structures(folder):
             structure.merge(kind.holding(KEYS, 2000))
         if kind.deleting:
             structure.remove(KEYS[0]), structure.remove_many(KEYS[1:3])
+    guava, rare = GuavaBloomFilter(100, keys="long"), np.int8(7)
+    guava.add(rare), rare in guava, guava.update([1, rare])
+    guava.contains_many(np.arange(1200, dtype=np.uint64))
     ms.RateLimiter(1, 60, 4).allow_many(KEYS)
     with ms.SeenSet(folder / "set", "200kB") as seen:
         seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()

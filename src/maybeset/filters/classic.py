@@ -49,7 +49,7 @@ def _unlucky_rate(keys: int, bits: int, hashes: int) -> float:
 
 
 class FillLimitedFilter(BitsetFilter):
-    """A filter whose keys set bits anywhere, so that the number of set bits gives its error rate."""
+    """A filter whose keys set bits anywhere, so that its fill gives its error rate."""
 
     @property
     def bits(self) -> int:

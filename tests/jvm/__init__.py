@@ -1,0 +1,1 @@
+"""Guava's and Spark's Bloom filters."""
