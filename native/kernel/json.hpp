@@ -1,4 +1,4 @@
-// Validates one line of JSON and decodes the wanted fields in the same pass.
+// Validates one JSON record and decodes the wanted fields in the same pass.
 // It accepts what Python's json module does: NaN, Infinity and escaped lone surrogates too.
 #pragma once
 
@@ -40,12 +40,16 @@ public:
           leaves_(leaves),
           most_depth_(most_depth),
           end_(end),
+          text_end_(end),
           room_end_(room.data() + room.size()) {}
 
     const char* skip_space(const char* at) const {
-        while (at < end_ && (*at == ' ' || *at == '\t' || *at == '\r')) ++at;
+        while (at < end_ && (*at == ' ' || *at == '\t' || *at == '\r' || *at == line_break_)) ++at;
         return at;
     }
+
+    // The next record may span lines, and ends at `end`, which is within the text.
+    void confine(const char* end) { end_ = end, line_break_ = '\n'; }
 
     // Reads the line whose value opens at `at`. Without a fault, `at` moves to the line's end.
     JsonFault record(const char*& at) {
@@ -92,7 +96,7 @@ private:
         const char* after = quoted ? at : number(at);
         if (!after || (!quoted && after[-1] == 'y')) return after;  // -Infinity
         const size_t name_bytes = std::min(name_.size(), MOST_NAME_BYTES);
-        if (size_t(room_end_ - out) < name_bytes + 2 + size_t(end_ - at) + SLACK_BYTES) {
+        if (size_t(room_end_ - out) < name_bytes + 2 + size_t(text_end_ - at) + SLACK_BYTES) {
             return out_of_room = true, nullptr;
         }
         if (named) {
@@ -259,10 +263,39 @@ private:
     std::span<const std::string_view> paths_;
     JsonLeaves leaves_;
     unsigned most_depth_;
-    const char *end_, *room_end_;
+    const char *end_, *text_end_, *room_end_;
+    char line_break_ = ' ';  // a newline, where that is mere space
     std::string name_;
     JsonFault fault_ = JsonFault::none;
 };
+
+inline const char* skip_json_space(const char* at, const char* end) {
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r')) ++at;
+    return at;
+}
+
+// Where the value that opens at `at` ends, judged by its quotes and brackets alone; or null if
+// there is none, or more text could lengthen it.
+inline const char* json_value_end(const char* at, const char* end) {
+    if (at < end && *at != '"' && *at != '{' && *at != '[') {
+        const size_t length = std::string_view(at, end).find_first_of(",:]} \t\r\n");
+        return length == 0 || length == std::string_view::npos ? nullptr : at + length;
+    }
+    for (size_t depth = 0; at < end;) {
+        const char byte = *at++;
+        if (byte == '"') {
+            for (bool escaped = true; escaped; ++at) {
+                if ((at = find_byte(at, end, '"')) == end) return nullptr;
+                escaped = false;
+                for (const char* before = at - 1; *before == '\\'; --before) escaped = !escaped;
+            }
+        }
+        depth += byte == '{' || byte == '[';
+        depth -= byte == '}' || byte == ']';
+        if (depth == 0) return at;
+    }
+    return nullptr;
+}
 
 // Room for what `put_json_string` writes, for each byte of text.
 inline constexpr size_t MOST_ESCAPE_BYTES = 6;

@@ -74,13 +74,32 @@ std::vector<i64> invalid_utf8(Text text) {
     return offsets;
 }
 
-// Fills, for each line that is not blank:
+// The start and end of each of the next whole JSON values, `most` at most. With `commas`, one
+// stands between two values, and with `comma_first` also before the first.
+std::vector<i64> split_json(Text text, size_t from, bool comma_first, bool commas, size_t most) {
+    require(from <= text.size(), NO_ROOM);
+    std::vector<i64> bounds;
+    without_gil([&] {
+        const char *at = text.data() + from, *const end = end_of(text);
+        for (bool comma = comma_first; bounds.size() / 2 < most; comma = commas) {
+            at = skip_json_space(at, end);
+            if (comma && (at == end || *at++ != ',')) break;
+            const char* const start = skip_json_space(at, end);
+            if (!(at = json_value_end(start, end))) break;
+            bounds.insert(bounds.end(), {start - text.data(), at - text.data()});
+        }
+    });
+    return bounds;
+}
+
+// Fills, for each line after `from` that is not blank, or else for each record in `bounds` (all
+// their starts, then all their ends):
 //   spans  its start and end; then four rows for each path: start and end as written in `text`,
 //          and as decoded in `out`
 //   kinds  its JsonFault; then a Kind for each path
 // With `leaves` (a JsonLeaves), the first path stands for those of the whole record.
 // Returns the number of records, or -1 if `out` is too small for the leaves.
-i64 scan_json(Text text, size_t from, Texts wanted, u8 leaves, unsigned most_depth,
+i64 scan_json(Text text, size_t from, Offsets bounds, Texts wanted, u8 leaves, unsigned most_depth,
               std::span<i64> span_cells, std::span<u8> kind_cells, Room out) {
     std::vector<std::string_view> paths;
     for (size_t i = 0; i < wanted.size(); ++i) paths.push_back(wanted[i]);
@@ -92,22 +111,17 @@ i64 scan_json(Text text, size_t from, Texts wanted, u8 leaves, unsigned most_dep
     without_gil([&] {
         const char *const base = text.data(), *const end = end_of(text);
         JsonScanner scanner(paths, JsonLeaves(leaves), most_depth, end, out);
-        for (const char *line = base + from, *next; line < end; line = next) {
-            const char* at = scanner.skip_space(line);
-            if (at == end || *at == '\n') {
-                next = at + (at != end);
-                continue;
-            }
+        // Reads the record that opens at `at`. Returns where the next line starts.
+        const auto take = [&](const char* line, const char* at, const char* stop, bool is_line) {
             require(count < std::min(spans.width, kinds.width), NO_ROOM);
             const char* const first = scanner.out;
             const JsonFault fault = scanner.record(at);
-            next = fault == JsonFault::none ? at + (at != end) : next_line(at, end);
-            if (scanner.out_of_room) return void(count = size_t(-1));
+            if (is_line) stop = fault == JsonFault::none ? at + (at != end) : next_line(at, end);
             if (leaves) {
                 const char* last = scanner.out - (scanner.out != first);
                 scanner.fields[0] = {Kind::string, line, line, first, last};
             }
-            spans(0, count) = line - base, spans(1, count) = next - base;
+            spans(0, count) = line - base, spans(1, count) = stop - base;
             kinds(0, count) = u8(fault);
             for (size_t path = 0; path < paths.size(); ++path) {
                 const JsonField& field = scanner.fields[path];
@@ -118,7 +132,21 @@ i64 scan_json(Text text, size_t from, Texts wanted, u8 leaves, unsigned most_dep
                 kinds(1 + path, count) = u8(field.kind);
             }
             ++count;
+            return stop;
+        };
+        for (const char* line = base + from; line < end && !scanner.out_of_room;) {
+            const char* at = scanner.skip_space(line);
+            line = at == end || *at == '\n' ? at + (at != end) : take(line, at, end, true);
         }
+        require(bounds.empty() || from == text.size(), "expected lines or bounds, not both");
+        u64 done = 0;
+        for (size_t i = 0, given = bounds.size() / 2; i < given && !scanner.out_of_room; ++i) {
+            const u64 start = u64(bounds[i]), stop = u64(bounds[given + i]);
+            require(done <= start && start <= stop && stop <= text.size(), "spans out of order");
+            scanner.confine(base + (done = stop));
+            take(base + start, base + start, base + stop, false);
+        }
+        if (scanner.out_of_room) count = size_t(-1);
     });
     return i64(count);
 }
@@ -248,7 +276,7 @@ void join_cells(PyObject* columns, std::span<const u8> kind_cells, unsigned take
 }
 
 // Puts its label before each cell of `values`, which are as `join_cells` writes them with tags.
-// Tags and nulls are left out.
+// Tags and nulls are left out. Past the `labels`, a cell's label is its number.
 std::vector<char> label_cells(Texts values, Texts labels, std::span<i64> offsets) {
     require(offsets.size() == values.size() + 1, NO_ROOM);
     std::vector<char> out;
@@ -256,14 +284,16 @@ std::vector<char> label_cells(Texts values, Texts labels, std::span<i64> offsets
         offsets[0] = 0;
         for (size_t record = 0; record < values.size(); ++record) {
             std::string_view rest = values[record];
-            for (size_t column = 0, more = 1; more && column < labels.size(); ++column) {
+            for (size_t column = 0, more = 1; more; ++column) {
                 std::string_view cell = rest.substr(0, rest.find('\xff'));
                 more = cell.size() < rest.size();
                 rest.remove_prefix(cell.size() + more);
                 if (cell == "\xfe") continue;
                 cell.remove_prefix(cell.starts_with('\xfe'));
                 if (i64(out.size()) > offsets[record]) out.push_back('\xff');
-                const std::string_view label = labels[column];
+                const bool named = column < labels.size();
+                const std::string number = named ? "" : std::to_string(column + 1) + '\xfe';
+                const std::string_view label = named ? labels[column] : number;
                 out.insert(out.end(), label.begin(), label.end());
                 out.insert(out.end(), cell.begin(), cell.end());
             }
@@ -314,7 +344,7 @@ PyMODINIT_FUNC PyInit_records() {
                         function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
                         function<splice>("splice"), function<quote_json>("quote_json"),
                         function<whole_rows_end>("whole_rows_end"), function<scan_csv>("scan_csv"),
-                        function<label_cells>("label_cells")});
+                        function<label_cells>("label_cells"), function<split_json>("split_json")});
 }
 
 }  // namespace maybeset

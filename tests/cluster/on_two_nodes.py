@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import os
 import random
 import signal
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import ray
 from ray.cluster_utils import Cluster
-from support import cli
+from support import cli, references
 from support.corpora import contents, documents, read_jsonl, texts_in, write_jsonl, write_shards
 from support.near import families, prose, window
 from support.s3_server import bucket, s3_port  # noqa: F401
@@ -80,6 +81,28 @@ def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
 def test_rows_that_take_several_hops_and_little_memory(tmp_path, mixed, monkeypatch, mode):
     monkeypatch.setattr(mesh, "FAN", 2)
     assert as_locally(tmp_path, mixed, mode=mode, memory="1MB", workers=4)["removed"]
+
+
+@pytest.mark.parametrize("mode", references.EXPECTED)
+def test_matches_of_the_reference_are_counted_apart(tmp_path, mode):
+    corpus, against = references.write_case(tmp_path)
+    report = ms.dedup(corpus, against=against, mode=mode, dry_run=True, engine="ray", workers=4)
+    assert references.counts_of(report) == references.EXPECTED[mode]
+
+
+def test_absent_fields_and_unreadable_records(tmp_path):
+    (corpus := tmp_path / "in").mkdir()
+    item = documents(3, 1)[0].replace("\n", " ")
+    (corpus / "a.json").write_text(json.dumps([{"q": item}, *[{"q": "x"}] * 500], indent=1))
+    (corpus / "b.jsonl").write_text(json.dumps({"q": "y", "hint": "z"}) + f'\n{{"q": "{item}\n')
+    options = {"on_error": "keep", "workers": 4}
+    assert as_locally(tmp_path / "1", corpus, field=["q", "hint"], **options)["removed"] == 499
+    with pytest.raises(ms.MaybesetError, match="no record has the field 'hnit'"):
+        ms.dedup(corpus, tmp_path / "typo", field=["q", "hnit"], engine="ray", **options)
+    assert not list(tmp_path.glob("typo/*.json*"))
+    against = write_jsonl(tmp_path / "items.jsonl", [item])
+    report = as_locally(tmp_path / "2", corpus, ms.decontaminate, against=against, **options)
+    assert (report["removed"], report["skipped"]) == (1, 1)
 
 
 def test_objects_do_not_grow_with_the_square_of_the_lanes():

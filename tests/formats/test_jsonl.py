@@ -8,7 +8,6 @@ from support.reading import read
 
 from maybeset.corpus import fields
 from maybeset.corpus.records import MOST_NESTING, Purpose, ReadOptions, Status
-from maybeset.errors import InputError
 
 TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\t\x01 a'), max_size=40)
 VALUES = st.recursive(
@@ -34,7 +33,8 @@ def lines(*records, **style):
 def one_by_one(line, options):
     """The value and the text that the standard library and the plain rules give."""
     try:
-        value, text, status = fields.read(json.loads(line.decode()), options)
+        record = json.loads(line.decode())
+        value, text, status = fields.read(record, fields.find(record, options), options)
     except (ValueError, fields.UnusableError):
         return Status.BAD, Status.BAD
     return status or value, status or text
@@ -125,12 +125,6 @@ def test_nesting_and_digit_limits(path):
     found = read(path, content + '{"text":[' + "1" * 9999 + "]}", Purpose.DIALOGUE)
     assert found.texts == [b"a", Status.BAD, Status.BAD, Status.BAD]
     assert "limit of 128 levels" in found.problems[3]
-
-
-@pytest.mark.parametrize("indent", [None, 2])
-def test_one_json_document_is_refused(tmp_path, indent):
-    with pytest.raises(InputError, match=r"jq -c '\.\[\]'"):
-        read(tmp_path / "a.json", json.dumps([{"text": "a"}], indent=indent))
 
 
 def test_chats(path):

@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from support.reading import read
 
 from maybeset.corpus.records import Purpose, Status
-from tests.support.reading import read
 
 
 def lines(*records):

@@ -23,6 +23,7 @@ JSON_LINES = rb"""
 {"messages": [{"role": "system", "content": "s"}, {"content": [{"text": "t"}]}], "text": null}
 { "te\u0078t" : -12 , "id" : "x", "meta": {"body": [true, false, {}, []]} }
 """
+JSON_ARRAY = b"[\n%b\n]" % b",\n".join(filter(None, JSON_LINES.splitlines()))
 TABLE = b"""id,text,note\r\n1,plain,\r\n2,"with, a ""quote"" and\na break",x\r\n
 3,caf\xc3\xa9 and a cell that is long enough to fill several vectors of bytes,"NA"\n4, "b" ,\n"""
 URLS = [
@@ -47,15 +48,16 @@ MARKUP = [
 ]
 
 
-def _reader(name, content, choices):
+def _reader(name, content, choices, **fixed):
     def target(folder):
         def attempt(rng):
             data, purpose = edited(rng, content), rng.choice(list(Purpose))
             options = {"fields": rng.choice(choices), "missing": rng.choice([(), ("NA",)])}
+            options["checks_all"] = purpose is Purpose.WORDS and rng.random() < 0.5
             if purpose in (Purpose.EDIT, Purpose.KEYS):
                 options["fields"] = choices[0]
             (path := folder / name).write_bytes(data)
-            source = reading.source_of(path, purpose, **options)
+            source = reading.source_of(path, purpose, **options, **fixed)
             whole = reading.run(source)
             good = [at for at, text in enumerate(whole.texts) if not isinstance(text, Status)]
             edits = {at: 'é "new", \\'.encode() for at in good[1::2] if purpose is Purpose.EDIT}
@@ -146,6 +148,9 @@ def lists(folder):
 _PATHS = [("text",), (), ("meta.body", "id"), ("messages",), ("messages[].content",), ("meta",)]
 TARGETS = {
     "json": _reader("in.jsonl", JSON_LINES, _PATHS),
+    "json-array": _reader("in.json", JSON_ARRAY, _PATHS),
+    "json-holder": _reader("in.json", b'{"a": [1], "data": %b, "z": 0}' % JSON_ARRAY, _PATHS),
+    "csv-headerless": _reader("in.csv", TABLE, [("2",), (), ("3", "1")], header=False),
     "json-meaning": json_meaning,
     "csv": _reader("in.csv", TABLE, [("text",), (), ("note", "id")]),
     "tsv": _reader("in.tsv", TABLE.replace(b",", b"\t"), [("text",), ("note", "id")]),

@@ -7,6 +7,7 @@ from support.parquet import write
 
 import maybeset as ms
 from maybeset._native import bloom, core, lines, near, probes, records, words
+from maybeset.corpus.texts import Texts
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
@@ -53,6 +54,9 @@ def the_rest(folder):
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
     words.near_shingles(b"one + two", 2), words.operators(b"a + b")
     lines.blocks(b"One\ntwo.\n\n$$", False)
+    records.split_json(b'{"a": "]"}, 1, [', 0, False, True, 9)
+    cells = Texts.from_list([b"a\xff\xfe1"])
+    records.label_cells(cells, cells, np.zeros(2, np.int64))
     records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False)
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))

@@ -7,6 +7,7 @@ def invalid_utf8(text: Bytes, /) -> bytes: ...
 def scan_json(
     text: Bytes,
     start: int,
+    bounds: Indexes,
     paths: Texts,
     leaves: int,
     most_depth: int,
@@ -15,6 +16,7 @@ def scan_json(
     out: Bytes,
     /,
 ) -> int: ...
+def split_json(text: Bytes, start: int, comma_first: bool, commas: bool, most: int, /) -> bytes: ...
 def mark_equal(texts: Texts, spellings: Texts, marks: Mask, /) -> None: ...
 def join_cells(
     columns: tuple[Texts, ...],

@@ -70,6 +70,7 @@ def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyRe
         encoding=given["encoding"],
         missing=tuple(given["missing"] or ()),
         whole_files=given["whole_files"],
+        header=not given["no_header"],
     )
     workers = thread_count("--workers", given["workers"])
     return KeyReader(discover(inputs or ["-"], options), given["on_error"] == "skip", workers)

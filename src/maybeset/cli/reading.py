@@ -29,7 +29,7 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="lines, jsonl, csv, tsv or parquet.",
+        help="lines, json, jsonl, csv, tsv or parquet.",
         show_default="by file name",
         rich_help_panel=_PANEL,
     ),
@@ -44,6 +44,14 @@ Missing = Annotated[
         "--missing",
         metavar="TEXT",
         help="Another spelling of a missing value. May repeat.",
+        rich_help_panel=_PANEL,
+    ),
+]
+NoHeader = Annotated[
+    bool,
+    typer.Option(
+        "--no-header",
+        help="CSV or TSV has no header; --field takes a column's number, from 1.",
         rich_help_panel=_PANEL,
     ),
 ]

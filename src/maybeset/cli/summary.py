@@ -19,6 +19,9 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         f"{counted(len(report['files']), 'file')}, {seconds:.1f} s: "
         f"{report['kept']:,} kept, {report['removed']:,} removed{share}"
     )
+    if settings["against"] and settings["mode"] != "decontaminate":
+        matches, repeats = report["in_reference"], report["removed"] - report["in_reference"]
+        yield f"Removed: {matches:,} in the reference, {repeats:,} as repeats of the input"
     if report["edited"]:
         edited = counted(report["edited"], "kept record")
         yield f"{counted(report['cut_lines'], 'line')} cut from {edited}"
@@ -27,6 +30,7 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"
     if report["errors"]:
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
+        fate += " unchecked" * (settings["mode"] == "decontaminate")
         yield f"{counted(report['unreadable'], 'unreadable record')} {fate}:"
         for error in report["errors"][: _LISTED_ERRORS if output else None]:
             yield "  {file}, line {line}: {reason}".format(**error)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from maybeset.corpus import page, safety, samples, settings
 from maybeset.corpus.engine import Engine, LocalEngine, on_ray
 from maybeset.corpus.inputs import discover
 from maybeset.corpus.modes.seen import SetJudge
+from maybeset.corpus.presence import require_in_benchmarks
 from maybeset.corpus.records import Purpose, ReadOptions
 from maybeset.corpus.report import Report
 from maybeset.corpus.run import open_run
@@ -45,6 +47,7 @@ def dedup(
     format: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
+    header: bool = True,
     whole_files: bool = False,
     progress: Callable[[Progress], None] | None = None,
 ) -> Report:
@@ -89,6 +92,7 @@ def decontaminate(
     format: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
+    header: bool = True,
     whole_files: bool = False,
     progress: Callable[[Progress], None] | None = None,
 ) -> Report:
@@ -98,12 +102,17 @@ def decontaminate(
     The options are those of `maybeset decontaminate`.
     """
     options = SimpleNamespace(**locals(), state=None)
-    reading = _reading(settings.purpose_of("decontaminate"), options)
-    items = ReadOptions(Purpose.FIELDS, _names(against_field), encoding=encoding)
+    if on_error == "keep":  # A record that could not be read may hold an item.
+        options.on_error = "skip"
+    reading = replace(_reading(settings.purpose_of("decontaminate"), options), checks_all=True)
+    chosen = _names(against_field)
+    by_name = not all(map(str.isdecimal, chosen))
+    items = ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name)
     rules = settings.make_rules("decontaminate", reading, min_overlap=min_overlap, ngram=ngram)
     job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
     if not job.references:
         raise ValueError("give at least one benchmark to compare against")
+    require_in_benchmarks(job.references, items.fields)
     return _execute(job, options)
 
 
@@ -125,6 +134,7 @@ def _reading(purpose: Purpose, options: SimpleNamespace) -> ReadOptions:
         options.encoding,
         _names(options.missing),
         options.whole_files,
+        options.header,
     )
 
 

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -18,8 +18,10 @@ from maybeset.corpus.modes.base import Judge, Verdict
 from maybeset.corpus.modes.exact import ExactJudge
 from maybeset.corpus.output import StandardOutput
 from maybeset.corpus.parallel import Backlog, ordered_map
+from maybeset.corpus.presence import Presence
 from maybeset.corpus.recorder import Recorder
 from maybeset.corpus.records import Batch, Block, Source, Status
+from maybeset.corpus.references import ReferenceMatches
 from maybeset.corpus.replay import EarlierInputs
 from maybeset.corpus.report import Error
 from maybeset.corpus.run import Run
@@ -79,6 +81,7 @@ class LocalEngine:
         self._ahead = run.job.workers + 2
         self._earlier_verdicts = run.journal.verdicts()
         self._next_number, self._next_place = run.ledger.next_number, len(run.ledger.entries)
+        self._matches: ReferenceMatches | None = None
         self._recorders: deque[Recorder] = deque()
         self._last_checkpoint, self._checkpoint_seconds = time.monotonic(), 0.0
 
@@ -94,8 +97,18 @@ class LocalEngine:
             finished,
         )
         self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries)
+        # No checkpoint is made before every field has been found.
+        self._presence = Presence(set(job.reading.fields if finished else ()))
 
     def process(self) -> None:
+        with ExitStack() as stack:
+            if self._job.references and self._job.mode != "decontaminate":
+                self._matches = ReferenceMatches(self._run, self._stages, stack)
+                for reference in self._job.references if self._run.resumed_files else ():
+                    self._matches.recall(reference)
+            self._process_inputs()
+
+    def _process_inputs(self) -> None:
         self._advance(0, 0, 0)
         try:
             with (
@@ -108,6 +121,7 @@ class LocalEngine:
                     if not first.task.reference:
                         self._consider_checkpoint(first.task.source, backlog)
                 backlog.drain()
+                self._presence.require_all(self._job.reading.fields)
         except BaseException as error:
             for recorder in self._recorders:
                 recorder.abandon(error)
@@ -125,6 +139,8 @@ class LocalEngine:
             if not (reference and task.earlier is not None):
                 yield from ((task, block) for block in source.blocks())
                 yield task, None
+            elif self._matches:
+                self._matches.recall(source)
 
     def _prepare(self, item: tuple[_Task, Block | None]) -> _Prepared:
         task, block = item
@@ -156,16 +172,19 @@ class LocalEngine:
     ) -> None:
         task, job = item.task, self._job
         entry, place = self._entry_for(task)
-        recorder = Recorder(self._run, task.source, entry, place)
+        recorder = Recorder(self._run, task.source, entry, place, self._matches)
         self._recorders.append(recorder)
         backlog.submit(recorder.begin)
-        number, lines = entry.first, 0
+        number, lines, presence = entry.first, 0, Presence()
         while (batch := item.batch) is not None:
             errors = errors_in(batch, task.source.name, lines, job.on_error)
+            presence.take(batch)
             records, live = len(batch.status), batch.status == Status.OK.value
             if task.reference:
+                assert self._matches
                 for stage, fingerprints in zip(self._stages, item.fingerprints, strict=True):
                     self._judges[stage.name].remember(fingerprints, live, number)
+                    self._matches.remember(stage.name, fingerprints, live)
                 backlog.submit(partial(recorder.take_reference, batch, errors))
                 self._advance(item.input_bytes, 0, 0)
             else:
@@ -181,6 +200,9 @@ class LocalEngine:
                 self._advance(item.input_bytes, records, int(np.count_nonzero(verdict.removed)))
             number, lines = number + records, lines + batch.lines
             item = next(rest)
+        if task.reference:
+            presence.require_any(job.reading.fields, task.source.name)
+        self._presence = Presence.of_all([self._presence, presence])
         if task.earlier is None:
             self._next_number = number
         backlog.submit(recorder.end)
@@ -212,6 +234,8 @@ class LocalEngine:
 
     def _consider_checkpoint(self, finished: Source, backlog: Backlog) -> None:
         if not self._run.resumable or finished is self._job.sources[-1]:
+            return
+        if not self._presence.has_all(self._job.reading.fields):
             return
         worked = time.monotonic() - self._last_checkpoint
         if worked >= min(_CHECKPOINT_RATIO * self._checkpoint_seconds, _CHECKPOINT_SECONDS):

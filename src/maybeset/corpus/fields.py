@@ -38,7 +38,15 @@ class _AbsentError(Exception):
 
 def paths_of(options: ReadOptions) -> tuple[str, ...]:
     """Empty only where the whole record is wanted."""
+    if options.purpose is Purpose.WHOLE:
+        return ()
     return options.fields or (() if options.purpose is Purpose.FIELDS else (DEFAULT_FIELD,))
+
+
+def may_be_absent(options: ReadOptions) -> bool:
+    """Whether a field that a record lacks is empty. Otherwise the record is BAD."""
+    count = len(paths_of(options))
+    return count > 1 or (count == 1 and options.checks_all and not options.fields)
 
 
 def check(options: ReadOptions) -> None:
@@ -64,10 +72,27 @@ def canonical(value: Any) -> bytes:
     return _encode(_CANONICAL.encode(value))
 
 
-def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
-    """A record's value, text and status, as `Batch` describes them. Raises UnusableError."""
+def find(record: Any, options: ReadOptions) -> dict[str, Any]:
+    """The value of each field that the record has. Raises UnusableError if it must have more."""
+    values = {}
+    for path in paths_of(options):
+        try:
+            values[path] = _textual(_field(record, path))
+        except UnusableError:
+            could_have = isinstance(record, list if path.startswith("[]") else dict)
+            if not (may_be_absent(options) and (could_have or options.checks_all)):
+                raise
+    return values
+
+
+def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[bytes, bytes, Status]:
+    """A record's value, text and status, as `Batch` describes them, given what `find` found.
+    Raises UnusableError."""
+    if options.purpose is Purpose.WHOLE:
+        text = b"\n".join(leaf.rpartition(NOT_A_STRING)[2] for leaf in _named_leaves("", record))
+        return text, text, Status.OK if text else Status.EMPTY
     paths = paths_of(options)
-    found = [_textual(_field(record, path)) for path in paths] or [record]
+    found = [values.get(path, "") for path in paths] or [record]
     if all(_is_empty(item, options.missing) for item in found):
         return b"", b"", Status.EMPTY
     value = BETWEEN_FIELDS.join(map(_identity, found))
@@ -91,7 +116,7 @@ def read(record: Any, options: ReadOptions) -> tuple[bytes, bytes, Status]:
         case Purpose.DIALOGUE:
             spoken: list[Any] = []
             for path in paths:
-                _said(_field(record, path, True), spoken)
+                _said(_field(record, path, True) if path in values else "", spoken)
             # Chats with nothing but system turns must not all look alike.
             text = _words(spoken) or _words(found)
         case Purpose.EDIT:

@@ -10,6 +10,7 @@ from maybeset.corpus.evidence import Rendering
 from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.records import Batch, Source, Status
+from maybeset.corpus.references import ReferenceMatches
 from maybeset.corpus.replay import keep_deliveries
 from maybeset.corpus.report import MAX_LISTED_ERRORS, Counts, Error, zero_counts
 from maybeset.corpus.run import Run
@@ -35,12 +36,14 @@ def count(
 class Recorder:
     """For one input. Its calls are made in order, on one thread at a time."""
 
-    def __init__(self, run: Run, source: Source, entry: Entry, place: int) -> None:
+    def __init__(
+        self, run: Run, source: Source, entry: Entry, place: int, matches: ReferenceMatches | None
+    ) -> None:
         """`place` is the entry's in the ledger; an input that is given again has one already."""
         self._run, self._source, self._entry, self._place = run, source, entry, place
         self._counts = zero_counts(source.name, source.output_name)
         self._stack = ExitStack()
-        self._lines = 0
+        self._lines, self._matches = 0, matches
 
     def begin(self) -> None:
         run, source = self._run, self._source
@@ -49,7 +52,8 @@ class Recorder:
             store_ids = run.job.tracks_causes and not source.plain_lines
             run.ledger.begin(self._entry, store_ids=store_ids)
         self._explains = run.evidence is not None and not source.plain_lines
-        self._journals = self._is_new and (run.keeps_state or self._explains)
+        resumes_matches = run.resumable and self._matches is not None and run.job.mode == "near"
+        self._journals = self._is_new and (run.keeps_state or self._explains or resumes_matches)
         self._writer = None
         if run.output and not self._entry.reference:
             if run.folder and run.keeps_state:
@@ -80,8 +84,12 @@ class Recorder:
             self._writer.write(rendering.output)
         if self._is_new:
             run.ledger.extend(len(batch.status), batch.ids)
+        first = self._entry.first + counts["records"]
         if self._journals:
-            run.journal.append(self._entry.first + counts["records"], verdict)
+            run.journal.append(first, verdict)
+        if self._matches:
+            replayed = not self._is_new
+            counts["in_reference"] += self._matches.count(batch, verdict, first, replayed=replayed)
         if self._explains:
             self._explain(batch, verdict, rendering)
         self._note(errors)

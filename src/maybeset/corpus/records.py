@@ -21,6 +21,8 @@ class Purpose(enum.Enum):
     """Only `values` is used."""
     WORDS = enum.auto()
     """`texts` is every string and number within the fields, joined by newlines."""
+    WHOLE = enum.auto()
+    """`texts` is every string and number of the whole record, joined by newlines."""
     DIALOGUE = enum.auto()
     """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
     PARTS = enum.auto()
@@ -43,12 +45,16 @@ class ReadOptions:
     fields: tuple[str, ...] = ()
     """Paths such as `meta.body` or `messages[].content`. None given means `text`."""
     format: str | None = None
-    """`lines`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps with `.gz` or `.zst` after it. By
+    """`lines`, `json`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps followed by `.gz` or `.zst`. By
     default the name decides; one that says nothing means lines, or with `fields` JSON Lines."""
     encoding: str = "utf-8"
     missing: tuple[str, ...] = ()
     """More spellings of a missing value."""
     whole_files: bool = False
+    header: bool = True
+    """Without one, the fields of CSV and TSV are column numbers from 1."""
+    checks_all: bool = False
+    """A record with nothing in `text`, or with none of several `fields`, is read as for WHOLE."""
 
 
 class Status(enum.IntEnum):
@@ -56,7 +62,7 @@ class Status(enum.IntEnum):
     EMPTY = 1
     """Every field is null, empty or a missing value. Never so for a line of plain text."""
     BAD = 2
-    """Malformed, or without a field; `Batch.problems` says why."""
+    """Malformed, or without the only field; `Batch.problems` says why."""
 
 
 class Problem(NamedTuple):
@@ -79,6 +85,8 @@ class Batch(Protocol):
     """Each record's `id` as JSON; empty where it has none."""
     status: Bytes
     problems: list[Problem]
+    fields_found: set[str]
+    """Of several fields, those that some record has, if only as null."""
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
 

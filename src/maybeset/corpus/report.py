@@ -17,6 +17,8 @@ class Counts(TypedDict):
     """The sum of `kept`, `removed` and `skipped`."""
     kept: int
     removed: int
+    in_reference: int
+    """Removed as matches of dedup's `against`. The other removals are the input's own repeats."""
     skipped: int
     """Unreadable, and left out by `on_error="skip"`."""
     edited: int

@@ -26,11 +26,13 @@ def can_resume(job: Job) -> bool:
 
 def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
     """What two runs must share besides their rules and their finished inputs."""
+    reading = job.reading
     return {
         "work": output and output.work_id(),
         "causes": job.tracks_causes,
         "on_error": job.on_error,
-        "reading": [job.reading.format, job.reading.encoding, job.reading.whole_files],
+        "reading": [reading.format, reading.encoding, reading.whole_files],
+        "columns": [reading.header, list(reading.fields)],
         "references": [stamp(source) for source in job.references],
     }
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from maybeset.corpus import locations
 from maybeset.corpus.folders import HIDDEN
-from maybeset.corpus.formats.jsonl import JsonLines
+from maybeset.corpus.formats.jsonl import JsonLines, is_json_document
 from maybeset.corpus.formats.lines import Lines
 from maybeset.corpus.records import Source
 from maybeset.corpus.settings import Job
@@ -81,6 +81,7 @@ def _clash(first: Source, second: Source) -> ValueError:
 def _check_stream(job: Job) -> None:
     if len(job.sources) > 1 and not (
         all(isinstance(source, Lines | JsonLines) for source in job.sources)
+        and not any(map(is_json_document, job.sources))
         and codecs.lookup(job.reading.encoding).name.startswith("utf-8")
     ):
         raise ValueError("only UTF-8 lines of several inputs can share standard output; give -o")

@@ -113,7 +113,8 @@ class Job:
 
     @property
     def tracks_causes(self) -> bool:
-        """Whether some evidence, of this run or a later one, will name an earlier document."""
+        """Whether this run or a later one must know which document a removed one repeats."""
         wanted = self.output is not None and not all(s.plain_lines for s in self.sources)
+        wanted |= bool(self.references)  # To count their matches.
         possible = self.mode != "decontaminate" and self.rules.get("approximate") is None
         return possible and (wanted or self.state is not None)

@@ -14,6 +14,8 @@ from maybeset.storage.memory import affordable
 
 # Beside another stage, `exact` gets this share of the memory: it has one digest for a document.
 _EXACT_SHARE = 1 / 8
+# The lines of `--against` are also kept by themselves, to count its matches.
+REFERENCE_SHARE = 1 / 8
 # Input bytes for each digest, roughly. They only choose where a table or a filter starts.
 _BYTES_A_LINE, _BYTES_A_DOCUMENT, _BYTES_A_PARAGRAPH, _BYTES_A_SHINGLE = 96, 2048, 256, 24
 
@@ -76,7 +78,8 @@ def make_stages(run: Run) -> list[Stage]:
 
         def line_judge() -> LineJudge:
             size = _BYTES_A_SHINGLE if job.mode == "ngram" else _BYTES_A_PARAGRAPH
-            return LineJudge(store("lines", 1 - _EXACT_SHARE, size), rules.get("threshold", 1.0))
+            share = 1 - _EXACT_SHARE - REFERENCE_SHARE * bool(job.references)
+            return LineJudge(store("lines", share, size), rules.get("threshold", 1.0))
 
         lines = LineFingerprinter(salt, rules.get("ngram", 0), rules["min_words"], rules["code"])
         stages.append(Stage("lines", lines, line_judge))

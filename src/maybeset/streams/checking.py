@@ -10,6 +10,8 @@ import numpy as np
 
 from maybeset.corpus.formats.charset import codec_name
 from maybeset.corpus.formats.compression import Rendered
+from maybeset.corpus.formats.json_document import DocumentWriter
+from maybeset.corpus.formats.jsonl import is_json_document
 from maybeset.corpus.formats.text import LineSource
 from maybeset.corpus.records import Source
 from maybeset.errors import MaybesetError
@@ -53,7 +55,9 @@ def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
     # Buffered whatever Python's own stream is, since a raw write may take only part of its data.
     with open(sys.stdout.fileno(), "wb", closefd=False) as sink:
         for source in reader.sources:
-            writer = _LineWriter(sink) if _is_lines(source) else source.writer(sink, compress=False)
+            writer = source.writer(sink, compress=False)
+            if _is_lines(source):
+                writer = DocumentWriter(_LineWriter(sink))  # A pipe may yet turn out to hold one.
             with closing(reader.map_source(source, render)) as results:
                 for count, rendered in results:
                     writer.write(rendered)
@@ -64,7 +68,9 @@ def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
 
 
 def _is_lines(source: Source) -> bool:
-    return isinstance(source, LineSource) and codec_name(source.options.encoding) == "utf-8"
+    if not isinstance(source, LineSource) or is_json_document(source):
+        return False
+    return codec_name(source.options.encoding) == "utf-8"
 
 
 def _require_printable(sources: Sequence[Source]) -> None:
@@ -90,5 +96,6 @@ class _LineWriter:
             self._sink.write(text)
             self._in_line = text[-1] not in b"\r\n"
 
-    def finish(self) -> None:
+    def finish(self) -> bool:
         self._sink.write(b"\n" * self._in_line)
+        return True

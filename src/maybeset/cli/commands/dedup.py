@@ -107,6 +107,7 @@ def dedup(
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
+    no_header: reading.NoHeader = False,
     whole_files: reading.WholeFiles = False,
     on_error: OnError = "stop",
 ) -> None:
@@ -159,8 +160,15 @@ def decontaminate(
     format: reading.Format = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
+    no_header: reading.NoHeader = False,
     whole_files: reading.WholeFiles = False,
-    on_error: OnError = "stop",
+    on_error: Annotated[
+        Literal["stop", "keep", "skip"],
+        typer.Option(
+            help="For a record that cannot be read. It may hold an item, so keep skips it too.",
+            rich_help_panel="Reading",
+        ),
+    ] = "stop",
 ) -> None:
     """Remove the documents that hold a benchmark's items."""
     options = dict(locals())
@@ -178,6 +186,7 @@ def _run(
     from maybeset.corpus.evidence import json_line
 
     output = None if output == "-" else output
+    options["header"] = not options.pop("no_header")
     given = {name: value for name, value in options.items() if value is not None}
     # A bar would tangle with records that are typed or shown on the same terminal.
     typed, shown = not inputs and sys.stdin.isatty(), not output and sys.stdout.isatty()

@@ -6,7 +6,16 @@ from dataclasses import replace
 from typing import Any, cast
 
 from maybeset.corpus import page
-from maybeset.corpus.cluster import judging, naming, reading, sampling, session, shares, writing
+from maybeset.corpus.cluster import (
+    attribution,
+    judging,
+    naming,
+    reading,
+    sampling,
+    session,
+    shares,
+    writing,
+)
 from maybeset.corpus.cluster.mesh import Each, Mesh, fetched, open_mesh
 from maybeset.corpus.cluster.staging import Drafts, Join, concatenate
 from maybeset.corpus.folders import HIDDEN
@@ -75,12 +84,18 @@ class _Driver:
         for own in fetched(found):
             reading.place(own, extents)
             self._advance(own, [])
+        reading.require_fields(extents, job.reading.fields)
         verdicts = None if benchmarks else judging.decide(mesh, rules, *prints)
         repeated, causes = Each(), list[Any]()
         if verdicts and job.tracks_causes:
             repeated, causes = naming.name_causes(mesh, extents, verdicts, ids)
         del prints, ids
-        (written,) = mesh.run(writing.write, plan, extents, verdicts, causes, benchmarks, values=1)
+        matches = None
+        if verdicts and self._references:
+            matches = attribution.in_reference(mesh, rules, extents, verdicts)
+        (written,) = mesh.run(
+            writing.write, plan, extents, verdicts, matches, causes, benchmarks, values=1
+        )
         run.tally.counts += [zero_counts(s.name, s.output_name) for s in job.sources]
         for own, result in zip(extents, fetched(written), strict=True):
             self._add_up(own, result)

@@ -1,7 +1,8 @@
 """The first pass: a lane counts and fingerprints its share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from maybeset.corpus.cluster.shares import Part
 from maybeset.corpus.cluster.staging import Staging
 from maybeset.corpus.engine import errors_in, stopped_by
 from maybeset.corpus.ledger import repeated
+from maybeset.corpus.presence import Presence
 from maybeset.corpus.records import Status
 from maybeset.corpus.report import Error
 from maybeset.corpus.settings import OnError
@@ -41,6 +43,7 @@ class Extent:
     """The place of its first record in the lane."""
     block_records: list[int] = field(default_factory=list)
     lines: int = 0
+    presence: Presence = field(default_factory=Presence)
     stop: Error | InputError | None = None
     """What ended the reading. Its line is counted within the part."""
     rows_before: int = 0
@@ -65,6 +68,7 @@ def read(lane: Lane, plan: Plan, share: list[Part]) -> tuple[list[Extent], Texts
                     if batch.problems and plan.on_error == "stop":
                         extent.stop = errors_in(batch, part.source.name, extent.lines, "keep")[0]
                         return
+                    extent.presence.take(batch)
                     extent.block_records.append(records := len(batch.status))
                     extent.lines, first = extent.lines + batch.lines, first + records
                     if plan.tracks_causes:
@@ -80,6 +84,17 @@ def read(lane: Lane, plan: Plan, share: list[Part]) -> tuple[list[Extent], Texts
     notes, signed = judging.fingerprint(lane, plan.rules, batches())
     offsets = np.cumsum(np.concatenate(id_sizes))
     return extents, Texts.from_offsets(b"".join(ids), offsets), notes, signed
+
+
+def require_fields(extents: Each, fields: Sequence[str]) -> None:
+    """Raises InputError if no record has one of them, or a reference has none."""
+    every = [extent for lane in extents for extent in lane]
+    for _, group in groupby(every, lambda extent: extent.part.input):
+        parts = list(group)
+        if parts[0].part.reference:
+            presence = Presence.of_all(extent.presence for extent in parts)
+            presence.require_any(fields, parts[0].part.source.name)
+    Presence.of_all(extent.presence for extent in every).require_all(fields)
 
 
 def place(extents: list[Extent], earlier: Each) -> None:

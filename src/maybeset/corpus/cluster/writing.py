@@ -19,6 +19,7 @@ from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.recorder import count
 from maybeset.corpus.records import Batch, Status, Writer
 from maybeset.corpus.report import MAX_LISTED_ERRORS, Error, FileCounts, zero_counts
+from maybeset.keys import Mask
 
 if TYPE_CHECKING:
     from maybeset.corpus.modes.decontaminate import Benchmarks
@@ -40,12 +41,15 @@ def write(
     plan: Plan,
     extents: list[Extent],
     verdict: Verdict | None,
+    in_reference: Mask | None,
     causes: Inbox,
     benchmarks: "Benchmarks | None",
 ) -> tuple[Written]:
     """It judges by `benchmarks`, or else carries out `verdict`."""
     with ExitStack() as stack:
-        scribe = _Scribe(lane, plan, verdict, naming.Causes.of(causes), benchmarks, stack)
+        scribe = _Scribe(
+            lane, plan, verdict, in_reference, naming.Causes.of(causes), benchmarks, stack
+        )
         for extent in extents:
             scribe.write(extent)
     return (scribe.written,)
@@ -56,6 +60,7 @@ class _Scribe:
     lane: Lane
     plan: Plan
     verdict: Verdict | None
+    in_reference: Mask | None
     causes: naming.Causes
     benchmarks: "Benchmarks | None"
     stack: ExitStack
@@ -100,6 +105,9 @@ class _Scribe:
                     raise OSError(error.errno, reason, error.filename) from error
                 count(counts, batch, verdict, rendering, on_error)
             lines += batch.lines
+        if self.in_reference is not None:
+            own = self.in_reference[extent.first : extent.first + counts["records"]]
+            counts["in_reference"] = int(np.count_nonzero(own))
 
     def _judge(self, batch: Batch, first: int) -> Verdict:
         if self.verdict:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from maybeset.corpus import fields
-from maybeset.corpus.formats.columns import Kind, Picked, json_strings, pick, without
+from maybeset.corpus.formats.columns import Kind, Picked, json_strings, pick, pick_or_all, without
 from maybeset.corpus.records import Purpose, ReadOptions, Status
 from maybeset.corpus.texts import Bytes, Indexes, Texts
 from maybeset.keys import Mask
@@ -21,6 +21,10 @@ _UNDECODABLE = "a string is not valid UTF-8; write the file again with its text 
 
 
 def pick_fields(rows: Any, options: ReadOptions) -> Picked:
+    return pick_or_all(lambda chosen: (_pick(rows, chosen), None), options)[0]
+
+
+def _pick(rows: Any, options: ReadOptions) -> Picked:
     paths = fields.paths_of(options)
     arrays = [_array(rows, _steps(rows.schema, path)) for path in paths] or rows.columns
     columns, kinds = zip(*(_cells(array, len(rows)) for array in arrays), strict=True)
@@ -36,7 +40,11 @@ def pick_fields(rows: Any, options: ReadOptions) -> Picked:
             record = dict.fromkeys(names) | {name: cells[index] for name, cells in chosen.items()}
             yield next((v for v in record.values() if isinstance(v, Exception)), record)
 
-    picked = pick(columns, np.stack(kinds), options, {}, decode, paths or names)
+    absent = None
+    if fields.may_be_absent(options):
+        lacking = [[not any(map(path.startswith, names))] for path in paths]
+        absent = np.broadcast_to(lacking, (len(paths), len(rows)))
+    picked = pick(columns, np.stack(kinds), options, {}, decode, paths or names, absent)
     if options.purpose is Purpose.EDIT and arrays[0] is None:
         for index in np.flatnonzero(picked.status == Status.OK).tolist():
             picked.status[index] = Status.BAD

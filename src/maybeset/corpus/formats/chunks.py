@@ -7,7 +7,7 @@ import re
 import select
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -82,13 +82,23 @@ def read_chunks(
     source: StoredFile, span: tuple[int, int] | None = None, cutter: Cutter | None = None
 ) -> Iterator[Chunk]:
     """`span` is a range of whole lines in an uncompressed file."""
+    with open_reader(source, span, cutter) as reader:
+        yield from reader
+
+
+@contextmanager
+def open_reader(
+    source: StoredFile, span: tuple[int, int] | None = None, cutter: Cutter | None = None
+) -> Iterator["ChunkReader"]:
     with source.open() as file:
         if span:
             file.seek(span[0])
-        yield from _Reader(source, file, span, cutter)
+        yield ChunkReader(source, file, span, cutter)
 
 
-class _Reader:
+class ChunkReader:
+    """Gives a file once, as chunks or as `pieces`. Before that, `peek` may look at its start."""
+
     def __init__(
         self, source: StoredFile, file: Any, span: tuple[int, int] | None, cutter: Cutter | None
     ) -> None:
@@ -100,9 +110,11 @@ class _Reader:
         self.stream = Unpacked(self.tally, source.compression) if source.compression else self.tally
         self.charset = Charset.of(source.options.encoding, b"")
         self.at_head = self.offset == 0
-        self.lines = self.reported_bytes = self.filled = 0
+        self.lines = self.reported_bytes = self.shown_bytes = self.filled = 0
         size = BLOCK_BYTES if source.size_bytes is None or source.compression else source.size_bytes
         self.buffer = borrow(min(BLOCK_BYTES, size + 1))
+        self.peeked: bool | None = None
+        """Whether more follows what `peek` read, until that is given out."""
         self.pipe = None
         if source.size_bytes is None and not source.compression and not file.seekable():
             self.pipe = select.poll()
@@ -110,10 +122,34 @@ class _Reader:
             with suppress(OSError):
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
 
+    def peek(self, most_bytes: int) -> tuple[Bytes, bool]:
+        """The file's start, and whether more follows. Each call gives more, up to `most_bytes`."""
+        if self.peeked is None or (self.peeked and self.filled <= self.shown_bytes):
+            if self.filled == len(self.buffer):
+                self.move(self.buffer, 2 * self.filled)
+            self.peeked = self.fill()
+            self.examine(self.buffer[: self.filled], self.peeked, 0)
+        self.shown_bytes = min(self.filled, most_bytes)
+        return self.buffer[: self.shown_bytes], self.peeked or self.shown_bytes < self.filled
+
+    def pieces(self) -> Iterator[Bytes]:
+        """The decompressed bytes, cut anywhere."""
+        more = True
+        while more:
+            more = self.advance()
+            if self.filled:
+                self.lines += records.newlines(self.buffer[: self.filled])
+                yield self.buffer[: self.filled]
+                self.move(self.buffer[:0], BLOCK_BYTES)
+
+    def advance(self) -> bool:
+        more, self.peeked = self.fill() if self.peeked is None else self.peeked, None
+        return more
+
     def __iter__(self) -> Iterator[Chunk]:
         more, searched = True, 0
         while more:
-            more = self.fill()
+            more = self.advance()
             stored = self.buffer[: self.filled]
             if self.at_head:
                 self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)

@@ -2,8 +2,9 @@
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from maybeset.corpus.formats.buffers import borrow
 from maybeset.corpus.records import Purpose, ReadOptions, Status
 from maybeset.corpus.texts import Bytes, Indexes, Texts
 from maybeset.keys import Mask
+
+Rest = TypeVar("Rest")
 
 
 class Kind(enum.IntEnum):
@@ -33,6 +36,14 @@ class Picked:
     status: Bytes
     reasons: dict[int, str]
     """For the index of each BAD record."""
+    present: Mask | None = None
+    """Where fields may be absent: for each field, the records that have it."""
+
+    def fields_found(self, options: ReadOptions) -> set[str]:
+        if self.present is None:
+            return set()
+        found = (self.present & (self.status != Status.BAD.value)).any(axis=1)
+        return set(compress(fields.paths_of(options), found))
 
 
 def pick(
@@ -42,12 +53,16 @@ def pick(
     reasons: dict[int, str],
     decode: Callable[[Indexes], Iterable[Any]] | None = None,
     names: Sequence[str] | None = None,
+    absent: Mask | None = None,
 ) -> Picked:
     """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
     gives the records at some indexes, or an UnusableError in a record's place. `names` are
-    those of the cells, for Purpose.FIELDS; without them, the one column holds its own."""
+    those of the cells, for Purpose.FIELDS; without them, the one column holds its own. `absent`
+    is like `kinds`, and marks empty cells that stand for fields which a record may lack."""
     purpose = options.purpose
-    kinds = np.ascontiguousarray(kinds)
+    if purpose is Purpose.WHOLE:
+        options = replace(options, missing=())
+    kinds = np.ascontiguousarray(kinds if absent is None else kinds * ~absent)
     only_strings = not kinds.any()
     if len(columns) == 1 and only_strings:
         values = texts = columns[0]
@@ -71,7 +86,9 @@ def pick(
             spellings = [text.encode("utf-8", "surrogateescape") for text in options.missing]
             records.mark_equal(column, Texts.from_list(spellings), blank)
         empty &= blank if only_strings else (blank & (kind == Kind.STRING)) | (kind == Kind.NULL)
-    picked = Picked(values, texts, empty.view(np.uint8), reasons)
+    picked = Picked(
+        values, texts, empty.view(np.uint8), reasons, None if absent is None else ~absent
+    )
 
     if decode and not only_strings:
         rare = (kinds == Kind.OTHER).any(axis=0)
@@ -84,8 +101,29 @@ def pick(
     return picked
 
 
+def pick_or_all(
+    scan: Callable[[ReadOptions], tuple[Picked, Rest]], options: ReadOptions
+) -> tuple[Picked, Rest]:
+    """What `scan` gives, but with the whole record where `options.checks_all` asks for that."""
+    picked, rest = scan(options)
+    if not options.checks_all or picked.present is None:
+        return picked, rest
+    bare = picked.status == Status.EMPTY.value
+    if options.fields:
+        bare &= ~picked.present.any(axis=0)
+    if len(indexes := np.flatnonzero(bare)):
+        whole, _ = scan(replace(options, purpose=Purpose.WHOLE))
+        texts = whole.texts
+        if not bare.all():
+            texts = _replaced(picked.texts, indexes, list(texts.take(indexes)))
+        picked.values = picked.texts = texts
+        picked.status[indexes] = whole.status[indexes]
+        picked.reasons |= {index: why for index, why in whole.reasons.items() if bare[index]}
+    return picked, rest
+
+
 def labelled(values: Texts, names: Sequence[str]) -> Texts:
-    """The texts of Purpose.FIELDS, for values whose cells have those names."""
+    """The texts of Purpose.FIELDS, for values whose cells have those names, or else numbers."""
     offsets = np.empty(len(values) + 1, np.int64)
     labels = Texts.from_list(list(map(fields.label, names)))
     return Texts.from_offsets(records.label_cells(values, labels, offsets), offsets)
@@ -116,7 +154,10 @@ def _pick_rare(
         try:
             if isinstance(record, fields.UnusableError):
                 raise record
-            results.append(fields.read(record, options))
+            found = fields.find(record, options)
+            results.append(fields.read(record, found, options))
+            if picked.present is not None:
+                picked.present[:, index] = [path in found for path in fields.paths_of(options)]
         except fields.UnusableError as error:
             picked.reasons[index] = str(error)
             results.append((b"", b"", Status.BAD))

@@ -1,6 +1,8 @@
-"""CSV and TSV: each row below the header is a record, unless it is blank. Cells are text."""
+"""CSV and TSV: each row but a header and titles is a record, unless it is blank. Cells are text."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,21 +12,30 @@ from maybeset._native import records
 from maybeset.corpus import fields
 from maybeset.corpus.formats.buffers import borrow
 from maybeset.corpus.formats.chunks import Chunk, read_chunks
-from maybeset.corpus.formats.columns import json_strings, pick, without
-from maybeset.corpus.formats.header import HEAD_BYTES, HEAD_ROWS, SEPARATORS, Header, find_header
+from maybeset.corpus.formats.columns import Picked, json_strings, pick, pick_or_all, without
+from maybeset.corpus.formats.header import (
+    HEAD_BYTES,
+    HEAD_ROWS,
+    SEPARATORS,
+    Header,
+    find_header,
+    is_blank,
+)
+from maybeset.corpus.formats.headerless import guess_header, without_header
 from maybeset.corpus.formats.text import TextBatch, TextBlock, TextSource
-from maybeset.corpus.records import Batch, Block, Purpose, Status
+from maybeset.corpus.records import Batch, Block, Purpose, ReadOptions, Status
 from maybeset.corpus.texts import Bytes, Texts
 from maybeset.errors import InputError
 
 MISSING = ("NA", "N/A", "NULL", "\\N")
 
 _ALL_CELLS = -1
+_NO_COLUMN = _ANY_WIDTH = 1 << 40
 # By CsvFault.
 _FAULTS = (
     "",
     'a quoted cell does not end with its quote; inside a cell, write "" for each quote',
-    "the row ends before the field's column; the header has {width} cells",
+    "the row ends before the field's column; {model} has {width} cells",
     "the row has more cells than the header's {width}; quote a cell that holds {separator!r}",
 )
 
@@ -55,16 +66,22 @@ class _Table:
     @property
     def separator(self) -> int:
         """A single column has none, so commas in it need no quotes."""
-        return ord(self.header.separator if self.header and len(self.header.names) > 1 else "\n")
+        header = self.header
+        if header and (
+            len(header.names) > 1
+            or any(0 < self._column(header, path) < _NO_COLUMN for path in self.paths)
+        ):
+            return ord(header.separator)
+        return ord("\n")
 
     def cut(self, text: Bytes, start: int, more: bool) -> int:
         if self.header is None:
             head = text[start : start + HEAD_BYTES].tobytes()
-            may_grow = more and len(head) < HEAD_BYTES
+            may_grow = more and len(head) < HEAD_BYTES and head.count(b"\n") <= HEAD_ROWS
             try:
-                self.header = find_header(head, self.source.separator, self.paths)
+                self.header = None if is_blank(head) else self._find_header(head, may_grow)
             except LookupError as error:
-                if not may_grow or head.count(b"\n") > HEAD_ROWS:
+                if not (may_grow and self.options.header):
                     raise InputError(f"{self.source.name}: {error}") from None
             if self.header is None:
                 if len(head) == HEAD_BYTES:
@@ -75,27 +92,61 @@ class _Table:
             return len(text)
         return records.whole_rows_end(text, self.body_start, self.separator, self.header.padded)
 
+    def _find_header(self, head: bytes, may_grow: bool) -> Header | None:
+        """None asks for more rows. Raises LookupError if the fields are not to be found."""
+        options, usual = self.options, self.source.separator
+        takes_all = not self.paths or (options.checks_all and not options.fields)
+        by_number = bool(options.fields) and all(map(_is_number, options.fields))
+        if not options.header:
+            header = without_header(head, usual)
+            if not (takes_all or by_number or (not options.fields and len(header.names) == 1)):
+                raise LookupError("without a header, give --field a column's number, from 1")
+            if not (takes_all or by_number):
+                return replace(header, names=[fields.DEFAULT_FIELD])
+            return header
+        if not (takes_all or (by_number and options.purpose is Purpose.FIELDS)):
+            return find_header(head, usual, self.paths)
+        with suppress(LookupError):
+            # A cell that says "text" further down must not turn the rows above into titles.
+            if takes_all and (header := find_header(head, usual, self.paths)).below_titles:
+                return header
+        return None if may_grow else guess_header(head, usual)
+
+    def _column(self, header: Header, path: str) -> int:
+        if named := header.columns(path):
+            return named[0]
+        by_number = not header.end or self.options.purpose is Purpose.FIELDS
+        return int(path) - 1 if by_number and _is_number(path) else _NO_COLUMN
+
     def parse(self, start: int, chunk: Chunk) -> Batch:
-        header = self.header or Header([], ",", 0, False)
-        needed = [header.columns(path)[0] for path in self.paths if self.header] or [_ALL_CELLS]
-        wanted = np.array(needed + header.columns("id")[:1], np.int64)
-        width = len(header.names)
+        start = start if self.header else len(chunk.text)
+        picked, (rows, cells, ids) = pick_or_all(partial(self._scan, start, chunk), self.options)
+        if ids is not None:
+            no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD)
+            ids = without(json_strings(ids, like=ids), no_id)
+        return _Rows(self.source, chunk, rows, cells, picked, ids)
+
+    def _scan(
+        self, start: int, chunk: Chunk, options: ReadOptions
+    ) -> tuple[Picked, tuple[Texts, Texts, Texts | None]]:
+        """Also gives the rows, their first fields as written, and their ids."""
+        header, paths = self.header or Header([], ",", 0, False), fields.paths_of(options)
+        chosen = [self._column(header, path) for path in paths] or [_ALL_CELLS]
+        wanted = np.array(chosen + header.columns("id")[:1], np.int64)
         spans = np.empty((1 + 2 * len(wanted), 2, chunk.lines), np.int64)
         faults = np.empty(chunk.lines, np.uint8)
         copies = 1 + len(wanted) - len(set(wanted.tolist()) - {_ALL_CELLS})
         out = borrow(len(chunk.text) * copies)
-        # Many programs write TSV without any quoting.
-        stray_is_fault = header.separator != "\t"
-        start = start if self.header else len(chunk.text)
+        optional = fields.may_be_absent(options)
         count = records.scan_csv(
             chunk.text,
             start,
             self.separator,
             header.padded,
-            stray_is_fault,
-            width,
+            header.separator != "\t",  # Many programs write TSV without any quoting.
+            len(header.names) if header.end else _ANY_WIDTH,
             wanted,
-            len(needed),
+            0 if optional else len(chosen),
             spans,
             faults,
             out,
@@ -103,19 +154,37 @@ class _Table:
         spans, faults = spans[:, :, :count], faults[:count]
         rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
         columns = [Texts(out, *decoded) for decoded in spans[2::2]]
+        shape = {
+            "model": "the header" if header.end else "a usual row",
+            "width": len(header.names),
+            "separator": header.separator,
+        }
         reasons = {
-            index: _FAULTS[faults[index]].format(width=width, separator=header.separator)
+            index: _FAULTS[faults[index]].format(**shape)
             for index in np.flatnonzero(faults).tolist()
         } | chunk.undecodable_rows(rows)
-        kinds = np.zeros((len(needed), count), np.uint8)
-        labels = self.paths or [name.strip() for name in header.names]
-        picked = pick(columns[: len(needed)], kinds, self.options, reasons, names=labels)
-        ids = None
-        if len(wanted) > len(needed):
-            names = columns[-1]
-            no_id = (names.starts == names.ends) | (picked.status == Status.BAD)
-            ids = without(json_strings(names, like=names), no_id)
-        return _Rows(self.source, chunk, rows, cells, picked, ids)
+        if options.purpose is Purpose.WHOLE:
+            joined = out[: columns[0].ends.max(initial=0)]
+            joined[joined == ord(fields.BETWEEN_FIELDS)] = ord("\n")
+        absent = None
+        if optional:  # The scanner gives a cell that a row lacks an empty span at the row's start.
+            ends = spans[1 : 2 * len(chosen) : 2, 1]
+            absent = (ends == rows.starts) & (wanted[: len(chosen), None] > 0)
+        picked = pick(
+            columns[: len(chosen)],
+            np.zeros((len(chosen), count), np.uint8),
+            options,
+            reasons,
+            names=paths or [name.strip() for name in header.names],
+            absent=absent,
+        )
+        if picked.present is not None and header.end:
+            picked.present[np.array(chosen) < len(header.names)] = True
+        return picked, (rows, cells, columns[-1] if len(wanted) > len(chosen) else None)
+
+
+def _is_number(field: str) -> bool:
+    return bool(re.fullmatch("[1-9][0-9]{0,8}", field))
 
 
 class _Rows(TextBatch):

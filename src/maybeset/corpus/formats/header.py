@@ -20,14 +20,16 @@ class Header:
     names: list[str]
     separator: str
     end: int
-    """The offset of the row after it."""
+    """The offset of the row after it; 0 if there is no header, and the names are numbers."""
     fits: bool
     """The next row that is not blank has as many cells."""
+    below_titles: bool = True
+    """Every row above it has fewer cells filled."""
 
     def columns(self, field: str) -> list[int]:
         """Those with that name; failing that, those that differ from it in case or spacing."""
         exact = [at for at, name in enumerate(self.names) if name == field]
-        return exact or [at for at, name in enumerate(self.names) if _loose(name) == _loose(field)]
+        return exact or [at for at, name in enumerate(self.names) if loose(name) == loose(field)]
 
     @property
     def padded(self) -> bool:
@@ -39,20 +41,30 @@ class Header:
         return sum(bool(name.strip()) for name in self.names)
 
 
-def find_header(head: bytes, usual: str, fields: Sequence[str]) -> Header | None:
-    """None if `head` is blank. Raises LookupError, with the reason, if no row has the fields."""
+def is_blank(head: bytes) -> bool:
+    return not head.strip(SEPARATORS.encode() + b' "\r\n')
+
+
+def rows_by_separator(head: bytes, usual: str) -> dict[str, list[Header]]:
+    """The first rows that are not blank, each as if it were the header. `usual` comes first."""
     text = head.decode("utf-8", "surrogateescape")
-    separators = usual + SEPARATORS.replace(usual, "")
-    if not text.strip(SEPARATORS + ' "\r\n'):
-        return None
-    rows = [row for separator in separators for row in _rows(text, separator)]
-    matching = [row for row in rows if all(map(row.columns, fields))]
+    return {
+        separator: list(_rows(text, separator)) for separator in dict.fromkeys(usual + SEPARATORS)
+    }
+
+
+def find_header(head: bytes, usual: str, fields: Sequence[str]) -> Header:
+    """The row that has most of the fields. Raises LookupError, with the reason, if none has any."""
+    rows = [row for table in rows_by_separator(head, usual).values() for row in table]
+    counts = [sum(bool(row.columns(field)) for field in fields) for row in rows]
+    most = max([1, *counts])
+    matching = [row for row, count in zip(rows, counts, strict=True) if count == most]
     if not matching:
         if not rows:
             raise LookupError("the first row cannot be read; check its quotes and line ending")
         header = _likeliest(rows)
         lacking = listing(field for field in fields if not header.columns(field))
-        cure = "choose with --field, or pass --format lines for a file without a header"
+        cure = "choose with --field, or pass --no-header and a column's number"
         if re.search("[\udc80-\udcff]", "".join(header.names)):
             cure = "name the file's encoding with --encoding, such as cp1252"
         raise LookupError(f"no column {lacking}: the columns are {listing(header.names)}; {cure}")
@@ -86,10 +98,13 @@ def _rows(text: str, separator: str) -> Iterator[Header]:
     with suppress(csv.Error):  # What precedes a huge or malformed cell is enough.
         for cells in islice(filled, HEAD_ROWS):
             rows.append((cells, offset))
+    widest = 0
     for at, (cells, end) in enumerate(rows):
         fits = at + 1 < len(rows) and len(rows[at + 1][0]) == len(cells)
-        yield Header(cells, separator, end, fits)
+        named = sum(bool(cell.strip()) for cell in cells)
+        yield Header(cells, separator, end, fits, named > widest)
+        widest = max(widest, named)
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
     return " ".join(name.replace("_", " ").strip(' "').casefold().split())

@@ -34,6 +34,8 @@ class StoredFile:
     @property
     def read_as(self) -> str:
         kind = "whole files" if self.options.whole_files else self.kind
+        if kind in ("csv", "tsv") and not self.options.header:
+            kind += " without a header"
         return f"{kind} in {codec_name(self.options.encoding)}"
 
     @contextmanager

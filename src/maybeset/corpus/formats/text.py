@@ -37,15 +37,8 @@ class TextSource(StoredFile):
     def parse(self, chunk: Chunk) -> Batch:
         raise NotImplementedError
 
-    def check_head(self, chunk: Chunk) -> None:
-        """Raises InputError if the file's first chunk shows another format."""
-
     def blocks(self) -> Iterator[Block]:
-        at_head = not self.span or self.span[0] == 0
         for chunk in read_chunks(self, self.span):
-            if at_head:
-                self.check_head(chunk)
-            at_head = False
             yield TextBlock(chunk, self.parse, chunk.input_bytes)
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
@@ -84,6 +77,7 @@ class TextBatch:
         written, both within `chunk.text`."""
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
         self.ids, self.lines = ids, chunk.lines
+        self.fields_found = picked.fields_found(source.options)
         bad = sorted(picked.reasons)
         lines = chunk.lines_at(rows.starts[bad]) if bad else []
         self.problems = [
