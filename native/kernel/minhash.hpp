@@ -60,8 +60,8 @@ public:
           least_half_words_(2 * std::max(ngram, least_words)),
           operators_count_(operators_count) {}
 
-    // Null for a text with too few words. The result lasts until the next call.
-    const Minima* operator()(std::string_view text) {
+    // False, and `minima` is left alone, for a text with too few words.
+    bool operator()(std::string_view text, Minima& minima) {
         bool is_long = false;
         OperatorFinder finder(text);
         for (unfinished_.clear(); !text.empty();) {
@@ -76,13 +76,13 @@ public:
             if (!is_long && (tokens.size() >= least_half_words_ ||
                              count_half_words(tokens) >= least_half_words_)) {
                 is_long = true;
-                minima_.fill(EMPTY);
+                minima.fill(EMPTY);
             }
             // Each shingle starts at a token of its own. The tokens after them wait for more text.
-            if (is_long) tokens = tokens.subspan(add(tokens));
+            if (is_long) tokens = tokens.subspan(add(tokens, minima));
             if (!text.empty()) unfinished_ = std::vector(tokens.begin(), tokens.end());
         }
-        return is_long ? &minima_ : nullptr;
+        return is_long;
     }
 
 private:
@@ -91,15 +91,15 @@ private:
     static constexpr u64 EMPTY = ~u64(0), VALUE_BITS = 48, LAST_ROUND = 0xfffe;
 
     // Returns the number of shingles.
-    size_t add(std::span<const Token> tokens) {
+    size_t add(std::span<const Token> tokens, Minima& minima) {
         if (shingles_.size() < tokens.size()) shingles_.resize(tokens.size());
         u64* end = shingles_.data();
         shingler_.each(tokens, [&](size_t, size_t, u64 hash) { *end++ = hash; });
-        throw_into_bins({shingles_.data(), end});
+        throw_into_bins({shingles_.data(), end}, minima);
         return size_t(end - shingles_.data());
     }
 
-    void throw_into_bins(std::span<u64> shingles) {
+    static void throw_into_bins(std::span<u64> shingles, Minima& minima) {
         size_t settled = 0, thrown = 0;
         bool distinct = false;
         for (u64 round = 0; settled < BINS && round <= LAST_ROUND; ++round) {
@@ -111,7 +111,7 @@ private:
             }
             const u64 factor = mix(round + GOLDEN) | 1;
             const auto offer = [&](u64 product) {
-                u64& least = minima_[product >> (64 - BIN_BITS)];
+                u64& least = minima[product >> (64 - BIN_BITS)];
                 least =
                     std::min(least, round << VALUE_BITS | product << BIN_BITS >> (64 - VALUE_BITS));
             };
@@ -124,7 +124,7 @@ private:
             }
             for (; at < shingles.size(); ++at) offer(shingles[at] * factor);
             thrown += shingles.size();
-            while (settled < BINS && minima_[settled] >> VALUE_BITS <= round) ++settled;
+            while (settled < BINS && minima[settled] >> VALUE_BITS <= round) ++settled;
         }
     }
 
@@ -135,7 +135,6 @@ private:
     std::vector<Insertion> operators_;
     std::vector<Token> unfinished_;
     std::vector<u64> shingles_;
-    Minima minima_;
 };
 
 }  // namespace maybeset

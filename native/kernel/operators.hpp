@@ -11,7 +11,7 @@ namespace maybeset {
 class OperatorFinder {
 public:
     explicit OperatorFinder(std::string_view text)
-        : around_(text), read_(text.data()), end_(text.data() + text.size()) {}
+        : around_(text), begin_(text.data()), read_(begin_), end_(begin_ + text.size()) {}
 
     // Replaces `found` with the operators in `piece`. Pieces are consecutive parts of the text.
     void find(std::string_view piece, std::vector<Insertion>& found) {
@@ -20,10 +20,9 @@ public:
             const char* const first = piece.data() + block;
             for (u64 mask = mask_at<possible_starts>(piece, block); mask;) {
                 const char* const at = first + std::countr_zero(mask);
-                if (at >= read_) {
-                    if (const u64 hash = read(at))
-                        found.push_back({size_t(at - piece.data()), hash});
-                }
+                mask &= mask - 1;
+                if (at < read_ || is_plainly_hyphen_or_path(at)) continue;
+                if (const u64 hash = read(at)) found.push_back({size_t(at - piece.data()), hash});
                 mask = read_ - first < 64 ? mask & ~u64(0) << (read_ - first) : 0;
             }
         }
@@ -50,17 +49,43 @@ private:
     }
 
     // The ASCII signs, and the first bytes of the others.
-    static u64 possible_starts(const char* bytes) {
+    [[gnu::always_inline]] static u64 possible_starts(const char* bytes) {
         return bytes_that(bytes, [](auto byte) {
+#if defined(__aarch64__)
+            // The same set as below: a byte is in it if its two halves' entries share a bit.
+            constexpr auto HALVES = [] {
+                std::array<std::array<u8, 16>, 2> halves{};
+                for (const u8 member : std::string_view("!%&*+-/<=>^\xc2\xc3\xe2\xef")) {
+                    const u8 bit = u8(1 << member / 16 % 8);
+                    halves[0][member % 16] |= bit, halves[1][member / 16] = bit;
+                }
+                return halves;
+            }();
+            return vtstq_u8(vqtbl1q_u8(std::bit_cast<uint8x16_t>(HALVES[0]), byte & 15),
+                            vqtbl1q_u8(std::bit_cast<uint8x16_t>(HALVES[1]), byte >> 4));
+#else
             return (byte - '<' < 3) | (byte - '*' < 2) | (byte - '%' < 2) | ((byte | 2) == '/') |
                    (byte == '!') | (byte == '^') | (byte - 0xc2 < 2) | (byte == 0xe2) |
                    (byte == 0xef);
+#endif
         });
+    }
+
+    static bool is_ascii_letter(char byte) { return u8((byte | 0x20) - 'a') < 26; }
+
+    // Most signs are these: one between a longer word and a letter, or one escaped by a backslash.
+    bool is_plainly_hyphen_or_path(const char* at) const {
+        if (at - begin_ < 2 || end_ - at < 2) return false;
+        const bool in_word = is_ascii_letter(at[-2]) & is_ascii_letter(at[-1]) & is_ascii_letter(at[1]);
+        return ((*at | 2) == '/') & (in_word | (at[-1] == '\\'));
     }
 
     // Reads past the signs or the tag at `start`. Returns the operator's hash, or else 0.
     u64 read(const char* const start) {
         if ((read_ = tag_end(start))) return 0;
+        // A rule, which may be long, is passed over at once.
+        for (read_ = start; read_ < end_ && *read_ == *start;) ++read_;
+        if (size_t(read_ - start) > LONGEST) return 0;
         Signs signs;
         read_ = start;
         for (const char* at = start;; read_ = at) {
@@ -79,7 +104,9 @@ private:
         }
         if (!signs.length) return ++read_, 0;
         if (signs.length > LONGEST) return 0;
-        const Neighbour left = around_.left_of(start), right = around_.right_of(read_);
+        const Neighbour left = around_.left_of(start);
+        if (!left.is_operand() && (signs.length > 1 || !may_be_prefix(signs.first))) return 0;
+        const Neighbour right = around_.right_of(read_);
         const bool counts =
             right.is_operand() && (is_infix(signs, left, right) || is_prefix(signs, left, right));
         return counts ? mix(signs.hash) | 1 : 0;
@@ -103,6 +130,12 @@ private:
         }
     }
 
+    // The signs of numbers, negation, and from "∀" on the quantifiers, sums and the like.
+    static bool may_be_prefix(u32 point) {
+        return Characters("-+!").has(point) || point == U'¬' || point == U'±' || point == U'√' ||
+               point - U'∀' < 0x14;
+    }
+
     bool is_prefix(const Signs& signs, Neighbour left, Neighbour right) const {
         if (signs.length > 1 || right.spaced || (left.is_operand() && !left.spaced)) return false;
         switch (signs.first) {
@@ -111,9 +144,8 @@ private:
                 return right.is == Neighbour::term || left.is != Neighbour::line_edge;
             case '!':  // "![" starts an image in Markdown.
                 return around_.after(read_) != '[';
-            default:  // The quantifiers, sums and the like.
-                return signs.first == U'¬' || signs.first == U'±' || signs.first == U'√' ||
-                       signs.first - U'∀' < 0x14;
+            default:
+                return may_be_prefix(signs.first);
         }
     }
 
@@ -121,7 +153,7 @@ private:
     const char* tag_end(const char* at) const {
         if (*at++ != '<') return nullptr;
         if (at < end_ && *at == '/') ++at;
-        if (at == end_ || u8((*at | 0x20) - 'a') >= 26) return nullptr;
+        if (at == end_ || !is_ascii_letter(*at)) return nullptr;
         bool has_space = false, has_attribute = false;
         for (; at < end_ && *at != '<' && *at != '\n'; ++at) {
             if (*at == '>') return !has_space || has_attribute || at[-1] == '/' ? at + 1 : nullptr;
@@ -132,7 +164,7 @@ private:
     }
 
     Surroundings around_;
-    const char *read_, *end_;  // all before `read_` is dealt with
+    const char *begin_, *read_, *end_;  // all before `read_` is dealt with
 };
 
 }  // namespace maybeset

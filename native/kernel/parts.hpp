@@ -24,19 +24,21 @@ public:
     // The byte 0xFF stands between parts.
     Parts operator()(std::string_view text) {
         if (is_version_1_) {
-            if (const Minima* minima = minhash_(text)) return {{minima, 1}, {}};
+            if (minhash_(text, minima_[0])) return {minima_, {}};
             return {{}, version_1_digest(text, scratch_)};
         }
-        minima_.clear(), digests_.clear();
+        digests_.clear();
+        size_t long_parts = 0;
         for (size_t start = 0, end = 0; end != text.npos; start = end + 1) {
             end = digests_.size() + 1 < MOST_PARTS ? text.find('\xff', start) : text.npos;
             const auto part = text.substr(start, end - start);
-            const Minima* minima = minhash_(part);
-            if (minima) minima_.push_back(*minima);
-            digests_.push_back(minima ? Hash{} : short_digest_(part));
+            if (long_parts == minima_.size()) minima_.emplace_back();
+            const bool is_long = minhash_(part, minima_[long_parts]);
+            long_parts += is_long;
+            digests_.push_back(is_long ? Hash{} : short_digest_(part));
         }
         const auto* bytes = reinterpret_cast<const char*>(digests_.data());
-        return {minima_, xxh3({bytes, digests_.size() * sizeof(Hash)})};
+        return {{minima_.data(), long_parts}, xxh3({bytes, digests_.size() * sizeof(Hash)})};
     }
 
 private:
@@ -46,7 +48,7 @@ private:
     bool is_version_1_;
     MinHasher minhash_;
     ShortDigester short_digest_;
-    std::vector<Minima> minima_;
+    std::vector<Minima> minima_ = std::vector<Minima>(1);
     std::vector<Hash> digests_;
     std::string scratch_;
 };

@@ -23,6 +23,13 @@ public:
         // A gap is written only where two words would otherwise run together.
         bool has_words = false, after_word = false, gap = false;
         for (const char *at = folded.data(), *const end = at + folded.size(); at < end;) {
+            // Small letters, which are most of the text, and the spaces among them.
+            if (u8(*at - 'a') < 26) {
+                if (gap && after_word) *out++ = ' ';
+                at += copy_plain_words(at, end, out);
+                has_words = after_word = true, gap = false;
+                continue;
+            }
             const char* const from = at;
             const u32 point = around.next(at);
             const Kind kind = point == EMOJI_STYLE ? Kind::separator : kind_of(point);
@@ -47,6 +54,15 @@ private:
     static constexpr u32 EMOJI_STYLE = 0xfe0f;
 
     static Kind kind_of(u32 point) { return unicode::properties(point).kind(); }
+
+    // Copies the small letters at `from`, and each single space between them. Returns their bytes.
+    static size_t copy_plain_words(const char* from, const char* end, char*& out) {
+        const auto is_small = [](char byte) { return u8(byte - 'a') < 26; };
+        const char* at = from + 1;
+        while (end - at > 1 && (is_small(*at) | ((*at == ' ') & is_small(at[1])))) ++at;
+        out = std::copy(from, at, out);
+        return size_t(at - from);
+    }
 
     // Powers, indexes, fractions and mathematical alphabets, which NFKC would make plain: in a few
     // words, "10²" and "102" make all the difference.

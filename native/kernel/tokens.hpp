@@ -37,7 +37,7 @@ struct Insertion {
 
 // Bit i tells whether byte i of 64 passes `test`, which takes a vector of sixteen.
 template <class Test>
-u64 bytes_that(const char* bytes, Test test) {
+[[gnu::always_inline]] inline u64 bytes_that(const char* bytes, Test test) {
     using Sixteen = u8 __attribute__((vector_size(16)));
     const auto flags = [&](int part) { return Sixteen(test(load<Sixteen>(bytes + 16 * part))); };
 #if defined(__aarch64__)
