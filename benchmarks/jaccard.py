@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset._native import words as native
-from maybeset.corpus import words
+from maybeset.corpus.settings import NEAR_VERSION
 from maybeset.storage.atomic import atomic_write
 
 LOWEST = 0.35
@@ -37,9 +37,10 @@ def records(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def _shingles(text: bytes) -> np.ndarray:
-    if words.tokens(text)["half_words"].sum() < 2 * LEAST_WORDS:
+    # A text has a shingle of that length only if it has so many words.
+    if not native.near_shingles(text, LEAST_WORDS):
         return np.empty(0, np.uint64)
-    return _distinct(np.frombuffer(native.shingles(text, NGRAM), np.uint64)[2::4])
+    return _distinct(np.frombuffer(native.near_shingles(text, NGRAM), np.uint64))
 
 
 def _starts(ordered: np.ndarray) -> np.ndarray:
@@ -101,7 +102,7 @@ def _compute(corpus: Path) -> Truth:
 
 
 def truth(corpus: Path, cache: Path) -> Truth:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(b"%d" % NEAR_VERSION)
     for path in sorted(corpus.glob("*.jsonl")):
         digest.update(path.read_bytes())
     stored = cache / f"jaccard-{digest.hexdigest()[:16]}.npz"

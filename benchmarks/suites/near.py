@@ -5,9 +5,9 @@ spaces, takes 128 permutations and verifies its candidates, on one core. datatro
 MinHash stages once, on all cores; it has no threshold, and its default bands stand beside 0.8.
 
 Quality is measured against the exact Jaccard similarity of all pairs, over word 5-grams by
-maybeset's rule for words, which the peers do not share. Byte-exact repeats and texts under 20
-words are left out. A removal by maybeset is measured against the document that it names, and a
-peer's against the most similar document that the peer kept.
+maybeset's rule for words and operators, which the peers do not share. Byte-exact repeats and
+texts under 20 words are left out. A removal by maybeset is measured against the document that it
+names, and a peer's against the most similar document that the peer kept.
 """
 
 import json

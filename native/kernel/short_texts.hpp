@@ -98,30 +98,37 @@ private:
     // Whether the mark at `from` only shapes a sentence. A run of dashes moves `to` to its end.
     static bool is_punctuation(const Surroundings& around, u32 point, const char* from,
                                const char*& to) {
-        if (point >= 0x80) return MARKS.find(char32_t(point)) != MARKS.npos;
-        if (!Characters(".,:;?!'\"-").has(point)) return false;
+        if (point == '-') return is_hyphen_or_pause(around, from, to);
+        if (!is_mark(point) || point >= 0x80) return is_mark(point);
         const u32 before = around.before(from), after = around.after(to);
-        const auto follows_term = [&] {
-            return !is_space(before) && around.left_of(from).is == Neighbour::term;
-        };
+        const bool after_word = kind_of(before) != Kind::separator;
         const bool before_word = kind_of(after) != Kind::separator;
+        const bool after_term = !is_space(before) && around.left_of(from).is == Neighbour::term;
         // 3.5, 1,000, 12:30
         if (kind_of(before) == Kind::digit && kind_of(after) == Kind::digit) return false;
         switch (point) {
-            case '.':  // .5, .NET
-                return !(before_word && before != '.' &&
-                         (is_space(before) || kind_of(after) == Kind::digit) &&
-                         kind_of(before) == Kind::separator);
-            case '!':  // a != b, n!, !done
-                return !(after == '=' || follows_term() ||
-                         (before_word && kind_of(before) == Kind::separator));
-            case ':':  // a := b, :)
-            case ';': return !Characters("=()").has(after);
-            case '\'':  // f'(x), 5' and 5"
-            case '"': return before_word || !follows_term();
-            case '-': return is_hyphen_or_pause(around, from, to);
-            default: return true;
+            case ',':  // (1,)
+                return after != ')' && after != ']';
+            case '\'':  // f'(x), 5", name="text"
+            case '"':
+                if (Characters("([=").has(before)) return false;
+                return before_word || !(after_term || before == point);
+            case '!':  // n!
+                if (after_term) return false;
         }
+        // .5, .NET, !done and a[i:j], but not "one.Two" or "...and"
+        if (before_word) {
+            if (!after_word) return point == '.' && before == '.';
+            return !after_term || around.right_of(to).is != Neighbour::term;
+        }
+        // a != b, a[1:], std::map, :)
+        if (after == ')') return point != ':' && point != ';';
+        return is_space(after) || (is_mark(after) && !(point == ':' && after == ':'));
+    }
+
+    static bool is_mark(u32 point) {
+        if (point < 0x80) return Characters(".,:;?!'\"").has(point);
+        return MARKS.find(char32_t(point)) != MARKS.npos;
     }
 
     static bool is_hyphen_or_pause(const Surroundings& around, const char* from, const char*& to) {

@@ -36,6 +36,22 @@ def families(count, seed=0):
     return texts
 
 
+def in_parts(*parts):
+    """A record as readers give it to `near`."""
+    return b"\xff".join(part.encode() for part in parts)
+
+
+def records_in_parts(count):
+    """Three parts each: empty, short or long, and the long ones at every similarity."""
+    chance, wholes = random.Random(0), [prose(f"part {part}", 130) for part in range(3)]
+
+    def part(whole):
+        long = window(whole, chance.randrange(30), 100)
+        return chance.choice(["", "Yes", "yes", "No", long, long, long, long])
+
+    return [tuple(map(part, wholes)) for _ in range(count)]
+
+
 def fingerprints(texts, threshold=0.8, ngram=5, version=2):
     encoded = [text if isinstance(text, bytes) else text.encode() for text in texts]
     return NearFingerprinter(threshold, ngram, version)(Texts.from_list(encoded))
