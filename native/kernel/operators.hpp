@@ -76,7 +76,8 @@ private:
     // Most signs are these: one between a longer word and a letter, or one escaped by a backslash.
     bool is_plainly_hyphen_or_path(const char* at) const {
         if (at - begin_ < 2 || end_ - at < 2) return false;
-        const bool in_word = is_ascii_letter(at[-2]) & is_ascii_letter(at[-1]) & is_ascii_letter(at[1]);
+        const bool in_word =
+            is_ascii_letter(at[-2]) & is_ascii_letter(at[-1]) & is_ascii_letter(at[1]);
         return ((*at | 2) == '/') & (in_word | (at[-1] == '\\'));
     }
 
@@ -144,8 +145,7 @@ private:
                 return right.is == Neighbour::term || left.is != Neighbour::line_edge;
             case '!':  // "![" starts an image in Markdown.
                 return around_.after(read_) != '[';
-            default:
-                return may_be_prefix(signs.first);
+            default: return may_be_prefix(signs.first);
         }
     }
 

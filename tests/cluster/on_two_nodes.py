@@ -19,7 +19,7 @@ import ray
 from ray.cluster_utils import Cluster
 from support import cli, references
 from support.corpora import contents, documents, read_jsonl, texts_in, write_jsonl, write_shards
-from support.near import families, prose, window
+from support.near import families, prose, records_in_parts, window
 from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
@@ -142,6 +142,21 @@ def test_chains_end_as_locally_at_any_worker_count(tmp_path):
     for workers in 1, 5:
         report = as_locally(tmp_path, tmp_path / "in", mode="near", workers=workers)
     assert 200 < report["removed"] < len(texts) - 200
+
+
+def test_parts_match_on_their_own_as_locally(tmp_path):
+    records = records_in_parts(600)
+    table = pa.table(dict(zip("abc", zip(*records, strict=True), strict=True)))
+    # The last lane has no record with a long part.
+    for name, rows in (
+        ("0", table[:300]),
+        ("1", table[300:]),
+        ("2", pa.table(dict.fromkeys("abc", ["x"]))),
+    ):
+        (tmp_path / "in").mkdir(exist_ok=True)
+        pq.write_table(rows, tmp_path / f"in/{name}.parquet")
+    report = as_locally(tmp_path, tmp_path / "in", mode="near", field=["a", "b", "c"], workers=3)
+    assert 100 < report["removed"] < 500
 
 
 def test_boilerplate_hides_no_duplicate(tmp_path):

@@ -15,7 +15,7 @@ from maybeset.corpus.modes.near import NearFingerprinter, NearJudge
 from maybeset.corpus.texts import Texts
 from maybeset.exact.index import DigestIndex
 
-GOLDEN = Path(__file__).parent.parent / "golden/near"
+GOLDEN = Path(__file__).parent.parent / "golden"
 KEPT = -1
 
 CHINESE = (
@@ -211,11 +211,11 @@ def test_a_kept_document_takes_under_1800_bytes(open_judge, tmp_path):
 GOLDEN_TEXTS = [CHINESE, "cat", " ".join(map(str, range(100)))]
 
 
-@pytest.fixture
-def stored(tmp_path):
-    """The snapshot of a folder that holds GOLDEN_TEXTS."""
-    shutil.copytree(GOLDEN, tmp_path / "near")
-    return json.loads((GOLDEN / "snapshot.json").read_text())
+@pytest.fixture(params=["near", "near-2"])
+def stored(tmp_path, request):
+    """The snapshot of a folder that holds GOLDEN_TEXTS, in each version."""
+    shutil.copytree(GOLDEN / request.param, tmp_path / "near")
+    return json.loads((tmp_path / "near/snapshot.json").read_text())
 
 
 def test_the_golden_state_opens(open_judge, stored):

@@ -1,12 +1,43 @@
 """`near` from files to files."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
+from support import cli
 from support.corpora import read_jsonl, texts_in, write_jsonl, write_shards
 from support.near import families, jaccard, prose
 
 import maybeset as ms
+
+CASES = Path(__file__).parent.parent / "cases"
+STATES = Path(__file__).parent.parent / "golden/states"
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "kept"),
+    [
+        ("signs.jsonl", [], 2),
+        ("shared_passage.jsonl", ["prompt", "completion"], 2),
+        ("reasoning.jsonl", ["messages"], 2),
+        ("system_context.jsonl", ["messages"], 2),
+        ("titles.csv", ["title"], 1),
+    ],
+)
+def test_what_differs_stays_and_what_does_not_goes(name, fields, kept):
+    assert ms.dedup(CASES / name, mode="near", field=fields, dry_run=True)["kept"] == kept
+
+
+def test_the_evidence_gives_the_least_similar_field(tmp_path):
+    passage, answer = prose("passage", 500), prose("answer", 60)
+    answers = [answer, prose("other", 60), answer + " and so on", None, ""]
+    source = tmp_path / "in.jsonl"
+    source.write_text("".join(json.dumps({"q": passage, "a": a}) + "\n" for a in answers))
+    ms.dedup(source, tmp_path / "out", mode="near", field=["q", "a"])
+    removals = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    assert [(r["row"], r["duplicate_of"]["row"]) for r in removals] == [(3, 1), (5, 4)]
+    assert removals[0]["similarity"] == pytest.approx(jaccard(answer, answers[2]), abs=0.02)
 
 
 def test_files_and_the_deduper_keep_the_same_texts(tmp_path):
@@ -46,3 +77,32 @@ def test_evidence_reaches_back_through_a_state(tmp_path):
     (removal,) = read_jsonl(tmp_path / "tuesday/.maybeset/removed.jsonl")
     assert (removal["id"], removal["duplicate_of"]["id"]) == ("tuesday2", "monday2")
     assert removal["similarity"] == pytest.approx(jaccard(prose(1), texts[1]), abs=0.02)
+
+
+def stored_state(tmp_path, version):
+    """Made from chats.jsonl on standard input. Version 1 kept one of each of its three pairs."""
+    shutil.unpack_archive(
+        STATES / f"near-chats-{version}.tar.gz", tmp_path / "state", filter="data"
+    )
+    return {"mode": "near", "field": "messages", "state": tmp_path / "state"}
+
+
+@pytest.mark.parametrize(("version", "causes"), [(1, [1, 1, 3, 3, 5, 5]), (2, [1, 2, 3, 4, 5, 6])])
+def test_a_stored_state_knows_every_chat_by_its_own_rule(tmp_path, version, causes):
+    options, source = stored_state(tmp_path, version), tmp_path / "in.jsonl"
+    respaced = (STATES / "chats.jsonl").read_text().replace('"content": "', '"content": " ')
+    source.write_text(respaced + json.dumps({"messages": "something new"}) + "\n")
+    for name in "first", "replayed":
+        report = ms.dedup(source, tmp_path / name, **options)
+        removals = read_jsonl(tmp_path / name / ".maybeset/removed.jsonl")
+        assert [removal["duplicate_of"]["row"] for removal in removals] == causes
+        assert (report["kept"], report["settings"]["near_version"]) == (1, version)
+        page = (tmp_path / name / ".maybeset/report.html").read_text()
+        assert ("old_rule" in report) == ("rule of maybeset 0.1.0" in page) == (version == 1)
+
+
+def test_the_summary_says_that_a_state_keeps_the_old_rule(tmp_path):
+    state = stored_state(tmp_path, 1)["state"]
+    options = "--mode", "near", "--field", "messages", "--state", state
+    done = cli.run("dedup", STATES / "chats.jsonl", *options)
+    assert done.stdout == b"" and b"keeps the near rule of maybeset 0.1.0" in done.stderr
