@@ -147,16 +147,16 @@ def test_chains_end_as_locally_at_any_worker_count(tmp_path):
 def test_parts_match_on_their_own_as_locally(tmp_path):
     records = records_in_parts(600)
     table = pa.table(dict(zip("abc", zip(*records, strict=True), strict=True)))
-    # The last lane has no record with a long part.
-    for name, rows in (
-        ("0", table[:300]),
-        ("1", table[300:]),
-        ("2", pa.table(dict.fromkeys("abc", ["x"]))),
-    ):
-        (tmp_path / "in").mkdir(exist_ok=True)
+    short = pa.table({name: ["x"] for name in "abc"})
+    (tmp_path / "in").mkdir()
+    for name, rows in enumerate([table[:300], table[300:], short]):
         pq.write_table(rows, tmp_path / f"in/{name}.parquet")
     report = as_locally(tmp_path, tmp_path / "in", mode="near", field=["a", "b", "c"], workers=3)
     assert 100 < report["removed"] < 500
+
+    dataset = ray.data.from_arrow([table[:300], table[300:], short])
+    blocks = drop_duplicates(dataset, ["a", "b", "c"], mode="near").to_arrow_refs()
+    assert pa.concat_tables(ray.get(blocks)) == pq.read_table(tmp_path / "local")
 
 
 def test_boilerplate_hides_no_duplicate(tmp_path):

@@ -4,6 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from support import cli
 from support.corpora import read_jsonl, texts_in, write_jsonl, write_shards
@@ -106,3 +109,33 @@ def test_the_summary_says_that_a_state_keeps_the_old_rule(tmp_path):
     options = "--mode", "near", "--field", "messages", "--state", state
     done = cli.run("dedup", STATES / "chats.jsonl", *options)
     assert done.stdout == b"" and b"keeps the near rule of maybeset 0.1.0" in done.stderr
+
+
+@pytest.mark.parametrize("make", [list, pa.Table.from_pylist, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("shared_passage.jsonl", ["prompt", "completion"]),
+        ("reasoning.jsonl", "messages"),
+        ("system_context.jsonl", "messages"),
+    ],
+)
+def test_the_deduper_matches_records_part_by_part(make, name, fields):
+    records = read_jsonl(CASES / name)
+    respelled = json.loads(json.dumps(records).replace("the ", "THE ").replace("?", ""))
+    for mode, kept in ("near", False), ("exact", True):
+        with ms.Deduper(mode, field=fields) as deduper:
+            assert deduper.add_many(make(records + records)).tolist() == [True, True, False, False]
+            assert deduper.add_many(make(respelled)).tolist() == [kept, kept]
+
+
+@pytest.mark.parametrize("make", [list, pa.Table.from_pylist])
+def test_the_deduper_remembers_nothing_of_records_that_it_cannot_read(make):
+    with ms.Deduper("near", field="body") as deduper:
+        with pytest.raises(ValueError, match=r"at position 0: no field 'body'.*'text'"):
+            deduper.add_many(make([{"text": "cat"}]))
+        with pytest.raises(ValueError, match="at position 5000"):
+            deduper.add_many([{"body": "cat"}] * 5000 + ["cat"])
+        records = [{"body": "cat"}, {"body": None}, {"body": None}, {"body": "Cat."}]
+        assert deduper.add_many(make(records)).tolist() == [True, True, True, False]
+        assert len(deduper.add_many(make([]))) == 0

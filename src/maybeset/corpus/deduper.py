@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,15 +14,14 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from maybeset.arguments import format_size, size_bytes, thread_count
-from maybeset.corpus import columns
+from maybeset.corpus import columns, fields, tables
 from maybeset.corpus.modes.base import Fingerprinter, Judge, Verdict
 from maybeset.corpus.modes.exact import ExactFingerprinter, ExactJudge
 from maybeset.corpus.modes.near import NearFingerprinter, NearJudge
 from maybeset.corpus.modes.seen import Store
 from maybeset.corpus.parallel import ordered_map
 from maybeset.corpus.records import ReadOptions
-from maybeset.corpus.settings import MIN_MEMORY_BYTES, make_rules, one_of
-from maybeset.corpus.texts import Texts
+from maybeset.corpus.settings import MIN_MEMORY_BYTES, make_rules, one_of, purpose_of
 from maybeset.errors import MaybesetError
 from maybeset.keys import Mask
 from maybeset.storage.memory import affordable
@@ -40,20 +40,25 @@ class Deduper:
 
     It remembers the texts of all its calls, and past `memory` keeps them in a temporary folder.
     The answers depend on the order of the texts alone. `threshold` (0.8) and `ngram` (5) are for
-    `near`. Threads may share it; processes may not.
+    `near`. With `field`, one name or several as in `dedup`, it takes records instead of texts.
+    Threads may share it; processes may not.
     """
 
     def __init__(
         self,
         mode: Mode = "exact",
         *,
+        field: str | Iterable[str] = (),
         threshold: float | None = None,
         ngram: int | None = None,
         memory: int | str = "1GB",
         workers: int | None = None,
     ) -> None:
         one_of("mode", mode, Mode)
-        rules = make_rules(mode, ReadOptions(), threshold=threshold, ngram=ngram)
+        names = (field,) if isinstance(field, str) else tuple(field)
+        self._reading = ReadOptions(purpose_of(mode), names)
+        fields.check(self._reading)
+        rules = make_rules(mode, self._reading, threshold=threshold, ngram=ngram)
         memory_bytes = size_bytes("memory", memory)
         if memory_bytes < MIN_MEMORY_BYTES:
             least, given = format_size(MIN_MEMORY_BYTES), format_size(memory_bytes)
@@ -82,10 +87,16 @@ class Deduper:
 
         `texts` is an iterable of `str` or UTF-8 `bytes`, or a column of NumPy, Arrow, pandas or
         polars. If anything in it is not text, this raises TypeError and remembers none of it.
+        With `field`, it is an iterable of dicts, or a table of Arrow, pandas or polars, and a
+        record that cannot be read raises ValueError in the same way.
         """
         if os.getpid() != self._pid:
             raise MaybesetError("a Deduper serves one process; it uses all cores by itself")
-        pieces = columns.pieces(texts)
+        pieces: Iterable[tables.Piece]
+        if self._reading.fields:
+            pieces = list(tables.pieces(texts, self._reading))
+        else:
+            pieces = map(tables.Piece.of_texts, columns.pieces(texts))
         with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:
             if self._unusable:
                 raise MaybesetError(f"this Deduper {self._unusable}")
@@ -96,8 +107,9 @@ class Deduper:
             self._unusable = None
         return np.concatenate([np.empty(0, np.bool_), *masks])
 
-    def _fingerprint(self, texts: Texts) -> tuple[Mask, list[Any]]:
-        return texts.ends > texts.starts, [step(texts) for step in self._fingerprinters]
+    def _fingerprint(self, piece: tables.Piece) -> tuple[Mask, list[Any]]:
+        exact, *near = self._fingerprinters
+        return piece.live, [exact(piece.values), *(step(piece.texts) for step in near)]
 
     def _judge(self, has_text: Mask, fingerprints: list[Any]) -> Mask:
         verdict = Verdict.keeping(len(has_text))

@@ -1,13 +1,13 @@
 """Deduplication of a Ray Data dataset."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from maybeset.corpus import columns
+from maybeset.corpus import fields, tables
 from maybeset.corpus.cluster import judging, session
 from maybeset.corpus.cluster.mesh import Each, Lane, fetched, open_mesh
 from maybeset.corpus.deduper import Mode
@@ -15,7 +15,7 @@ from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.exact import ExactFingerprinter
 from maybeset.corpus.modes.near import NearFingerprinter
 from maybeset.corpus.records import ReadOptions
-from maybeset.corpus.settings import make_rules, one_of
+from maybeset.corpus.settings import make_rules, one_of, purpose_of
 
 if TYPE_CHECKING:
     from ray.data import Dataset
@@ -27,7 +27,7 @@ _TASK_BYTES = 1 << 30
 
 def drop_duplicates(
     dataset: "Dataset",
-    column: str,
+    column: str | Sequence[str],
     *,
     mode: Mode = "exact",
     threshold: float | None = None,
@@ -35,13 +35,18 @@ def drop_duplicates(
 ) -> "Dataset":
     """The rows whose `column` repeats no earlier row's, by the rules of `maybeset dedup`.
 
-    The column holds strings, bytes or integers; rows where it is missing or empty all stay. The
-    dataset is materialized, and "earlier" is by the order of its blocks, which the result keeps.
+    Give several columns to compare each with its own. A column holds what a field may, chats
+    included; rows with nothing in any of them all stay. The dataset is materialized, and "earlier"
+    is by the order of its blocks, which the result keeps.
     """
     import ray.data
 
     one_of("mode", mode, Mode)
-    settings = make_rules(mode, ReadOptions(), threshold=threshold, ngram=ngram)
+    reading = ReadOptions(purpose_of(mode), (column,) if isinstance(column, str) else tuple(column))
+    if not reading.fields:
+        raise ValueError("give at least one column to compare")
+    fields.check(reading)
+    settings = make_rules(mode, reading, threshold=threshold, ngram=ngram)
     rules = judging.Rules(
         {"exact": ExactFingerprinter(os.urandom(16))}, settings.get("threshold", 1)
     )
@@ -55,7 +60,7 @@ def drop_duplicates(
         with open_mesh(min(lanes, len(blocks)), _TASK_BYTES) as mesh:
             runs = np.array_split(np.arange(len(blocks)), mesh.width)
             own = Each([blocks[at] for at in run] for run in runs)
-            sizes, *prints = mesh.run(_read, rules, own, column, values=3, mails=judging.MAILS)
+            sizes, *prints = mesh.run(_read, rules, own, reading, values=3, mails=judging.MAILS)
             verdicts = judging.decide(mesh, rules, *prints)
             kept = [
                 mesh.call(_keep, block, verdict, first)
@@ -66,7 +71,9 @@ def drop_duplicates(
     return result
 
 
-def _read(lane: Lane, rules: judging.Rules, blocks: list[Any], column: str) -> tuple[Any, ...]:
+def _read(
+    lane: Lane, rules: judging.Rules, blocks: list[Any], reading: ReadOptions
+) -> tuple[Any, ...]:
     firsts = [0]
 
     def batches() -> Iterator[judging.Records]:
@@ -74,13 +81,11 @@ def _read(lane: Lane, rules: judging.Rules, blocks: list[Any], column: str) -> t
             firsts.append(firsts[-1] + len(table))
             if not len(table):
                 continue
-            if column not in table.column_names:
-                raise ValueError(f"there is no column {column!r}, only {table.column_names}")
-            values = table[column]
-            if pa.types.is_integer(values.type):
-                values = values.cast(pa.string())
-            for texts in columns.pieces(values):
-                yield judging.Records(texts, texts, texts.ends > texts.starts)
+            for name in reading.fields:
+                if name not in table.column_names:
+                    raise ValueError(f"there is no column {name!r}, only {table.column_names}")
+            for piece in tables.pieces(table, reading):
+                yield judging.Records(*piece)
 
     notes, signed = judging.fingerprint(lane, rules, batches())
     return firsts[:-1], notes, signed
