@@ -43,8 +43,8 @@ public:
     bool spares(const TextLine& line) const {
         if (line.role == Role::title || line.role == Role::directive) return true;
         if (is_numbered_heading(line)) return true;
-        return !cut_code_ &&
-               (line.indented || line.role == Role::code || line.role == Role::formula);
+        return !cut_code_ && (line.indented || line.role == Role::code ||
+                              line.role == Role::formula || line.body.starts_with("$ "));
     }
 
 private:

@@ -231,9 +231,6 @@ private:
                 if (const size_t end = body.find(':', 1); end != body.npos && !line.indented)
                     if (end + 1 == body.size() || is_space(body[end + 1])) line.role = Role::table;
                 break;
-            case '$':
-                if (body.starts_with("$ ")) line.role = Role::code;
-                break;
             case '<':
                 if (body.starts_with("<table"))
                     mark_until(at, Role::table, [&](size_t i) { return count(i, "</table>"); });

@@ -110,6 +110,7 @@ CASES = {
         =     tool --quick
         =
         = $ tool --help
+        = usage: tool [--wipe]
     """,
     "titles": """
         = ===========
