@@ -6,6 +6,11 @@ gives no answers. SQLite and RocksDB (rocksdict) store 16-byte hashes, take each
 64 MB for caches and do not wait for the disk. SQLite has a table without rowids and gives no
 answers either; RocksDB has Bloom filters, batched reads and writes, and no log. Those two run once,
 and the others give a median of three. Memory is the peak over that of a process which only reads.
+
+With `ttl`, 10,000 integers arrive at each of 1,000 ticks of a simulated clock, which make ten
+lifetimes, and every fifth tick commits. Keys are all new, or half or all of them return once in a
+lifetime. Disk is the folder's peak, taken whenever it is about to lose a file, over the size of a
+set without `ttl` that holds one lifetime's keys. The same traffic is timed without `ttl`.
 """
 
 import gc
@@ -20,12 +25,15 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 import maybeset as ms
 from benchmarks import data
 from benchmarks.harness import Bench, Row, Usage, at_least, at_most, interleave, run_process, timed
 
 URLS, REPEATS, BATCH = 20_000_000, 0.3, 100_000
 BUDGET_MB = 64
+LIFETIMES, TICKS, TICK_KEYS = 10, 100, 10_000
 
 
 def with_seen_set(folder, batches, memory):
@@ -134,6 +142,43 @@ def single_keys() -> Iterator[Row]:
         yield Row(f"`{name}` from a loop, 1M URLs", *figures, f"{peer / ours:.3g}x the speed")
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+class Watched(ms.SeenSet):
+    peak_bytes = 0
+
+    def _remove_unneeded(self) -> None:
+        self.peak_bytes = max(self.peak_bytes, folder_bytes(self._folder))
+        super()._remove_unneeded()
+
+
+def traffic(scratch: Path, returning: float, ttl: int | None, lifetimes: int) -> tuple[float, int]:
+    """Nanoseconds a key, and the folder's bytes: at their peak or, without `ttl`, at the end."""
+    tick, old = 0, int(TICK_KEYS * returning)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        start = time.perf_counter()
+        with Watched(folder, f"{BUDGET_MB}MB", ttl=ttl, clock=lambda: tick) as seen:
+            for tick in range(lifetimes * TICKS):
+                keys = np.arange(tick * TICK_KEYS, (tick + 1) * TICK_KEYS)
+                keys[:old] %= TICKS * TICK_KEYS
+                seen.update(keys)
+                if tick % 5 == 4:
+                    seen.commit()
+        seconds = time.perf_counter() - start
+        size = max(seen.peak_bytes if ttl else 0, folder_bytes(Path(folder)))
+    return seconds / (lifetimes * TICKS * TICK_KEYS) * 1e9, size
+
+
+def forgetting(scratch: Path) -> Iterator[Row]:
+    _, live = traffic(scratch, 0, None, 1)
+    for name, returning in ("new keys", 0), ("half return", 0.5), ("all return", 1):
+        (ours, peak), (plain, _) = (traffic(scratch, returning, t, LIFETIMES) for t in (TICKS, None))
+        figures = f"{peak / 1e6:.3g} MB, {ours:.0f} ns a key", f"{live / 1e6:.3g} MB, {plain:.0f} ns"
+        yield at_most(f"disk with `ttl`, {name}", *figures, peak / live, 3, "x the live keys")
+
+
 def run(bench: Bench) -> Iterator[Row]:
     lines, report = data.url_lines(bench.data, URLS, REPEATS), bench.scratch / "report.json"
 
@@ -161,6 +206,7 @@ def run(bench: Bench) -> Iterator[Row]:
     peak = megabytes("spilling")
     yield at_most("anonymous memory while spilling", f"{peak:.0f} MB", "", peak, BUDGET_MB, " MB")
     yield from single_keys()
+    yield from forgetting(bench.scratch)
 
 
 if __name__ == "__main__":

@@ -1,105 +1,25 @@
-import signal
 import subprocess
 import sys
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from signal import SIGINT, SIGKILL
 
 import pytest
+from scrapy import Request
+from scrapy.dupefilters import RFPDupeFilter
+from support.crawling import serving
 
 import maybeset as ms
 from maybeset.integrations.scrapy import DupeFilter
 
-PAGES = 200
+PAGES = 100
 EVERY_PAGE_ONCE = Counter(range(PAGES))
-SPIDER = """
-import sys
-import scrapy
-from scrapy.crawler import CrawlerProcess
-
-class Site(scrapy.Spider):
-    name = "site"
-    start_urls = [sys.argv[1]]
-
-    def parse(self, response):
-        callback = (lambda page: self.parse(page)) if sys.argv[3] == "lambda" else self.parse
-        yield from response.follow_all(css="a", callback=callback)
-
-process = CrawlerProcess({
-    "DUPEFILTER_CLASS": "maybeset.integrations.scrapy.DupeFilter",
-    "JOBDIR": sys.argv[2],
-    "CONCURRENT_REQUESTS": 4,
-    "DOWNLOAD_DELAY": 0,
-    "HTTPPROXY_ENABLED": False,
-    "ROBOTSTXT_OBEY": False,
-    "WARN_ON_GENERATOR_RETURN_VALUE": False,
-    "LOG_LEVEL": "WARNING",
-    "REMOTE_CONTROL_ENABLED": False,
-    "TELNETCONSOLE_ENABLED": False,
-})
-process.crawl(Site)
-process.start()
-"""
-
-
-class Page(BaseHTTPRequestHandler):
-    """A tree: each page is reached through its parent alone, and links back up and to itself."""
-
-    def do_GET(self):
-        page = int(self.path[1:] or -1)
-        linked = (
-            [0] if page < 0 else [max(page - 1, 0) // 3, page, *range(3 * page + 1, 3 * page + 4)]
-        )
-        linked = [n for n in linked if n < PAGES]
-        body = "".join(f'<a href="/{n}">a</a><a href="/{n}#end">b</a>' for n in linked).encode()
-        self.server.note(page)
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-class Site(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Page)
-        self.fetched, self.lock = Counter(), threading.Lock()
-
-    def note(self, page):
-        with self.lock:
-            self.fetched.update([page] if page >= 0 else [])
-            self.pages_left -= 1
-            if self.pages_left == 0 and self.stop:
-                self.crawler.send_signal(self.stop)
-
-    def handle_error(self, *_):
-        """A killed crawler breaks its connections."""
-
-    def crawl(self, job="", stop=None, callback="method"):
-        """Gives the crawler's warnings. The signal `stop` comes after 50 pages."""
-        url = f"http://127.0.0.1:{self.server_port}/"
-        with self.lock:
-            self.stop, self.pages_left = stop, 50
-            command = [sys.executable, "-c", SPIDER, url, job, callback]
-            self.crawler = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        try:
-            log = self.crawler.communicate(timeout=120)[1]
-        finally:
-            self.crawler.kill()
-        assert self.crawler.returncode == (-stop if stop == signal.SIGKILL else 0), log
-        assert "ERROR" not in log
-        return log
+STOCK = {"DUPEFILTER_CLASS": "scrapy.dupefilters.RFPDupeFilter"}
 
 
 @pytest.fixture
 def site():
-    with Site() as site:
-        threading.Thread(target=site.serve_forever, args=[0.05]).start()
+    with serving(PAGES) as site:
         yield site
-        site.shutdown()
 
 
 def test_a_crawl_fetches_each_page_once(site):
@@ -107,35 +27,68 @@ def test_a_crawl_fetches_each_page_once(site):
     assert site.fetched == EVERY_PAGE_ONCE
 
 
-def test_a_paused_crawl_goes_on_where_it_was(site, tmp_path):
-    site.crawl(tmp_path, signal.SIGINT)
+def test_a_paused_crawl_goes_on_where_it_was_also_after_launches_that_fail(site, tmp_path):
+    site.crawl(SIGINT, JOBDIR=tmp_path, quirks="seeds once")
     assert len(site.fetched) < PAGES
-    assert "starts over" not in site.crawl(tmp_path)
+    state = (tmp_path / "spider.state").read_bytes()
+    assert "no database" in site.crawl(JOBDIR=tmp_path, quirks="launch raises", fails=True)
+    site.crawl(JOBDIR=tmp_path, quirks="launch dies", fails=True)
+    assert site.crawler.returncode == 3 and (tmp_path / "spider.state").read_bytes() == state
+    assert "starts over" not in site.crawl(JOBDIR=tmp_path, quirks="seeds once")
     assert site.fetched == EVERY_PAGE_ONCE
 
 
-def test_after_a_pause_and_then_a_kill_every_page_is_reached(site, tmp_path):
-    site.crawl(tmp_path, signal.SIGINT)
-    site.crawl(tmp_path, signal.SIGKILL)
+def test_after_a_pause_and_then_a_kill_every_page_is_reached_or_it_says_so(site, tmp_path):
+    for stop in SIGINT, SIGKILL:
+        site.crawl(stop, JOBDIR=tmp_path, quirks="seeds once")
     assert len(site.fetched) < PAGES
-    assert "starts over" in site.crawl(tmp_path)
-    assert set(site.fetched) == set(range(PAGES))
-    assert max(site.fetched.values()) == 2
+    assert "starts over" in site.crawl(SIGKILL, JOBDIR=tmp_path, quirks="seeds once")
+    assert site.latest and (tmp_path / "spider.state.stale").exists()
+    log = site.crawl(JOBDIR=tmp_path, quirks="no seeds", fails=True)
+    assert "ERROR: The crawl" in log and "gave no start request" in log
+    assert "starts over" in site.crawl(JOBDIR=tmp_path, quirks="seeds once")
+    assert site.latest >= set(range(PAGES))
 
 
 def test_a_pause_that_drops_requests_which_cannot_be_saved_loses_no_page(site, tmp_path):
-    site.crawl(tmp_path, signal.SIGINT, "lambda")
-    assert "starts over" in site.crawl(tmp_path, callback="lambda")
+    site.crawl(SIGINT, JOBDIR=tmp_path, quirks="lambda")
+    assert "starts over" in site.crawl(JOBDIR=tmp_path, quirks="lambda")
     assert set(site.fetched) == set(range(PAGES))
+
+
+def test_a_job_that_was_paused_under_the_stock_filter_goes_on(site, tmp_path):
+    site.crawl(SIGINT, JOBDIR=tmp_path, **STOCK)
+    assert len(site.fetched) < PAGES
+    site.crawl(JOBDIR=tmp_path)
+    assert site.fetched == EVERY_PAGE_ONCE
+
+
+def test_a_job_that_was_killed_under_the_stock_filter_starts_over(site, tmp_path):
+    site.crawl(SIGINT, JOBDIR=tmp_path, **STOCK)
+    site.crawl(SIGKILL, JOBDIR=tmp_path, **STOCK)
+    assert "starts over" in site.crawl(JOBDIR=tmp_path)
+    assert site.latest >= set(range(PAGES))
+
+
+@pytest.mark.parametrize("as_lines", [False, True])
+def test_stock_marks_are_taken_over_in_either_format_but_for_a_cut_one(tmp_path, as_lines):
+    requests = [Request(f"http://a.example/{n}") for n in range(5)]
+    stock, path = RFPDupeFilter(str(tmp_path)), tmp_path / "requests.seen"
+    assert not any(map(stock.request_seen, requests))
+    stock.close("shutdown")
+    if as_lines:
+        path.write_text("".join(f"{stock.request_fingerprint(each)}\r\n" for each in requests))
+    path.write_bytes(path.read_bytes()[:-5])
+    assert list(map(DupeFilter(str(tmp_path)).request_seen, requests)) == [True] * 4 + [False]
 
 
 def test_a_second_crawl_in_one_job_folder_is_refused_and_changes_nothing(tmp_path):
     running = DupeFilter(str(tmp_path))
-    running.seen.add("mark")
+    running.request_seen(Request("http://a.example"))
     with pytest.raises(ms.MaybesetError, match="open in another SeenSet"):
         DupeFilter(str(tmp_path))
     running.close("shutdown")
-    assert "mark" in DupeFilter(str(tmp_path)).seen
+    assert DupeFilter(str(tmp_path)).request_seen(Request("http://a.example"))
 
 
 @pytest.mark.parametrize(

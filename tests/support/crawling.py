@@ -1,0 +1,139 @@
+"""A site on loopback, and a real Scrapy process that crawls it."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SPIDER = """
+import json, os, sys
+import scrapy
+from scrapy.crawler import CrawlerProcess
+
+url, settings = sys.argv[1], json.loads(sys.argv[2])
+quirks = settings.pop("quirks", "")
+
+def number(response):
+    return int(response.url.rpartition("/")[2] or -1)
+
+class Pipeline:
+    def open_spider(self):
+        if "launch raises" in quirks:
+            raise ConnectionError("no database")
+        if "launch dies" in quirks:
+            os._exit(3)
+
+    def process_item(self, item):
+        if item["page"] == settings.get("bad_item"):
+            raise ValueError("bad item")
+        return item
+
+class Site(scrapy.Spider):
+    name = "site"
+
+    async def start(self):
+        if "seeds once" in quirks:
+            if self.state.get("seeded"):
+                return
+            self.state["seeded"] = True
+        if "no seeds" not in quirks:
+            yield scrapy.Request(url, dont_filter="filtered start" not in quirks)
+
+    def parse(self, response):
+        if number(response) == settings.get("bad_page"):
+            raise ValueError("bad page")
+        yield {"page": number(response)}
+        callback = (lambda page: self.parse(page)) if "lambda" in quirks else self.parse
+        for request in response.follow_all(css="a", callback=callback):
+            request.meta["maybeset_refetch"] = request.url == url + str(settings.get("index_page"))
+            yield request
+
+process = CrawlerProcess({
+    "DUPEFILTER_CLASS": "maybeset.integrations.scrapy.DupeFilter",
+    "ITEM_PIPELINES": {Pipeline: 1},
+    "CONCURRENT_REQUESTS": 4,
+    "DOWNLOAD_DELAY": 0,
+    "HTTPPROXY_ENABLED": False,
+    "ROBOTSTXT_OBEY": False,
+    "WARN_ON_GENERATOR_RETURN_VALUE": False,
+    "LOG_LEVEL": "WARNING",
+    "REMOTE_CONTROL_ENABLED": False,
+    "TELNETCONSOLE_ENABLED": False,
+    **settings,
+})
+process.crawl(Site)
+process.start()
+"""
+START = -1
+
+
+class Page(BaseHTTPRequestHandler):
+    """A tree: each page is reached through its parent alone, and links back up and to itself."""
+
+    def do_GET(self):
+        site, page = self.server, int(self.path[1:] or START)
+        linked = (
+            [0] if page < 0 else [max(page - 1, 0) // 3, page, *range(3 * page + 1, 3 * page + 4)]
+        )
+        linked = [n for n in linked if n < site.pages]
+        body = "".join(f'<a href="/{n}">a</a><a href="/{n}#end">b</a>' for n in linked).encode()
+        site.note(page)
+        self.send_response(302 if page in site.redirects else site.statuses.get(page, 200))
+        self.send_header("Location", f"/{site.redirects.get(page)}")
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Site(ThreadingHTTPServer):
+    """`fetched` counts the numbered pages over all crawls; `latest` has all of the last crawl."""
+
+    def __init__(self, pages):
+        super().__init__(("127.0.0.1", 0), Page)
+        self.pages, self.statuses, self.redirects = pages, {}, {}
+        self.fetched, self.lock = Counter(), threading.Lock()
+
+    def note(self, page):
+        with self.lock:
+            self.fetched.update([page] if page >= 0 else [])
+            self.latest.add(page)
+            self.pages_left -= 1
+            if self.pages_left == 0 and self.stop:
+                self.crawler.send_signal(self.stop)
+
+    def handle_error(self, *_):
+        """A killed crawler breaks its connections."""
+
+    def crawl(self, stop=None, *, fails=False, **settings):
+        """Gives the crawler's warnings. The signal `stop` comes after a quarter of the pages."""
+        url = f"http://127.0.0.1:{self.server_port}/"
+        with self.lock:
+            self.stop, self.pages_left, self.latest = stop, self.pages // 4, set()
+            command = [sys.executable, "-c", SPIDER, url, json.dumps(settings, default=str)]
+            self.crawler = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        try:
+            log = self.crawler.communicate(timeout=120)[1]
+        finally:
+            self.crawler.kill()
+        if not fails:
+            assert self.crawler.returncode == (-stop if stop == signal.SIGKILL else 0), log
+            assert "ERROR" not in log, log
+        return log
+
+
+@contextmanager
+def serving(pages):
+    with Site(pages) as site:
+        threading.Thread(target=site.serve_forever, args=[0.05]).start()
+        try:
+            yield site
+        finally:
+            site.shutdown()
