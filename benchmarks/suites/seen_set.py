@@ -174,8 +174,13 @@ def traffic(scratch: Path, returning: float, ttl: int | None, lifetimes: int) ->
 def forgetting(scratch: Path) -> Iterator[Row]:
     _, live = traffic(scratch, 0, None, 1)
     for name, returning in ("new keys", 0), ("half return", 0.5), ("all return", 1):
-        (ours, peak), (plain, _) = (traffic(scratch, returning, t, LIFETIMES) for t in (TICKS, None))
-        figures = f"{peak / 1e6:.3g} MB, {ours:.0f} ns a key", f"{live / 1e6:.3g} MB, {plain:.0f} ns"
+        (ours, peak), (plain, _) = (
+            traffic(scratch, returning, t, LIFETIMES) for t in (TICKS, None)
+        )
+        figures = (
+            f"{peak / 1e6:.3g} MB, {ours:.0f} ns a key",
+            f"{live / 1e6:.3g} MB, {plain:.0f} ns",
+        )
         yield at_most(f"disk with `ttl`, {name}", *figures, peak / live, 3, "x the live keys")
 
 

@@ -78,7 +78,8 @@ struct Lsm {
     std::span<u8> slots, journal, scratch;
     std::vector<Run> runs;
     Marks* marks = nullptr;  // if there are any, `MarkedLsm` does the work
-    bool watched = false;    // Python must hear of each single call first
+    // Before a single call, the clock must be read; Python must be told.
+    bool timed = false, watched = false;
 
     template <class Work>
     [[gnu::always_inline]] auto with_entry(Work work) const {

@@ -9,6 +9,8 @@
 
 namespace maybeset {
 
+enum class Operation : u8 { ask, add, discard, replay };
+
 // maybeset.exact.marks.Marks reads and sets these.
 struct Marks {
     static constexpr u8 DISCARDED = 0;
@@ -19,11 +21,15 @@ struct Marks {
     u64 counts[256];
     u64 current;  // what an added key gets; DISCARDED while no slice is open
     u64 changes;
+    double next_expiry, next_slice;
 
     bool alive(u8 mark) const { return mark != DISCARDED && counts[mark]; }
-};
 
-enum class Operation : u8 { ask, add, discard, replay };
+    // Whether the slices are as they should be at the time `now`.
+    bool up_to_date(Operation operation, double now) const {
+        return now < next_expiry && (operation != Operation::add || now < next_slice);
+    }
+};
 
 struct MarkedLsm {
     Lsm& tree;

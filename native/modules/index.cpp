@@ -53,6 +53,7 @@ Lsm bind_tree(const Layout& layout) {
         tree.marks = layout.section<Marks>(last, 1);
     }
     require(tree.marks || std::ranges::none_of(tree.runs, &Run::marked), "a run has marks");
+    tree.timed = tree.marks && layout.param<bool>("timed");
     tree.watched = layout.param<bool>("watched");
     return tree;
 }
@@ -151,13 +152,28 @@ Lsm& key_set(Tree& self) {
     return self.state.view;
 }
 
+// Whether Python has work to do before a single call.
+bool needs_attention(Tree& self, Operation operation) {
+    const auto [timed, watched] = self.state.guard.run(
+        Access::read, [&] { return std::pair(key_set(self).timed, key_set(self).watched); });
+    if (watched || !timed) return watched;
+    static PyObject* const name = PyUnicode_InternFromString("_clock");
+    if (!name) throw std::bad_alloc();
+    const double now = PyFloat_AsDouble(Ref(PyObject_CallMethodNoArgs(self.object(), name)).get());
+    if (now == -1 && PyErr_Occurred()) throw PythonError();
+    return self.state.guard.run(Access::read, [&] {
+        const Marks* marks = key_set(self).marks;
+        return marks && !marks->up_to_date(operation, now);
+    });
+}
+
 // A single call on a tree that has marks, is watched, or needs room. Whether the key was there.
 [[gnu::noinline]] bool apply(Tree& self, Operation operation, Hash digest) {
     const auto call = [&](const char* method) {
         Ref(PyObject_CallMethod(self.object(), method, "i", int(operation)));
     };
     const Access access = Access(operation != Operation::ask);
-    if (self.state.guard.run(Access::read, [&] { return key_set(self).watched; })) call("_before");
+    if (needs_attention(self, operation)) call("_before");
     for (;; call("_make_room")) {
         const auto present = self.state.guard.run(access, [&]() -> std::optional<bool> {
             Lsm& tree = key_set(self);

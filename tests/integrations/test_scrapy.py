@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from collections import Counter
 from signal import SIGINT, SIGKILL
 
@@ -33,7 +34,7 @@ def test_a_paused_crawl_goes_on_where_it_was_also_after_launches_that_fail(site,
     state = (tmp_path / "spider.state").read_bytes()
     assert "no database" in site.crawl(JOBDIR=tmp_path, quirks="launch raises", fails=True)
     site.crawl(JOBDIR=tmp_path, quirks="launch dies", fails=True)
-    assert site.crawler.returncode == 3 and (tmp_path / "spider.state").read_bytes() == state
+    assert site.crawler.exitcode == 3 and (tmp_path / "spider.state").read_bytes() == state
     assert "starts over" not in site.crawl(JOBDIR=tmp_path, quirks="seeds once")
     assert site.fetched == EVERY_PAGE_ONCE
 
@@ -65,6 +66,7 @@ def test_a_job_that_was_paused_under_the_stock_filter_goes_on(site, tmp_path):
 
 def test_a_job_that_was_killed_under_the_stock_filter_starts_over(site, tmp_path):
     site.crawl(SIGINT, JOBDIR=tmp_path, **STOCK)
+    time.sleep(0.6)  # Any real launch takes longer than these do.
     site.crawl(SIGKILL, JOBDIR=tmp_path, **STOCK)
     assert "starts over" in site.crawl(JOBDIR=tmp_path)
     assert site.latest >= set(range(PAGES))

@@ -1,14 +1,19 @@
 """A site on loopback, and a real Scrapy process that crawls it."""
 
 import json
+import multiprocessing
+import os
 import signal
-import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from scrapy.settings import default_settings
+
+_COMPONENTS = default_settings.EXTENSIONS_BASE, default_settings.DOWNLOADER_MIDDLEWARES_BASE
 SPIDER = """
 import json, os, sys
 import scrapy
@@ -70,6 +75,20 @@ process.start()
 """
 START = -1
 
+# Importing Scrapy takes far longer than these crawls, so they are forked from one that has.
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload(
+    ["maybeset.integrations.scrapy"]
+    + [path.rpartition(".")[0] for base in _COMPONENTS for path in base]
+    + ["scrapy.core.downloader.handlers.http11"]
+)
+
+
+def _run_spider(log_path, *arguments):
+    os.dup2(os.open(log_path, os.O_WRONLY), 2)
+    sys.argv[1:] = arguments
+    exec(SPIDER, {"__name__": "spider"})
+
 
 class Page(BaseHTTPRequestHandler):
     """A tree: each page is reached through its parent alone, and links back up and to itself."""
@@ -107,7 +126,7 @@ class Site(ThreadingHTTPServer):
             self.latest.add(page)
             self.pages_left -= 1
             if self.pages_left == 0 and self.stop:
-                self.crawler.send_signal(self.stop)
+                os.kill(self.crawler.pid, self.stop)
 
     def handle_error(self, *_):
         """A killed crawler breaks its connections."""
@@ -115,16 +134,19 @@ class Site(ThreadingHTTPServer):
     def crawl(self, stop=None, *, fails=False, **settings):
         """Gives the crawler's warnings. The signal `stop` comes after a quarter of the pages."""
         url = f"http://127.0.0.1:{self.server_port}/"
-        with self.lock:
-            self.stop, self.pages_left, self.latest = stop, self.pages // 4, set()
-            command = [sys.executable, "-c", SPIDER, url, json.dumps(settings, default=str)]
-            self.crawler = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-        try:
-            log = self.crawler.communicate(timeout=120)[1]
-        finally:
-            self.crawler.kill()
+        with tempfile.NamedTemporaryFile("r") as file:
+            with self.lock:
+                self.stop, self.pages_left, self.latest = stop, self.pages // 4, set()
+                arguments = file.name, url, json.dumps(settings, default=str)
+                self.crawler = _processes.Process(target=_run_spider, args=arguments)
+                self.crawler.start()
+            try:
+                self.crawler.join(120)
+            finally:
+                self.crawler.kill()
+            log = file.read()
         if not fails:
-            assert self.crawler.returncode == (-stop if stop == signal.SIGKILL else 0), log
+            assert self.crawler.exitcode == (-stop if stop == signal.SIGKILL else 0), log
             assert "ERROR" not in log, log
         return log
 

@@ -16,8 +16,8 @@ from maybeset.structure import Layout
 
 MARKED_VERSION = 2
 # A compaction rewrites the live entries, so it waits for this share of dead ones. Old and new files
-# lie side by side until the commit: with a share of 1, they would pass three times the live size.
-DEAD_SHARE = 0.5
+# lie side by side until the commit: at twice the share, they pass three times the live size.
+DEAD_SHARE = 0.25
 # Fewer dead entries than this are not worth the files of a compaction.
 MIN_DEAD = 512
 
@@ -50,7 +50,7 @@ class ForgettingTree(Tree):
         layout = super()._layout()
         if not self._marks:
             return layout
-        params = {**layout.params, "watched": self._marks.ttl != math.inf}
+        params = {**layout.params, "timed": self._marks.ttl != math.inf}
         return layout._replace(params=params, sections=(*layout.sections, self._marks.section))
 
     def _adopt(self, other: "ForgettingTree") -> None:
@@ -95,7 +95,7 @@ class ForgettingTree(Tree):
         return now
 
     def _before(self, operation: int) -> None:
-        """Brings the slices up to the present. Native code calls this on a watched tree."""
+        """Brings the slices up to the present. Native code calls this before a single call."""
         if (marks := self._marks) is None:
             return
         now, adding = self._now(), operation == Operation.ADD

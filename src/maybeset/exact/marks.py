@@ -11,9 +11,10 @@ from maybeset.storage.memory import Section
 # A key outlives its `ttl` by one slice at most. More slices would write a busy key more often.
 SLICES_PER_TTL = 8
 
-# The words of `Marks` are a count for each mark, then these two.
+# The words of `Marks` are a count for each mark, then these two, then two times.
 _MARKS = 256
 _CURRENT, _CHANGES = _MARKS, _MARKS + 1
+_NEXT_EXPIRY, _NEXT_SLICE = range(2)
 _FIRST = 1
 
 
@@ -27,12 +28,12 @@ class Marks:
     def __init__(self, count: int) -> None:
         """For a set that holds `count` keys without marks."""
         self.ttl = math.inf
-        self._words = np.zeros(_MARKS + 2, np.uint64)
+        self._words = np.zeros(_MARKS + 4, np.uint64)
         self._words[[_FIRST, _CHANGES]] = count
         self._ends = {_FIRST: math.inf}  # Oldest first.
         self._expired: set[int] = set()  # Entries on disk may still bear these.
-        # Until these times there is nothing to do before a look-up, and before an add.
-        self.next_expiry = self.next_slice = -math.inf
+        self._times = self._words[-2:].view(np.float64)
+        self._times[:] = -math.inf
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -74,6 +75,16 @@ class Marks:
         return int(self._words[_CHANGES])
 
     @property
+    def next_expiry(self) -> float:
+        """No slice expires before this time."""
+        return float(self._times[_NEXT_EXPIRY])
+
+    @property
+    def next_slice(self) -> float:
+        """From this time on, an add must wait for `open_slice`."""
+        return float(self._times[_NEXT_SLICE])
+
+    @property
     def open(self) -> bool:
         """Whether native code has a mark to give to a key."""
         return bool(self._words[_CURRENT])
@@ -95,11 +106,11 @@ class Marks:
             self._expired.add(mark)
             self._words[mark] = 0
             del self._ends[mark]
-        self.next_expiry = next(iter(self._ends.values()), math.inf) + self.ttl
+        self._times[_NEXT_EXPIRY] = next(iter(self._ends.values()), math.inf) + self.ttl
 
     def open_slice(self, now: float) -> None:
         """A clock that has stepped back stays in the last slice, so no key is forgotten early."""
-        self.next_expiry = -math.inf
+        self._times[_NEXT_EXPIRY] = -math.inf
         mark = next(reversed(self._ends), None)
         if mark is None or now >= self._ends[mark]:
             # Only a `ttl` that is raised hundreds of times keeps every mark alive.
@@ -107,17 +118,17 @@ class Marks:
             assert mark is not None
             self._ends[mark] = now + self.ttl / SLICES_PER_TTL
         self._words[_CURRENT] = mark
-        self.next_slice = self._ends[mark]
+        self._times[_NEXT_SLICE] = self._ends[mark]
 
     def _close_slice(self) -> None:
-        self.next_slice = -math.inf
+        self._times[_NEXT_SLICE] = -math.inf
         self._words[_CURRENT] = 0
 
     def set_ttl(self, ttl: float, now: float) -> None:
         """What has expired stays forgotten. Keys from a time without a `ttl` count as added now."""
         self.expire(now)
         self._close_slice()
-        self.ttl, self.next_expiry = ttl, -math.inf
+        self.ttl, self._times[_NEXT_EXPIRY] = ttl, -math.inf
         for mark, end in self._ends.items():
             self._ends[mark] = min(end, now + ttl / SLICES_PER_TTL)
         if ttl == math.inf and self._ends:

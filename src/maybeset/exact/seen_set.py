@@ -224,7 +224,7 @@ class SeenSet(ForgettingTree):
     def commit(self) -> None:
         """Makes every change so far survive a crash or a power cut.
 
-        It writes only what is new, unless a third of what is stored is discarded or expired. Then
+        It writes only what is new, unless a fifth of what is stored is discarded or expired. Then
         it writes the rest anew, and gives that space back.
         """
         folder = self._require_writer()
@@ -303,8 +303,7 @@ class SeenSet(ForgettingTree):
 
     def _layout(self) -> Layout:
         layout = super()._layout()
-        watched = layout.params["watched"] or self.read_only
-        return layout._replace(params={**layout.params, "watched": watched})
+        return layout._replace(params={**layout.params, "watched": self.read_only})
 
     def _before(self, operation: int) -> None:
         if operation != Operation.ASK:
