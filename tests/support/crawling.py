@@ -70,7 +70,7 @@ process = CrawlerProcess({
     "TELNETCONSOLE_ENABLED": False,
     **settings,
 })
-process.crawl(Site)
+process.crawl(Site).addErrback(lambda failure: failure.printTraceback(sys.stderr))
 process.start()
 """
 START = -1
