@@ -48,9 +48,9 @@ const negate = (x) => addHalves(set(x, ~halves[x], ~halves[x + 1]), 1, 0);
 
 /** x ^= y >> bits, for 1 to 63 bits. */
 function xorShifted(x, y, bits) {
-  const upper = halves[y + 1];
-  if (bits >= 32) halves[x] ^= upper >>> (bits - 32);
-  else set(x, halves[x] ^ (halves[y] >>> bits) ^ (upper << -bits), halves[x + 1] ^ (upper >>> bits));
+  const lower = halves[y], upper = halves[y + 1];
+  halves[x] ^= bits < 32 ? (lower >>> bits) | (upper << (32 - bits)) : upper >>> (bits - 32);
+  if (bits < 32) halves[x + 1] ^= upper >>> bits;
   return x;
 }
 
@@ -192,7 +192,8 @@ function hashUpTo240(data, start, size, seed) {
 function absorbStripe(data, at, secret, secretAt) {
   for (let i = 0; i < 16; i += 2, at += 8, secretAt += 8) {
     const lower = data.getInt32(at, true), upper = data.getInt32(at + 4, true);
-    const a = lower ^ secret.getInt32(secretAt, true), b = upper ^ secret.getInt32(secretAt + 4, true);
+    const a = lower ^ secret.getInt32(secretAt, true);
+    const b = upper ^ secret.getInt32(secretAt + 4, true);
     addHalves(lanes + (i ^ 2), lower, upper);
     addHalves(lanes + i, imul(a, b), upperHalf(a, b) | 0);
   }
@@ -394,7 +395,8 @@ function readClassic(params, sections) {
 }
 
 function readFuse(params, sections) {
-  const keys = integer(params, "keys", 0, 2 ** 64), segments = integer(params, "segments", 3, HALF - 1);
+  const keys = integer(params, "keys", 0, 2 ** 64);
+  const segments = integer(params, "segments", 3, HALF - 1);
   const length = integer(params, "segment_cells", 1, 2 ** 18), within = length - 1;
   const width = integer(params, "fingerprint_bits", 1, 57);
   expect(!(length & within), "its segment_cells is invalid");
@@ -403,13 +405,15 @@ function readFuse(params, sections) {
   expectSizes(sections, Math.ceil((segments * length * width) / 8) + 8);
   const seed = new DataView(new ArrayBuffer(8)), cells = viewOf(sections[0]);
   seed.setBigUint64(0, BigInt(params.seed), true);
-  const lowerMask = (2 ** Math.min(width, 32) - 1) | 0, upperMask = 2 ** Math.max(width - 32, 0) - 1;
+  const lowerMask = (2 ** Math.min(width, 32) - 1) | 0;
+  const upperMask = 2 ** Math.max(width - 32, 0) - 1;
   return () => {
     mix(add(fold(copy(left, high), read(right, seed, 0)), low));
     const first = scale(left, (segments - 2) * length), offset = first & within;
+    const second = (halves[left] >>> 18) | (halves[left + 1] << 14), third = halves[left];
     let lower = halves[high], upper = halves[high + 1];
     for (let i = 0; i < 3; i++) {
-      const turn = i === 0 ? 0 : i === 1 ? (halves[left] >>> 18) | (halves[left + 1] << 14) : halves[left];
+      const turn = i === 0 ? 0 : i === 1 ? second : third;
       // A bit's number can pass 2^32, so only its place within a byte may go through `&`.
       const bit = (first - offset + i * length + ((offset ^ turn) & within)) * width;
       const shift = bit & 7, at = (bit - shift) / 8, next = cells.getInt32(at + 4, true);
@@ -427,15 +431,17 @@ function readFuse(params, sections) {
 const MAX_CHARACTERS = 65536, MAX_HOST_CHARACTERS = 253;
 const SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000";
 const BLANK = /[\0- \x85\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]/;
-const SCHEME =
-  /^(?:(?:h*[tx]{1,3}ps?(?:\[?[:;]\]?[/\\]*|\/\/)|(?:ftp|wss?):[/\\]*)+|(?!file:)(?:[a-z][a-z0-9+-]*)?:\/\/|\/\/)/i;
+// Browsers take any number of slashes after http. Feeds add typing errors and repeats.
+const WEB_SCHEME = /h*[tx]{1,3}ps?(?:\[?[:;]\]?[/\\]*|\/\/)|(?:ftp|wss?):[/\\]*/.source;
+const SCHEME = RegExp(`^(?:(?:${WEB_SCHEME})+|(?!file:)(?:[a-z][a-z0-9+-]*)?://|//)`, "i");
 const ADDRESS = RegExp(`^(?:"([^"]+)"|([^${SPACES}"@\\\\<>,;:]+))@([^@/\\\\?#]+)$`);
 const URL_START = RegExp(`^[^${SPACES}"?#\\\\.:]*[.:][^${SPACES}"?#\\\\]*[?#\\\\]`);
 const NAMED_ADDRESS = /^[^"<>@/]*(?:"[^"]*"[^"<>@/]*)*<([^<>]+)>$/;
 const HOST_AND_PORT = /^(\[[\da-f:.]+\]|[^\0- :[\]]+)(?::(\d*))?$/i;
 // Most links are canonical as they stand.
-const TIDY_URL =
-  /^https?:\/\/((?:[a-z\d_-]+\.)+[a-z][a-z\d_-]*)((?:\/[\w~-][\w.~+,=:@-]*)*\/?)(?:\?([\w.~+,=:@&/-]*))?$/;
+const TIDY_HOST = /(?:[a-z\d_-]+\.)+[a-z][a-z\d_-]*/.source;
+const TIDY_PATH = /(?:\/[\w~-][\w.~+,=:@-]*)*\/?/.source;
+const TIDY_URL = RegExp(`^https?://(${TIDY_HOST})(${TIDY_PATH})(?:\\?([\\w.~+,=:@&/-]*))?$`);
 
 const isNumeric = (host) => /^\[|^[\d.]+$/.test(host);
 const isTooLong = (text) =>
@@ -515,6 +521,8 @@ function parseHost(text) {
   let parsed;
   try {
     parsed = decodeURIComponent(spelled);
+    // Older parsers take a capital sharp s for "ss", and would name another host than Python does.
+    if (parsed.includes("\u1e9e") && new URL("http://\u1e9e").hostname === "ss") return null;
     // Only numbers and international names need the browser's parser.
     const isPlain = /^[\w.-]+$/.test(parsed) && !/(?:^|\.)(?:\d+|0x[\da-f]*)\.?$/i.test(parsed);
     parsed = isPlain ? parsed.toLowerCase() : new URL(`http://${spelled}/`).hostname;
@@ -539,6 +547,7 @@ function withoutDots(segments) {
   return `/${kept.join("/")}`;
 }
 
+const percentEscape = (byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`;
 const hexValue = (byte) => parseInt(String.fromCharCode(byte), 16);
 
 /** Unescapes until no escape is left, and then escapes `#`, `%` and all but visible ASCII. */
@@ -558,7 +567,7 @@ function escapedOnce(text) {
   }
   for (let at = 0; at < size; at++) {
     const byte = bytes[at], stays = byte > 0x20 && byte < 0x7f && byte !== 0x23 && byte !== 0x25;
-    escaped += stays ? String.fromCharCode(byte) : `%${byte.toString(16).toUpperCase().padStart(2, "0")}`;
+    escaped += stays ? String.fromCharCode(byte) : percentEscape(byte);
   }
   return escaped;
 }
@@ -675,15 +684,25 @@ function parseObject(json, name) {
   return value;
 }
 
+function readDescription(json) {
+  // JSON.parse would round a 64-bit seed.
+  const fields = parseObject(json.replace(/("seed":\s*)(\d+)/, '$1"$2"'), "description");
+  const { kind, hash, params, sections: sizes } = fields, hasSecret = fields.secret_check !== null;
+  const isWhole = typeof kind === "string" && isObject(params) && Array.isArray(sizes);
+  expect(isWhole && hash === (hasSecret ? "siphash13" : "xxh3"), "it has no valid description");
+  return { kind, params, sizes, hasSecret };
+}
+
 function readContainer(bytes) {
   if (MAGIC.some((byte, at) => bytes[at] !== byte)) {
     throw new CorruptFileError("this is not a maybeset file (.mset), or its start is damaged");
   }
   const file = viewOf(bytes);
-  expect(bytes.length >= HEADER_BYTES && passesChecksum(file, 56, 0, 56), "its header fails its checksum");
+  expect(bytes.length >= HEADER_BYTES, "its header is cut short");
+  expect(passesChecksum(file, 56, 0, 56), "its header fails its checksum");
   expectVersion("file", file.getUint32(8, true));
   const flags = file.getUint32(12, true);
-  refuseUnless(flags !== UNSEALED, "the file is open for writing and has no checksum; save() a copy");
+  refuseUnless(flags !== UNSEALED, "the file is open for writing, so has no checksum; save a copy");
   refuseUnless(!flags, `the file has flags ${flags}; upgrade maybeset.js`);
 
   const [textBytes, payloadBytes] = [16, 32].map((at) => Number(file.getBigUint64(at, true)));
@@ -691,11 +710,8 @@ function readContainer(bytes) {
   expect(bytes.length === end, `it has ${bytes.length} bytes and should have ${end}`);
   const fits = textBytes <= MAX_DESCRIPTION_BYTES && textBytes % 64 === 0;
   expect(fits && passesChecksum(file, 24, HEADER_BYTES, textBytes), "it has no valid description");
-  // JSON.parse would round a 64-bit seed.
-  const json = decoder.decode(bytes.subarray(HEADER_BYTES, start)).replace(/("seed":\s*)(\d+)/, '$1"$2"');
-  const { kind, hash, secret_check: check, params, sections: sizes } = parseObject(json, "description");
-  const isWhole = typeof kind === "string" && isObject(params) && Array.isArray(sizes);
-  expect(isWhole && hash === (check === null ? "xxh3" : "siphash13"), "it has no valid description");
+  const json = decoder.decode(bytes.subarray(HEADER_BYTES, start));
+  const { kind, params, sizes, hasSecret } = readDescription(json);
 
   let at = start;
   const sections = sizes.map((size) => {
@@ -705,7 +721,7 @@ function readContainer(bytes) {
   });
   expect(at === end, "its sections do not fill it");
   expect(passesChecksum(file, 40, start, payloadBytes), "its contents fail their checksum");
-  refuseUnless(check === null, "the file was made with a secret, which maybeset.js cannot use");
+  refuseUnless(!hasSecret, "the file was made with a secret, which maybeset.js cannot use");
   return { kind, params, sections };
 }
 
@@ -716,7 +732,7 @@ async function ownBytes(source) {
     return new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice();
   }
   if (typeof source?.arrayBuffer !== "function") {
-    throw new TypeError("load takes a file's bytes, a Blob or a Response, such as await fetch(url)");
+    throw new TypeError("load takes a file's bytes, a Blob, or the Response of await fetch(url)");
   }
   if (source.ok === false) throw new Error(`the request for the file gave status ${source.status}`);
   return new Uint8Array(await source.arrayBuffer());
@@ -726,8 +742,8 @@ async function ownBytes(source) {
 export async function load(source) {
   const { kind, params, sections } = readContainer(await ownBytes(source));
   if (kind === "blocklist") return { kind, ...readBlocklist(params, sections) };
-  const known = Object.keys(FILTERS);
-  refuseUnless(known.includes(kind), `the file's kind is ${kind}, not ${known.join(", ")} or blocklist`);
+  const known = Object.keys(FILTERS), wanted = `${known.join(", ")} or blocklist`;
+  refuseUnless(known.includes(kind), `the file's kind is ${kind}, not ${wanted}`);
   const mayHold = FILTERS[kind](params, sections);
   const has = (key) => {
     const end = writeKey(key, 0);

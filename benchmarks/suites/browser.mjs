@@ -2,6 +2,7 @@
 import { load } from "./maybeset.js";
 
 const inNode = typeof process !== "undefined";
+const textOf = (bytes) => new TextDecoder().decode(bytes);
 
 async function bytesOf(name) {
   if (inNode) return (await import("node:fs")).readFileSync(name);
@@ -31,7 +32,9 @@ async function made(make, name) {
 
 /** Joins the parts of a URL that is already split into exactly the keys that a blocklist tries. */
 function inSet(set, { suffixes, endings }) {
-  for (const suffix of suffixes) for (const ending of endings) if (set.has(suffix + ending)) return true;
+  for (const suffix of suffixes) {
+    for (const ending of endings) if (set.has(suffix + ending)) return true;
+  }
   return false;
 }
 
@@ -49,13 +52,17 @@ async function medianSeconds(contenders, expected) {
 
 export async function measure({ listed }) {
   const ours = await made(load, "list.mset");
-  const peer = await made((bytes) => new Set(new TextDecoder().decode(bytes).split("\n")), "list.txt");
-  const { urls, parts } = JSON.parse(new TextDecoder().decode(await bytesOf("checks.json")));
+  const peer = await made((bytes) => new Set(textOf(bytes).split("\n")), "list.txt");
+  const { urls, parts } = JSON.parse(textOf(await bytesOf("checks.json")));
   const contenders = Object.values(urls).map((each) => [each, (url) => ours.result.has(url)]);
   contenders.push([parts, (split) => inSet(peer.result, split)]);
+  const joined = ({ suffixes, endings }) =>
+    suffixes.flatMap((host) => endings.map((end) => host + end));
+  contenders.push([parts.map(joined), (keys) => keys.some((key) => peer.result.has(key))]);
   const checks = await medianSeconds(contenders, listed);
+  const names = [...Object.keys(urls), "set check", "set look-ups"];
   return {
-    ...Object.fromEntries([...Object.keys(urls), "set check"].map((name, i) => [name, checks[i]])),
+    ...Object.fromEntries(names.map((name, i) => [name, checks[i]])),
     load: ours.seconds,
     bytes: ours.bytes,
     "set load": peer.seconds,

@@ -5,7 +5,8 @@ The peer is a `Set` of the list's lines. Loading starts from the file's bytes in
 process, and includes verifying. Memory is what stays on the heap and in buffers. The checks are
 50,000 URLs, of which 1% are listed. Ours start from the URL's text. The `Set` is spared parsing:
 it gets the canonical host suffixes and paths ready, and only joins and looks up the same
-expressions. Each figure is the median of three processes.
+expressions. For "the look-ups alone" those are joined and hashed beforehand too. Each figure is the
+median of three processes.
 """
 
 import gzip
@@ -83,3 +84,6 @@ def run(bench: Bench) -> Iterator[Row]:
             yield at_most(
                 work, f"{ours:.3g} µs", f"`Set` {peer:.3g} µs", ours / peer, 5, "x the time"
             )
+        ours, peer = 1e6 * took["a tidy"], 1e6 * took["set look-ups"]
+        work = f"{engine}: a tidy URL, beside the look-ups alone"
+        yield at_most(work, f"{ours:.3g} µs", f"`Set` {peer:.3g} µs", ours / peer, 5, "x the time")

@@ -113,6 +113,12 @@ def test_each_url_is_spelled_as_python_spells_it(ask):
     assert len(set(expected)) > 3000
 
 
+def test_a_host_that_runtimes_map_differently_is_never_passed(ask):
+    blocklist = Blocklist.build(entries=["faß.example"])
+    urls = ["https://FAẞ.example/", "fa%E1%BA%9E.example", "faß.example", "fass.example"]
+    assert ask([blocklist.to_bytes()], urls) == [[True, True, True, False]]
+
+
 def test_exceptions_rank_as_in_python(ask, tmp_path):
     (tmp_path / "allow").write_text("d.c.b.a.example\n__proto__.example")
     rules = ["a.example", "@@||b.a.example^", "||c.b.a.example^$important", "*.constructor"]
