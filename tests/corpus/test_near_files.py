@@ -139,3 +139,12 @@ def test_the_deduper_remembers_nothing_of_records_that_it_cannot_read(make):
         records = [{"body": "cat"}, {"body": None}, {"body": None}, {"body": "Cat."}]
         assert deduper.add_many(make(records)).tolist() == [True, True, True, False]
         assert len(deduper.add_many(make([]))) == 0
+
+
+@pytest.mark.parametrize("make", [list, pa.Table.from_pylist])
+def test_a_record_may_lack_a_field_but_not_every_record(make):
+    with ms.Deduper("near", field=["q", "a"]) as deduper:
+        with pytest.raises(ValueError, match="no record has the field 'a'"):
+            deduper.add_many(make([{"q": "cat", "answer": "dog"}]))
+        assert deduper.add_many(make([{"q": "cat", "a": "dog"}, {"q": "cat"}])).all()
+        assert not deduper.add_many(make([{"q": "Cat"}])).any()

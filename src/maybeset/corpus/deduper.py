@@ -58,6 +58,7 @@ class Deduper:
         names = (field,) if isinstance(field, str) else tuple(field)
         self._reading = ReadOptions(purpose_of(mode), names)
         fields.check(self._reading)
+        self._fields_unseen = set(names if fields.may_be_absent(self._reading) else ())
         rules = make_rules(mode, self._reading, threshold=threshold, ngram=ngram)
         memory_bytes = size_bytes("memory", memory)
         if memory_bytes < MIN_MEMORY_BYTES:
@@ -95,6 +96,7 @@ class Deduper:
         pieces: Iterable[tables.Piece]
         if self._reading.fields:
             pieces = list(tables.pieces(texts, self._reading))
+            self._require_fields(pieces)
         else:
             pieces = map(tables.Piece.of_texts, columns.pieces(texts))
         with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:
@@ -106,6 +108,14 @@ class Deduper:
                 masks = [self._judge(*piece) for piece in ready]
             self._unusable = None
         return np.concatenate([np.empty(0, np.bool_), *masks])
+
+    def _require_fields(self, pieces: list[tables.Piece]) -> None:
+        """A record may lack one of several fields, but a misspelt one must not pass for empty."""
+        self._fields_unseen.difference_update(*(piece.fields_found for piece in pieces))
+        if pieces and self._fields_unseen:
+            raise ValueError(
+                f"no record has the field {fields.listing(sorted(self._fields_unseen))}"
+            )
 
     def _fingerprint(self, piece: tables.Piece) -> tuple[Mask, list[Any]]:
         exact, *near = self._fingerprinters

@@ -1,6 +1,6 @@
 """The fields of a caller's table or list of records, read by the rules that files follow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ class Piece(NamedTuple):
     texts: Texts
     live: Mask
     """False where there is nothing to compare."""
+    fields_found: Set[str] = frozenset()
+    """Of several fields, those that some record here has."""
 
     @classmethod
     def of_texts(cls, texts: Texts) -> "Piece":
@@ -44,14 +46,18 @@ def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Piece]:
         if picked.reasons:
             index, reason = min(picked.reasons.items())
             raise _unreadable(before + index, reason)
-        yield Piece(picked.values, picked.texts, picked.status == Status.OK.value)
+        live = picked.status == Status.OK.value
+        yield Piece(picked.values, picked.texts, live, picked.fields_found(options))
         before += len(rows)
 
 
 def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
+    found = set[str]()
+
     def read(position: int) -> tuple[bytes, bytes, Status]:
         try:
-            return fields.read(records[position], options)
+            found.update(values := fields.find(records[position], options))
+            return fields.read(records[position], values, options)
         except fields.UnusableError as error:
             raise _unreadable(position, str(error)) from None
 
@@ -59,7 +65,7 @@ def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
         positions = range(start, min(start + columns.PIECE_TEXTS, len(records)))
         values, texts, statuses = zip(*map(read, positions), strict=True)
         live = np.array(statuses) == Status.OK.value
-        yield Piece(Texts.from_list(values), Texts.from_list(texts), live)
+        yield Piece(Texts.from_list(values), Texts.from_list(texts), live, found)
 
 
 def _unreadable(position: int, reason: str) -> ValueError:

@@ -85,7 +85,7 @@ def _read(
                 if name not in table.column_names:
                     raise ValueError(f"there is no column {name!r}, only {table.column_names}")
             for piece in tables.pieces(table, reading):
-                yield judging.Records(*piece)
+                yield judging.Records(piece.values, piece.texts, piece.live)
 
     notes, signed = judging.fingerprint(lane, rules, batches())
     return firsts[:-1], notes, signed
