@@ -55,7 +55,6 @@ public:
     JsonFault record(const char*& at) {
         std::fill(fields.begin(), fields.end(), JsonField{Kind::other, at, at, out, out});
         fault_ = JsonFault::syntax;
-        name_.clear();
         const u64 all = paths_.empty() ? 0 : ~u64(0) >> (64 - paths_.size());
         const char* after = value(at, 0, all, 0);
         if (!after) return fault_;
@@ -90,17 +89,24 @@ private:
 
     bool gathers() const { return leaves_ != JsonLeaves::none; }
 
+    void extend_name(std::string_view key) {
+        const size_t most = name_size_ + 1 + key.size();
+        if (name_.size() < most) name_.resize(2 * most);
+        if (name_size_) name_[name_size_++] = '.';
+        name_size_ += key.copy(name_.data() + name_size_, key.size());
+    }
+
     // Gathers the string or number at `at`. Room always remains for the rest of the text.
     const char* leaf(const char* at) {
         const bool quoted = peek(at) == '"', named = leaves_ == JsonLeaves::named;
         const char* after = quoted ? at : number(at);
         if (!after || (!quoted && after[-1] == 'y')) return after;  // -Infinity
-        const size_t name_bytes = std::min(name_.size(), MOST_NAME_BYTES);
+        const size_t name_bytes = std::min(name_size_, MOST_NAME_BYTES);
         if (size_t(room_end_ - out) < name_bytes + 2 + size_t(text_end_ - at) + SLACK_BYTES) {
             return out_of_room = true, nullptr;
         }
         if (named) {
-            out = std::copy(name_.end() - std::ptrdiff_t(name_bytes), name_.end(), out);
+            out = std::copy_n(name_.data() + name_size_ - name_bytes, name_bytes, out);
             *out++ = char(0xfe);
         }
         if (quoted) after = string<true>(at, out);
@@ -168,11 +174,11 @@ private:
             if (peek(at) != ':') return nullptr;
             at = skip_space(at + 1);
             const size_t inner = matched + key.size() + 1;
-            const size_t outer_name = name_.size();
-            if (leaves_ == JsonLeaves::named) name_.append(outer_name > 0, '.').append(key);
+            const size_t outer_name = name_size_;
+            if (leaves_ == JsonLeaves::named) extend_name(key);
             at =
                 ending ? wanted(at, depth, ending, deeper, inner) : value(at, depth, deeper, inner);
-            if (leaves_ == JsonLeaves::named) name_.resize(outer_name);
+            name_size_ = outer_name;
             return at;
         });
     }
@@ -265,7 +271,8 @@ private:
     unsigned most_depth_;
     const char *end_, *text_end_, *room_end_;
     char line_break_ = ' ';  // a newline, where that is mere space
-    std::string name_;
+    std::string name_;  // its first `name_size_` bytes are the keys that lead to the present value
+    size_t name_size_ = 0;
     JsonFault fault_ = JsonFault::none;
 };
 

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 SYSTEM, USER, OTHERS = VOICES = range(3)
@@ -23,25 +24,26 @@ def voice_of(item: Any) -> int | None:
     """SYSTEM, USER or OTHERS if `item` is a chat turn, and None if it is not."""
     if isinstance(item, dict):
         role = item.get("role") or item.get("from")
-        if isinstance(role, str) and any(map(_is_speech, item)):
+        if isinstance(role, str) and _speech_keys(*item):
             return _VOICE_OF_ROLE.get(role.lower(), OTHERS)
     return None
 
 
-def parts_of(value: Any) -> list[Any]:
+def parts_of(value: Any) -> list[list[Any]]:
     """What each of the three voices says, if `value` holds a chat turn; else `value` alone.
     Whatever stands beside the turns counts as said by the others."""
     said: list[list[Any]] = [[] for _ in VOICES]
-    return said if _sort_by_voice(value, said) else [value]
+    return said if _sort_by_voice(value, said) else [[value]]
 
 
 def _sort_by_voice(value: Any, said: list[list[Any]]) -> bool:
     if (voice := voice_of(value)) is not None:
-        said[voice] += [speech(value[key]) for key in sorted(filter(_is_speech, value))]
+        for key in _speech_keys(*value):
+            said[voice].append(speech(value[key]))
         return True
     if isinstance(value, (dict, list)):
         items = value.values() if isinstance(value, dict) else value
-        return sum(_sort_by_voice(item, said) for item in items) > 0
+        return sum(map(_sort_by_voice, items, repeat(said))) > 0
     said[OTHERS].append(value)
     return False
 
@@ -67,8 +69,8 @@ def _with_keys(value: Any) -> Any:
 
 
 @lru_cache(1024)
-def _is_speech(key: str) -> bool:
-    return bool(_SPEECH_KEY.fullmatch(key)) and not _is_bookkeeping(key)
+def _speech_keys(*keys: str) -> list[str]:
+    return sorted(key for key in keys if _SPEECH_KEY.fullmatch(key) and not _is_bookkeeping(key))
 
 
 @lru_cache(1024)

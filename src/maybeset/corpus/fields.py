@@ -105,12 +105,10 @@ def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[byt
                 leaf for path, item in named for leaf in _named_leaves(_keys_of(path), item)
             )
         case Purpose.PARTS:
-            parts = (
-                part
-                for path, item in zip(paths, found, strict=True)
-                for part in _parts(record, path, item)
-            )
-            text = BETWEEN_FIELDS.join(_words([part]) for part in parts)
+            parts: list[list[Any]] = []
+            for path, item in zip(paths, found, strict=True):
+                parts += _parts(record, path, item)
+            text = BETWEEN_FIELDS.join(map(_words, parts))
         case Purpose.WORDS:
             text = _words(found)
         case Purpose.DIALOGUE:
@@ -213,6 +211,8 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _words(found: list[Any]) -> bytes:
+    if len(found) == 1 and isinstance(found[0], str):
+        return _encode(found[0])
     return b"\n".join(
         _encode(leaf) if isinstance(leaf, str) else canonical(leaf) for leaf in _leaves(found)
     )
@@ -240,7 +240,7 @@ def _named_leaves(name: str, value: Any) -> Iterator[bytes]:
         yield label(name) + str(value).encode()
 
 
-def _parts(record: Any, path: str, value: Any) -> list[Any]:
+def _parts(record: Any, path: str, value: Any) -> list[list[Any]]:
     """`value` is what `path` leads to. In `messages[].content`, the turns tell who speaks."""
     to_list, into_items, _ = path.partition("[]")
     if into_items and isinstance(value, list):

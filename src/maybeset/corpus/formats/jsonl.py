@@ -111,7 +111,7 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
     spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
     kinds = np.empty((1 + len(paths), most), np.uint8)
     leaves = _Leaves.NAMED if options.purpose is Purpose.FIELDS else _Leaves.PLAIN
-    count, room = _NO_ROOM, len(chunk.text) * (1 if wanted else 2) + 16
+    count, room = _NO_ROOM, len(chunk.text) + 16
     while count == _NO_ROOM:  # Each item of a list repeats the list's name.
         out, room = borrow(room), 4 * room
         count = records.scan_json(
