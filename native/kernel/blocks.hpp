@@ -135,7 +135,7 @@ private:
             }
         }
         switch (line.role) {
-            case Role::title: return adjacent && !stops(above);
+            case Role::title: return above.ending == Ending::colon || (adjacent && !stops(above));
             case Role::directive: return !stops(above) || (adjacent && line.indented);
             case Role::code: return !cut_code_ && !stops(above);
             case Role::table:
@@ -162,7 +162,11 @@ private:
             return (doubtful && carries_on(line)) || (adjacent && are_rows(above, line));
         }
         if (carries_on(line) || layout_.is_roff()) return true;
-        if (!adjacent) return wrapped && line.opening == Opening::item;
+        if (!adjacent) {
+            // A sentence may end in a list, or in a name that is set off in markup.
+            const bool set_off = line.body.starts_with('`') || line.body.starts_with(':');
+            return set_off || (wrapped && line.opening == Opening::item);
+        }
         if (wrapped || are_rows(above, line)) return true;
         return line.opening != Opening::item && looks_wrapped(above, line);
     }

@@ -96,7 +96,7 @@ private:
 inline constexpr ShortWords LINKING_WORDS(
     "a an the The A of to for from with by at as into than that which whose and or but nor if "
     "when whether because is are was were be been has have can may must should will would its "
-    "their see See between under using via "
+    "their see See between under using via through without within "
     "der die das den dem des Der Die Das eine einen einem einer eines und oder von vom zum zur "
     "im mit bei durch dass als "
     "le la les un une du de et ou pour dans sur par avec que qui au aux "

@@ -112,6 +112,15 @@ CASES = {
         = $ tool --help
         = usage: tool [--wipe]
     """,
+    "a sentence that ends in a title or a name": """
+        = The driver has these controls:
+        =
+        = Gain
+        = ----
+        a To remove it, call
+        =
+        a :c:func:`remove`
+    """,
     "titles": """
         = ===========
         = The big one
