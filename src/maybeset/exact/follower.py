@@ -3,6 +3,7 @@
 import os
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,7 +57,7 @@ class Follower:
         self._secret: bytes | None = None
         self._runs: dict[tuple[str, str], Run] = {}
         self._inode: int | None = None
-        self._unpin = weakref.finalize(self, int)
+        self._unpin: Callable[[], object] = lambda: None
 
     @property
     def behind(self) -> bool:

@@ -53,27 +53,25 @@ class DupeFilter(RFPDupeFilter):
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         settings = crawler.settings
-        history = settings.get("MAYBESET_HISTORY")
-        memory = size_bytes("MAYBESET_MEMORY", settings.get("MAYBESET_MEMORY", DEFAULT_MEMORY))
-        memory //= 2 if history else 1
         dupe_filter = cls(
             job_dir(settings),
             settings.getbool("DUPEFILTER_DEBUG"),
             fingerprinter=crawler.request_fingerprinter,
-            memory=memory,
+            memory=_memory_for_each_set(crawler),
         )
         dupe_filter._crawler = crawler
         for signal in signals.engine_started, signals.request_scheduled:
             crawler.signals.connect(dupe_filter._begin, signal)
-        if history:
-            try:
-                dupe_filter._history = History(crawler, dupe_filter._fingerprint, memory)
-            except BaseException:
-                dupe_filter.seen.close()
-                raise
-        elif settings.get("MAYBESET_TTL"):
-            dupe_filter.logger.warning("MAYBESET_TTL has no effect without MAYBESET_HISTORY")
         return dupe_filter
+
+    def open(self) -> None:
+        """Scrapy reports an error from here as it is; one from `from_crawler` it buries."""
+        if not (crawler := self._crawler):
+            return
+        if crawler.settings.get("MAYBESET_HISTORY"):
+            self._history = History(crawler, self._fingerprint, _memory_for_each_set(crawler))
+        elif crawler.settings.get("MAYBESET_TTL"):
+            self.logger.warning("MAYBESET_TTL has no effect without MAYBESET_HISTORY")
 
     def _begin(self) -> None:
         """Called before the first request enters or leaves the queue."""
@@ -117,3 +115,8 @@ class DupeFilter(RFPDupeFilter):
     def _count(self, stat: str) -> int:
         stats = self._crawler and self._crawler.stats
         return int(stats.get_value(stat, 0)) if stats else 0
+
+
+def _memory_for_each_set(crawler: Crawler) -> int:
+    memory = size_bytes("MAYBESET_MEMORY", crawler.settings.get("MAYBESET_MEMORY", DEFAULT_MEMORY))
+    return memory // 2 if crawler.settings.get("MAYBESET_HISTORY") else memory
