@@ -62,14 +62,14 @@ struct JvmBloom {
     // It takes `capacity` keys, and more while at most `set_bits_limit` bits would be set.
     u64 capacity, set_bits_limit;
 
-    u64 room() const { return capacity - std::min(counts->keys, capacity); }
+    // A number of adds that are sure to succeed.
+    u64 room() const {
+        const u64 by_count = capacity - std::min(counts->keys, capacity);
+        return by_count ? by_count
+                        : (set_bits_limit - std::min(counts->set_bits, set_bits_limit)) / hashes;
+    }
 
     bool is_set(u64 bit) const { return words[bit / 64] >> bit % 64 & 1; }
-
-    void prefetch(Hash walk) const {
-        for (u64 i = 0; i < hashes; ++i, walk.low += walk.high)
-            prefetch_line(words + position(walk.low) / 64);
-    }
 
     bool contains(Hash walk) const {
         for (u64 i = 0; i < hashes; ++i, walk.low += walk.high) {
@@ -106,20 +106,51 @@ struct JvmBloom {
     }
 
     Added add(Hash walk) {
-        if (!room() && counts->set_bits + hashes > set_bits_limit) {
-            return contains(walk) ? Added::seen : Added::full;
+        if (!room()) return contains(walk) ? Added::seen : Added::full;
+        const auto bit = [walk, at = position](u64 i) { return at(walk.low + i * walk.high); };
+        return Added(set_key(bit));
+    }
+
+    // Returns how many keys it took. It finds and prefetches the bits of a group of keys, and then
+    // sets them; near its limit it takes one key at a time.
+    size_t add_many(const Hash* walks, size_t count, u8* fresh) {
+        constexpr size_t GROUP_BITS = 512;
+        u64 bits[GROUP_BITS];
+        for (size_t done = 0; done < count;) {
+            const size_t group = std::min<u64>({count - done, room(), GROUP_BITS / hashes});
+            if (group == 0) {
+                const Added added = add(walks[done]);
+                if (added == Added::full) return done;
+                fresh[done++] = added == Added::fresh;
+                continue;
+            }
+            find_bits(walks + done, group, bits);
+            for (size_t key = 0; key < group; ++key)
+                fresh[done++] = set_key([own = bits + key * hashes](u64 i) { return own[i]; });
         }
-        // A copy, which the compiler knows that no store to `words` changes.
-        const JvmBloom filter = *this;
+        return count;
+    }
+
+private:
+    void find_bits(const Hash* walks, size_t count, u64* __restrict bits) const {
+        for (size_t key = 0; key < count; ++key) {
+            Hash walk = walks[key];
+            for (u64 i = 0; i < hashes; ++i, walk.low += walk.high)
+                prefetch_line(words + (*bits++ = position(walk.low)) / 64);
+        }
+    }
+
+    // Sets `bit(i)` for each of a key's hashes. True if any was clear.
+    [[gnu::always_inline]] bool set_key(auto bit) {
         u64 flipped = 0;
-        for (u64 i = 0; i < filter.hashes; ++i, walk.low += walk.high) {
-            const u64 bit = filter.position(walk.low);
-            flipped += !filter.is_set(bit);
-            filter.words[bit / 64] |= u64(1) << bit % 64;
+        for (u64 i = 0, end = hashes; i < end; ++i) {
+            const u64 at = bit(i);
+            flipped += !is_set(at);
+            words[at / 64] |= u64(1) << at % 64;
         }
         counts->set_bits += flipped;
         counts->keys += flipped != 0;
-        return Added(flipped != 0);
+        return flipped != 0;
     }
 };
 
