@@ -1,4 +1,4 @@
-// `maybeset.corpus.texts.Texts` as a parameter: many byte strings in one buffer.
+// `maybeset.records.texts.Texts` as a parameter: many byte strings in one buffer.
 #pragma once
 
 #include <string_view>

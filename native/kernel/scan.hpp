@@ -103,7 +103,7 @@ inline const char* find_invalid_utf8(const char* at, const char* end) {
     return end;
 }
 
-// What a scanner found for one field of one record. `maybeset.corpus.formats.columns` agrees.
+// What a scanner found for one field of one record. `maybeset.records.formats.picking` agrees.
 enum class Kind : u8 { string, integer, null, other };
 
 }  // namespace maybeset

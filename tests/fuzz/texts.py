@@ -13,8 +13,8 @@ from maybeset._native import lines as native_lines
 from maybeset._native import words
 from maybeset.corpus.modes.lines import LineFingerprinter
 from maybeset.corpus.modes.near import NearFingerprinter
-from maybeset.corpus.records import Purpose, Status
-from maybeset.corpus.texts import Texts
+from maybeset.records.contract import Purpose, Status
+from maybeset.records.texts import Texts
 
 JSON_LINES = rb"""
 {"id": 1, "text": "caf\u00e9 \ud83d\ude00 \"q\"\n", "meta": {"body": "b", "n": [1.5e3]}}

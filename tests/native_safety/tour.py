@@ -7,11 +7,11 @@ from support.parquet import write
 
 import maybeset as ms
 from maybeset._native import bloom, core, lines, near, probes, records, words
-from maybeset.corpus.texts import Texts
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
 from maybeset.keys import hash_many
+from maybeset.records.texts import Texts
 
 KEYS = [f"key {n}" for n in range(60)]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.near import NearFingerprinter
-from maybeset.corpus.texts import Texts
+from maybeset.records.texts import Texts
 from support.words import shingles
 
 

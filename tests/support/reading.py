@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maybeset.corpus.inputs import discover
-from maybeset.corpus.records import Purpose, ReadOptions, Status
+from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.inputs import discover
 
 
 @dataclass

@@ -3,8 +3,8 @@ from collections.abc import Callable
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.corpus.texts import Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Texts
 from maybeset.storage.memory import Section
 
 def field_names(items: Texts, /) -> bytes: ...

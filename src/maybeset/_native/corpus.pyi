@@ -1,7 +1,7 @@
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.corpus.texts import Indexes, Texts
+from maybeset.records.texts import Indexes, Texts
 
 def digest(texts: Texts, secret: bytes, out: npt.NDArray[np.uint64], /) -> None: ...
 def join(texts: Texts, /) -> bytes: ...

@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.corpus.texts import Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Texts
 
 def fingerprint(
     texts: Texts, secret: bytes, ngram: int, min_words: int, cut_code: bool, /

@@ -2,7 +2,7 @@ from typing import Any, TypeAlias
 
 import numpy.typing as npt
 
-from maybeset.corpus.texts import Texts
+from maybeset.records.texts import Texts
 
 _Array: TypeAlias = npt.NDArray[Any]
 

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from maybeset.corpus.texts import Texts
+from maybeset.records.texts import Texts
 
 def sorted_hashes(plain: Texts, /) -> bytes: ...
 def file_may_hold(fd: int, start: int, blocks: int, hashes: bytes, /) -> bool: ...

@@ -1,5 +1,5 @@
-from maybeset.corpus.texts import Bytes, Indexes, Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 def newlines(text: Bytes, /) -> int: ...
 def split_lines(text: Bytes, start: int, starts: Indexes, ends: Indexes, /) -> int: ...

@@ -10,7 +10,7 @@ import typer
 from maybeset.arguments import thread_count
 
 if TYPE_CHECKING:
-    from maybeset.streams.reading import KeyReader
+    from maybeset.filter_files.reading import KeyReader
 
 SECRET_VARIABLE = "MAYBESET_SECRET"
 _MOST_SECRET_BYTES = 1 << 16
@@ -59,9 +59,9 @@ def read_secret(path: str | None) -> bytes | None:
 
 def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyReader":
     """`given` is a command's parameters, with all the options for reading."""
-    from maybeset.corpus.inputs import discover
-    from maybeset.corpus.records import Purpose, ReadOptions
-    from maybeset.streams.reading import KeyReader
+    from maybeset.filter_files.reading import KeyReader
+    from maybeset.records.contract import Purpose, ReadOptions
+    from maybeset.records.inputs import discover
 
     options = ReadOptions(
         purpose=Purpose.KEYS,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maybeset.corpus.report import Report
+from maybeset.corpus.report.totals import Report
 
 _LISTED_ERRORS = 5
 

@@ -8,17 +8,19 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from maybeset.arguments import format_size, size_bytes, thread_count
-from maybeset.corpus import page, safety, samples, settings
+from maybeset.corpus import settings
 from maybeset.corpus.engine import Engine, LocalEngine, on_ray
-from maybeset.corpus.inputs import discover
 from maybeset.corpus.modes.seen import SetJudge
-from maybeset.corpus.presence import require_in_benchmarks
-from maybeset.corpus.records import Purpose, ReadOptions
-from maybeset.corpus.report import Report
+from maybeset.corpus.output import safety
+from maybeset.corpus.report import page, samples
+from maybeset.corpus.report.totals import Report
 from maybeset.corpus.run import open_run
 from maybeset.corpus.settings import Job, Mode, OnError, Progress
 from maybeset.corpus.stages import Stage, make_stages
-from maybeset.corpus.state import stored_near_version
+from maybeset.corpus.state.parts import stored_near_version
+from maybeset.records.contract import Purpose, ReadOptions
+from maybeset.records.inputs import discover
+from maybeset.records.presence import require_in_benchmarks
 from maybeset.storage.atomic import StrPath
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]

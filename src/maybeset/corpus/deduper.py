@@ -14,16 +14,16 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from maybeset.arguments import format_size, size_bytes, thread_count
-from maybeset.corpus import columns, fields, tables
 from maybeset.corpus.modes.base import Fingerprinter, Judge, Verdict
 from maybeset.corpus.modes.exact import ExactFingerprinter, ExactJudge
 from maybeset.corpus.modes.near import NearFingerprinter, NearJudge
 from maybeset.corpus.modes.seen import Store
-from maybeset.corpus.parallel import ordered_map
-from maybeset.corpus.records import ReadOptions
 from maybeset.corpus.settings import MIN_MEMORY_BYTES, make_rules, one_of, purpose_of
 from maybeset.errors import MaybesetError
+from maybeset.execution.threads import ordered_map
 from maybeset.keys import Mask
+from maybeset.records import fields, in_memory, text_columns
+from maybeset.records.contract import ReadOptions
 from maybeset.storage.memory import affordable
 
 Mode: TypeAlias = Literal["exact", "near"]
@@ -93,12 +93,12 @@ class Deduper:
         """
         if os.getpid() != self._pid:
             raise MaybesetError("a Deduper serves one process; it uses all cores by itself")
-        pieces: Iterable[tables.Piece]
+        pieces: Iterable[in_memory.Piece]
         if self._reading.fields:
-            pieces = list(tables.pieces(texts, self._reading))
+            pieces = list(in_memory.pieces(texts, self._reading))
             self._require_fields(pieces)
         else:
-            pieces = map(tables.Piece.of_texts, columns.pieces(texts))
+            pieces = map(in_memory.Piece.of_texts, text_columns.pieces(texts))
         with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:
             if self._unusable:
                 raise MaybesetError(f"this Deduper {self._unusable}")
@@ -109,7 +109,7 @@ class Deduper:
             self._unusable = None
         return np.concatenate([np.empty(0, np.bool_), *masks])
 
-    def _require_fields(self, pieces: list[tables.Piece]) -> None:
+    def _require_fields(self, pieces: list[in_memory.Piece]) -> None:
         """A record may lack one of several fields, but a misspelt one must not pass for empty."""
         self._fields_unseen.difference_update(*(piece.fields_found for piece in pieces))
         if pieces and self._fields_unseen:
@@ -117,7 +117,7 @@ class Deduper:
                 f"no record has the field {fields.listing(sorted(self._fields_unseen))}"
             )
 
-    def _fingerprint(self, piece: tables.Piece) -> tuple[Mask, list[Any]]:
+    def _fingerprint(self, piece: in_memory.Piece) -> tuple[Mask, list[Any]]:
         exact, *near = self._fingerprinters
         return piece.live, [exact(piece.values), *(step(piece.texts) for step in near)]
 

@@ -12,22 +12,22 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from maybeset.corpus import evidence
-from maybeset.corpus.ledger import Entry
 from maybeset.corpus.modes.base import Judge, Verdict
 from maybeset.corpus.modes.exact import ExactJudge
-from maybeset.corpus.output import StandardOutput
-from maybeset.corpus.parallel import Backlog, ordered_map
-from maybeset.corpus.presence import Presence
-from maybeset.corpus.recorder import Recorder
-from maybeset.corpus.records import Batch, Block, Source, Status
+from maybeset.corpus.output.drafts import StandardOutput
+from maybeset.corpus.output.recorder import Recorder
 from maybeset.corpus.references import ReferenceMatches
-from maybeset.corpus.replay import EarlierInputs
-from maybeset.corpus.report import Error
+from maybeset.corpus.report import evidence
+from maybeset.corpus.report.totals import Error
 from maybeset.corpus.run import Run
 from maybeset.corpus.settings import OnError, Progress, one_of
 from maybeset.corpus.stages import Stage
+from maybeset.corpus.state.ledger import Entry
+from maybeset.corpus.state.replay import EarlierInputs
 from maybeset.errors import InputError
+from maybeset.execution.threads import Backlog, ordered_map
+from maybeset.records.contract import Batch, Block, Source, Status
+from maybeset.records.presence import Presence
 
 Engine: TypeAlias = Literal["local", "ray"]
 

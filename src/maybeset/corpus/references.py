@@ -16,11 +16,11 @@ import numpy as np
 
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.seen import Store
-from maybeset.corpus.records import Batch, Source, Status
 from maybeset.corpus.run import Run
 from maybeset.corpus.stages import REFERENCE_SHARE, Stage
-from maybeset.corpus.texts import Indexes
 from maybeset.keys import Mask
+from maybeset.records.contract import Batch, Source, Status
+from maybeset.records.texts import Indexes
 from maybeset.storage.memory import affordable
 
 if TYPE_CHECKING:

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from maybeset.corpus import evidence
-from maybeset.corpus.folders import HIDDEN, open_folder
-from maybeset.corpus.journal import Journal
-from maybeset.corpus.ledger import Ledger
 from maybeset.corpus.modes.base import Durable
-from maybeset.corpus.output import OutputFolder, StandardOutput
-from maybeset.corpus.replay import require_references
-from maybeset.corpus.report import Report, make_report
-from maybeset.corpus.resume import Tally, can_resume
+from maybeset.corpus.output.drafts import OutputFolder, StandardOutput
+from maybeset.corpus.output.folders import HIDDEN, open_folder
+from maybeset.corpus.report import evidence
+from maybeset.corpus.report.totals import Report, make_report
 from maybeset.corpus.settings import Job
-from maybeset.corpus.state import MANIFEST, State, left_as_it_was, sole_user
+from maybeset.corpus.state.journal import Journal
+from maybeset.corpus.state.ledger import Ledger
+from maybeset.corpus.state.parts import MANIFEST, State, left_as_it_was, sole_user
+from maybeset.corpus.state.replay import require_references
+from maybeset.corpus.state.resume import Tally, can_resume
 from maybeset.errors import CorruptFileError, MaybesetError
 
 

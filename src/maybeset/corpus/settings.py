@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from maybeset.arguments import positive_int, probability
-from maybeset.corpus.records import Purpose, ReadOptions, Source
+from maybeset.records.contract import Purpose, ReadOptions, Source
 
 Mode: TypeAlias = Literal["exact", "near", "paragraph", "ngram"]
 OnError: TypeAlias = Literal["stop", "keep", "skip"]

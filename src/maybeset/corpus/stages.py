@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from maybeset.corpus.formats.columns import without
 from maybeset.corpus.modes.base import Fingerprinter, Judge
 from maybeset.corpus.modes.exact import ExactFingerprinter, ExactJudge
 from maybeset.corpus.modes.seen import Store
-from maybeset.corpus.records import Batch
 from maybeset.corpus.run import Run
 from maybeset.keys import Mask
+from maybeset.records.contract import Batch
+from maybeset.records.formats.picking import without
 from maybeset.storage.memory import affordable
 
 # Beside another stage, `exact` gets this share of the memory: it has one digest for a document.

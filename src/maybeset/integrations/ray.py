@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from maybeset.corpus import fields, tables
 from maybeset.corpus.cluster import judging, session
 from maybeset.corpus.cluster.mesh import Each, Lane, fetched, open_mesh
 from maybeset.corpus.deduper import Mode
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.exact import ExactFingerprinter
 from maybeset.corpus.modes.near import NearFingerprinter
-from maybeset.corpus.records import ReadOptions
 from maybeset.corpus.settings import make_rules, one_of, purpose_of
+from maybeset.records import fields, in_memory
+from maybeset.records.contract import ReadOptions
 
 if TYPE_CHECKING:
     from ray.data import Dataset
@@ -84,7 +84,7 @@ def _read(
             for name in reading.fields:
                 if name not in table.column_names:
                     raise ValueError(f"there is no column {name!r}, only {table.column_names}")
-            for piece in tables.pieces(table, reading):
+            for piece in in_memory.pieces(table, reading):
                 yield judging.Records(piece.values, piece.texts, piece.live)
 
     notes, signed = judging.fingerprint(lane, rules, batches())

@@ -49,13 +49,13 @@ def build(
     """Build a filter of the keys in files or a pipe."""
     from maybeset.arguments import positive_int
     from maybeset.corpus.engine import on_ray
-    from maybeset.streams import building, describing
+    from maybeset.filter_files import building, describing
 
     reader = keyed.key_reader(inputs, locals())
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
     if on_ray(engine, ray_address):
-        from maybeset.streams import parts
+        from maybeset.filter_files import parts
 
         built = parts.build_file(output, recipe, reader, ray_address, workers)
     else:

@@ -44,7 +44,7 @@ def check(
     workers: reading.Workers = None,
 ) -> None:
     """Print the keys or records that a filter may hold. Exit 1 if there are none."""
-    from maybeset.streams import checking
+    from maybeset.filter_files import checking
 
     if keys and inputs:
         raise ValueError("give either keys or --input, not both")

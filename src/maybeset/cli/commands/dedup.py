@@ -10,7 +10,7 @@ import typer
 from maybeset.cli import engines, reading
 
 if TYPE_CHECKING:
-    from maybeset.corpus.report import Report
+    from maybeset.corpus.report.totals import Report
 
 app = typer.Typer()
 
@@ -182,8 +182,8 @@ def _run(
 ) -> None:
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
-    from maybeset.corpus import locations
-    from maybeset.corpus.evidence import json_line
+    from maybeset.corpus.report.evidence import json_line
+    from maybeset.records import locations
 
     output = None if output == "-" else output
     options["header"] = not options.pop("no_header")

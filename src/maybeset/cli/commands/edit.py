@@ -27,8 +27,8 @@ def _change(
     on_error: keyed.OnError = "stop",
     workers: reading.Workers = None,
 ) -> None:
-    from maybeset.streams import describing, editing
-    from maybeset.streams.reading import from_arguments
+    from maybeset.filter_files import describing, editing
+    from maybeset.filter_files.reading import from_arguments
 
     if key and inputs:
         raise ValueError("give either --key or inputs, not both")
@@ -58,7 +58,7 @@ def merge(
     secret_file: keyed.SecretFile = None,
 ) -> None:
     """Join filters, or sketches, into one."""
-    from maybeset.streams import describing, editing
+    from maybeset.filter_files import describing, editing
 
     if len(files) < 2:
         raise ValueError("merge takes two files or more")

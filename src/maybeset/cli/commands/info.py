@@ -18,7 +18,7 @@ def info(
     secret_file: keyed.SecretFile = None,
 ) -> None:
     """Check a .mset file, and tell its kind, fill, present error rate and room left."""
-    from maybeset.streams import describing
+    from maybeset.filter_files import describing
 
     facts = describing.describe(load(file, mmap=True, secret=keyed.read_secret(secret_file)))
     print(json.dumps(facts) if as_json else describing.as_text(facts))

@@ -37,8 +37,8 @@ def top(
     workers: reading.Workers = None,
 ) -> None:
     """Print the most frequent lines or values, each after its count, in fixed memory."""
+    from maybeset.filter_files.reading import column
     from maybeset.sketches.top_k import TopK
-    from maybeset.streams.reading import column
 
     reader = keyed.key_reader(inputs, locals())
     sketch = TopK(k, counters=counters, secret=keyed.read_secret(secret_file))

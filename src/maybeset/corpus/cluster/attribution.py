@@ -11,10 +11,10 @@ from maybeset.corpus.cluster.mesh import PLACE_BITS, Each, Inbox, Lane, Mesh, la
 from maybeset.corpus.cluster.reading import Extent
 from maybeset.corpus.modes.base import NO_CAUSE, Verdict
 from maybeset.corpus.modes.lines import LineDigests
-from maybeset.corpus.records import Status
 from maybeset.corpus.references import emptied
-from maybeset.corpus.texts import Indexes, Texts
 from maybeset.keys import Mask
+from maybeset.records.contract import Status
+from maybeset.records.texts import Indexes, Texts
 
 _OF_REFERENCE, _OF_REMOVED = range(2)
 _Removed: TypeAlias = list[tuple[Indexes, LineDigests]]

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.corpus.cluster.mesh import Inbox, Lane, Mail, Mesh, fetched, joined, lane_of
-from maybeset.corpus.texts import Indexes
+from maybeset.records.texts import Indexes
 
 
 def scrambled(numbers: Indexes) -> npt.NDArray[np.uint64]:

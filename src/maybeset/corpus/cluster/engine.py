@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, cast
 
-from maybeset.corpus import page
 from maybeset.corpus.cluster import (
     attribution,
     judging,
@@ -18,9 +17,16 @@ from maybeset.corpus.cluster import (
 )
 from maybeset.corpus.cluster.mesh import Each, Mesh, fetched, open_mesh
 from maybeset.corpus.cluster.staging import Drafts, Join, concatenate
-from maybeset.corpus.folders import HIDDEN
 from maybeset.corpus.modes.decontaminate import Benchmarks
-from maybeset.corpus.report import MAX_LISTED_ERRORS, BenchmarkCounts, Counts, Report, zero_counts
+from maybeset.corpus.output.folders import HIDDEN
+from maybeset.corpus.report import page
+from maybeset.corpus.report.totals import (
+    MAX_LISTED_ERRORS,
+    BenchmarkCounts,
+    Counts,
+    Report,
+    zero_counts,
+)
 from maybeset.corpus.run import Run, open_run
 from maybeset.corpus.settings import Job, Progress
 from maybeset.corpus.stages import make_stages

@@ -17,8 +17,8 @@ from maybeset.corpus.modes import minhash
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.minhash import BINS, Bands, NearFingerprints, Places, Words
 from maybeset.corpus.modes.near import NearJudge
-from maybeset.corpus.texts import Bytes, Indexes
 from maybeset.keys import Mask
+from maybeset.records.texts import Bytes, Indexes
 
 # The steps of a band's path (native/kernel/bands.hpp) that each exchange asks about. A document is
 # compared with the earliest holder of each key, and goes on unless it holds the last one itself. So

@@ -13,9 +13,9 @@ import numpy as np
 
 from maybeset.corpus.cluster.mesh import Inbox, Lane, joined, lane_of
 from maybeset.corpus.modes.seen import Digests
-from maybeset.corpus.texts import Indexes
 from maybeset.exact.index import DigestIndex
 from maybeset.keys import Mask
+from maybeset.records.texts import Indexes
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from maybeset.corpus.cluster.families import Groups, Signed
 from maybeset.corpus.cluster.mesh import Each, Inbox, Lane, Mail, Mesh, joined
 from maybeset.corpus.modes.base import Fingerprinter, Verdict
 from maybeset.corpus.modes.lines import LineDigests
-from maybeset.corpus.texts import Indexes, Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Indexes, Texts
 
 _EXACT, _SECOND = range(MAILS := 2)
 

@@ -17,8 +17,8 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 import maybeset
-from maybeset.corpus.texts import Indexes
 from maybeset.errors import IncompatibleError, MaybesetError
+from maybeset.records.texts import Indexes
 
 Rows: TypeAlias = tuple[npt.NDArray[Any], ...]
 """Columns of one length."""

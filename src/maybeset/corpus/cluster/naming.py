@@ -7,10 +7,10 @@ import numpy as np
 
 from maybeset.corpus.cluster.mesh import Each, Inbox, Lane, Mail, Mesh, joined, lane_of
 from maybeset.corpus.cluster.reading import Extent
-from maybeset.corpus.ledger import Names, json_name
 from maybeset.corpus.modes.base import NO_CAUSE, Verdict
-from maybeset.corpus.samples import REPEATED, Document
-from maybeset.corpus.texts import Indexes, Texts
+from maybeset.corpus.report.samples import REPEATED, Document
+from maybeset.corpus.state.ledger import Names, json_name
+from maybeset.records.texts import Indexes, Texts
 
 
 def explained(extent: Extent) -> bool:

@@ -15,13 +15,13 @@ from maybeset.corpus.cluster.mesh import Each, Lane
 from maybeset.corpus.cluster.shares import Part
 from maybeset.corpus.cluster.staging import Staging
 from maybeset.corpus.engine import errors_in, stopped_by
-from maybeset.corpus.ledger import repeated
-from maybeset.corpus.presence import Presence
-from maybeset.corpus.records import Status
-from maybeset.corpus.report import Error
+from maybeset.corpus.report.totals import Error
 from maybeset.corpus.settings import OnError
-from maybeset.corpus.texts import Texts
+from maybeset.corpus.state.ledger import repeated
 from maybeset.errors import InputError
+from maybeset.records.contract import Status
+from maybeset.records.presence import Presence
+from maybeset.records.texts import Texts
 
 
 class Plan(NamedTuple):

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from maybeset.corpus import evidence, samples
 from maybeset.corpus.cluster.mesh import PLACE_BITS, Each, Mesh, fetched
 from maybeset.corpus.cluster.naming import document
 from maybeset.corpus.cluster.reading import Extent
 from maybeset.corpus.cluster.staging import Staging
-from maybeset.corpus.ledger import Names
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.samples import BINS, PAIRS, Document, Pair, Samples
-from maybeset.corpus.texts import Indexes
+from maybeset.corpus.report import evidence, samples
+from maybeset.corpus.report.samples import BINS, PAIRS, Document, Pair, Samples
+from maybeset.corpus.state.ledger import Names
+from maybeset.records.texts import Indexes
 
 _PLACES, _PIECE_BYTES = 64, 1 << 16
 

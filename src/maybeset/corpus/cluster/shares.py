@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from maybeset.corpus.cluster.mesh import Each, Mesh, fetched
-from maybeset.corpus.formats.text import TextSource
-from maybeset.corpus.records import Source
 from maybeset.errors import InputError
+from maybeset.records.contract import Source
+from maybeset.records.formats.text import TextSource
 
 # What a task holds for each byte of text, roughly. A record of plain lines is far shorter.
 _HELD_BYTES = {"exact": 0.1, "paragraph": 1, "near": 1, "ngram": 8, "decontaminate": 0.02}

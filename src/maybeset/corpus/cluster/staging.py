@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
 
-from maybeset.corpus import locations
 from maybeset.corpus.cluster.mesh import Mesh, fetched
-from maybeset.corpus.folders import HIDDEN, RemoteFolder
-from maybeset.corpus.output import Draft, OutputFolder
+from maybeset.corpus.output.drafts import Draft, OutputFolder
+from maybeset.corpus.output.folders import HIDDEN, RemoteFolder
 from maybeset.errors import MaybesetError
+from maybeset.records import locations
 
 Join: TypeAlias = Callable[[Iterable[BinaryIO], BinaryIO], None]
 

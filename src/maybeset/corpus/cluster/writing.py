@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from maybeset._native import corpus as native
-from maybeset.corpus import evidence
 from maybeset.corpus.cluster import judging, naming, shares
 from maybeset.corpus.cluster.mesh import Inbox, Lane
 from maybeset.corpus.cluster.reading import Extent, Plan
 from maybeset.corpus.cluster.sampling import Removals
 from maybeset.corpus.engine import errors_in
-from maybeset.corpus.folders import HIDDEN
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.recorder import count
-from maybeset.corpus.records import Batch, Status, Writer
-from maybeset.corpus.report import MAX_LISTED_ERRORS, Error, FileCounts, zero_counts
+from maybeset.corpus.output.folders import HIDDEN
+from maybeset.corpus.output.recorder import count
+from maybeset.corpus.report import evidence
+from maybeset.corpus.report.totals import MAX_LISTED_ERRORS, Error, FileCounts, zero_counts
 from maybeset.keys import Mask
+from maybeset.records.contract import Batch, Status, Writer
 
 if TYPE_CHECKING:
     from maybeset.corpus.modes.decontaminate import Benchmarks

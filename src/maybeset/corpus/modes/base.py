@@ -7,8 +7,8 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.corpus.texts import Indexes, Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Indexes, Texts
 
 Snapshot: TypeAlias = dict[str, Any]
 """JSON that names a durable state of something on disk."""

@@ -11,13 +11,13 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from maybeset.corpus.fields import BETWEEN_FIELDS, NOT_A_STRING
-from maybeset.corpus.formats.columns import without
-from maybeset.corpus.ledger import repeated
-from maybeset.corpus.parallel import ordered_map
-from maybeset.corpus.records import Batch, Source, Status
-from maybeset.corpus.texts import Texts
+from maybeset.corpus.state.ledger import repeated
 from maybeset.errors import InputError
+from maybeset.execution.threads import ordered_map
+from maybeset.records.contract import Batch, Source, Status
+from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
+from maybeset.records.formats.picking import without
+from maybeset.records.texts import Texts
 
 
 class Role(enum.IntEnum):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from maybeset._native import contamination as native
-from maybeset.corpus.fields import BETWEEN_FIELDS
 from maybeset.corpus.modes.base import Snapshot, Verdict
 from maybeset.corpus.modes.benchmarks import SPEAKERS, Items
-from maybeset.corpus.report import BenchmarkCounts
+from maybeset.corpus.report.totals import BenchmarkCounts
 from maybeset.corpus.settings import Job
-from maybeset.corpus.texts import Texts
 from maybeset.errors import InputError
 from maybeset.keys import Mask
+from maybeset.records.fields import BETWEEN_FIELDS
+from maybeset.records.texts import Texts
 from maybeset.storage.memory import Section, allocate
 
 # The evidence quotes this much of a match, of the item, and of the document on either side.

@@ -7,8 +7,8 @@ import numpy as np
 from maybeset._native import corpus as native
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.seen import Digests, SetJudge, Store
-from maybeset.corpus.texts import Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Texts
 
 
 def xxh3_secret(salt: bytes) -> bytes:

@@ -13,8 +13,8 @@ from maybeset._native import lines as native
 from maybeset.corpus.modes.base import Verdict
 from maybeset.corpus.modes.exact import xxh3_secret
 from maybeset.corpus.modes.seen import Digests, SetJudge, Store
-from maybeset.corpus.texts import Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Texts
 
 _LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])
 _DOCUMENT = np.dtype([("digests", "u4"), ("lines", "u4")])

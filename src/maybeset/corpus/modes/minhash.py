@@ -14,8 +14,8 @@ import numpy.typing as npt
 from maybeset._native import near as native
 from maybeset.corpus.modes.base import NO_CAUSE
 from maybeset.corpus.settings import NEAR_VERSION
-from maybeset.corpus.texts import Bytes, Indexes, Texts
 from maybeset.keys import Mask
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 Words: TypeAlias = npt.NDArray[np.uint64]
 Places: TypeAlias = npt.NDArray[Any]

@@ -15,10 +15,10 @@ from maybeset.corpus.modes.base import Snapshot, Verdict
 from maybeset.corpus.modes.minhash import BINS, Bands, Matches, NearFingerprints, Places, Words
 from maybeset.corpus.modes.minhash import NearFingerprinter as NearFingerprinter
 from maybeset.corpus.settings import NEAR_VERSION
-from maybeset.corpus.texts import Bytes, Indexes
 from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.index import ABSENT, DigestIndex
 from maybeset.keys import Mask
+from maybeset.records.texts import Bytes, Indexes
 from maybeset.storage.append import AppendFile
 from maybeset.storage.atomic import sync_folder
 

@@ -14,9 +14,9 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 
 from maybeset._native import parquet as native
-from maybeset.corpus.texts import Texts
 from maybeset.integrations.parquet.columns import ColumnFile
 from maybeset.integrations.parquet.values import TypedKeys
+from maybeset.records.texts import Texts
 
 # A BloomFilterHeader in Thrift's compact encoding: the size as a varint, then three unions that
 # each hold their first, empty member: split blocks, XXH64, no compression. Any other is not used.

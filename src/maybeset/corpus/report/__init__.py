@@ -1,0 +1,1 @@
+"""What a run tells of itself: the counts, the evidence and report.html."""

@@ -1,0 +1,209 @@
+"""report.html: one page, with no script, on which a user can judge what was removed."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from maybeset.corpus.report.differences import marked, shortened
+from maybeset.corpus.report.samples import BINS, Document, Samples
+from maybeset.corpus.report.totals import Report
+
+_MOST_FILES, _MOST_CUTS = 200, 8
+
+
+class Html(str):
+    """Markup. Any other text is escaped on its way into a table."""
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    rows = list(rows)
+    classes = [' class="number"' if isinstance(cell, int | float) else "" for cell in rows[0]]
+
+    def text(cell: object) -> str:
+        if isinstance(cell, int | float):
+            return f"{cell:,}" if isinstance(cell, int) else f"{cell:.1%}"
+        return cell if isinstance(cell, Html) else shortened(str(cell))
+
+    def line(tag: str, cells: Sequence[object]) -> str:
+        pairs = zip(classes, cells, strict=True)
+        return (
+            "<tr>" + "".join(f"<{tag}{kind}>{text(cell)}</{tag}>" for kind, cell in pairs) + "</tr>"
+        )
+
+    return "\n".join(["<table>", line("th", heads), *(line("td", row) for row in rows), "</table>"])
+
+
+def _heading(title: str, note: str = "") -> str:
+    return f"<h2>{title}</h2>" + (f'<p class="note">{note}</p>' if note else "")
+
+
+def _name(file: str, row: int, id: str = "") -> str:
+    return f"{file}, row {row:,}" + (f", id {id}" if id else "")
+
+
+def _listed_name(listed: dict[str, Any]) -> str:
+    id = json.dumps(listed["id"], ensure_ascii=False) if "id" in listed else ""
+    return _name(listed["file"], listed["row"], id)
+
+
+def _totals(report: Report) -> Iterator[str]:
+    shown = {
+        name: value for name, value in report["settings"].items() if value or name == "min_overlap"
+    }
+    settings = " · ".join(
+        f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}"
+        for name, value in shown.items()
+    )
+    yield f'<h1>maybeset report</h1><p class="note">{shortened(settings, 400)}</p>'
+    if "old_rule" in report:
+        yield f'<p class="note">{shortened(report["old_rule"], 400)}.</p>'
+    yield '<div class="totals">'
+    share = f" ({report['removed'] / report['records']:.1%})" if report["records"] else ""
+    for count, label, always in (
+        (report["records"], "records", True),
+        (report["kept"], "kept", True),
+        (report["removed"], f"removed{share}", True),
+        (report["edited"], "kept with lines cut", False),
+        (report["cut_lines"], "lines cut", False),
+        (report["empty"], "empty, and kept", False),
+        (report["unreadable"], "unreadable", False),
+    ):
+        if count or always:
+            yield f"<div><b>{count:,}</b>{label}</div>"
+    if (wrong := report.get("expected_wrong_removals")) is not None:
+        yield f"<div><b>{wrong:,.3g}</b>wrong removals expected, at most</div>"
+    yield "</div>"
+
+
+def _files(report: Report) -> Iterator[str]:
+    files, note = report["files"], ""
+    if len(files) > _MOST_FILES:
+        files = sorted(files, key=lambda counts: -counts["removed"])[:_MOST_FILES]
+        note = f"The {_MOST_FILES} with the most removals; report.json has all of them."
+    yield _heading("Files", note)
+    heads = ["File", "Records", "Kept", "Removed", "Share", "Edited"][
+        : 6 if report["edited"] else 5
+    ]
+    rows = (
+        [
+            f["file"],
+            f["records"],
+            f["kept"],
+            f["removed"],
+            f["removed"] / (f["records"] or 1),
+            f["edited"],
+        ]
+        for f in files
+    )
+    yield _table(heads, (row[: len(heads)] for row in rows))
+    if report["errors"]:
+        yield _heading("Unreadable records", "errors.jsonl has all of them.")
+        errors = ([e["file"], e["line"], e["reason"]] for e in report["errors"])
+        yield _table(["File", "Line", "Reason"], errors)
+
+
+def _histogram(counts: list[int]) -> Iterator[str]:
+    if not any(counts):
+        return
+    note = "Each bar runs from its label to the next. Heights are square roots of the counts."
+    yield _heading("Removals by similarity", note) + '<div class="histogram">'
+    for index in range(
+        min(next(i for i, count in enumerate(counts) if count), BINS - 10), BINS + 1
+    ):
+        height = (counts[index] / max(counts)) ** 0.5
+        labels = f"<span>{counts[index]:,}</span><span>{index / BINS:.2f}</span>"
+        yield f'<div style="height:{height:.1%}">{labels}</div>'
+    yield "</div>"
+
+
+def _side(document: Document, other: Document, ngram: int) -> str:
+    if document.text is None:
+        return '<div class="text"><span class="gap">Its file cannot be read again.</span></div>'
+    compared = document.text if other.text is None else other.text
+    return f'<div class="text">{marked(document.text, compared, ngram)}</div>'
+
+
+def _pairs(samples: Samples, ngram: int) -> Iterator[str]:
+    if samples.pairs:
+        note = "The least similar first. Words that only one side has are <mark>marked</mark>."
+        yield _heading("Removed documents beside their originals", note)
+    for removed, cause, similarity in samples.pairs:
+        yield f'<h3>Similarity {similarity:.3f}</h3><div class="pair">'
+        for role, document in (("Earlier", cause), ("Removed", removed)):
+            name = _name(document.file, document.row, document.id)
+            yield f'<div class="name"><b>{role}</b> {shortened(name)}</div>'
+        yield _side(cause, removed, ngram) + _side(removed, cause, ngram) + "</div>"
+
+
+def _repeats(samples: Samples) -> Iterator[str]:
+    if samples.repeated:
+        note = "Estimated from a sample." if samples.repeats_estimated else ""
+        yield _heading("Most repeated documents", note)
+        rows = (
+            [count, _name(d.file, d.row, d.id), (d.text or b"").decode(errors="replace")[:200]]
+            for d, count in samples.repeated
+        )
+        yield _table(["Copies removed", "Original", "It begins"], rows)
+
+
+def _cuts(samples: Samples, report: Report) -> Iterator[str]:
+    if samples.lines:
+        note = f"In {samples.edits_read:,} of the {report['edited']:,} edited records."
+        yield _heading("Most repeated lines", note)
+        yield _table(["Times cut", "Line"], ([count, line] for line, count in samples.lines))
+        yield _heading("Lines cut from kept records", "A sample; edited.jsonl has all of them.")
+    for edit in samples.edits:
+        yield f"<h3>{shortened(_listed_name(edit))}: {len(edit['cut']):,} cut</h3>"
+        yield _table(["Line", "Text"], ([c["line"], c["text"]] for c in edit["cut"][:_MOST_CUTS]))
+
+
+def _contamination(samples: Samples, report: Report) -> Iterator[str]:
+    if benchmarks := report.get("benchmarks"):
+        note = "An item has leaked if some document holds it. A document counts for its best match."
+        yield _heading("Benchmarks", note)
+        rows = (
+            [
+                b["file"],
+                b["items"],
+                b["leaked"],
+                b["leaked"] / b["items"],
+                b["too_short"],
+                b["hits"],
+            ]
+            for b in benchmarks
+        )
+        heads = ["File", "Items", "Leaked", "Share", "Too short to match", "Documents removed"]
+        yield _table(heads, rows)
+    if samples.matches:
+        note = "The least overlap first. The words that match are <mark>marked</mark>."
+        yield _heading("Removed documents beside their items", note)
+    for found in samples.matches:
+        yield f'<h3>Overlap {found["overlap"]:.0%}</h3><div class="pair">'
+        for role, listed in (("Item", found["duplicate_of"]), ("Removed", found)):
+            yield f'<div class="name"><b>{role}</b> {shortened(_listed_name(listed))}</div>'
+        item, match = found["item"].encode(), found["match"].encode()
+        yield f'<div class="text">{marked(item, match, 3, shared=True)}</div>'
+        before, after = shortened(found["before"]), shortened(found["after"])
+        yield f'<div class="text">{before}{marked(match, item, 3, shared=True)}{after}</div></div>'
+
+
+def render(samples: Samples, report: Report) -> bytes:
+    ngram = report["settings"]["ngram"] if report["settings"]["mode"] == "near" else 5
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width">',
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+        "<title>maybeset report</title>",
+        f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>",
+        *_totals(report),
+        *_contamination(samples, report),
+        *_cuts(samples, report),
+        *_histogram(samples.histogram),
+        *_pairs(samples, ngram),
+        *_repeats(samples),
+        *_files(report),
+        "</html>\n",
+    ]
+    return "\n".join(parts).encode(errors="replace")

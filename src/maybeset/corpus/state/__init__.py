@@ -1,0 +1,1 @@
+"""What a run stores, so that it can resume and later runs can remember it."""

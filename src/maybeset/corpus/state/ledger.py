@@ -1,0 +1,148 @@
+"""Which file, row and id each document number stands for."""
+
+import json
+from array import array
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from maybeset._native import corpus as native
+from maybeset.corpus.modes.base import Snapshot
+from maybeset.errors import CorruptFileError
+from maybeset.records.contract import Source
+from maybeset.records.texts import Indexes, Texts
+from maybeset.storage.append import CheckedFile
+from maybeset.storage.atomic import sync_folder
+
+
+@dataclass
+class Entry:
+    """One input that was read."""
+
+    name: str
+    location: str | None
+    size_bytes: int | None
+    modified_ns: int | None
+    content: str | None
+    """A digest of its bytes, which only `--state` needs."""
+    reference: bool
+    first: int
+    """The number of its first record."""
+    records: int = 0
+    first_id: int | None = None
+    """Its first place among the stored ids, if its ids are stored."""
+    block_records: list[int] = field(default_factory=list)
+    """A hint, to find a row again without parsing the whole file."""
+    read_as: str | None = None
+    """Its format and encoding."""
+
+    @classmethod
+    def of(cls, source: Source, content: str | None, reference: bool, first: int) -> Self:
+        stamp = source.location, source.size_bytes, source.modified_ns
+        return cls(source.name, *stamp, content, reference, first, read_as=source.read_as)
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.first, self.location, self.content]
+
+
+class Names(NamedTuple):
+    """Documents as the evidence names them. `files` and `ids` hold JSON, or nothing."""
+
+    files: Texts
+    rows: Indexes
+    ids: Texts
+
+
+def json_name(name: str) -> bytes:
+    # A name that is not UTF-8 holds lone surrogates, which become escapes.
+    return json.dumps(name, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def repeated(item: bytes, count: int) -> Texts:
+    return Texts.from_list([item]).take(np.zeros(count, np.int64))
+
+
+class Ledger:
+    """It is `Durable`."""
+
+    def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
+        snapshot = snapshot or {}
+        self.entries: list[Entry] = []
+        # Flat copies of three fields of the entries, for whole batches of look-ups.
+        self._firsts, self._first_ids, self._json_names = array("q"), array("q"), list[bytes]()
+        for stored in snapshot.get("inputs", []):
+            self._list(Entry(**stored))
+        self._ids = CheckedFile(folder / "ids", snapshot.get("ids"))
+        self._id_offsets = CheckedFile(folder / "id-offsets", snapshot.get("id_offsets"))
+        if self._id_offsets.size_bytes % 8:
+            self.close()
+            raise self._damaged()
+        if not self._id_offsets.size_bytes:
+            self._id_offsets.append(bytes(8))
+
+    def _damaged(self) -> CorruptFileError:
+        return CorruptFileError(f"{self._ids.path.parent} disagrees with the rest of its state")
+
+    @property
+    def next_number(self) -> int:
+        return self.entries[-1].first + self.entries[-1].records if self.entries else 0
+
+    def _list(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._firsts.append(entry.first)
+        self._first_ids.append(-1 if entry.first_id is None else entry.first_id)
+        self._json_names.append(json_name(entry.name))
+
+    def begin(self, entry: Entry, *, store_ids: bool) -> None:
+        if store_ids:
+            entry.first_id = self._id_offsets.size_bytes // 8 - 1
+        self._list(entry)
+
+    def extend(self, records: int, ids: Texts | None) -> None:
+        """Adds a batch to the last entry."""
+        entry = self.entries[-1]
+        entry.records += records
+        entry.block_records.append(records)
+        if entry.first_id is not None:
+            ids = repeated(b"", records) if ids is None else ids
+            self._id_offsets.append(self._ids.size_bytes + np.cumsum(ids.ends - ids.starts))
+            self._ids.append(native.join(ids))
+
+    def locate(self, numbers: Indexes) -> tuple[Indexes, Indexes]:
+        """For each number, the index of its entry and its index there. Below 0 has entry -1."""
+        firsts = np.frombuffer(self._firsts, np.int64)
+        owners = np.searchsorted(firsts, numbers, "right") - 1
+        return owners, numbers - firsts[owners]
+
+    def names(self, numbers: Indexes) -> Names:
+        owners, indexes = self.locate(numbers)
+        distinct, which = np.unique(owners, return_inverse=True)
+        files = [self._json_names[owner] if owner >= 0 else b"" for owner in distinct.tolist()]
+        first_ids = np.frombuffer(self._first_ids, np.int64)[owners]
+        has_id = (owners >= 0) & (first_ids >= 0)
+        places, offsets = (first_ids + indexes) * has_id, self._id_offsets.view(np.int64)
+        if ((places < 0) | (places >= len(offsets) - has_id) | (owners < 0) & (numbers >= 0)).any():
+            raise self._damaged()
+        ids = Texts(self._ids.view(np.uint8), offsets[places], offsets[places + has_id])
+        if ((ids.starts < 0) | (ids.starts > ids.ends) | (ids.ends > len(ids.data))).any():
+            raise self._damaged()
+        return Names(Texts.from_list(files).take(which), indexes + 1, ids)
+
+    def prepare(self) -> Snapshot:
+        sync_folder(self._ids.path.parent)
+        inputs = [vars(entry) for entry in self.entries]
+        return {
+            "inputs": inputs,
+            "ids": self._ids.prepare(),
+            "id_offsets": self._id_offsets.prepare(),
+        }
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._ids.close()
+        self._id_offsets.close()

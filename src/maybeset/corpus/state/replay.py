@@ -1,0 +1,78 @@
+"""Which inputs a state has seen before, and the runs that would misuse what it remembers."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+
+from maybeset.corpus.output.drafts import OutputFolder
+from maybeset.corpus.state.ledger import Entry, Ledger
+from maybeset.corpus.state.parts import State
+from maybeset.errors import IncompatibleError, MaybesetError
+from maybeset.records.contract import Source
+
+
+def require_references(state: State, given: Sequence[Source]) -> None:
+    """A state cannot forget a reference, and must not apply one unasked. One may have moved."""
+    entries = [Entry(**stored) for stored in state.snapshots.get("ledger", {}).get("inputs", [])]
+    references = [entry for entry in entries if entry.reference]
+    locations = {source.location for source in given}
+    if absent := {entry.location for entry in references} - locations:
+        contents = {source.content_digest() for source in given if source.size_bytes is not None}
+        absent -= {entry.location for entry in references if entry.content in contents}
+    for entry in references:
+        if entry.location in absent:
+            raise IncompatibleError(
+                f"the state in {state.folder} was made with --against {entry.name}, "
+                "and this run is without it; give it again, or use another folder"
+            )
+
+
+class EarlierInputs:
+    """It is asked about a run's references first, and then about its inputs, in order."""
+
+    def __init__(self, entries: Sequence[Entry], used: Iterable[int]) -> None:
+        """`used` are the places of the inputs that a resumed run has finished."""
+        self._entries, used = list(entries), set(used)
+        self._references: dict[tuple[str, str | None], int] = {}
+        self._inputs: dict[tuple[str | None, str], deque[int]] = defaultdict(deque)
+        self._newest_reference = -1, ""
+        for place, entry in enumerate(entries):
+            if entry.content is not None and entry.reference:
+                self._references.setdefault((entry.content, entry.read_as), place)
+                self._newest_reference = place, entry.name
+            elif entry.content is not None and place not in used:
+                self._inputs[entry.location, entry.content].append(place)
+
+    def find(self, source: Source, content: str | None, reference: bool) -> int | None:
+        """Its place in the ledger, if the verdicts of then are to be given again."""
+        if content is None:
+            return None
+        if reference:
+            if (place := self._references.get((content, source.read_as))) is None:
+                self._newest_reference = len(self._entries), source.name
+            return place
+        if not (places := self._inputs.get((source.location, content))):
+            return None
+        place = places.popleft()
+        if (then := self._entries[place].read_as) not in (None, source.read_as):
+            raise IncompatibleError(
+                f"the state has read {source.name} as {then}, not as {source.read_as}; "
+                "read it as then, or use another state"
+            )
+        if place < self._newest_reference[0]:
+            raise IncompatibleError(
+                f"the state judged {source.name} without --against {self._newest_reference[1]} "
+                "as it is now, and would keep its matches; leave it out, or use another state"
+            )
+        return place
+
+
+def keep_deliveries(output: OutputFolder, name: str, place: int, ledger: Ledger) -> None:
+    """Refuses to replace a file whose records the state would never let through again."""
+    output.new_origins[name] = [place, *ledger.entries[place].identity]
+    if (origin := output.origins.get(name)) and origin[0] != place:
+        known = origin[0] < len(ledger.entries) and ledger.entries[origin[0]].identity == origin[1:]
+        if known and output.folder.stamp(name):
+            raise MaybesetError(
+                f"{output.folder.location}/{name} holds what the state kept of an earlier input, "
+                "which would be lost; move it away or choose another output folder"
+            )

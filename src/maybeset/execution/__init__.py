@@ -1,0 +1,1 @@
+"""Runs work on threads or on Ray. It knows nothing of records."""

@@ -1,0 +1,104 @@
+"""The keys of records, a batch at a time."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from maybeset.errors import InputError
+from maybeset.execution.threads import ordered_map
+from maybeset.keys import Described, Mask
+from maybeset.records.contract import Batch, Block, Source, Status
+from maybeset.records.texts import Texts
+
+Result = TypeVar("Result")
+
+
+class Parsed(NamedTuple):
+    batch: Batch
+    readable: Mask
+    """The records that are neither skipped nor past the one that stops the run."""
+    keyed: Mask
+    """Those of them that have a key."""
+    keys: Texts
+
+
+def column(keys: Texts) -> Described:
+    return Described.spans(keys.data, keys.starts, keys.ends)
+
+
+def from_arguments(keys: Sequence[str]) -> Texts:
+    """The bytes that the user typed, whatever the locale."""
+    return Texts.from_list([os.fsencode(key) for key in keys])
+
+
+@dataclass
+class KeyReader:
+    """Reads sources that were found with `Purpose.KEYS`, and counts what it passes."""
+
+    sources: Sequence[Source]
+    skips_bad: bool = False
+    workers: int = 1
+    keys: int = 0
+    empty: int = 0
+    skipped: int = 0
+    first_skipped: str = ""
+
+    def map(self, work: Callable[[Parsed], Result]) -> Iterator[Result]:
+        """Runs `work` on threads, and gives its results in the order of the input."""
+        for source in self.sources:
+            yield from self.map_source(source, work)
+
+    def map_source(
+        self, source: Source, work: Callable[[Parsed], Result]
+    ) -> Generator[Result, None, None]:
+        def run(block: Block) -> tuple[Parsed, Result]:
+            parsed = self._parse(block)
+            return parsed, work(parsed)
+
+        lines = 0
+        pool = ThreadPoolExecutor(self.workers)
+        with pool, closing(ordered_map(run, source.blocks(), pool, self.workers + 1)) as results:
+            for (batch, readable, _, keys), result in results:
+                yield result
+                self.keys += len(keys)
+                self.empty += int(np.count_nonzero(readable)) - len(keys)
+                if batch.problems:
+                    _, line, reason = batch.problems[0]
+                    problem = f"{source.name}, line {lines + line}: {reason}"
+                    if not self.skips_bad:
+                        raise InputError(f"{problem} (--on-error skip passes over such records)")
+                    self.first_skipped = self.first_skipped or problem
+                    self.skipped += len(batch.problems)
+                lines += batch.lines
+
+    def _parse(self, block: Block) -> Parsed:
+        batch = block.parse()
+        readable = batch.status != Status.BAD.value
+        if batch.problems and not self.skips_bad:
+            readable[batch.problems[0].record :] = False
+        keyed = readable & (batch.status == Status.OK.value)
+        return Parsed(
+            batch, readable, keyed, batch.texts if keyed.all() else batch.texts.take(keyed)
+        )
+
+    def refuse_as_output(self, output: str | int) -> None:
+        """Raises if that path or file descriptor is one of the inputs."""
+        for source in self.sources:
+            with suppress(OSError):  # The input may be a URL, and the output may be new.
+                read = os.stat(source.location or sys.stdin.fileno())
+                if stat.S_ISREG(read.st_mode) and os.path.samestat(read, os.stat(output)):
+                    raise ValueError(f"the output would go to one of the inputs: {source.name}")
+
+    def passed_over(self) -> list[str]:
+        """What the user should know of the records that gave no key."""
+        notes = [f"records with an empty field, and so no key: {self.empty:,}"] * bool(self.empty)
+        if self.skipped:
+            notes.append(f"records skipped: {self.skipped:,}; the first is {self.first_skipped}")
+        return notes

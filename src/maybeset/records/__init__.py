@@ -1,0 +1,1 @@
+"""Reads and writes the records of files, folders, URLs and pipes, for every command."""

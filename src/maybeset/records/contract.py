@@ -1,0 +1,151 @@
+"""The contract between the file formats and everything that reads records."""
+
+import enum
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+from maybeset.keys import Mask
+from maybeset.records.texts import Bytes, Texts
+
+MOST_RECORD_BYTES = 128 << 20
+MOST_NESTING = 128
+MOST_NAME_BYTES = 128
+"""native/kernel/json.hpp agrees."""
+
+
+class Purpose(enum.Enum):
+    """What the reader's caller does with the fields, which decides what `Batch.texts` holds."""
+
+    COMPARE = enum.auto()
+    """Only `values` is used."""
+    WORDS = enum.auto()
+    """`texts` is every string and number within the fields, joined by newlines."""
+    WHOLE = enum.auto()
+    """`texts` is every string and number of the whole record, joined by newlines."""
+    DIALOGUE = enum.auto()
+    """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
+    PARTS = enum.auto()
+    """`texts` is the record's parts, joined by the byte 0xFF. Each field is a part, as WORDS has
+    it. A chat is three: what the system, the user, and everyone else says."""
+    EDIT = enum.auto()
+    """`texts` is the one string field, which `render` may replace."""
+    KEYS = enum.auto()
+    """`texts` is one key for each record, by the rule in `maybeset.keys`: an integer is its
+    decimal spelling, and a float, a bool or a list is a problem."""
+    FIELDS = enum.auto()
+    """`texts` is every string and number within the fields, or within the whole record if none
+    are given, each as NAME 0xFE VALUE, joined by 0xFF. NAME is the keys that lead to the value,
+    joined by dots, or its column's name or number; of a long one, the last MOST_NAME_BYTES."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    purpose: Purpose = Purpose.COMPARE
+    fields: tuple[str, ...] = ()
+    """Paths such as `meta.body` or `messages[].content`. None given means `text`."""
+    format: str | None = None
+    """`lines`, `json`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps followed by `.gz` or `.zst`. By
+    default the name decides; one that says nothing means lines, or with `fields` JSON Lines."""
+    encoding: str = "utf-8"
+    missing: tuple[str, ...] = ()
+    """More spellings of a missing value."""
+    whole_files: bool = False
+    header: bool = True
+    """Without one, the fields of CSV and TSV are column numbers from 1."""
+    checks_all: bool = False
+    """A record with nothing in `text`, or with none of several `fields`, is read as for WHOLE."""
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    EMPTY = 1
+    """Every field is null, empty or a missing value. Never so for a line of plain text."""
+    BAD = 2
+    """Malformed, or without the only field; `Batch.problems` says why."""
+
+
+class Problem(NamedTuple):
+    record: int
+    """Its index in the batch."""
+    line: int
+    """Counted from 1 at the batch's first line."""
+    reason: str
+
+
+class Batch(Protocol):
+    """Consecutive records of one source. Empty rows and headers are not records."""
+
+    values: Texts
+    """Equal for two records exactly when their decoded fields are, whatever their formats."""
+    texts: Texts
+    """UTF-8, as `Purpose` describes, in which JSON may have put a lone surrogate (decode with
+    `surrogatepass`). Of a record that is not OK, both hold anything."""
+    ids: Texts | None
+    """Each record's `id` as JSON; empty where it has none."""
+    status: Bytes
+    problems: list[Problem]
+    fields_found: set[str]
+    """Of several fields, those that some record has, if only as null."""
+    lines: int
+    """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
+        """What `Writer.write` takes to write the kept records, `edits` replacing the text of
+        those indexes. It may run on any thread. Passing the writer's `compress` saves work."""
+
+
+class Block(Protocol):
+    """A batch before the costly work on it."""
+
+    input_bytes: int
+    """How much of `Source.size_bytes` it stands for."""
+
+    def parse(self) -> Batch:
+        """A pure function, which may run on any thread."""
+
+
+class Writer(Protocol):
+    def write(self, rendered: Any) -> None: ...
+
+    def finish(self) -> bool:
+        """Completes the file, and does not close the sink. False means that there should be no
+        file: it was one document, which was removed."""
+
+
+class Source(Protocol):
+    """One input. It can be pickled, and holds nothing open between calls."""
+
+    name: str
+    """As the user would write it, for messages and evidence."""
+    location: str | None
+    """The resolved path or the URL; None for standard input."""
+    output_name: str
+    """The relative path that mirrors it in an output folder."""
+    size_bytes: int | None
+    """As stored, so compressed; None for a pipe, which can be read only once."""
+    modified_ns: int | None
+    plain_lines: bool
+    """Plain text, which gets counts but no evidence."""
+
+    @property
+    def read_as(self) -> str:
+        """What decides the records that its bytes give, such as `jsonl in utf-8`."""
+
+    def blocks(self) -> Iterator[Block]:
+        """The whole input. Where it is cut into blocks depends on its content alone, except that
+        a pipe also yields what has come when it stalls. Raises InputError for a cut archive."""
+
+    def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
+        """Writes this source's format. Without `compress`, text formats are written plain."""
+
+    def content_digest(self) -> str:
+        """A hash of the stored bytes."""
+
+    def split(self, target_bytes: int) -> list["Source"]:
+        """Consecutive parts of about that size, or itself alone if the format does not allow it.
+        Parts keep the name, and count their lines from their own start."""
+
+    def join(self, parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
+        """Given the files that its parts' writers wrote, in order and seekable, writes the bytes
+        (in Parquet, the rows) that its own writer would have."""

@@ -1,0 +1,172 @@
+"""Fields of Arrow record batches: reading them, and replacing one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from maybeset.keys import Mask
+from maybeset.records import fields
+from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.texts import Bytes, Indexes, Texts
+
+_TEXT_TYPES = (
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+)
+_UNDECODABLE = "a string is not valid UTF-8; write the file again with its text decoded"
+
+
+def pick_fields(rows: Any, options: ReadOptions) -> Picked:
+    return pick_or_all(lambda chosen: (_pick(rows, chosen), None), options)[0]
+
+
+def _pick(rows: Any, options: ReadOptions) -> Picked:
+    paths = fields.paths_of(options)
+    arrays = [_array(rows, _steps(rows.schema, path)) for path in paths] or rows.columns
+    columns, kinds = zip(*(_cells(array, len(rows)) for array in arrays), strict=True)
+    names = rows.schema.names
+    used = [
+        at for at, name in enumerate(names) if not paths or any(p.startswith(name) for p in paths)
+    ]
+
+    def decode(indexes: Indexes) -> Iterator[Any]:
+        chosen = {names[at]: _to_python(rows.column(at), indexes) for at in used}
+        for index in range(len(indexes)):
+            # Unused columns are there by name, for the message about an absent field.
+            record = dict.fromkeys(names) | {name: cells[index] for name, cells in chosen.items()}
+            yield next((v for v in record.values() if isinstance(v, Exception)), record)
+
+    absent = None
+    if fields.may_be_absent(options):
+        lacking = [[not any(map(path.startswith, names))] for path in paths]
+        absent = np.broadcast_to(lacking, (len(paths), len(rows)))
+    picked = pick(columns, np.stack(kinds), options, {}, decode, paths or names, absent)
+    if options.purpose is Purpose.EDIT and arrays[0] is None:
+        for index in np.flatnonzero(picked.status == Status.OK).tolist():
+            picked.status[index] = Status.BAD
+            picked.reasons[index] = f"{paths[0]!r} is inside a map, which this mode cannot edit"
+    return picked
+
+
+def ids(rows: Any) -> Texts | None:
+    if (steps := _steps(rows.schema, "id")) is None:
+        return None
+    array = _array(rows, steps)
+    texts, kinds = _cells(array, len(rows))
+    if (kinds == Kind.OTHER).any():
+        values = _to_python(array, np.arange(len(rows)))
+        absent = (type(None), Exception)
+        return Texts.from_list(
+            [b"" if isinstance(v, absent) else fields.canonical(v) for v in values]
+        )
+    if (kinds == Kind.STRING).any():
+        texts = json_strings(texts, like=texts)
+    return without(texts, kinds == Kind.NULL)
+
+
+def kept(rows: Any, keep: Mask) -> Any:
+    # `pa.array` would import pandas, which takes longer than many a whole job.
+    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+    try:
+        return rows.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
+    except pa.ArrowNotImplementedError:  # View types have no filter.
+        edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
+        return pa.concat_batches([rows[:0], *(rows[start:end] for start, end in edges.tolist())])
+
+
+def edited(rows: Any, path: str, edits: Mapping[int, bytes]) -> Any:
+    steps = _steps(rows.schema, path)
+    assert steps is not None
+    at = steps[0]
+    return rows.set_column(at, rows.schema.field(at), _edited(rows.column(at), steps[1:], edits))
+
+
+def _edited(array: Any, steps: list[int], edits: Mapping[int, bytes]) -> Any:
+    if steps:
+        children = [array.field(at) for at in range(array.type.num_fields)]
+        children[steps[0]] = _edited(children[steps[0]], steps[1:], edits)
+        return pa.StructArray.from_arrays(children, fields=list(array.type), mask=array.is_null())
+    order = np.arange(len(array))
+    order[list(edits)] = len(array) + np.arange(len(edits))
+    both = [_bare(array).cast(pa.large_binary()), pa.array(edits.values(), pa.large_binary())]
+    # Unchecked, as a BAD row that is kept may not be UTF-8.
+    bare = pa.concat_arrays(both).take(order).cast(_bare(array[:0]).type, safe=False)
+    return bare.cast(array.type)
+
+
+def _steps(parent: Any, path: str) -> list[int] | None:
+    """The positions that lead to `path` through a schema or struct type, if it has the field."""
+    for at, child in reversed(list(enumerate(parent))):
+        if child.name == path:
+            return [at]
+        if pa.types.is_struct(child.type) and path.startswith(child.name + "."):
+            inner = _steps(child.type, path[len(child.name) + 1 :])
+            return None if inner is None else [at, *inner]
+    return None
+
+
+def _array(rows: Any, steps: list[int] | None) -> Any:
+    if steps is None:
+        return None
+    return pc.struct_field(rows.column(steps[0]), steps[1:]) if steps[1:] else rows.column(steps[0])
+
+
+def _bare(array: Any) -> Any:
+    if pa.types.is_dictionary(array.type):
+        return array.dictionary_decode()
+    return array.storage if isinstance(array.type, pa.JsonType) else array
+
+
+def _cells(array: Any, count: int) -> tuple[Texts, Bytes]:
+    kinds = np.full(count, Kind.OTHER, np.uint8)
+    texts = Texts.from_offsets(b"", np.zeros(count + 1, np.int64))
+    if array is None:
+        return texts, kinds
+    array = _bare(array)
+    is_integer = pa.types.is_integer(array.type)
+    if is_integer or array.type in _TEXT_TYPES:
+        try:
+            strings = array.cast(pa.large_string())
+            strings.validate(full=True)
+        except pa.ArrowInvalid:
+            return texts, kinds
+        _, offsets, data = strings.buffers()
+        offsets = np.frombuffer(offsets, np.int64, count + 1, 8 * strings.offset)
+        texts = Texts.from_offsets(data or b"", offsets)
+        kinds[:] = Kind.INTEGER if is_integer else Kind.STRING
+    if array.null_count:
+        kinds[array.is_null().to_numpy(zero_copy_only=False)] = Kind.NULL
+    return texts, kinds
+
+
+def _to_python(array: Any, indexes: Indexes) -> list[Any]:
+    """A value that Python cannot hold becomes an UnusableError."""
+    array = _bare(array)
+    if (plain := _plain(array.type)) != array.type:
+        array = array.cast(plain)
+    values = []
+    for index in indexes.tolist():
+        try:
+            values.append(array[index].as_py(maps_as_pydicts="strict"))
+        except UnicodeDecodeError:
+            values.append(fields.UnusableError(_UNDECODABLE))
+        except KeyError:
+            values.append(fields.UnusableError("a map holds one key twice"))
+    return values
+
+
+def _plain(kind: Any) -> Any:
+    """Times and map keys as text, since `datetime` has no nanoseconds and JSON no other keys."""
+    if pa.types.is_temporal(kind):
+        return pa.string()
+    if pa.types.is_struct(kind):
+        return pa.struct([child.with_type(_plain(child.type)) for child in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(pa.string(), _plain(kind.item_type))
+    if pa.types.is_nested(kind) and (item := _plain(kind.value_type)) != kind.value_type:
+        return pa.large_list(item)
+    return kind

@@ -1,0 +1,87 @@
+"""Scanners read UTF-8 whose lines end in LF. This maps other stored text to that and back."""
+
+import codecs
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from maybeset.records.texts import Bytes, Indexes
+
+_BOM = "\ufeff"
+
+
+def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
+    """A surrogate is not UTF-8, so scanners report the record. One unit is skipped, never a
+    line's ending."""
+    assert isinstance(error, UnicodeDecodeError)
+    unit = {"utf-16": 2, "utf-32": 4}.get(error.encoding[:6], 1)
+    return "\udcff", min(error.start + unit, len(error.object))
+
+
+codecs.register_error("maybeset.mark", _mark_undecodable)
+
+
+def codec_name(encoding: str) -> str:
+    try:
+        "\n".encode(encoding)
+    except (LookupError, UnicodeError):
+        raise ValueError(
+            f"unknown encoding {encoding!r}; use a name such as cp1252, utf-16 or shift_jis"
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+@dataclass(frozen=True)
+class Charset:
+    codec: str
+    newline: str = "\n"
+    """What ends a line besides LF: CR, in files from old Macs and their spreadsheets."""
+
+    @classmethod
+    def of(cls, encoding: str, head: bytes) -> Self:
+        codec = codec_name(encoding)
+        if codec in ("utf-16", "utf-32"):
+            codec += "-be" if head.startswith(_BOM.encode(codec + "-be")) else "-le"
+        return cls(codec)
+
+    @property
+    def is_native(self) -> bool:
+        return self.codec == "utf-8" and self.newline == "\n"
+
+    def decode(self, stored: Bytes) -> Bytes:
+        if self.is_native:
+            return stored
+        text = str(stored.data, self.codec, "maybeset.mark")
+        text = text.replace(self.newline, "\n")
+        return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+
+    def encode(self, text: bytes) -> bytes:
+        return text.decode("utf-8", "surrogatepass").replace("\n", self.newline).encode(self.codec)
+
+    def line_ends(self, stored: Bytes) -> Indexes:
+        """The offset after each line ending."""
+        endings = [ending.encode(self.codec) for ending in {"\n", self.newline}]
+        width = len(endings[0])
+        units = stored[: len(stored) - len(stored) % width].view(f"<u{width}")
+        hits = reduce(np.logical_or, (units == int.from_bytes(e, "little") for e in endings))
+        return (np.flatnonzero(hits) + 1) * width
+
+    def last_line_end(self, stored: Bytes, start: int = 0) -> int:
+        """Or 0, if no line ends after `start`."""
+        window = 1 << 12
+        while True:
+            begin = max(start, len(stored) - window) & ~3  # Whole units, in any encoding.
+            if len(ends := self.line_ends(stored[begin:])):
+                return begin + int(ends[-1])
+            if begin <= start:
+                return 0
+            window *= 8
+
+    def stored_offsets(self, stored: Bytes, text: Bytes, start: int, offsets: Indexes) -> Indexes:
+        """Where the lines at `offsets` of `text` are in `stored`. `start` is past any BOM."""
+        bom_bytes = len(_BOM.encode(self.codec)) if start else 0
+        in_text = np.r_[start, Charset("utf-8").line_ends(text), len(text)]
+        in_stored: Indexes = np.r_[bom_bytes, self.line_ends(stored), len(stored)]
+        return in_stored[np.searchsorted(in_text, offsets)]

@@ -1,0 +1,248 @@
+"""Cuts a text file into chunks of whole records."""
+
+import codecs
+import fcntl
+import io
+import re
+import select
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.errors import InputError
+from maybeset.records.contract import MOST_RECORD_BYTES
+from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
+from maybeset.records.formats.charset import Charset
+from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
+from maybeset.records.formats.stored import StoredFile
+from maybeset.records.texts import Bytes, Indexes, Texts
+
+Cutter: TypeAlias = Callable[[Bytes, int, bool], int]
+"""Given whole lines, where they start and whether more follow: where their last record ends."""
+
+_PATIENCE_SECONDS = 0.05
+_HEAD_BYTES = 4096
+
+_NOT_TEXT = {
+    rb"\x1f\x8b": "is gzip data; end its name or --format with .gz, as in jsonl.gz",
+    rb"\x28\xb5\x2f\xfd": "is zstd data; end its name or --format with .zst, as in jsonl.zst",
+    rb"PAR1\x15": "is Parquet; end its name with .parquet, or pass --format parquet",
+    rb"PK\x03\x04": "is a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    rb"\xfd7zXZ\0|BZh[1-9]1AY&SY|\x04\x22\x4d\x18": "is xz, bzip2 or lz4 data; unpack it first",
+}
+_BOMS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8": (codecs.BOM_UTF8,),
+}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    stored: Bytes
+    """As in the file, but decompressed."""
+    text: Bytes
+    """As UTF-8 with LF or CRLF; as a rule, the same memory."""
+    start: int
+    """Where the records begin in `text`: past a BOM."""
+    charset: Charset
+    lines: int
+    input_bytes: int
+
+    def stored_offsets(self, offsets: Indexes) -> Indexes:
+        return self.charset.stored_offsets(self.stored, self.text, self.start, offsets)
+
+    def lines_at(self, offsets: Indexes) -> list[int]:
+        """The line, from 1, of each of the ascending offsets."""
+        stops = offsets.tolist()
+        spans = zip([0, *stops], stops, strict=False)
+        counts = [records.newlines(self.text[start:stop]) for start, stop in spans]
+        return (np.cumsum(counts, dtype=np.int64) + 1).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def undecodable(self) -> str:
+        return (
+            f"the text is not valid {self.charset.codec}; "
+            "name the file's encoding with --encoding, such as cp1252"
+        )
+
+    def undecodable_rows(self, rows: Texts) -> dict[int, str]:
+        """The reason for each of `rows` that holds a bad byte."""
+        offsets = np.frombuffer(records.invalid_utf8(self.text), np.int64)
+        found = np.searchsorted(rows.starts, offsets, "right") - 1
+        return dict.fromkeys(found[found >= 0].tolist(), self.undecodable)
+
+
+def read_chunks(
+    source: StoredFile, span: tuple[int, int] | None = None, cutter: Cutter | None = None
+) -> Iterator[Chunk]:
+    """`span` is a range of whole lines in an uncompressed file."""
+    with open_reader(source, span, cutter) as reader:
+        yield from reader
+
+
+@contextmanager
+def open_reader(
+    source: StoredFile, span: tuple[int, int] | None = None, cutter: Cutter | None = None
+) -> Iterator["ChunkReader"]:
+    with source.open() as file:
+        if span:
+            file.seek(span[0])
+        yield ChunkReader(source, file, span, cutter)
+
+
+class ChunkReader:
+    """Gives a file once, as chunks or as `pieces`. Before that, `peek` may look at its start."""
+
+    def __init__(
+        self, source: StoredFile, file: Any, span: tuple[int, int] | None, cutter: Cutter | None
+    ) -> None:
+        self.source, self.cutter = source, cutter
+        self.offset = span[0] if span else 0
+        if source.remote and source.compression:  # Or each small read would be a request.
+            file = io.BufferedReader(Tally(file, None), 2 * BLOCK_BYTES)
+        self.tally = Tally(file, span[1] - span[0] if span else None)
+        self.stream = Unpacked(self.tally, source.compression) if source.compression else self.tally
+        self.charset = Charset.of(source.options.encoding, b"")
+        self.at_head = self.offset == 0
+        self.lines = self.reported_bytes = self.shown_bytes = self.filled = 0
+        size = BLOCK_BYTES if source.size_bytes is None or source.compression else source.size_bytes
+        self.buffer = borrow(min(BLOCK_BYTES, size + 1))
+        self.peeked: bool | None = None
+        """Whether more follows what `peek` read, until that is given out."""
+        self.pipe = None
+        if source.size_bytes is None and not source.compression and not file.seekable():
+            self.pipe = select.poll()
+            self.pipe.register(file, select.POLLIN)
+            with suppress(OSError):
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+    def peek(self, most_bytes: int) -> tuple[Bytes, bool]:
+        """The file's start, and whether more follows. Each call gives more, up to `most_bytes`."""
+        if self.peeked is None or (self.peeked and self.filled <= self.shown_bytes):
+            if self.filled == len(self.buffer):
+                self.move(self.buffer, 2 * self.filled)
+            self.peeked = self.fill()
+            self.examine(self.buffer[: self.filled], self.peeked, 0)
+        self.shown_bytes = min(self.filled, most_bytes)
+        return self.buffer[: self.shown_bytes], self.peeked or self.shown_bytes < self.filled
+
+    def pieces(self) -> Iterator[Bytes]:
+        """The decompressed bytes, cut anywhere."""
+        more = True
+        while more:
+            more = self.advance()
+            if self.filled:
+                self.lines += records.newlines(self.buffer[: self.filled])
+                yield self.buffer[: self.filled]
+                self.move(self.buffer[:0], BLOCK_BYTES)
+
+    def advance(self) -> bool:
+        more, self.peeked = self.fill() if self.peeked is None else self.peeked, None
+        return more
+
+    def __iter__(self) -> Iterator[Chunk]:
+        more, searched = True, 0
+        while more:
+            more = self.advance()
+            stored = self.buffer[: self.filled]
+            if self.at_head:
+                self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)
+            end = self.charset.last_line_end(stored, searched) if more else self.filled
+            if end and (chunk := self.cut(stored[:end], more)):
+                rest = stored[len(chunk.stored) :]
+                self.at_head, self.lines = False, self.lines + chunk.lines
+                if more:
+                    self.move(rest, max(BLOCK_BYTES, 2 * len(rest)))
+                yield chunk
+            elif self.filled > MOST_RECORD_BYTES:
+                raise self.error(
+                    f"a record is longer than the limit of {MOST_RECORD_BYTES >> 20} MiB; "
+                    "check the format, the line endings and any open quote"
+                )
+            elif self.filled == len(self.buffer):
+                self.move(stored, 4 * self.filled + BLOCK_BYTES)
+            searched = self.filled
+
+    def move(self, kept: Bytes, size_bytes: int) -> None:
+        self.buffer, self.filled = borrow(min(size_bytes, MOST_RECORD_BYTES + 1)), len(kept)
+        self.buffer[: self.filled] = kept
+
+    def fill(self) -> bool:
+        """Reads up to a block more, or what a pipe gives in a moment. False at the end."""
+        limit = min(len(self.buffer), self.filled + BLOCK_BYTES)
+        deadline = None
+        while self.filled < limit:
+            if self.pipe and deadline:
+                wait = deadline - time.monotonic()
+                if wait <= 0 or not self.pipe.poll(wait * 1000):
+                    break
+            elif self.pipe:
+                self.pipe.poll()
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+            try:
+                count = self.stream.readinto(self.buffer[self.filled : limit])
+            except DamagedError as error:
+                self.lines += len(self.charset.line_ends(self.buffer[: self.filled]))
+                raise self.error(
+                    f"the {self.source.compression} data is cut or damaged here or soon after "
+                    f"({error}); fetch the file again"
+                ) from error
+            if not count:
+                return False
+            self.filled += count
+        return True
+
+    def examine(self, stored: Bytes, more: bool, searched: int) -> None:
+        """Settles the charset, and refuses what is not text in it. No line ends in the `searched`
+        bytes."""
+        name, head = self.source.name, stored[:_HEAD_BYTES].tobytes()
+        self.charset = charset = Charset.of(self.source.options.encoding, head)
+        if self.source.options.whole_files:
+            return
+        for magic, reason in _NOT_TEXT.items():
+            if re.match(magic, head):
+                raise InputError(f"{name} {reason}")
+        marked = next((codec for codec, boms in _BOMS.items() if head.startswith(boms)), None)
+        if marked and not charset.codec.startswith(marked):
+            raise InputError(f"{name} opens with a {marked} mark; pass --encoding {marked}")
+        text = head.decode(charset.codec, "replace")
+        # A later NUL amid valid text is one record's matter.
+        if "\0" in (text if text.count("\ufffd") > len(text) // 16 else text.partition("\n")[0]):
+            raise InputError(
+                f"{name} holds NUL bytes, so it is not {charset.codec} text; "
+                "if it is UTF-16, pass --encoding utf-16"
+            )
+        with_cr = replace(charset, newline="\r")
+        if self.cutter:  # A table's header tells, since its cells may hold LF anyway.
+            ends_in_cr = bool(re.match(r"[^\r\n]*\r+[^\r\n]", text))
+        else:
+            settled = not more or len(stored) >= BLOCK_BYTES
+            no_lf = settled and not charset.last_line_end(stored, searched)
+            ends_in_cr = no_lf and with_cr.last_line_end(stored, searched) > 0
+        if ends_in_cr:
+            self.charset = with_cr
+
+    def cut(self, stored: Bytes, more: bool) -> Chunk | None:
+        text = self.charset.decode(stored)
+        start = 3 if self.at_head and text[:3].tobytes() == codecs.BOM_UTF8 else 0
+        end = self.cutter(text, start, more) if self.cutter else len(text)
+        if more and end <= start:
+            return None
+        if end < len(text):
+            stored_end = end
+            if not self.charset.is_native:
+                stored_end = self.charset.stored_offsets(stored, text, start, np.array([end]))[0]
+            stored, text = stored[:stored_end], text[:end]
+        lines = records.newlines(text) + int(len(text) > start and text[-1] != ord("\n"))
+        input_bytes, self.reported_bytes = self.tally.count - self.reported_bytes, self.tally.count
+        return Chunk(stored, text, start, self.charset, lines, input_bytes)
+
+    def error(self, reason: str) -> InputError:
+        after = f" after byte {self.offset}" if self.offset else ""
+        return InputError(f"{self.source.name}, line {self.lines + 1}{after}: {reason}")

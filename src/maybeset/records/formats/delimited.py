@@ -1,0 +1,199 @@
+"""CSV and TSV: each row but a header and titles is a record, unless it is blank. Cells are text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.errors import InputError
+from maybeset.records import fields
+from maybeset.records.contract import Batch, Block, Purpose, ReadOptions, Status
+from maybeset.records.formats.buffers import borrow
+from maybeset.records.formats.chunks import Chunk, read_chunks
+from maybeset.records.formats.header import (
+    HEAD_BYTES,
+    HEAD_ROWS,
+    SEPARATORS,
+    Header,
+    find_header,
+    is_blank,
+)
+from maybeset.records.formats.headerless import guess_header, without_header
+from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
+from maybeset.records.texts import Bytes, Texts
+
+MISSING = ("NA", "N/A", "NULL", "\\N")
+
+_ALL_CELLS = -1
+_NO_COLUMN = _ANY_WIDTH = 1 << 40
+# By CsvFault.
+_FAULTS = (
+    "",
+    'a quoted cell does not end with its quote; inside a cell, write "" for each quote',
+    "the row ends before the field's column; {model} has {width} cells",
+    "the row has more cells than the header's {width}; quote a cell that holds {separator!r}",
+)
+
+
+@dataclass
+class Delimited(TextSource):
+    separator: str = ","
+    """What the format's name suggests. The header decides."""
+
+    def blocks(self) -> Iterator[Block]:
+        table = _Table(self)
+        for chunk in read_chunks(self, cutter=table.cut):
+            yield TextBlock(chunk, partial(table.parse, table.body_start), chunk.input_bytes)
+            table.body_start = 0
+
+
+class _Table:
+    """Learns the header from the first chunk, and is only read after that."""
+
+    def __init__(self, source: Delimited) -> None:
+        self.source, self.options = source, source.options
+        self.paths = fields.paths_of(self.options)
+        if self.options.purpose is not Purpose.KEYS:  # A filter must not lose the key "NA".
+            self.options = replace(self.options, missing=self.options.missing + MISSING)
+        self.header: Header | None = None
+        self.body_start = 0
+
+    @property
+    def separator(self) -> int:
+        """A single column has none, so commas in it need no quotes."""
+        header = self.header
+        if header and (
+            len(header.names) > 1
+            or any(0 < self._column(header, path) < _NO_COLUMN for path in self.paths)
+        ):
+            return ord(header.separator)
+        return ord("\n")
+
+    def cut(self, text: Bytes, start: int, more: bool) -> int:
+        if self.header is None:
+            head = text[start : start + HEAD_BYTES].tobytes()
+            may_grow = more and len(head) < HEAD_BYTES and head.count(b"\n") <= HEAD_ROWS
+            try:
+                self.header = None if is_blank(head) else self._find_header(head, may_grow)
+            except LookupError as error:
+                if not (may_grow and self.options.header):
+                    raise InputError(f"{self.source.name}: {error}") from None
+            if self.header is None:
+                if len(head) == HEAD_BYTES:
+                    raise InputError(f"{self.source.name}: no header in the first MiB")
+                return start if more else len(text)
+            self.body_start = start + self.header.end
+        if not more:
+            return len(text)
+        return records.whole_rows_end(text, self.body_start, self.separator, self.header.padded)
+
+    def _find_header(self, head: bytes, may_grow: bool) -> Header | None:
+        """None asks for more rows. Raises LookupError if the fields are not to be found."""
+        options, usual = self.options, self.source.separator
+        takes_all = not self.paths or (options.checks_all and not options.fields)
+        by_number = bool(options.fields) and all(map(_is_number, options.fields))
+        if not options.header:
+            header = without_header(head, usual)
+            if not (takes_all or by_number or (not options.fields and len(header.names) == 1)):
+                raise LookupError("without a header, give --field a column's number, from 1")
+            if not (takes_all or by_number):
+                return replace(header, names=[fields.DEFAULT_FIELD])
+            return header
+        if not (takes_all or (by_number and options.purpose is Purpose.FIELDS)):
+            return find_header(head, usual, self.paths)
+        with suppress(LookupError):
+            # A cell that says "text" further down must not turn the rows above into titles.
+            if takes_all and (header := find_header(head, usual, self.paths)).below_titles:
+                return header
+        return None if may_grow else guess_header(head, usual)
+
+    def _column(self, header: Header, path: str) -> int:
+        if named := header.columns(path):
+            return named[0]
+        by_number = not header.end or self.options.purpose is Purpose.FIELDS
+        return int(path) - 1 if by_number and _is_number(path) else _NO_COLUMN
+
+    def parse(self, start: int, chunk: Chunk) -> Batch:
+        start = start if self.header else len(chunk.text)
+        picked, (rows, cells, ids) = pick_or_all(partial(self._scan, start, chunk), self.options)
+        if ids is not None:
+            no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD)
+            ids = without(json_strings(ids, like=ids), no_id)
+        return _Rows(self.source, chunk, rows, cells, picked, ids)
+
+    def _scan(
+        self, start: int, chunk: Chunk, options: ReadOptions
+    ) -> tuple[Picked, tuple[Texts, Texts, Texts | None]]:
+        """Also gives the rows, their first fields as written, and their ids."""
+        header, paths = self.header or Header([], ",", 0, False), fields.paths_of(options)
+        chosen = [self._column(header, path) for path in paths] or [_ALL_CELLS]
+        wanted = np.array(chosen + header.columns("id")[:1], np.int64)
+        spans = np.empty((1 + 2 * len(wanted), 2, chunk.lines), np.int64)
+        faults = np.empty(chunk.lines, np.uint8)
+        copies = 1 + len(wanted) - len(set(wanted.tolist()) - {_ALL_CELLS})
+        out = borrow(len(chunk.text) * copies)
+        optional = fields.may_be_absent(options)
+        count = records.scan_csv(
+            chunk.text,
+            start,
+            self.separator,
+            header.padded,
+            header.separator != "\t",  # Many programs write TSV without any quoting.
+            len(header.names) if header.end else _ANY_WIDTH,
+            wanted,
+            0 if optional else len(chosen),
+            spans,
+            faults,
+            out,
+        )
+        spans, faults = spans[:, :, :count], faults[:count]
+        rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
+        columns = [Texts(out, *decoded) for decoded in spans[2::2]]
+        shape = {
+            "model": "the header" if header.end else "a usual row",
+            "width": len(header.names),
+            "separator": header.separator,
+        }
+        reasons = {
+            index: _FAULTS[faults[index]].format(**shape)
+            for index in np.flatnonzero(faults).tolist()
+        } | chunk.undecodable_rows(rows)
+        if options.purpose is Purpose.WHOLE:
+            joined = out[: columns[0].ends.max(initial=0)]
+            joined[joined == ord(fields.BETWEEN_FIELDS)] = ord("\n")
+        absent = None
+        if optional:  # The scanner gives a cell that a row lacks an empty span at the row's start.
+            ends = spans[1 : 2 * len(chosen) : 2, 1]
+            absent = (ends == rows.starts) & (wanted[: len(chosen), None] > 0)
+        picked = pick(
+            columns[: len(chosen)],
+            np.zeros((len(chosen), count), np.uint8),
+            options,
+            reasons,
+            names=paths or [name.strip() for name in header.names],
+            absent=absent,
+        )
+        if picked.present is not None and header.end:
+            picked.present[np.array(chosen) < len(header.names)] = True
+        return picked, (rows, cells, columns[-1] if len(wanted) > len(chosen) else None)
+
+
+def _is_number(field: str) -> bool:
+    return bool(re.fullmatch("[1-9][0-9]{0,8}", field))
+
+
+class _Rows(TextBatch):
+    def spell(self, old: Texts, new: Texts) -> Texts:
+        special = (SEPARATORS + '"\r\n').encode()
+
+        def cell(before: bytes, text: bytes) -> bytes:
+            if before.startswith(b'"') or any(byte in text for byte in special):
+                return b'"' + text.replace(b'"', b'""') + b'"'
+            return text
+
+        return Texts.from_list(list(map(cell, old, new)))

@@ -1,0 +1,220 @@
+"""A JSON document, cut into runs of records as it is read, and written again without some."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.errors import InputError
+from maybeset.records.contract import MOST_RECORD_BYTES, Writer
+from maybeset.records.formats.buffers import borrow
+from maybeset.records.formats.chunks import ChunkReader
+from maybeset.records.formats.compression import Rendered
+from maybeset.records.formats.json_layout import Layout, holds_records
+from maybeset.records.texts import Bytes, Indexes
+
+_NOT_SPACE = re.compile(rb"[^ \t\r\n]")
+_ALL = 1 << 62
+
+
+class Stretch(NamedTuple):
+    """Consecutive text of a document: what is no record, and then records of one array."""
+
+    text: Bytes
+    first: int
+    """Where the gap before the first record begins. A gap is a comma and the space around it."""
+    starts: Indexes
+    ends: Indexes
+    opens: bool
+    """The first record is the first of its array, so its gap has no comma."""
+    records_before: int
+    input_bytes: int
+
+
+class Cutter:
+    """Finds the records without validating them. Raises InputError where it cannot go on."""
+
+    def __init__(self, reader: ChunkReader, layout: Layout) -> None:
+        self._reader, self._layout, self._pieces = reader, layout, _as_utf8(reader)
+        self._text: Bytes = np.empty(0, np.uint8)
+        """What has been read and not given out."""
+        self._at = self._lines = self._records = self._reported_bytes = 0
+
+    def __iter__(self) -> Iterator[Stretch]:
+        if self._next() == "\xef":
+            self._at += len(codecs.BOM_UTF8)
+        if self._layout is Layout.OBJECTS:
+            yield from self._values(closer="")
+        elif self._layout is Layout.ARRAY:
+            self._expect("[")
+            yield from self._values(closer="]")
+        else:
+            yield from self._members()
+        if self._next():
+            self._at = self._find()
+            raise self._error("more follows the end of the JSON document; put each in a file")
+        self._at = len(self._text)
+        yield self._give(np.empty((0, 2), np.int64), opens=False)
+
+    def _members(self) -> Iterator[Stretch]:
+        before = "{"
+        while before == "{" or self._next() != "}":
+            self._expect(before)
+            before = ","
+            if self._next() != '"':
+                raise self._unexpected("a key")
+            key = self._skip_value().tobytes().decode(errors="replace")[1:-1]
+            self._expect(":")
+            if self._next() == "[" and holds_records(key, self._next(skip=1) or "]"):
+                self._expect("[")
+                yield from self._values(closer="]")
+            else:
+                self._skip_value()
+        self._expect("}")
+
+    def _values(self, closer: str) -> Iterator[Stretch]:
+        """The records up to `closer`, which it passes. Without one, they have no commas."""
+        opens = True
+        while (following := self._next()) != closer:
+            comma = bool(closer) and not opens
+            if comma and following != ",":
+                raise self._unexpected("',' or ']'")
+            spans = self._spans(comma, bool(closer), _ALL)
+            yield self._give(spans, opens)
+            opens = False
+        if closer:
+            self._expect(closer)
+
+    def _skip_value(self) -> Bytes:
+        ((start, self._at),) = self._spans(False, False, 1).tolist()
+        return self._text[start : self._at]
+
+    def _spans(self, comma_first: bool, commas: bool, most: int) -> Indexes:
+        """The starts and ends of the next values, of which there must be one."""
+        if self._next(skip=comma_first) in ("", ",", ":", "]", "}"):
+            self._at = self._find(skip=comma_first)
+            raise self._unexpected("a value")
+        while not (found := records.split_json(self._text, self._at, comma_first, commas, most)):
+            if not self._read_more():
+                self._at = self._find(skip=comma_first)
+                raise self._error(
+                    "the JSON value that begins here does not end; "
+                    "the file is cut, or a quote or bracket is missing"
+                )
+        return np.frombuffer(found, np.int64).reshape(-1, 2)
+
+    def _give(self, spans: Indexes, opens: bool) -> Stretch:
+        end = int(spans[-1, 1]) if len(spans) else self._at
+        text, read_bytes = self._text[:end], self._reader.tally.count
+        starts, ends = np.ascontiguousarray(spans.T)
+        input_bytes, self._reported_bytes = read_bytes - self._reported_bytes, read_bytes
+        stretch = Stretch(text, self._at, starts, ends, opens, self._records, input_bytes)
+        self._text, self._at = self._text[end:], 0
+        self._lines += records.newlines(text)
+        self._records += len(spans)
+        return stretch
+
+    def _find(self, skip: int = 0) -> int:
+        """Where the next byte that is not space is, after `skip` such bytes; or the file's end."""
+        at = self._at
+        while True:
+            if found := _NOT_SPACE.search(self._text.data, at):
+                if not skip:
+                    return found.start()
+                at, skip = found.end(), skip - 1
+            else:
+                at = len(self._text)
+                if not self._read_more():
+                    return at
+
+    def _next(self, skip: int = 0) -> str:
+        at = self._find(skip)
+        return self._text[at : at + 1].tobytes().decode("latin-1")
+
+    def _expect(self, mark: str) -> None:
+        if self._next() != mark:
+            raise self._unexpected(repr(mark))
+        self._at = self._find() + 1
+
+    def _read_more(self) -> bool:
+        """At least doubles the text, so that a long record is not searched too often."""
+        if len(self._text) > MOST_RECORD_BYTES:
+            raise self._error(
+                f"a record is longer than the limit of {MOST_RECORD_BYTES >> 20} MiB; "
+                "check for an open quote or bracket"
+            )
+        pieces, size = [self._text], len(self._text)
+        for piece in self._pieces:
+            pieces.append(piece)
+            size += len(piece)
+            if size >= min(2 * len(self._text), MOST_RECORD_BYTES + 1):
+                break
+        self._text = np.concatenate(pieces, out=borrow(size))
+        return len(pieces) > 1
+
+    def _unexpected(self, wanted: str) -> InputError:
+        found = json.dumps(self._next()) if self._next() else "the end of the file"
+        self._at = self._find()
+        return self._error(f"not valid JSON: expected {wanted}, and found {found}")
+
+    def _error(self, reason: str) -> InputError:
+        line = self._lines + records.newlines(self._text[: self._at]) + 1
+        after = f", after record {self._records:,}" if self._records else ""
+        return InputError(f"{self._reader.source.name}, line {line}{after}: {reason}")
+
+
+def _as_utf8(reader: ChunkReader) -> Iterator[Bytes]:
+    if (codec := reader.charset.codec) == "utf-8":
+        yield from reader.pieces()
+        return
+    try:
+        for text in codecs.iterdecode((piece.tobytes() for piece in reader.pieces()), codec):
+            yield np.frombuffer(text.encode(), np.uint8)
+    except UnicodeError:
+        raise InputError(
+            f"{reader.source.name} is not valid {codec}; name its encoding with --encoding"
+        ) from None
+
+
+class RenderedStretch(NamedTuple):
+    lead: bytes
+    """What is no record."""
+    indent: bytes | None
+    """If an array opens here, the gap before its first record."""
+    gap: bytes
+    kept: Rendered
+    """The kept records, without the `gap` before the first of them."""
+    bare: bool
+    """The records are all that the file has, so that without them there is no file."""
+
+
+class DocumentWriter:
+    """Gives the first record that stays in an array the gap of the array's first, which has no
+    comma. What JSON Lines render passes through."""
+
+    def __init__(self, inner: Writer) -> None:
+        self._inner, self._wanted = inner, True
+        self._indent: bytes | None = None
+        self._waiting = b""
+
+    def write(self, rendered: Rendered | RenderedStretch) -> None:
+        if isinstance(rendered, Rendered):
+            return self._inner.write(rendered)
+        self._waiting += rendered.lead
+        if rendered.indent is not None:
+            self._indent, self._wanted = rendered.indent, not rendered.bare
+        if len(rendered.kept.plain):
+            self._waiting += rendered.gap if self._indent is None else self._indent
+            self._indent, self._wanted = None, True
+        if self._wanted:
+            self._inner.write(Rendered(np.frombuffer(self._waiting, np.uint8)))
+            self._inner.write(rendered.kept)
+            self._waiting = b""
+        return None
+
+    def finish(self) -> bool:
+        return self._inner.finish() and self._wanted

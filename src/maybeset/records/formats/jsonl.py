@@ -1,0 +1,215 @@
+"""JSON: a record on each line that is not blank, or the records of one document."""
+
+import enum
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.errors import InputError
+from maybeset.keys import Mask
+from maybeset.records import fields
+from maybeset.records.contract import MOST_NESTING, Batch, Block, Purpose, ReadOptions, Writer
+from maybeset.records.formats.buffers import borrow
+from maybeset.records.formats.charset import Charset
+from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
+from maybeset.records.formats.compression import Rendered, gzip_member
+from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
+from maybeset.records.formats.json_layout import Layout, layout_of
+from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.text import LineSource, TextBatch, TextBlock
+from maybeset.records.texts import Bytes, Indexes, Texts
+
+_TOO_DEEP = 2  # JsonFault::depth
+_NO_ROOM = -1
+_HEAD_BYTES = 1 << 20
+_GLANCE_BYTES = 1 << 16
+_BY_LINES = np.empty(0, np.int64)
+
+
+class _Leaves(enum.IntEnum):
+    """What is gathered of a whole record. native/kernel/json.hpp agrees."""
+
+    NONE = 0
+    NAMED = 1
+    PLAIN = 2
+
+
+@dataclass
+class JsonLines(LineSource):
+    assumed: bool = False
+    """Neither the name nor the user said so; only that there are fields."""
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[ChunkReader, Layout]]:
+        with open_reader(self, self.span) as reader:
+            # Only JSON Lines are split into parts.
+            yield reader, Layout.LINES if self.span and self.span[0] else self._layout(reader)
+
+    def _layout(self, reader: ChunkReader) -> Layout:
+        layout, size = None, _GLANCE_BYTES
+        while layout is None:
+            stored, more = reader.peek(size)
+            head = str(stored.data, reader.charset.codec, "replace")
+            if self.assumed and head.lstrip("\ufeff \t\r\n")[:1] not in "{[":
+                raise InputError(
+                    f"{self.name} is not JSON Lines; leave out --field for plain lines, "
+                    "or pass --format csv or tsv"
+                )
+            final = not more or len(stored) >= _HEAD_BYTES
+            layout = layout_of(head, self.options, whole=not more, final=final)
+            size = _HEAD_BYTES
+        return Layout.LINES if self.span else layout
+
+    def split(self, target_bytes: int) -> list[Any]:
+        parts = super().split(target_bytes)
+        return [self] if len(parts) > 1 and is_json_document(self) else parts
+
+    def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
+        return DocumentWriter(super().writer(sink, compress=compress))
+
+    def blocks(self) -> Iterator[Block]:
+        with self.opened() as (reader, layout):
+            if layout is Layout.LINES:
+                yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
+                return
+            for stretch in Cutter(reader, layout):
+                text, size = stretch.text, stretch.input_bytes
+                chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
+                batch = partial(_DocumentBatch, self, stretch, layout, reader.charset.codec)
+                yield TextBlock(chunk, batch, size)
+
+    def parse(self, chunk: Chunk) -> Batch:
+        picked, found = pick_or_all(partial(_scan, chunk, _BY_LINES), self.options)
+        return _JsonBatch(self, chunk, found.rows, found.cells, picked, found.ids)
+
+
+def is_json_document(source: object) -> bool:
+    """Reads the file's start. False for a pipe, which cannot be looked into."""
+    if not isinstance(source, JsonLines) or source.size_bytes is None:
+        return False
+    with source.opened() as (_, layout):
+        return layout is not Layout.LINES
+
+
+class _Found(NamedTuple):
+    rows: Texts
+    cells: Texts
+    ids: Texts | None
+
+
+def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
+    """`bounds` are the starts of a document's records, followed by their ends."""
+    wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
+    paths = [path.encode("utf-8", "surrogateescape") for path in (*(wanted or ("",)), "id")]
+    most = chunk.lines if by_lines else len(bounds) // 2
+    spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
+    kinds = np.empty((1 + len(paths), most), np.uint8)
+    leaves = _Leaves.NAMED if options.purpose is Purpose.FIELDS else _Leaves.PLAIN
+    count, room = _NO_ROOM, len(chunk.text) + 16
+    while count == _NO_ROOM:  # Each item of a list repeats the list's name.
+        out, room = borrow(room), 4 * room
+        count = records.scan_json(
+            chunk.text,
+            chunk.start if by_lines else len(chunk.text),
+            bounds,
+            Texts.from_list(paths),
+            _Leaves.NONE if wanted else leaves,
+            MOST_NESTING,
+            spans,
+            kinds,
+            out,
+        )
+    spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
+    rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
+    columns = [Texts(out, *decoded) for decoded in spans[2:-2:2]]
+    reasons = {
+        index: _explain(rows[index], faults[index], chunk, by_lines)
+        for index in np.flatnonzero(faults).tolist()
+    }
+    absent = _absent(chunk.text, wanted, spans) if fields.may_be_absent(options) else None
+    picked = pick(
+        columns,
+        kinds[:-1],
+        options,
+        reasons,
+        lambda at: _decode(rows.take(at)),
+        names=wanted or None,
+        absent=absent,
+    )
+    ids = without(Texts(chunk.text, *spans[-2]), (kinds[-1] == Kind.NULL) | (faults != 0))
+    return picked, _Found(rows, cells, ids if (ids.ends > ids.starts).any() else None)
+
+
+def _absent(text: Bytes, paths: tuple[str, ...], spans: Indexes) -> Mask:
+    """For each path, the objects that certainly lack it. The scanner gives a field that it did
+    not find an empty span at the record's start."""
+    starts, ends = spans[1:-2:2, 0], spans[1:-2:2, 1]
+    is_key = np.array([["." not in path and "[]" not in path] for path in paths])
+    absent: Mask = is_key & (starts == ends) & (text.take(starts, mode="clip") == ord("{"))
+    return absent
+
+
+class _JsonBatch(TextBatch):
+    def spell(self, old: Texts, new: Texts) -> Texts:
+        return json_strings(new, like=old)
+
+
+class _DocumentBatch(_JsonBatch):
+    def __init__(
+        self, source: JsonLines, stretch: Stretch, layout: Layout, codec: str, chunk: Chunk
+    ) -> None:
+        bounds = np.concatenate([stretch.starts, stretch.ends])
+        picked, found = pick_or_all(partial(_scan, chunk, bounds), source.options)
+        # A whole document may be one line.
+        for index, reason in picked.reasons.items():
+            picked.reasons[index] = f"record {stretch.records_before + index + 1:,}: {reason}"
+        super().__init__(source, chunk, found.rows, found.cells, picked, found.ids)
+        self._stretch, self._codec, self._bare = stretch, codec, layout is Layout.OBJECTS
+        # A record goes together with the gap before it.
+        self._rows = replace(found.rows, starts=np.r_[stretch.first, stretch.ends][:-1])
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
+        stretch, gaps = self._stretch, self._rows.starts
+        plain = super().render(keep, edits, compress=False).plain
+        gap_bytes = (stretch.starts - gaps)[keep][:1].sum()
+        lead, gap, kept = map(self._stored, np.split(plain, stretch.first + np.r_[0, gap_bytes]))
+        indent = None
+        if stretch.opens:
+            indent = self._stored(stretch.text[gaps[0] : stretch.starts[0]]).tobytes()
+        rendered = Rendered(kept, gzip_member(kept) if compress and self._gzip else None)
+        return RenderedStretch(lead.tobytes(), indent, gap.tobytes(), rendered, self._bare)
+
+    def _stored(self, text: Bytes) -> Bytes:
+        if self._codec == "utf-8":
+            return text
+        return np.frombuffer(str(text.data, "utf-8").encode(self._codec), np.uint8)
+
+
+def _decode(rows: Texts) -> Iterator[Any]:
+    for row in rows:
+        try:
+            yield json.loads(row.decode())
+        except ValueError:
+            yield fields.UnusableError("an integer has too many digits; store it as a string")
+
+
+def _explain(row: bytes, fault: int, chunk: Chunk, by_lines: bool) -> str:
+    if fault == _TOO_DEEP:
+        return f"the JSON nests deeper than the limit of {MOST_NESTING} levels"
+    detail = ""
+    try:
+        json.loads(row.decode().rstrip("\r\n"), parse_int=str)
+    except UnicodeDecodeError:
+        return chunk.undecodable
+    except json.JSONDecodeError as error:
+        place = f"column {error.pos + 1}" if by_lines else f"its character {error.pos + 1}"
+        detail = f" ({error.msg.removesuffix(' at')} at {place})"
+    except RecursionError:
+        pass
+    return f"not valid JSON{detail}" + "; each line must hold one whole record" * by_lines

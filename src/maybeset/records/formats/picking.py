@@ -1,0 +1,191 @@
+"""Applies the rules of `records/fields.py` to whole columns, and to rare shapes one by one."""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.keys import Mask
+from maybeset.records import fields
+from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats.buffers import borrow
+from maybeset.records.texts import Bytes, Indexes, Texts
+
+Rest = TypeVar("Rest")
+
+
+class Kind(enum.IntEnum):
+    """native/kernel/scan.hpp agrees."""
+
+    STRING = 0
+    INTEGER = 1
+    """Its text is its decimal spelling."""
+    NULL = 2
+    OTHER = 3
+    """Also an absent field: the decoded record decides."""
+
+
+@dataclass
+class Picked:
+    values: Texts
+    texts: Texts
+    status: Bytes
+    reasons: dict[int, str]
+    """For the index of each BAD record."""
+    present: Mask | None = None
+    """Where fields may be absent: for each field, the records that have it."""
+
+    def fields_found(self, options: ReadOptions) -> set[str]:
+        if self.present is None:
+            return set()
+        found = (self.present & (self.status != Status.BAD.value)).any(axis=1)
+        return set(compress(fields.paths_of(options), found))
+
+
+def pick(
+    columns: Sequence[Texts],
+    kinds: Bytes,
+    options: ReadOptions,
+    reasons: dict[int, str],
+    decode: Callable[[Indexes], Iterable[Any]] | None = None,
+    names: Sequence[str] | None = None,
+    absent: Mask | None = None,
+) -> Picked:
+    """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
+    gives the records at some indexes, or an UnusableError in a record's place. `names` are
+    those of the cells, for Purpose.FIELDS; without them, the one column holds its own. `absent`
+    is like `kinds`, and marks empty cells that stand for fields which a record may lack."""
+    purpose = options.purpose
+    if purpose is Purpose.WHOLE:
+        options = replace(options, missing=())
+    kinds = np.ascontiguousarray(kinds if absent is None else kinds * ~absent)
+    only_strings = not kinds.any()
+    if len(columns) == 1 and only_strings:
+        values = texts = columns[0]
+    else:
+        not_strings = (Kind.INTEGER, Kind.NULL)
+        values = texts = _join(
+            columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING, *not_strings), not_strings
+        )
+        if purpose is Purpose.PARTS:
+            if not only_strings:
+                texts = _join(columns, kinds, fields.BETWEEN_FIELDS, (Kind.STRING, *not_strings))
+        elif purpose not in (Purpose.COMPARE, Purpose.FIELDS):
+            texts = _join(columns, kinds, b"\n", (Kind.STRING, Kind.INTEGER))
+    if purpose is Purpose.FIELDS and names is not None:
+        texts = labelled(values, names)
+
+    empty = np.ones(len(values), np.bool_)
+    for column, kind in zip(columns, kinds, strict=True):
+        blank = column.starts == column.ends
+        if options.missing:
+            spellings = [text.encode("utf-8", "surrogateescape") for text in options.missing]
+            records.mark_equal(column, Texts.from_list(spellings), blank)
+        empty &= blank if only_strings else (blank & (kind == Kind.STRING)) | (kind == Kind.NULL)
+    picked = Picked(
+        values, texts, empty.view(np.uint8), reasons, None if absent is None else ~absent
+    )
+
+    if decode and not only_strings:
+        rare = (kinds == Kind.OTHER).any(axis=0)
+        if purpose is Purpose.EDIT:
+            rare |= kinds[0] == Kind.INTEGER
+        rare[list(reasons)] = False
+        if len(indexes := np.flatnonzero(rare)):
+            _pick_rare(picked, indexes, decode(indexes), options)
+    picked.status[list(reasons)] = Status.BAD
+    return picked
+
+
+def pick_or_all(
+    scan: Callable[[ReadOptions], tuple[Picked, Rest]], options: ReadOptions
+) -> tuple[Picked, Rest]:
+    """What `scan` gives, but with the whole record where `options.checks_all` asks for that."""
+    picked, rest = scan(options)
+    if not options.checks_all or picked.present is None:
+        return picked, rest
+    bare = picked.status == Status.EMPTY.value
+    if options.fields:
+        bare &= ~picked.present.any(axis=0)
+    if len(indexes := np.flatnonzero(bare)):
+        whole, _ = scan(replace(options, purpose=Purpose.WHOLE))
+        texts = whole.texts
+        if not bare.all():
+            texts = _replaced(picked.texts, indexes, list(texts.take(indexes)))
+        picked.values = picked.texts = texts
+        picked.status[indexes] = whole.status[indexes]
+        picked.reasons |= {index: why for index, why in whole.reasons.items() if bare[index]}
+    return picked, rest
+
+
+def labelled(values: Texts, names: Sequence[str]) -> Texts:
+    """The texts of Purpose.FIELDS, for values whose cells have those names, or else numbers."""
+    offsets = np.empty(len(values) + 1, np.int64)
+    labels = Texts.from_list(list(map(fields.label, names)))
+    return Texts.from_offsets(records.label_cells(values, labels, offsets), offsets)
+
+
+def json_strings(texts: Texts, like: Texts) -> Texts:
+    """Each text in JSON, escaped to ASCII if its counterpart in `like` is ASCII."""
+    offsets = np.empty(len(texts) + 1, np.int64)
+    # Room for the worst case; pages that are not written cost nothing.
+    out = np.empty(6 * _total_bytes(texts) + 2 * len(texts) + 16, np.uint8)
+    records.quote_json(texts, like, offsets, out)
+    return Texts(out, offsets[:-1], offsets[1:])
+
+
+def without(texts: Texts, blanked: Mask) -> Texts:
+    return Texts(texts.data, texts.starts, np.where(blanked, texts.starts, texts.ends))
+
+
+def _total_bytes(texts: Texts) -> int:
+    return int((texts.ends - texts.starts).sum())
+
+
+def _pick_rare(
+    picked: Picked, indexes: Indexes, decoded: Iterable[Any], options: ReadOptions
+) -> None:
+    results = []
+    for index, record in zip(indexes.tolist(), decoded, strict=True):
+        try:
+            if isinstance(record, fields.UnusableError):
+                raise record
+            found = fields.find(record, options)
+            results.append(fields.read(record, found, options))
+            if picked.present is not None:
+                picked.present[:, index] = [path in found for path in fields.paths_of(options)]
+        except fields.UnusableError as error:
+            picked.reasons[index] = str(error)
+            results.append((b"", b"", Status.BAD))
+    values, texts, statuses = zip(*results, strict=True)
+    picked.status[indexes] = statuses
+    picked.values = _replaced(picked.values, indexes, values)
+    compare = options.purpose is Purpose.COMPARE
+    picked.texts = picked.values if compare else _replaced(picked.texts, indexes, texts)
+
+
+def _replaced(texts: Texts, indexes: Indexes, items: Sequence[bytes]) -> Texts:
+    added = Texts.from_list(items)
+    starts, ends = texts.starts.copy(), texts.ends.copy()
+    used = int(ends.max())
+    starts[indexes], ends[indexes] = added.starts + used, added.ends + used
+    data = np.concatenate([texts.data[:used], added.data], out=borrow(used + len(added.data)))
+    return Texts(data, starts, ends)
+
+
+def _join(
+    columns: Sequence[Texts],
+    kinds: Bytes,
+    separator: bytes,
+    taken: Iterable[Kind],
+    tagged: Iterable[Kind] = (),
+) -> Texts:
+    offsets = np.empty(kinds.shape[1] + 1, np.int64)
+    out = borrow(sum(map(_total_bytes, columns)) + 2 * kinds.size)
+    taken_bits, tagged_bits = (sum(1 << kind for kind in chosen) for chosen in (taken, tagged))
+    records.join_cells(tuple(columns), kinds, taken_bits, tagged_bits, separator, offsets, out)
+    return Texts(out, offsets[:-1], offsets[1:])

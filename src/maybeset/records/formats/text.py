@@ -1,0 +1,123 @@
+"""What the text formats share: a record is a span of the file, and output is a copy with gaps."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.keys import Mask
+from maybeset.records.contract import Batch, Block, Problem, Writer
+from maybeset.records.formats.buffers import borrow
+from maybeset.records.formats.charset import Charset
+from maybeset.records.formats.chunks import Chunk, read_chunks
+from maybeset.records.formats.compression import Rendered, TextWriter, gzip_member
+from maybeset.records.formats.picking import Picked
+from maybeset.records.formats.stored import StoredFile
+from maybeset.records.texts import Bytes, Texts
+
+
+@dataclass
+class TextBlock:
+    chunk: Chunk
+    parser: Callable[[Chunk], Batch]
+    input_bytes: int
+
+    def parse(self) -> Batch:
+        return self.parser(self.chunk)
+
+
+@dataclass
+class TextSource(StoredFile):
+    span: tuple[int, int] | None = None
+    """The bytes of the file that this part of it covers."""
+
+    def parse(self, chunk: Chunk) -> Batch:
+        raise NotImplementedError
+
+    def blocks(self) -> Iterator[Block]:
+        for chunk in read_chunks(self, self.span):
+            yield TextBlock(chunk, self.parse, chunk.input_bytes)
+
+    def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
+        return TextWriter(sink, self.compression if compress else None)
+
+
+class LineSource(TextSource):
+    """A format in which every line ending ends a record, so a file can be entered anywhere."""
+
+    def split(self, target_bytes: int) -> list[Any]:
+        newline = "\n".encode(Charset.of(self.options.encoding, b"").codec)
+        size = self.size_bytes or 0
+        if self.compression or self.span or size <= target_bytes or newline != b"\n":
+            return [self]
+        cuts = [0]
+        with self.open() as file:
+            while cuts[-1] < size:
+                at = file.seek(min(size, cuts[-1] + max(target_bytes, 1) - 1))
+                while (piece := file.read(1 << 16)) and newline not in piece:
+                    at += len(piece)
+                cuts.append(at + piece.index(newline) + 1 if piece else size)
+        return [replace(self, span=(a, b), size_bytes=b - a) for a, b in pairwise(cuts)]
+
+
+class TextBatch:
+    def __init__(
+        self,
+        source: TextSource,
+        chunk: Chunk,
+        rows: Texts,
+        cells: Texts,
+        picked: Picked,
+        ids: Texts | None = None,
+    ) -> None:
+        """`rows` are the records with their line endings, and `cells` their first fields as
+        written, both within `chunk.text`."""
+        self.values, self.texts, self.status = picked.values, picked.texts, picked.status
+        self.ids, self.lines = ids, chunk.lines
+        self.fields_found = picked.fields_found(source.options)
+        bad = sorted(picked.reasons)
+        lines = chunk.lines_at(rows.starts[bad]) if bad else []
+        self.problems = [
+            Problem(index, line, picked.reasons[index])
+            for index, line in zip(bad, lines, strict=True)
+        ]
+        self._chunk, self._rows, self._cells = chunk, rows, cells
+        self._gzip = source.compression == "gzip"
+
+    def spell(self, old: Texts, new: Texts) -> Texts:
+        """The `new` texts as they are written in place of the cells `old`."""
+        return new
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+        keep = np.ascontiguousarray(keep, np.bool_)
+        plain = self._chunk.stored if not edits and keep.all() else self._splice(keep, edits)
+        return Rendered(plain, gzip_member(plain) if compress and self._gzip else None)
+
+    def _splice(self, keep: Mask, edits: Mapping[int, bytes]) -> Bytes:
+        chunk, rows = self._chunk, self._rows
+        edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
+        old = self._cells.take(edited)
+        new = self.spell(old, Texts.from_list([edits[index] for index in edited.tolist()]))
+        if not chunk.charset.is_native:
+            rows = Texts(chunk.stored, *map(chunk.stored_offsets, (rows.starts, rows.ends)))
+            old = self._stored_cells(edited, rows)
+            new = Texts.from_list([chunk.charset.encode(text) for text in new])
+        growth = int((new.ends - new.starts).sum() - (old.ends - old.starts).sum())
+        out = borrow(len(chunk.stored) + growth)
+        size = records.splice(
+            chunk.stored, rows.starts, rows.ends, keep, old.starts, old.ends, new, out
+        )
+        return out[:size]
+
+    def _stored_cells(self, edited: Any, stored_rows: Texts) -> Texts:
+        """Measures what stands before and after each cell, whose own bytes then stay."""
+        rows, cells = self._rows.take(edited), self._cells.take(edited)
+        before, after = (
+            np.array([len(self._chunk.charset.encode(text)) for text in side], np.int64)
+            for side in (replace(rows, ends=cells.starts), replace(rows, starts=cells.ends))
+        )
+        stored = stored_rows.take(edited)
+        return Texts(stored.data, stored.starts + before, stored.ends - after)

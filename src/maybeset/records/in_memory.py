@@ -1,0 +1,72 @@
+"""The fields of a caller's table or list of records, read by the rules that files follow."""
+
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from maybeset.keys import Mask
+from maybeset.records import fields, text_columns
+from maybeset.records.contract import ReadOptions, Status
+from maybeset.records.formats.arrow import pick_fields
+from maybeset.records.texts import Texts
+
+
+class Piece(NamedTuple):
+    """Consecutive records. `values` and `texts` are as in a `Batch`."""
+
+    values: Texts
+    texts: Texts
+    live: Mask
+    """False where there is nothing to compare."""
+    fields_found: Set[str] = frozenset()
+    """Of several fields, those that some record here has."""
+
+    @classmethod
+    def of_texts(cls, texts: Texts) -> "Piece":
+        return cls(texts, texts, texts.ends > texts.starts)
+
+
+def pieces(records: Any, options: ReadOptions) -> Iterator[Piece]:
+    """`records` is a table of Arrow, pandas or polars, or an iterable of dicts. Raises ValueError
+    for a record that cannot be read."""
+    if hasattr(records, "__arrow_c_stream__"):
+        return _table_pieces(pa.table(records), options)
+    if isinstance(records, str | bytes | dict):
+        raise TypeError(f"a {type(records).__name__} is not a batch of records; pass a list")
+    return _dict_pieces(list(records), options)
+
+
+def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Piece]:
+    before = 0
+    fitting = text_columns.PIECE_BYTES * len(table) // max(table.nbytes, 1)
+    for rows in filter(len, table.to_batches(min(max(fitting, 1), text_columns.PIECE_TEXTS))):
+        picked = pick_fields(rows, options)
+        if picked.reasons:
+            index, reason = min(picked.reasons.items())
+            raise _unreadable(before + index, reason)
+        live = picked.status == Status.OK.value
+        yield Piece(picked.values, picked.texts, live, picked.fields_found(options))
+        before += len(rows)
+
+
+def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
+    found = set[str]()
+
+    def read(position: int) -> tuple[bytes, bytes, Status]:
+        try:
+            found.update(values := fields.find(records[position], options))
+            return fields.read(records[position], values, options)
+        except fields.UnusableError as error:
+            raise _unreadable(position, str(error)) from None
+
+    for start in range(0, len(records), text_columns.PIECE_TEXTS):
+        positions = range(start, min(start + text_columns.PIECE_TEXTS, len(records)))
+        values, texts, statuses = zip(*map(read, positions), strict=True)
+        live = np.array(statuses) == Status.OK.value
+        yield Piece(Texts.from_list(values), Texts.from_list(texts), live, found)
+
+
+def _unreadable(position: int, reason: str) -> ValueError:
+    return ValueError(f"at position {position}: {reason.replace('--field', '`field`')}")

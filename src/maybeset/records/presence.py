@@ -1,0 +1,59 @@
+"""Of several fields a record may lack any, so a mistyped one shows only over a whole run."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from maybeset.errors import InputError
+from maybeset.records.contract import Batch, Source
+from maybeset.records.fields import listing
+
+
+@dataclass
+class Presence:
+    """Which fields some record has."""
+
+    found: set[str] = field(default_factory=set)
+    records: int = 0
+    """Those that could be read."""
+
+    def take(self, batch: Batch) -> None:
+        self.found |= batch.fields_found
+        self.records += len(batch.status) - len(batch.problems)
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Presence"]) -> "Presence":
+        whole = cls()
+        for part in parts:
+            whole.found |= part.found
+            whole.records += part.records
+        return whole
+
+    def has_all(self, fields: Sequence[str]) -> bool:
+        return len(fields) < 2 or self.found.issuperset(fields)
+
+    def require_all(self, fields: Sequence[str], option: str = "--field") -> None:
+        if self.records and not self.has_all(fields):
+            lacking = listing(name for name in fields if name not in self.found)
+            raise InputError(
+                f"no record has the field {lacking}; correct or leave out its {option}"
+            )
+
+    def require_any(self, fields: Sequence[str], name: str) -> None:
+        """For a reference, which would otherwise remove nothing, unnoticed."""
+        if self.records and len(fields) > 1 and not self.found:
+            raise InputError(f"{name} has none of the fields {listing(fields)}")
+
+
+def require_in_benchmarks(sources: Sequence[Source], fields: Sequence[str]) -> None:
+    """Reads only until each field has been found. A pipe cannot be read twice, and is trusted."""
+    if len(fields) < 2 or any(source.size_bytes is None for source in sources):
+        return
+    presence = Presence()
+    for source in sources:
+        with closing(block for block in source.blocks()) as blocks:
+            for block in blocks:
+                presence.take(block.parse())
+                if presence.has_all(fields):
+                    return
+    presence.require_all(fields, "--against-field")

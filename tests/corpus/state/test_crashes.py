@@ -1,0 +1,43 @@
+"""A kill, Ctrl-C or a full disk at any step loses nothing, and the rerun equals an unbroken run."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUNS = {
+    "exact": {"state": True},
+    "near": {"state": True, "mode": "near"},
+    "paragraph": {"state": True, "mode": "paragraph"},
+    "ngram": {"state": True, "mode": "ngram"},
+    "approximate": {"state": True, "mode": "paragraph", "approximate": 0.01},
+    "no state": {"mode": "near"},
+    "spilling": {"state": True, "mode": "ngram", "documents": 330, "memory": "130kB"},
+}
+CASES = [
+    *(("kill", name) for name in RUNS if name != "ngram"),
+    *(("fill", name) for name in RUNS if name != "spilling"),
+    ("interrupt", "exact"),
+]
+
+
+@pytest.mark.parametrize(("fault", "name"), CASES)
+def test_a_fault_at_any_step_of_writing(tmp_path, fault, name):
+    mount = 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"'
+    script = [sys.executable, "-m", "support.crashes", tmp_path, fault, json.dumps(RUNS[name])]
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", mount, tmp_path, *script],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"MALLOC_ARENA_MAX": "1"},  # Fewer fresh pages in each fork.
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and not done.stderr, done.stderr
+    counts = json.loads(done.stdout)
+    print(fault, name, counts)
+    assert counts["broken"] >= (20 if fault == "fill" else 40)
+    assert counts["resumed"] == 1
+    assert counts["spills"] or name != "spilling"
