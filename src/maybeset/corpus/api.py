@@ -20,7 +20,6 @@ from maybeset.corpus.stages import Stage, make_stages
 from maybeset.corpus.state.parts import stored_near_version
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
-from maybeset.records.presence import require_in_benchmarks
 from maybeset.storage.atomic import StrPath
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
@@ -114,7 +113,6 @@ def decontaminate(
     job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
     if not job.references:
         raise ValueError("give at least one benchmark to compare against")
-    require_in_benchmarks(job.references, items.fields)
     return _execute(job, options)
 
 

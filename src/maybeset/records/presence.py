@@ -1,11 +1,10 @@
 """Of several fields a record may lack any, so a mistyped one shows only over a whole run."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 
 from maybeset.errors import InputError
-from maybeset.records.contract import Batch, Source
+from maybeset.records.contract import Batch
 from maybeset.records.fields import listing
 
 
@@ -43,17 +42,3 @@ class Presence:
         """For a reference, which would otherwise remove nothing, unnoticed."""
         if self.records and len(fields) > 1 and not self.found:
             raise InputError(f"{name} has none of the fields {listing(fields)}")
-
-
-def require_in_benchmarks(sources: Sequence[Source], fields: Sequence[str]) -> None:
-    """Reads only until each field has been found. A pipe cannot be read twice, and is trusted."""
-    if len(fields) < 2 or any(source.size_bytes is None for source in sources):
-        return
-    presence = Presence()
-    for source in sources:
-        with closing(block for block in source.blocks()) as blocks:
-            for block in blocks:
-                presence.take(block.parse())
-                if presence.has_all(fields):
-                    return
-    presence.require_all(fields, "--against-field")

@@ -17,6 +17,7 @@ from maybeset.execution.threads import ordered_map
 from maybeset.records.contract import Batch, Source, Status
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
 from maybeset.records.formats.picking import without
+from maybeset.records.presence import Presence
 from maybeset.records.texts import Texts
 
 
@@ -85,14 +86,16 @@ class Items:
         """`chosen` are the fields that the user named, if any."""
         records: list[bytes] = []
         self._ids: list[bytes] = []
-        sizes = []
+        sizes, presence = [], Presence()
         with ThreadPoolExecutor(workers) as pool:
             for source in sources:
                 before = len(records)
                 for batch in _batches(source, pool, workers):
+                    presence.take(batch)
                     records += without(batch.texts, batch.status != Status.OK.value)
                     self._ids += batch.ids or repeated(b"", len(batch.status))
                 sizes.append(len(records) - before)
+        presence.require_all(chosen, "--against-field")
         self.records = Texts.from_list(records)
         """Each as `Purpose.FIELDS` describes it."""
         self.files = [source.name for source in sources]

@@ -64,6 +64,7 @@ def _totals(report: Report) -> Iterator[str]:
         (report["records"], "records", True),
         (report["kept"], "kept", True),
         (report["removed"], f"removed{share}", True),
+        (report["in_reference"], "of those, in the reference", False),
         (report["edited"], "kept with lines cut", False),
         (report["cut_lines"], "lines cut", False),
         (report["empty"], "empty, and kept", False),
