@@ -1,11 +1,11 @@
 """Quality on public data.
 
-`--labelled FOLDER` (`make bench LABELLED=FOLDER`) holds `benchmarks/`, with GSM8K and HumanEval
-(OpenAI), three tasks of BIG-Bench Hard (Suzgun et al.) and two subjects of MMLU (Hendrycks et al.)
-as they ship, and `citations/`, with the duplicate groups that CoLRev-Environment/bib-dedupe
-publishes from two studies. All settings are the defaults unless a row names others. Each item is put
-into three prompts: with options labelled `A.`; wrapped, after two examples and with options labelled
-`1)`; and as a chat, with `(a)`. A row of those is met only if `too_short` accounts for every miss.
+`LABELLED=FOLDER` names a folder with two others. `benchmarks/` has GSM8K and HumanEval (OpenAI),
+three tasks of BIG-Bench Hard (Suzgun et al.) and two subjects of MMLU (Hendrycks et al.), as they
+ship. `citations/` has the duplicate groups that CoLRev-Environment/bib-dedupe publishes from two
+studies. Settings are the defaults unless a row names others. Each item is put into three prompts:
+with options labelled `A.`; wrapped, after two examples and with options labelled `1)`; and as a
+chat, with `(a)`. Such a row is met only if `too_short` accounts for every miss.
 """
 
 from collections.abc import Iterator

@@ -114,7 +114,10 @@ private:
         const bool adjacent = &above + 1 == &line;
         if (!cut_code_ && above.indented && line.indented) return true;
         switch (above.role) {
-            case Role::title: return adjacent && line.role == Role::title;
+            case Role::title:
+                // A table's header over its rule looks like a title.
+                return adjacent && (line.role == Role::title || line.role == Role::table ||
+                                    (has_columns(line) && !layout_.is_roff()));
             case Role::directive:
                 return line.indented || (is_prose(line) && (adjacent || layout_.is_roff()));
             case Role::code: return !cut_code_ && is_prose(line) && carries_on(line);

@@ -67,6 +67,12 @@ CASES = {
         a อย่าเรียกใช้คำสั่งนี้บนเครื่อง
         a ที่ใช้งานจริง
     """,
+    "rows under a header and its rule": """
+        = Start      End        Size     Use
+        = ----------------------------------
+        = 00000000   7fffffff   2GB      user space
+        = 80000000   ffffffff   2GB      kernel space
+    """,
     "double spacing": """
         a A scanned page may have a blank line after every
         =
