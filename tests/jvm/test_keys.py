@@ -5,7 +5,6 @@ import uuid
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -26,7 +25,7 @@ def columns(keys, key_type):
     plain = pa.array(keys, arrow_types[0])
     yield from (pa.array(keys, arrow_type) for arrow_type in arrow_types)
     yield from (plain.dictionary_encode(), pa.chunked_array([plain[:3], plain[3:3], plain[3:]]))
-    yield from (pl.Series(keys), pd.Series(keys, dtype=pd.ArrowDtype(plain.type)))
+    yield pd.Series(keys, dtype=pd.ArrowDtype(plain.type))
     yield from (pd.Series(keys, dtype=object), np.array(keys, object), keys, dict.fromkeys(keys))
 
 
