@@ -5,6 +5,7 @@
 // of results, and std::vector<T> or std::string, which are copied to bytes.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <string>
 #include <tuple>
@@ -51,9 +52,15 @@ Ref to_python(T value) {
     } else if constexpr (std::is_unsigned_v<T>) {
         return Ref(PyLong_FromUnsignedLongLong(value));
     } else if constexpr (requires { value.data(); }) {
-        const auto* bytes = reinterpret_cast<const char*>(value.data());
-        return Ref(
-            PyBytes_FromStringAndSize(bytes, Py_ssize_t(value.size() * sizeof(*value.data()))));
+        const size_t size_bytes = value.size() * sizeof(*value.data());
+        Ref bytes(PyBytes_FromStringAndSize(nullptr, Py_ssize_t(size_bytes)));
+        // Filling and freeing many pages is slow, and nobody else has the new object yet.
+        const auto move = [&, to = PyBytes_AS_STRING(bytes.get())] {
+            const T from = std::move(value);
+            std::copy_n(reinterpret_cast<const char*>(from.data()), size_bytes, to);
+        };
+        size_bytes < 1 << 16 ? move() : without_gil(move);
+        return bytes;
     } else {
         const auto pack = [](auto&... items) {
             return Ref(PyTuple_Pack(sizeof...(items), to_python(std::move(items)).get()...));

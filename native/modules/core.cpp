@@ -1,5 +1,6 @@
-// maybeset._native.core: hashes of keys, checksums and file locks.
+// maybeset._native.core: hashes of keys, checksums, file locks and mappings.
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "binding/batch.hpp"
 
@@ -71,13 +72,23 @@ bool try_lock(int fd, int byte, bool exclusive) {
 
 void unlock(int fd, int byte) { try_lock_byte(fd, byte, F_UNLCK); }
 
+// Puts a file, read-only, in the place of `pages`, which are the whole of a mapping.
+void map_over(std::span<const u8> pages, int fd, i64 offset) {
+    void* const start = const_cast<u8*>(pages.data());
+    if (mmap(start, pages.size(), PROT_READ, MAP_SHARED | MAP_FIXED, fd, offset) == MAP_FAILED) {
+        PyErr_SetFromErrno(PyExc_OSError);
+        throw PythonError();
+    }
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit_core() {
-    return make_module("maybeset._native.core",
-                       {function<hash_one>("hash_one"), function<hash_many>("hash_many"),
-                        function<spell>("spell"), function<checksum>("checksum"),
-                        function<try_lock>("try_lock"), function<unlock>("unlock")});
+    return make_module(
+        "maybeset._native.core",
+        {function<hash_one>("hash_one"), function<hash_many>("hash_many"), function<spell>("spell"),
+         function<checksum>("checksum"), function<try_lock>("try_lock"), function<unlock>("unlock"),
+         function<map_over>("map_over")});
 }
 
 }  // namespace maybeset

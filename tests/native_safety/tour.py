@@ -6,7 +6,7 @@ from support.corpora import documents, write_jsonl
 from support.parquet import write
 
 import maybeset as ms
-from maybeset._native import bloom, core, lines, near, probes, records, words
+from maybeset._native import bloom, core, lines, near, probes, records, shards, words
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
@@ -58,6 +58,8 @@ def the_rest(folder):
     cells = Texts.from_list([b"a\xff\xfe1"])
     records.label_cells(cells, cells, np.zeros(2, np.int64))
     records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False)
+    digests, counts, places = np.ones((3, 2), np.uint64), np.zeros(32, int), np.zeros(3, int)
+    shards.count_by_shard(digests, counts), shards.deal(digests, counts * 0, digests + 1, places)
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))
 

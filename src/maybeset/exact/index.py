@@ -1,5 +1,6 @@
 """An exact set or map of 128-bit digests that may be larger than memory."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ from maybeset.exact.tree import NO_VALUES, Digests, Snapshot, Tree, Values
 from maybeset.keys import Mask
 
 ABSENT = -1
+_PIECE_SLOTS = 1 << 20
 
 
 class DigestIndex(Tree):
-    """Exact, within `memory_bytes` of anonymous memory. It follows the protocol `Durable`.
+    """Exact, within `memory_bytes` of anonymous memory.
 
     Digests are the rows of an (n, 2) array of uniform hashes. A batch gives the answers that its
     digests would get one by one. If a batch raises, some of it may have been added.
@@ -57,6 +59,16 @@ class DigestIndex(Tree):
         stored = np.full(len(digests), ABSENT, np.int64)
         self._absent(_checked(digests), stored, add=False)
         return stored
+
+    def entries(self) -> Iterator[tuple[Digests, Values]]:
+        """All digests, a piece at a time, each with its values if the index has any."""
+        table = self._opened()
+        for slots in table.slots, *(run.slots for run in self._runs):
+            words = slots.view(np.uint64).reshape(-1, table.entry_bytes // 8)
+            for start in range(0, len(words), _PIECE_SLOTS):
+                piece = words[start : start + _PIECE_SLOTS]
+                piece = piece.compress(piece[:, 0] != 0, axis=0)
+                yield np.ascontiguousarray(piece[:, :2]), piece[:, 2:].ravel().view(np.int64)
 
     def prepare(self) -> Snapshot:
         """Makes the present state durable, at a cost in proportion to what is new."""

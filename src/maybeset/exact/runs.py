@@ -13,7 +13,7 @@ from maybeset._native import core, index
 from maybeset.errors import CorruptFileError
 from maybeset.exact.table import entry_bytes
 from maybeset.filters import geometry
-from maybeset.storage.memory import LINE_BYTES, Section, allocate
+from maybeset.storage.memory import LINE_BYTES, Section, allocate, map_file
 
 # A false "maybe" costs one read of the run. This rate takes one line of 12 bits a key.
 ERROR_RATE = 0.005
@@ -41,9 +41,9 @@ class Run:
     def __init__(self, path: Path, checksum: int, values: bool) -> None:
         self.path, self.checksum = path, checksum
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size < _FOOTER.size:
+            if (size_bytes := os.fstat(file.fileno()).st_size) < _FOOTER.size:
                 raise CorruptFileError(f"{path} is cut short")
-            self._pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._pages = map_file(file.fileno(), size_bytes)
         magic, entry, count, homes, slots, regions, region_blocks = _FOOTER.unpack(
             self._pages[-_FOOTER.size :]
         )

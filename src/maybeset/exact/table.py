@@ -74,6 +74,11 @@ class Table:
         return int(self._counters[_SIZE]) * self.entry_bytes
 
     @property
+    def slots(self) -> Section:
+        """Those that are in use."""
+        return self._slots[: self.size_bytes]
+
+    @property
     def count(self) -> int:
         return int(self._counters[_COUNT])
 

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from maybeset._native import corpus as native
+
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 Indexes: TypeAlias = npt.NDArray[np.int64]
 
@@ -43,6 +45,16 @@ class Texts:
         data = self.data.data
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return (bytes(data[start:end]) for start, end in spans)
+
+    def without(self, blanked: npt.NDArray[np.bool_]) -> "Texts":
+        """The same items, but empty where `blanked`."""
+        return Texts(self.data, self.starts, np.where(blanked, self.starts, self.ends))
+
+    def compacted(self) -> "Texts":
+        """The same items in a buffer that holds nothing else."""
+        offsets = np.zeros(len(self) + 1, np.int64)
+        np.cumsum(self.ends - self.starts, out=offsets[1:])
+        return self.from_offsets(native.join(self), offsets)
 
     def take(self, chosen: Indexes | npt.NDArray[np.bool_] | slice) -> "Texts":
         """The chosen items, without a copy of their bytes."""

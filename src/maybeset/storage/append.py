@@ -12,13 +12,16 @@ import numpy.typing as npt
 from maybeset.errors import CorruptFileError
 
 
-def write_all(fd: int, data: Any, name: object) -> int:
+def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> int:
     """Writes any contiguous buffer and returns its size. An error names the file."""
     rest = np.frombuffer(data, np.uint8).data
     size_bytes = len(rest)
     try:
         while rest:
-            rest = rest[os.write(fd, rest) :]
+            if offset is None:
+                rest = rest[os.write(fd, rest) :]
+            else:
+                rest = rest[os.pwrite(fd, rest, offset + size_bytes - len(rest)) :]
     except OSError as error:
         error.filename = str(name)
         raise
@@ -30,14 +33,23 @@ class AppendFile:
         self.path, self.size_bytes = path, size_bytes
         self._synced_bytes = -1
         self._mapped: npt.NDArray[np.uint8] = np.empty(0, np.uint8)
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         if (found := os.fstat(self._fd).st_size) < size_bytes:
             self.close()
             raise CorruptFileError(f"{path} has {found} bytes and should have {size_bytes}")
         os.ftruncate(self._fd, size_bytes)
+        os.lseek(self._fd, size_bytes, os.SEEK_SET)
 
     def append(self, data: Any) -> None:
         self.size_bytes += write_all(self._fd, data, self.path)
+
+    def extend(self, size_bytes: int) -> None:
+        """Adds that much, which `write_at` must fill before any other call."""
+        self.size_bytes = os.lseek(self._fd, size_bytes, os.SEEK_CUR)
+
+    def write_at(self, offset: int, data: Any) -> None:
+        """Any number of threads may call it at once."""
+        write_all(self._fd, data, self.path, offset)
 
     def view(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         """The file so far, mapped."""

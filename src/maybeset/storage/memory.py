@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from maybeset._native import core
 from maybeset.arguments import format_size
 
 Section: TypeAlias = npt.NDArray[np.uint8]
@@ -58,6 +59,13 @@ def allocate(size_bytes: int) -> Section:
     with suppress(OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
     return _aligned(np.frombuffer(pages, np.uint8), HUGE_PAGE_BYTES)[:size_bytes]
+
+
+def map_file(fd: int, size_bytes: int, offset: int = 0) -> mmap.mmap:
+    """Read-only. Unlike Python's own mapping it keeps no file open, so there can be thousands."""
+    pages = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    core.map_over(pages, fd, offset)
+    return pages
 
 
 def duplicate(section: Section) -> Section:
