@@ -21,10 +21,27 @@ struct RemoveMany {
     void refused(auto&) const { fail(PyExc_KeyError, "a key of the batch is not in the filter"); }
 };
 
+// A kernel that can shrink has `is_roomy()`, and its class `_give_back_room`.
+template <class S>
+bool is_roomy(const S& filter) {
+    if constexpr (requires { filter.is_roomy(); }) return filter.is_roomy();
+    return false;
+}
+
+template <class S>
+[[gnu::cold, gnu::noinline]] void give_back_room(Structure<S>& self) {
+    Ref(PyObject_CallMethod(self.object(), "_give_back_room", nullptr));
+}
+
 template <class S>
 [[gnu::flatten]] void remove_key(Structure<S>& self, PyObject* key) {
     const Hash hash = hash_key(self.state.hasher, key);
-    if (self.use(Access::write, [hash](S& filter) { return filter.remove(hash); })) return;
+    bool roomy = false;
+    const bool removed = self.use(Access::write, [&](S& filter) {
+        return filter.remove(hash) && (roomy = is_roomy(filter), true);
+    });
+    if (roomy) give_back_room(self);
+    if (removed) return;
     // A bare tuple would be taken for the error's arguments.
     PyErr_SetObject(PyExc_KeyError, Ref(PyTuple_Pack(1, key)).get());
     throw PythonError();
@@ -33,6 +50,7 @@ template <class S>
 template <class S>
 void remove_keys(Structure<S>& self, PyObject* source) {
     Batch(self, RemoveMany(), false).run(source, 1);
+    if (self.use(Access::write, is_roomy<S>)) give_back_room(self);
 }
 
 inline constexpr const char* REMOVE_DOC =

@@ -51,7 +51,7 @@ public:
 
     // The home of whatever is in the slot at `index`.
     Home home_of_slot(u64 index) const {
-        return home(index / SLOTS, get(index * width_) & largest_);
+        return home(index / SLOTS, get(slot_of_index(index)) & largest_);
     }
 
     void prefetch(Home home) const {
@@ -65,6 +65,15 @@ public:
     u64 get(u64 slot) const { return slots_.from(slot) & low_bits(width_); }
 
     void set(u64 slot, u64 value) const { slots_.flip(slot, get(slot) ^ value); }
+
+    u64 slot_of_index(u64 index) const { return index * width_; }
+
+    // The bits of a slot above its fingerprint.
+    u64 tag(u64 slot) const { return get(slot) >> std::bit_width(largest_); }
+
+    void set_tag(u64 slot, u64 tag) const {
+        set(slot, (get(slot) & largest_) | tag << std::bit_width(largest_));
+    }
 
     bool holds(Home home) const {
         u64 found = 0, offset = 0;

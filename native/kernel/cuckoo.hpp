@@ -1,5 +1,6 @@
 // The cuckoo filter: a multiset of fingerprints. Further copies of a fingerprint, and the rare one
-// for which the buckets have no place, are counted in a side table that Python grows.
+// for which the buckets have no place, are counted in a side table that Python resizes.
+// Where many keys have copies, Python widens every slot by a counter instead.
 #pragma once
 
 #include <span>
@@ -65,6 +66,12 @@ struct Cuckoo {
         u64 cramped;  // set when a key was refused for want of a side entry
     };
 
+    // Only a filter whose slots have counters stores these.
+    struct Counters {
+        u64 bits;
+        u64 in_use;  // slots whose counter is not zero
+    };
+
     Buckets buckets;
     SideTable side;
     Counts* counts;
@@ -72,6 +79,9 @@ struct Cuckoo {
     // Different keys share a fingerprint at the error rate. The buckets keep room for this many
     // second copies, so a filter without repeated keys hardly needs a side table.
     u64 twin_limit;
+    Counters* counters;  // or null
+    u64 most_counted;    // the largest value of a counter, or zero
+    u64 few_counters;    // with no more in use, the slots are better off without
 
     u64 room() const { return limit - std::min(counts->distinct, limit); }
 
@@ -99,11 +109,8 @@ struct Cuckoo {
 
     Added add(Home home) {
         if (buckets.holds(home) || counts->homeless) [[unlikely]] {
-            const unsigned copies = buckets.copies(home);
-            if (SideTable::Entry* entry = on_side(home)) return add_copies(*entry, 1), Added::seen;
-            if (copies == 1 && counts->twins < twin_limit && buckets.place(home, home.fingerprint))
-                return ++counts->twins, Added::seen;
-            if (copies) return put_on_side(home, false) ? Added::seen : Added::full;
+            if (buckets.holds(home) || on_side(home))
+                return add_more(home, 1) ? Added::seen : Added::full;
         }
         if (!room() || !(buckets.place(home, home.fingerprint) || put_on_side(home, true)))
             [[unlikely]]
@@ -122,37 +129,66 @@ struct Cuckoo {
         }
         const auto slot = buckets.find(home);
         if (!slot) return false;
+        if (const u64 counted = counters ? buckets.tag(*slot) : 0) {
+            counters->in_use -= counted == 1;
+            return buckets.set_tag(*slot, counted - 1), true;
+        }
         buckets.set(*slot, 0);
         --(buckets.holds(home) ? counts->twins : counts->distinct);
         return true;
     }
 
-    // Adds the slots and then the side entries of a filter of the same shape, from number `next`.
-    // Returns false, with `next` at the one that was refused.
+    // Whether removals have left memory that Python should take back.
+    bool is_roomy() const {
+        return (counters && counters->in_use <= few_counters) ||
+               (side.entries.size() > 4 && counts->side_entries <= side.entries.size() / 8);
+    }
+
+    // Adds the slots, the counters and then the side entries of a filter with as many buckets, from
+    // number `next`. Returns false, with `next` at the one that was refused.
     bool absorb(const Cuckoo& other, u64& next) {
         const u64 slots = buckets.slot_count();
         for (; next < slots; ++next) {
             const Home home = other.buckets.home_of_slot(next);
             if (home.fingerprint && add(home) == Added::full) return false;
         }
-        for (; next - slots < other.side.entries.size(); ++next) {
-            const SideTable::Entry theirs = other.side.entries[next - slots];
+        if (!other.counters) next = std::max(next, 2 * slots);
+        for (; next < 2 * slots; ++next) {
+            const Home home = other.buckets.home_of_slot(next - slots);
+            const u64 counted = other.buckets.tag(other.buckets.slot_of_index(next - slots));
+            if (home.fingerprint && counted && !add_more(home, u32(counted))) return false;
+        }
+        for (; next - 2 * slots < other.side.entries.size(); ++next) {
+            const SideTable::Entry theirs = other.side.entries[next - 2 * slots];
             if (!theirs.copies || !buckets.can_hold(theirs.bucket, theirs.fingerprint)) continue;
             const Home home = buckets.home(theirs.bucket, theirs.fingerprint);
-            if (SideTable::Entry* mine = on_side(home)) {
-                add_copies(*mine, theirs.copies);
-                continue;
+            if (buckets.holds(home) || on_side(home)) {
+                if (!add_more(home, theirs.copies)) return false;
+            } else {
+                if (!room() || !put_on_side(home, true, theirs.copies)) return false;
+                ++counts->distinct;
             }
-            const bool homeless = !buckets.holds(home);
-            if ((homeless && !room()) || !put_on_side(home, homeless, theirs.copies)) return false;
-            counts->distinct += homeless;
         }
         return true;
     }
 
 private:
-    static void add_copies(SideTable::Entry& entry, u32 copies) {
-        entry.copies += std::min(copies, MOST_COPIES - entry.copies);
+    // For a key that is held. If the side table has no room for them, it adds none.
+    [[gnu::noinline]] bool add_more(Home home, u32 copies) {
+        if (SideTable::Entry* entry = counts->side_entries ? on_side(home) : nullptr)
+            return entry->copies += std::min(copies, MOST_COPIES - entry->copies), true;
+        const auto slot = buckets.find(home);
+        if (counters && slot && copies != MOST_COPIES) {
+            const u64 counted = buckets.tag(*slot);
+            const u32 taken = u32(std::min<u64>(copies, most_counted - counted));
+            if (taken < copies && !put_on_side(home, false, copies - taken)) return false;
+            counters->in_use += !counted && taken;
+            return buckets.set_tag(*slot, counted + taken), true;
+        }
+        if (copies == 1 && counts->twins < twin_limit && buckets.copies(home) == 1 &&
+            buckets.place(home, home.fingerprint))
+            return ++counts->twins, true;
+        return put_on_side(home, false, copies);
     }
 
     [[gnu::noinline]] SideTable::Entry* on_side(Home home) const {

@@ -74,16 +74,21 @@ def test_counting(rate):
 
 @pytest.mark.parametrize("rate", [1e-6, 1e-15])
 def test_cuckoo(rate):
+    def copies(key):
+        return 40 if key == 7 else key % 4
+
     multiset = ms.CuckooFilter(500, rate)
-    multiset.update(key for key in range(500) for _ in range(key % 4))
-    params, (_, table, side) = stored(multiset)
+    multiset.update(key for key in range(500) for _ in range(copies(key)))
+    params, (_, table, side, counters) = stored(multiset)
+    counter_bits, _ = struct.unpack("<QQ", counters)
     entries = list(struct.iter_unpack("<QII", side))
     for key, (low, high) in zip(ASKED, HASHES, strict=True):
-        fingerprint, bucket, slots = matching_slots(params, table, low, high)
+        fingerprint, bucket, slots = matching_slots(params, table, low, high, counter_bits)
         at = scale(mix(bucket * 0x9E3779B97F4A7C15 + fingerprint), len(entries))
         while entries[at][2] and (entries[at][0] % 2**63, entries[at][1]) != (fingerprint, bucket):
             at = (at + 1) % len(entries)
-        assert len(slots) + entries[at][2] == (key % 4 if key < 500 else 0)
+        counted = sum(1 + (slot >> params["fingerprint_bits"]) for slot in slots)
+        assert counted + entries[at][2] == (copies(key) if key < 500 else 0)
 
 
 @pytest.mark.parametrize("later", [-500, 0, 30, 60])
