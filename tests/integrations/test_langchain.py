@@ -1,4 +1,7 @@
 import pytest
+from langchain_classic.embeddings import CacheBackedEmbeddings
+from langchain_classic.storage import LocalFileStore
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.stores import InMemoryByteStore
 from langchain_tests.integration_tests.base_store import BaseStoreAsyncTests, BaseStoreSyncTests
 from support.keys import urls
@@ -85,3 +88,34 @@ def test_writers_that_share_a_filter_see_each_other(tmp_path):
         first.mset([("key", b"1")])
         assert second.mget(["key", "other"]) == [b"1", None]
         assert second.stats.skipped == 1
+
+
+@pytest.mark.parametrize(
+    "namespace", ["./models/minilm", "a//b/", "a/../b", "{root}/models/", "link/", "MiniLM"]
+)
+def test_a_store_of_files_embeds_nothing_again_under_any_namespace(tmp_path, namespace):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    embedded, texts = [], urls(0, 50)
+
+    class Counted(DeterministicFakeEmbedding):
+        def embed_documents(self, texts):
+            embedded.extend(texts)
+            return super().embed_documents(texts)
+
+    for skipped in 50, 0:
+        store = GatedStore(LocalFileStore(tmp_path))
+        CacheBackedEmbeddings.from_bytes_store(
+            Counted(size=2), store, namespace=namespace.format(root=tmp_path), key_encoder="sha256"
+        ).embed_documents(texts)
+        assert embedded == texts and store.stats.skipped == skipped
+
+
+@pytest.mark.asyncio
+async def test_spellings_that_a_store_tells_apart_stay_apart():
+    behind, shared = InMemoryByteStore(), ms.ScalableBloomFilter()
+    behind.mset([("./a", b"1"), ("a", b"2"), ("b//c", b"3")])
+    shared.update(behind.yield_keys())
+    keys, wanted = ["./a", "a", ".//a", "b//c", "b/c"], [b"1", b"2", None, b"3", None]
+    for store in GatedStore(behind), GatedStore(behind, filter=shared):
+        assert store.mget(keys) == await store.amget(keys) == wanted

@@ -1,8 +1,12 @@
 """A LangChain store that answers certain misses itself."""
 
+import os
+import posixpath
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
 
 try:
     from langchain_core.stores import ByteStore
@@ -15,6 +19,45 @@ from maybeset.filters.scalable import ScalableBloomFilter
 from maybeset.gate import Gate, GateStats, KeyFilter
 
 
+def _speller(store: ByteStore) -> Callable[[str], str]:
+    """Gives one spelling for all the keys that may name one value in the store.
+
+    A store of files takes "./a//b" and lists it as "a/b". Any store may have one inside it, and
+    where two spellings are different keys after all, the gate only asks once in vain.
+    """
+    root = getattr(store, "root_path", None)
+    if not isinstance(root, os.PathLike):
+        return lambda key: posixpath.normpath(key) if "/" in key else key
+
+    @lru_cache(maxsize=1024)
+    def real_folder(folder: str) -> str:
+        return os.path.relpath(os.path.realpath(os.path.join(root, folder)), os.path.realpath(root))
+
+    def spell(key: str) -> str:
+        folder, name = posixpath.split(key.rstrip("/"))
+        # A file system may ignore case.
+        return posixpath.normpath(f"{real_folder(folder)}/{name}").lower()
+
+    return spell
+
+
+class _Asked(str):
+    """A key as the filter knows it, with the caller's own spelling and the way to fetch that."""
+
+    key: str
+    fetch: Callable[[list[str]], Any]
+
+
+def _asked(spelling: str, key: str, fetch: Callable[[list[str]], Any]) -> _Asked:
+    asked = _Asked(spelling)
+    asked.key, asked.fetch = key, fetch
+    return asked
+
+
+def _fetch(asked: list[Any]) -> Any:
+    return asked[0].fetch([each.key for each in asked])
+
+
 class GatedStore(ByteStore):
     """Answers as `store` does, without asking it for most keys that it lacks.
 
@@ -25,7 +68,7 @@ class GatedStore(ByteStore):
 
     def __init__(self, store: ByteStore, *, filter: KeyFilter | None = None) -> None:
         self.store = store
-        self._shared_filter = filter
+        self._shared_filter, self._spell = filter, _speller(store)
         self._changing, self._rebuilding = threading.Lock(), threading.Lock()
         self._writes: dict[object, list[str]] = {}
         # `_next` is the gate that a rebuild is filling, and otherwise the one in use.
@@ -35,8 +78,7 @@ class GatedStore(ByteStore):
 
     def _new_gate(self) -> Gate:
         keys = ScalableBloomFilter() if self._shared_filter is None else self._shared_filter
-        mget = self.store.mget
-        return Gate(lambda key: mget([key])[0], filter=keys, lookup_many=mget)
+        return Gate(lambda key: _fetch([key])[0], filter=keys, lookup_many=_fetch)
 
     @property
     def stats(self) -> GateStats:
@@ -55,13 +97,13 @@ class GatedStore(ByteStore):
                 # These writes may reach the store after the scan has passed their place.
                 for keys in self._writes.values():
                     gate.update(keys)
-            gate.update(self.store.yield_keys())
+            gate.update(map(self._spell, self.store.yield_keys()))
             with self._changing:
                 self._gate = gate
 
     @contextmanager
     def _writing(self, pairs: list[tuple[str, bytes]]) -> Iterator[None]:
-        write, keys = object(), [key for key, _ in pairs]
+        write, keys = object(), [self._spell(key) for key, _ in pairs]
         with self._changing:
             for gate in {self._gate, self._next}:
                 gate.update(keys)
@@ -73,12 +115,29 @@ class GatedStore(ByteStore):
                 del self._writes[write]
 
     def mget(self, keys: Sequence[str]) -> list[bytes | None]:
-        return self._gate.get_many(list(keys))
+        asked = [_asked(self._spell(key), key, self.store.mget) for key in keys]
+        values: list[bytes | None] = self._gate.get_many(asked)
+        again = self._as_spelled(asked, values)
+        for place, value in zip(again, self._gate.get_many(list(again.values())), strict=True):
+            values[place] = value
+        return values
 
     async def amget(self, keys: Sequence[str]) -> list[bytes | None]:
-        gate = self._gate
-        places, asked = gate._doubtful(list(keys))
-        return gate._placed(await self.store.amget(asked) if asked else [], places, len(keys), None)
+        asked = [_asked(self._spell(key), key, self.store.amget) for key in keys]
+        values: list[bytes | None] = await self._gate.aget_many(asked)
+        again = self._as_spelled(asked, values)
+        found = await self._gate.aget_many(list(again.values()))
+        for place, value in zip(again, found, strict=True):
+            values[place] = value
+        return values
+
+    def _as_spelled(self, asked: list[_Asked], values: list[bytes | None]) -> dict[int, _Asked]:
+        """The misses that others may have put in a shared filter in the caller's spelling."""
+        return {
+            place: _asked(each.key, each.key, each.fetch)
+            for place, each in enumerate(asked)
+            if self._shared_filter is not None and values[place] is None and each != each.key
+        }
 
     def mset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
         with self._writing(pairs := list(key_value_pairs)):
