@@ -38,10 +38,11 @@ std::string describe(PyObject* geometry, std::span<const Hash> hashes, i64 shift
 // layer. Its record has a fixed size, and holds:
 //   16 bytes  for each word of the first probe, the byte of its bit, from 1, and the bit's value
 //   64 bytes  for each probe, a block with the key's bits
-//   20 bytes  for each layer and probe, the block's first and last byte, as in `describe`
+//   24 bytes  for each layer and probe, the block's first and last byte, as in `describe`, and in
+//             the last four the first byte again, in binary
 std::string describe_layers(std::span<const Hash> hashes, std::span<const u64> blocks, i64 probes,
                             i64 shift) {
-    constexpr size_t PICKS_BYTES = 16, BLOCK_BYTES = 64, RANGE_BYTES = 20;
+    constexpr size_t PICKS_BYTES = 16, BLOCK_BYTES = 64, RANGE_BYTES = 24;
     require(0 < probes && probes < 256 && 0 <= shift && shift < 256, "no such layers");
     // A position then has nine digits at most.
     for (const u64 count : blocks) require(0 < count && count <= 1 << 23, "no such layers");
@@ -62,9 +63,10 @@ std::string describe_layers(std::span<const Hash> hashes, std::span<const u64> b
             std::memcpy(record + PICKS_BYTES + index * BLOCK_BYTES, block, BLOCK_BYTES);
             for (size_t layer = 0; layer < blocks.size(); ++layer) {
                 char* const range = ranges + (layer * probes + index) * RANGE_BYTES;
-                const u64 first = scale(position, blocks[layer]) * BLOCK_BYTES + u64(shift);
+                const u32 first = u32(scale(position, blocks[layer]) * BLOCK_BYTES + u64(shift));
                 char* const second = std::to_chars(range, range + 9, first).ptr + 1;
                 std::to_chars(second, second + 9, first + BLOCK_BYTES - 1);
+                std::memcpy(range + RANGE_BYTES - sizeof first, &first, sizeof first);
             }
         }
         record += record_bytes;

@@ -4,13 +4,13 @@ import pytest
 from support import redis_server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def port():
     with redis_server.server() as port:
         yield port
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def cluster_ports():
     with redis_server.cluster() as ports:
         yield ports
@@ -30,4 +30,12 @@ def connect(request):
 @pytest.fixture
 def client(connect):
     with connect() as client:
+        yield client
+
+
+@pytest.fixture
+def server_client(port):
+    """For what a cluster does no differently."""
+    with redis_server.client(port) as client:
+        client.flushall()
         yield client

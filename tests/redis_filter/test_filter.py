@@ -177,11 +177,11 @@ def test_a_filter_far_past_512_mb_is_cut_into_strings_that_fit():
     assert sum(sizes) > 10**11 and max(sizes) < 2**28
 
 
-def test_the_example_in_the_docs(port, tmp_path, monkeypatch):
+def test_the_examples_in_the_docs(port, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/redis.md").read_text()
-    example = page.split("```py\n")[1].split("```")[0]
+    example = "".join(block.split("```")[0] for block in page.split("```py\n")[1:])
     monkeypatch.chdir(tmp_path)
-    exec(example.replace('"localhost"', f"{redis_server.HOST!r}, {port}"), {})
+    exec(example.replace('"localhost"', f"{redis_server.HOST!r}, port={port}"), {})
     assert "https://example.org/" in ms.load("crawl.mset")
 
 

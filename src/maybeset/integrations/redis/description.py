@@ -94,7 +94,8 @@ def join(
         yield from memory.require_room(name, keys, planned.first_sizes())
         reply = yield from ask(command("SET", name, json.dumps(new), "NX").tolerated())
         if isinstance(reply, Exception):
-            raise memory.as_memory_error(name, reply)
+            memory.raise_if_out_of_memory(name, reply)
+            raise reply
 
     described, stored = parse(kind, name, raw)
     require_match(repr(name), described.get("secret_check"), secret)
@@ -140,7 +141,8 @@ def _create_parts(stored: Stored, unready: bytes, ready: str) -> Steps[None]:
                 yield from cleanup.remove_parts(stored.name, stored.id, len(stored.parts))
             elif (yield from read(stored.name)) == ready.encode():
                 return  # Another client has finished it.
-            raise memory.as_memory_error(stored.name, reply)
+            memory.raise_if_out_of_memory(stored.name, reply)
+            raise reply
 
 
 def delete(kind: type[Stored], name: str) -> Steps[None]:

@@ -12,6 +12,8 @@ from maybeset.integrations.redis.parts import CLUSTER_PARTS, SERVER_PARTS
 
 # Each layer costs every call a read on the server, so a new one multiplies a part's capacity by 4.
 GROWTH = 4
+# A filter for this many keys takes about 2 MB.
+_SMALL_KEYS = 1 << 20
 # A key is remembered for the rest of its epoch and this many more, which make up the window.
 EPOCHS = 4
 # A window filter has a part for each so many keys of its capacity, up to the usual number.
@@ -62,6 +64,10 @@ class Growing(Layered):
         stretch = GROWTH ** ((index + 0.5) / len(self.parts) - 0.5)
         first_keys = self.params["initial_capacity"] / len(self.parts)
         rate = _layer_rate(self.params["error_rate"], self._TIGHTENING, number)
+        if number and self.params["initial_capacity"] * GROWTH**2 <= _SMALL_KEYS:
+            # It leaves out a layer that would save little memory, and slow every later call.
+            both = sum(_layer_capacity(first_keys, each, stretch) for each in (1, 2))
+            return both if number == 1 else _layer_capacity(first_keys, number + 1, stretch), rate
         return _layer_capacity(first_keys, number, stretch), rate
 
 

@@ -12,7 +12,6 @@ from maybeset.integrations.redis.scripts import (
     OPEN,
     REQUIRE_COMPLETE,
     STAMP_BYTES,
-    union,
 )
 
 # A head's JSON follows its stamp.
@@ -21,7 +20,11 @@ HEAD_TEXT_AT = HEADER_BYTES + STAMP_BYTES
 LAYER_HEADER_BYTES = HEADER_BYTES + 8
 BLOCK_BYTES = 64
 # Of a key's record, in `describe_layers` of native/modules/probes.cpp.
-_PICKS_BYTES, _RANGE_BYTES = 16, 20
+_PICKS_BYTES, _RANGE_BYTES = 16, 24
+# Reading this much of a layer takes the server about as long as the call that reads one block.
+_BYTES_PER_CALL = 400
+
+_LANES_FORM = "<" + "I" * 16
 
 _CURRENT = f"{OPEN} if count ~= tonumber(ARGV[2]) then return call('GET', part) end"
 
@@ -71,14 +74,26 @@ def probe(probes: int, *, adding: bool, renewing: bool, for_gate: bool) -> bytes
     """
     picks = ",".join(f"p{word},m{word}" for word in range(8))
     # Most layers that lack a key are passed after one or two of these, and with no call to `bit`.
-    first_probe_holds = " and ".join(f"byte(old, p{w}) % (m{w} + m{w}) >= m{w}" for w in range(8))
+    first_probe_holds = " and ".join(
+        f"byte(old, at + p{w}) % (m{w} + m{w}) >= m{w}" for w in range(8)
+    )
+    stored_lanes, key_lanes = (",".join(f"{name}{lane}" for lane in range(16)) for name in "ab")
+    # A lane of the key has one bit at most. Arithmetic sets it faster than a call to `bit` would.
+    set_bits = " ".join(
+        f"if b{n} > 0 and a{n} % (b{n} + b{n}) < b{n} then a{n}, changed = a{n} + b{n}, true end"
+        for n in range(16)
+    )
     ranges_at = _PICKS_BYTES + probes * BLOCK_BYTES
     layer_bytes = probes * _RANGE_BYTES
     search = f"""
   local {picks} = byte(bits, key_at, key_at + {_PICKS_BYTES - 1})
   for layer = last - {int(adding)}, 2, -1 do
-    local first, final = read('ss', bits, key_at + offsets[layer])
-    local old = call('GETRANGE', KEYS[layer], first, final)
+    local old, at = whole[layer], 0
+    if old then at = read('<I4', bits, key_at + offsets[layer] + {_RANGE_BYTES - 4})
+    else
+      local first, final = read('ss', bits, key_at + offsets[layer])
+      old = call('GETRANGE', KEYS[layer], first, final)
+    end
     if {first_probe_holds} and ({probes} == 1 or not lacks(layer, key_at, false)) then
       found = layer break
     end
@@ -99,26 +114,37 @@ def probe(probes: int, *, adding: bool, renewing: bool, for_gate: bool) -> bytes
         body = f"{search} if not found then {add} end" if adding else search
     return f"""{_OPEN_LAYERS} {REQUIRE_COMPLETE if for_gate else ""}
 local bits, limit, byte, answers, offsets = ARGV[5], tonumber(ARGV[6]), string.byte, {{}}, {{}}
-local before, moves = held[last], false
+local before, moves, answered = held[last], false, 0
 {no_open_layer if adding else ""}
 for layer = 2, last do offsets[layer] = {ranges_at} + (layer - 2) * {layer_bytes} end
+local record_bytes, whole = {ranges_at} + (last - 1) * {layer_bytes}, {{}}
+local keys = #bits / record_bytes
+for layer = 2, keys > 8 and last - {int(adding)} or 0 do
+  if call('STRLEN', KEYS[layer]) <= keys * {_BYTES_PER_CALL} then
+    whole[layer] = call('GET', KEYS[layer])
+  end
+end
 local function lacks(layer, key_at, write)
   local absent = false
   for probe = 0, {probes - 1} do
     local first, final = read('ss', bits, key_at + offsets[layer] + probe * {_RANGE_BYTES})
     local at = key_at + {_PICKS_BYTES} + probe * {BLOCK_BYTES}
     local old = call('GETRANGE', KEYS[layer], first, final)
-    {union(BLOCK_BYTES)}
-    if new ~= old then
+    local {stored_lanes} = read('{_LANES_FORM}', old)
+    local {key_lanes} = read('{_LANES_FORM}', bits, at)
+    local changed = false
+    {set_bits}
+    if changed then
       absent = true
-      if write then call('SETRANGE', KEYS[layer], first, new) end
+      if write then call('SETRANGE', KEYS[layer], first, pack('{_LANES_FORM}', {stored_lanes})) end
     end
   end
   return absent
 end
-for key_at = 1, #bits, {ranges_at} + (last - 1) * {layer_bytes} do
+for key_at = 1, #bits, record_bytes do
   local found {body}
-  answers[#answers + 1] = found and '\\0' or '\\1'
+  answered = answered + 1
+  answers[answered] = found and '\\0' or '\\1'
 end
 if held[last] ~= before then
   for layer = moves and 2 or last, last do

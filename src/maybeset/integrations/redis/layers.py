@@ -234,9 +234,7 @@ class Layered(Stored):
         sent = part.call(
             layer_scripts.REPLACE, old.revision, new.text(), size, *options, other_keys=keys
         )
-        (reply,) = yield from self.call([sent.tolerated()])
-        if isinstance(reply, Exception):
-            raise memory.as_memory_error(self.name, reply)
+        (reply,) = yield from self.call([sent])
         made = isinstance(reply, list)
         self._heads[index] = _parse_head(part.key, reply[0] if made else reply)
         return made

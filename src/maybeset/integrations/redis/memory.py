@@ -9,6 +9,8 @@ from maybeset.integrations.redis.steps import Command, Steps
 
 # Of a filter with more strings, these stand for the rest.
 _SAMPLED_STRINGS = 64
+# Left free for the server's buffers, without which it would refuse every client's writes.
+_BUFFER_BYTES = 1 << 20
 
 
 def reports(keys: Sequence[str]) -> Steps[list[dict[str, str]]]:
@@ -32,7 +34,8 @@ def _free_bytes(report: dict[str, str]) -> float:
     expiring = any(",expires=0," not in text for text in report.values() if ",expires=" in text)
     makes_room = policy.startswith("allkeys") or (policy.startswith("volatile") and expiring)
     # A cache is always full, and gives up other keys.
-    return ceiling if makes_room else max(ceiling - int(report.get("used_memory", 0)), 0)
+    used = 0 if makes_room else int(report.get("used_memory", 0))
+    return max(ceiling - used - _BUFFER_BYTES, 0)
 
 
 def require_room(name: str, keys: Sequence[str], sizes: Sequence[int]) -> Steps[None]:
@@ -50,8 +53,9 @@ def require_room(name: str, keys: Sequence[str], sizes: Sequence[int]) -> Steps[
             )
 
 
-def as_memory_error(name: str, refusal: Exception) -> Exception:
-    """The server's refusal of a write, as a MemoryError if memory was the cause."""
-    if "maxmemory" not in str(refusal):
-        return refusal
-    return MemoryError(f"Redis has no memory left for the filter {name!r}; raise its maxmemory")
+def raise_if_out_of_memory(name: str, error: Exception) -> None:
+    """Turns the server's refusal of a write into a MemoryError, if memory was the cause."""
+    if "maxmemory" in str(error):
+        raise MemoryError(
+            f"Redis has no memory left for the filter {name!r}; raise its maxmemory"
+        ) from error

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
-from maybeset.integrations.redis import cleanup, scripts
+from maybeset.integrations.redis import cleanup, memory, scripts
 from maybeset.integrations.redis.names import marker_start
 from maybeset.integrations.redis.steps import Command, Steps, command, script
 from maybeset.keys import Mask
@@ -116,11 +116,14 @@ class Stored(ABC):
 
     def call(self, commands: list[Command]) -> Steps[list[Any]]:
         """The replies of scripts on parts. It raises CorruptFileError if one is lost."""
-        if (now := monotonic()) < self._check_name_at:
-            replies = yield commands
-        else:
-            *replies, named = yield [*commands, command("EXISTS", self.name)]
-            if not named and not (yield from cleanup.may_be_evicted(self.name)):
+        checks_name = (now := monotonic()) >= self._check_name_at
+        try:
+            replies = yield [*commands, command("EXISTS", self.name)] if checks_name else commands
+        except Exception as error:
+            memory.raise_if_out_of_memory(self.name, error)
+            raise
+        if checks_name:
+            if not replies.pop() and not (yield from cleanup.may_be_evicted(self.name)):
                 yield from cleanup.remove_parts(self.name, self.id, len(self.parts))
                 raise lost(self.name)
             self._check_name_at = now + _NAME_CHECK_SECONDS
