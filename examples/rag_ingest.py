@@ -1,10 +1,10 @@
-"""Embeds a folder of text and Markdown files into Qdrant, and never pays for a chunk twice.
+"""Keeps a Qdrant collection equal to a folder of text and Markdown files, chunk by chunk.
 
     pip install huggingface-hub onnxruntime qdrant-client "tokenizers>=1"
     python examples/rag_ingest.py DOCUMENTS STATE
 
-A chunk is marked as seen only after Qdrant has stored it, so a failure loses none. Chunks that an
-edit has removed stay in the collection.
+Only new chunks are embedded. A chunk is stored once, with the files that hold it, and removed when
+none does. It is marked as seen only while Qdrant has it, so a failure loses none.
 """
 
 import argparse
@@ -65,22 +65,65 @@ class MiniLM:
         return (states * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)
 
 
-def store(qdrant, model, chunks, source):
-    # The id follows from the text, so a chunk that is stored again after a crash is not doubled.
+def point_id(chunk):
+    # It follows from the text, so a chunk that is stored again after a crash is not doubled.
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, chunk))
+
+
+def read_chunks(documents, model):
+    """Each file's name and chunks."""
+    for path in sorted(documents.rglob("*")):
+        if path.suffix.lower() in (".md", ".txt") and path.is_file():
+            try:
+                text = path.read_text("utf-8-sig")
+            except UnicodeDecodeError:
+                raise SystemExit(f"{path} is not UTF-8") from None
+            yield str(path.relative_to(documents)), list(model.chunks(text))
+
+
+def store(qdrant, model, chunks, sources):
     points = [
         models.PointStruct(
-            id=str(uuid.uuid5(uuid.NAMESPACE_OID, chunk)),
+            id=point_id(chunk),
             vector=vector.tolist(),
-            payload={"text": chunk, "source": source},
+            payload={"text": chunk, "sources": sources[chunk]},
         )
         for chunk, vector in zip(chunks, model.embed(chunks), strict=True)
     ]
     qdrant.upsert(COLLECTION, points)
 
 
+def remove_stale(qdrant, seen, sources):
+    """Removes the chunks that no file holds, and corrects the others' files. Counts the removed."""
+    removed, offset = 0, None
+    while True:
+        points, offset = qdrant.scroll(COLLECTION, limit=1000, offset=offset)
+        stale = []
+        for point in points:
+            chunk = point.payload["text"]
+            if chunk not in sources:
+                stale.append(chunk)
+            elif point.payload.get("sources") != sources[chunk]:
+                payload = {"text": chunk, "sources": sources[chunk]}
+                qdrant.overwrite_payload(COLLECTION, payload, [point.id])
+        if stale:
+            # The marks go first. A chunk that was marked but not stored would never come back.
+            seen.discard_many(stale)
+            seen.commit()
+            qdrant.delete(COLLECTION, list(map(point_id, stale)))
+            removed += len(stale)
+        if offset is None:
+            return removed
+
+
 def ingest(documents, state, model):
+    files = dict(read_chunks(documents, model))
+    sources = {}
+    for name, chunks in files.items():
+        for chunk in dict.fromkeys(chunks):
+            sources.setdefault(chunk, []).append(name)
+
     embedded = skipped = saved_tokens = 0
-    paths = sorted(path for path in documents.rglob("*") if path.suffix.lower() in (".md", ".txt"))
     with ms.SeenSet(state / "seen") as seen, closing(QdrantClient(path=state / "qdrant")) as qdrant:
         if not qdrant.collection_exists(COLLECTION):
             if len(seen):
@@ -89,20 +132,20 @@ def ingest(documents, state, model):
                 )
             vectors = models.VectorParams(size=DIMENSIONS, distance=models.Distance.COSINE)
             qdrant.create_collection(COLLECTION, vectors)
-        for path in paths:
-            try:
-                chunks = list(model.chunks(path.read_text("utf-8-sig")))
-            except UnicodeDecodeError:
-                raise SystemExit(f"{path} is not UTF-8") from None
+        for chunks in files.values():
             for start in range(0, len(chunks), BATCH):
                 batch = chunks[start : start + BATCH]
                 with seen.unseen(batch) as fresh:
                     if fresh:
-                        store(qdrant, model, fresh, str(path.relative_to(documents)))
+                        store(qdrant, model, fresh, sources)
                 embedded += len(fresh)
                 skipped += len(batch) - len(fresh)
                 saved_tokens += model.tokens(batch) - model.tokens(fresh)
-    print(f"embedded {embedded:,} chunks, skipped {skipped:,}, saved {saved_tokens:,} tokens")
+        removed = remove_stale(qdrant, seen, sources)
+    print(
+        f"removed {removed:,} chunks, embedded {embedded:,}, skipped {skipped:,}, "
+        f"saved {saved_tokens:,} tokens"
+    )
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def test_a_second_run_embeds_nothing_and_prints_the_tokens_saved(ingest, model, 
     assert ingest() == list(dict.fromkeys(CATS + SHIPS))
     assert ingest() == []
     saved = model.tokens(CATS + SHIPS)
-    assert capsys.readouterr().out.endswith(f"embedded 0 chunks, skipped 6, saved {saved} tokens\n")
+    assert capsys.readouterr().out.endswith(f"embedded 0, skipped 6, saved {saved} tokens\n")
     assert search(tmp_path, model, "Which ship transports petroleum?")[0] == SHIPS[0]
 
 
@@ -59,6 +59,48 @@ def test_an_edited_document_embeds_only_its_new_chunks(ingest, tmp_path):
     ingest()
     (tmp_path / "docs/cats.md").write_text("\n\n".join(["Cats purr.", *CATS]))
     assert ingest() == ["Cats purr."]
+
+
+def stored(tmp_path):
+    with closing(rag.QdrantClient(path=tmp_path / "state/qdrant")) as qdrant:
+        points, _ = qdrant.scroll(rag.COLLECTION, limit=99)
+    return {point.payload["text"]: point.payload["sources"] for point in points}
+
+
+def test_an_edit_replaces_a_chunk_and_a_revert_brings_it_back(ingest, tmp_path):
+    ingest()
+    before = stored(tmp_path)
+    (tmp_path / "docs/cats.md").write_text("\n\n".join(["Cats never sleep.", *CATS[1:]]))
+    assert ingest() == ["Cats never sleep."]
+    assert set(stored(tmp_path)) == {"Cats never sleep.", *CATS[1:], *SHIPS}
+    (tmp_path / "docs/cats.md").write_text("\n\n".join(CATS))
+    assert ingest() == [CATS[0]] and stored(tmp_path) == before
+
+
+def test_a_shared_chunk_stays_until_its_last_file_goes(ingest, tmp_path):
+    ingest()
+    assert stored(tmp_path)["All rights reserved."] == ["cats.md", "ships.txt"]
+    (tmp_path / "docs/cats.md").rename(tmp_path / "cats.md")
+    (tmp_path / "docs/ships.txt").rename(tmp_path / "docs/boats.txt")
+    assert ingest() == [] and stored(tmp_path) == {text: ["boats.txt"] for text in SHIPS}
+    (tmp_path / "docs/boats.txt").unlink()
+    assert ingest() == [] and stored(tmp_path) == {}
+    (tmp_path / "cats.md").rename(tmp_path / "docs/cats.md")
+    assert ingest() == CATS and stored(tmp_path) == {text: ["cats.md"] for text in CATS}
+
+
+def test_a_failure_after_a_removal_does_not_keep_the_chunk_out(ingest, tmp_path, monkeypatch):
+    def delete_and_fail(*arguments, delete=rag.QdrantClient.delete):
+        delete(*arguments)
+        raise ConnectionError
+
+    ingest()
+    (tmp_path / "docs/cats.md").rename(tmp_path / "cats.md")
+    with monkeypatch.context() as patched, pytest.raises(ConnectionError):
+        patched.setattr(rag.QdrantClient, "delete", delete_and_fail)
+        ingest()
+    (tmp_path / "cats.md").rename(tmp_path / "docs/cats.md")
+    assert ingest() == CATS[:2] and set(stored(tmp_path)) == {*CATS, *SHIPS}
 
 
 def test_a_failure_halfway_loses_nothing(ingest, model, tmp_path):
