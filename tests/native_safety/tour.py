@@ -6,7 +6,7 @@ from support.corpora import documents, write_jsonl
 from support.parquet import write
 
 import maybeset as ms
-from maybeset._native import bloom, core, lines, near, probes, records, shards, words
+from maybeset._native import bloom, core, cuckoo, lines, near, probes, records, shards, words
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
@@ -51,6 +51,11 @@ def the_rest(folder):
     """What only a server, a large file or a benchmark would reach."""
     shape, hashes = geometry.size(100, 0.01)._asdict(), hash_many(KEYS, None)
     probes.regions(shape, hashes), probes.describe(shape, hashes, 64)
+    probes.describe_layers(hashes, np.array([1, 1 << 21], np.uint64), 2, 72)
+    repeated = ms.CuckooFilter(100)
+    repeated.update(KEYS * 40), repeated.remove_many(KEYS * 40), repeated.update(KEYS * 2)
+    cuckoo.has_few_counters(repeated._layout)
+    ms.CuckooFilter(10_000).update(KEYS * 3)
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
     words.near_shingles(b"one + two", 2), words.operators(b"a + b")
     lines.blocks(b"One\ntwo.\n\n$$", False)

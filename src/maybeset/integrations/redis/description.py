@@ -48,7 +48,7 @@ def parse(kind: type[S], name: str, raw: bytes) -> tuple[dict[str, Any], S]:
         if not 1 <= described["parts"] <= MAX_PARTS:
             raise ValueError("no such number of parts")
         return described, kind(name, described)
-    except (LookupError, RecursionError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise _foreign(name) from error
 
 

@@ -56,7 +56,7 @@ class Head(NamedTuple):
         return json.dumps({"epoch": self.epoch, "layers": self.layers})
 
 
-def _parse_head(key: str, raw: bytes) -> Head:
+def parse_head(key: str, raw: bytes) -> Head:
     try:
         fields = json.loads(raw[HEAD_TEXT_AT:])
         layers = tuple(Layer(*map(int, numbers)) for numbers in fields["layers"])
@@ -194,7 +194,7 @@ class Layered(Stored):
     def _was_current(self, index: int, head: Head, reply: Any) -> Steps[bool]:
         """Whether the script did its work. If not, the head is brought up to date."""
         if isinstance(reply, bytes):
-            self._heads[index] = _parse_head(self.parts[index].key, reply)
+            self._heads[index] = parse_head(self.parts[index].key, reply)
             return False
         if len(reply) == 1:
             yield from self._replace(index, head, self._aged(head, float(reply[0])), None)
@@ -236,7 +236,7 @@ class Layered(Stored):
         )
         (reply,) = yield from self.call([sent])
         made = isinstance(reply, list)
-        self._heads[index] = _parse_head(part.key, reply[0] if made else reply)
+        self._heads[index] = parse_head(part.key, reply[0] if made else reply)
         return made
 
 

@@ -1,0 +1,34 @@
+"""Targets: what a Redis filter reads back from its server. No server is needed."""
+
+import json
+
+from fuzz.mutation import damaged, lying
+from maybeset.integrations.redis import description, layers
+from maybeset.integrations.redis.fixed import FixedBits
+from maybeset.integrations.redis.growth import Forgetting, Growing
+from maybeset.integrations.redis.layer_scripts import HEAD_TEXT_AT
+
+WANTED = {FixedBits: {"capacity": 10**7}, Growing: {}, Forgetting: {"capacity": 100, "window": 6.0}}
+
+
+def spoiled(rng, value):
+    if rng.random() < 0.3:
+        return damaged(rng, json.dumps(value).encode())
+    return json.dumps(lying(rng, value)).encode()
+
+
+def redis_description(folder):
+    def attempt(rng):
+        kind, wanted = rng.choice(list(WANTED.items()))
+        described = description.describe(kind, wanted, None, clustered=False) | {"id": "0" * 32}
+        description.parse(kind, "name", spoiled(rng, described))
+
+    return attempt
+
+
+def redis_head(folder):
+    head = {"epoch": 7, "layers": [[0, 3, 100, 6], [1, 9, 300, 7]]}
+    return lambda rng: layers.parse_head("key", bytes(HEAD_TEXT_AT) + spoiled(rng, head))
+
+
+TARGETS = {"redis_description": redis_description, "redis_head": redis_head}
