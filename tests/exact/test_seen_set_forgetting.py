@@ -96,6 +96,8 @@ def test_a_folder_keeps_its_ttl_until_it_gets_another(tmp_path):
     assert held(1002, math.inf) == held(9999) == (None, "c")
     assert held(9999, 10) == held(10_009) == (10, "c")
     assert held(10_012) == (10, "")
+    assert held(20_000, add="a") == (10, "a")
+    assert held(20_005, add="b")[1] == held(20_005, math.inf)[1] == held(30_000, 10)[1] == "ab"
 
 
 def test_racing_threads_discard_and_add_each_key_once():

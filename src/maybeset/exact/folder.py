@@ -13,7 +13,8 @@ from typing import Any, BinaryIO
 from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.exact.forgetting import MARKED_VERSION
-from maybeset.exact.tree import FILE_NAME, FORMAT_VERSION, Snapshot
+from maybeset.exact.snapshots import FILE_NAME
+from maybeset.exact.tree import FORMAT_VERSION, Snapshot
 from maybeset.storage.atomic import StrPath, atomic_write, sync_folder
 
 MANIFEST, LOCK = "seen-set.json", "seen-set.lock"

@@ -12,8 +12,9 @@ from maybeset.exact.folder import MANIFEST, read_manifest
 from maybeset.exact.forgetting import ForgettingTree
 from maybeset.exact.marks import Marks
 from maybeset.exact.runs import Run
+from maybeset.exact.snapshots import named_log, named_path, reporting_damage
 from maybeset.exact.table import Table
-from maybeset.exact.tree import Snapshot, reporting_damage
+from maybeset.exact.tree import Snapshot
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 
@@ -34,7 +35,7 @@ class Replica(ForgettingTree):
     def _catch_up(self, before: Snapshot, after: Snapshot) -> None:
         """Replays what a later commit has appended to the log. It may be repeated."""
         with reporting_damage(self._folder):
-            old, new = (self._named_log(snapshot) for snapshot in (before, after))
+            old, new = (named_log(self._folder, snapshot) for snapshot in (before, after))
             assert old and new
             new.check(self._table.entry_bytes, after=old)
             if self._marks:
@@ -105,7 +106,7 @@ class Follower:
         self._runs = {key: run for key, run in self._runs.items() if key in named}
         for name, checksum in named:
             if (name, checksum) not in self._runs:
-                path = Replica._named_path(self.path, name)
+                path = named_path(self.path, name)
                 self._runs[name, checksum] = Run.open(path, int(checksum, 16), values=False)
         return list(self._runs.values())
 

@@ -22,7 +22,7 @@ class Marks:
     """Each key bears the mark of the slice of time in which it was last added.
 
     A slice takes keys until its end, and expires with all of them `ttl` seconds later. With an
-    infinite `ttl`, the last slice never ends. Changes need the tree's lock.
+    infinite `ttl`, no slice ends. Changes need the tree's lock.
     """
 
     def __init__(self, count: int) -> None:
@@ -113,7 +113,7 @@ class Marks:
         self._times[_NEXT_EXPIRY] = -math.inf
         mark = next(reversed(self._ends), None)
         if mark is None or now >= self._ends[mark]:
-            # Only a `ttl` that is raised hundreds of times keeps every mark alive.
+            # Only a `ttl` that is changed again and again keeps every mark alive.
             mark = self._free_mark() or mark
             assert mark is not None
             self._ends[mark] = now + self.ttl / SLICES_PER_TTL
@@ -130,9 +130,7 @@ class Marks:
         self._close_slice()
         self.ttl, self._times[_NEXT_EXPIRY] = ttl, -math.inf
         for mark, end in self._ends.items():
-            self._ends[mark] = min(end, now + ttl / SLICES_PER_TTL)
-        if ttl == math.inf and self._ends:
-            self._ends[next(reversed(self._ends))] = math.inf
+            self._ends[mark] = ttl if ttl == math.inf else min(end, now + ttl / SLICES_PER_TTL)
 
     def free_expired(self) -> None:
         """For when no entry bears the mark of an expired slice any more."""

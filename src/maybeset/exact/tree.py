@@ -1,9 +1,7 @@
 """The log-structured merge tree under SeenSet and DigestIndex."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -16,6 +14,7 @@ from maybeset._native.index import Lsm
 from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.log import Log
 from maybeset.exact.runs import Fill, Run
+from maybeset.exact.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
 from maybeset.exact.table import Table, resident_bytes
 from maybeset.holding import Hold
 from maybeset.keys import Mask
@@ -28,7 +27,6 @@ Values: TypeAlias = npt.NDArray[np.int64]
 Snapshot: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 1
-FILE_NAME = re.compile(r"([0-9]{8,20})\.(run|log)")
 # Runs of about one size merge when there would be this many.
 FAN_IN = 4
 NO_VALUES: Values = np.empty(0, np.int64)
@@ -38,17 +36,6 @@ class Operation(IntEnum):
     """What native code does with a digest. A tree without marks only asks and adds."""
 
     ASK, ADD, DISCARD, REPLAY = range(4)
-
-
-@contextmanager
-def reporting_damage(folder: Path) -> Iterator[None]:
-    """For a block that follows a snapshot, whose fields may hold anything."""
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise CorruptFileError(f"the index in {folder} is damaged: {error}") from error
-    except FileNotFoundError as error:
-        raise CorruptFileError(f"{error.filename} is missing") from error
 
 
 class Tree(Lsm):
@@ -104,25 +91,13 @@ class Tree(Lsm):
                 )
         self._runs = []
         for run in snapshot["runs"]:
-            path = self._named_path(self._folder, run["name"])
+            path = named_path(self._folder, run["name"])
             self._runs.append(
                 checked.get(path) or Run.open(path, int(run["checksum"], 16), self._table.values)
             )
-        if log := self._named_log(snapshot):
+        if log := named_log(self._folder, snapshot):
             log.check(self._table.entry_bytes)
         return log, int(snapshot["count"])
-
-    @staticmethod
-    def _named_path(folder: Path, name: str) -> Path:
-        if not FILE_NAME.fullmatch(name):
-            raise ValueError(f"{name!r} is not one of its files")
-        return folder / name
-
-    def _named_log(self, snapshot: Snapshot) -> Log | None:
-        if not (named := snapshot["log"]):
-            return None
-        path = self._named_path(self._folder, named["name"])
-        return Log(path, named["size_bytes"], int(named["checksum"], 16))
 
     def _replay(self, log: Log, after: Log | None = None) -> None:
         """These entries are logged again only if a smaller budget than before makes them spill."""
@@ -283,8 +258,8 @@ class Tree(Lsm):
             "version": FORMAT_VERSION,
             "values": self._table.values,
             "count": self._keys(),
-            "runs": [_describe(run.path, run.checksum) for run in self._runs],
-            "log": log and _describe(log.path, log.end[1], size_bytes=log.end[0]),
+            "runs": [describe(run.path, run.checksum) for run in self._runs],
+            "log": log and describe(log.path, log.end[1], size_bytes=log.end[0]),
         }
 
     def _committed(self) -> None:
@@ -325,7 +300,3 @@ class Tree(Lsm):
 
 def _serial(path: Path) -> int:
     return int(path.stem)
-
-
-def _describe(path: Path, checksum: int, **more: int) -> Snapshot:
-    return {"name": path.name, "checksum": f"{checksum:016x}", **more}

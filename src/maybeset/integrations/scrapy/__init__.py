@@ -86,8 +86,9 @@ class DupeFilter(RFPDupeFilter):
         if self._history is None:
             return not self.seen.add(fingerprint)
         # A skipped page gets no mark, since it may yet come as a start request.
-        if self._history.skips(request, fingerprint) or not self.seen.add(fingerprint):
+        if fingerprint in self.seen or self._history.skips(request, fingerprint):
             return True
+        self.seen.add(fingerprint)
         self._history.expect(request, fingerprint)
         return False
 
