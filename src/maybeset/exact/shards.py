@@ -11,8 +11,9 @@ import numpy.typing as npt
 from maybeset._native import shards as native
 from maybeset.errors import IncompatibleError
 from maybeset.exact.index import DigestIndex
+from maybeset.exact.snapshots import FILE_NAME, reporting_damage
 from maybeset.exact.table import MIN_MEMORY_BYTES
-from maybeset.exact.tree import FILE_NAME, Digests, Snapshot, Values, reporting_damage
+from maybeset.exact.tree import Digests, Snapshot, Values
 from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
 from maybeset.keys import Mask
 
