@@ -138,7 +138,7 @@ def test_bad_rows(saved):
         ("empty.txt", b"# nothing\n", "no usable entry; give a hosts file"),
         ("page.txt", b"<html>\n", r"no usable entry \(.*page.txt:1"),
         ("wide.txt", "a.example\n".encode("utf-16"), "save it as UTF-8"),
-        ("cut.gz", gzip.compress(b"a.example\n" * 99)[:-5], "cut.gz .* get a whole copy"),
+        ("cut.gz", gzip.compress(b"a.example\n" * 99)[:-5], "cut.gz: .* fetch the file again"),
         ("long.txt", b"a" * (1 << 22), "one entry a line"),
     ],
     ids=range(5),
@@ -157,5 +157,5 @@ def test_commands(saved, tmp_path):
     checked = run("blocklist", "check", out, "--confirm", path, stdin=lines)
     assert checked.stdout == b"http://a.evil.example/\tevil.example\nhttp://[\t(unparsable)\n"
     assert run("blocklist", "check", out, "ok.evil.example", status=1).stdout == b""
-    assert "check its path" in error_of("blocklist", "build", tmp_path / "missing", "-o", out)
+    assert "check the path" in error_of("blocklist", "build", tmp_path / "missing", "-o", out)
     assert "is one of the lists" in error_of("blocklist", "build", path, "-o", path)

@@ -108,7 +108,7 @@ def test_errors_name_cause_and_cure(tmp_path):
     path = write(tmp_path / "a.parquet", {"id": [7]})
     with pytest.raises(InputError, match="no file has a column 'di'; choose one of: id"):
         parquet.index(tmp_path, "di")
-    with pytest.raises(InputError, match=r"no Parquet file at .*nowhere; check the path"):
+    with pytest.raises(InputError, match=r"nowhere: No such file.*; check the path"):
         parquet.find([path, tmp_path / "nowhere"], "id", [7])
     (tmp_path / "b.parquet").write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"b.parquet cannot be read as Parquet.*leave it out"):

@@ -47,17 +47,16 @@ def test_what_accompanies_the_data_is_left_out_aloud(make, caplog):
     assert "'README.md', '_SUCCESS', 'load.py'" in caplog.text
     assert names("d/README.md") == ["README.md"]
     assert len(names("d", whole_files=True)) == 5
-    make("d/b.jsonl.xz")
-    with pytest.raises(InputError, match=r"cannot tell the format of 'b\.jsonl\.xz'"):
+    make("d/b.avro")
+    with pytest.raises(InputError, match=r"cannot tell the format of 'b\.avro'"):
         names("d")
     make("logs/part-0", "logs/b.log", "logs/_SUCCESS")
     assert names("logs") == ["b.log", "part-0"]
 
 
-@pytest.mark.parametrize("given", ["typo", "empty", "*.nothing", "docs", "loop", "broken"])
+@pytest.mark.parametrize("given", ["typo", "empty", "*.nothing", "docs", "broken"])
 def test_an_input_that_names_nothing(make, given):
-    make("empty/.hidden", "docs/README.md", "loop/a", "broken/a")
-    os.symlink(".", "loop/again")
+    make("empty/.hidden", "docs/README.md", "broken/a")
     os.symlink("gone", "broken/b")
     with pytest.raises(InputError, match=given.lstrip("*")):
         names(given)

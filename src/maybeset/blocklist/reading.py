@@ -1,22 +1,24 @@
 """Reads lists into rules, and accounts for every line that gives none."""
 
-import bz2
 import csv
-import gzip
-import lzma
+import io
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS
 from maybeset.blocklist.rules import Rule, UnsupportedRule
 from maybeset.blocklist.tables import Table, find_table, is_heading
 from maybeset.errors import InputError
+from maybeset.records.contract import ReadOptions
+from maybeset.records.formats.chunks import open_unpacked
+from maybeset.records.formats.names import by_name, unread_opening
+from maybeset.records.formats.stored import StoredFile
+from maybeset.records.inputs import data_files
 from maybeset.storage.atomic import StrPath
 
 Lists: TypeAlias = StrPath | Iterable[StrPath]
@@ -24,7 +26,6 @@ Lists: TypeAlias = StrPath | Iterable[StrPath]
 MAX_LINE_CHARACTERS = 1 << 22
 MAX_SKIPPED_KEPT = 10_000
 _HEAD_LINES = 60
-_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class Skipped(NamedTuple):
@@ -61,46 +62,49 @@ class Report:
             kept.append(Skipped(file, line, text[:100], str(error)))
 
 
+def _files(lists: Lists) -> Iterator[StoredFile]:
+    options = ReadOptions(format="lines")  # Lists go by any suffix.
+    for name in [lists] if isinstance(lists, str | os.PathLike) else lists:
+        for found in data_files(os.fspath(name), options):
+            compression = by_name(found.output_name)[1]
+            yield StoredFile(**vars(found), options=options, compression=compression)
+
+
 def list_paths(lists: Lists) -> Iterator[Path]:
-    for path in map(Path, [lists] if isinstance(lists, str | os.PathLike) else lists):
-        if path.is_dir():
-            yield from list_paths(sorted(path.glob("[!.]*")))
-        else:
-            yield path
+    return (Path(file.name) for file in _files(lists))
 
 
 def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rule]:
-    for path in list_paths(lists):
-        lines = _lines(path)
+    for file in _files(lists):
+        path, lines = file.name, _lines(file)
         head = list(islice(lines, _HEAD_LINES))
-        is_csv = bool({".csv", ".tsv"} & set(map(str.lower, path.suffixes)))
-        table = find_table(str(path), head, column, is_csv)
+        is_csv = bool({".csv", ".tsv"} & set(map(str.lower, Path(path).suffixes)))
+        table = find_table(path, head, column, is_csv)
         lines = chain(head, lines)
         if table is None:
-            yield from read_lines(str(path), lines, report)
+            yield from read_lines(path, lines, report)
         else:
-            yield from read_lines(str(path), head[: max(table.first_line - 1, 0)], report)
-            yield from _read_rows(str(path), islice(lines, table.first_line, None), table, report)
+            yield from read_lines(path, head[: max(table.first_line - 1, 0)], report)
+            yield from _read_rows(path, islice(lines, table.first_line, None), table, report)
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _lines(file: StoredFile) -> Iterator[str]:
     """Bytes that are not UTF-8 spoil only the entry that they are in."""
-    opener = _OPENERS.get(path.suffix.lower(), open)
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            while line := file.readline(MAX_LINE_CHARACTERS):
-                if "\0" in line:
-                    raise InputError(f"{path} is not UTF-8 text; unpack it, or save it as UTF-8")
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters; "
-                        "a list has one entry a line"
-                    )
-                yield line
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        system = getattr(error, "strerror", None)
-        cure = "check its path and permissions" if system else "get a whole copy of it"
-        raise InputError(f"cannot read the list {path} ({system or error}); {cure}") from error
+    with open_unpacked(file) as stream:
+        if reason := unread_opening(stream.peek()):
+            raise InputError(
+                f"{file.name} {reason.partition(';')[0]}; unpack it, or save it as text"
+            )
+        text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
+        while line := text.readline(MAX_LINE_CHARACTERS):
+            if "\0" in line:
+                raise InputError(f"{file.name} is not UTF-8 text; unpack it, or save it as UTF-8")
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{file.name} has a line of over {MAX_LINE_CHARACTERS:,} characters; "
+                    "a list has one entry a line"
+                )
+            yield line
 
 
 def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule]:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS, MAX_CHARACTERS
 from maybeset.errors import InputError
+from maybeset.records.formats.header import SEPARATORS
+from maybeset.records.formats.headerless import separator_of
 
-_SEPARATORS = ",;\t|"
 _URL_HEADINGS = ("url", "urls", "phish url", "phishing url")
 _HEADING = re.compile(
     r"(\w+ )?(url|uri|link|domain|host|hostname|fqdn|e ?mail|sender|address|indicator|ioc)(e?s)?"
@@ -49,12 +50,11 @@ def _is_entry(cell: str) -> bool:
 def find_table(name: str, head: list[str], column: str | None, is_csv: bool) -> Table | None:
     """None for a list of plain lines. `head` is the start of the file."""
     stripped = (line.strip(BLANKS) for line in head)
-    sample = [line for line in stripped if line.strip(_SEPARATORS) and not rules.is_comment(line)]
+    sample = [line for line in stripped if line.strip(SEPARATORS) and not rules.is_comment(line)]
     if any(line.startswith(("||", "@@")) or rules.is_hosts_line(line) for line in sample[:1]):
         return None
-    split = {mark: [_cells(line, mark) for line in sample] for mark in _SEPARATORS}
-    separator = max(split, key=lambda mark: sum(len(row) > 1 for row in split[mark]))
-    rows = [row for row in split[separator] if len(row) > 1]
+    separator = separator_of("\n".join(sample).encode("utf-8", "surrogateescape"), ",")
+    rows = [row for line in sample if len(row := _cells(line, separator)) > 1]
     if len(rows) < len(sample) / 4 or not rows:
         return None
     for number, line in enumerate(head):

@@ -45,8 +45,8 @@ class ReadOptions:
     fields: tuple[str, ...] = ()
     """Paths such as `meta.body` or `messages[].content`. None given means `text`."""
     format: str | None = None
-    """`lines`, `json`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps followed by `.gz` or `.zst`. By
-    default the name decides; one that says nothing means lines, or with `fields` JSON Lines."""
+    """`lines`, `json`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps followed by a suffix such as
+    `.gz`. By default the name decides; one that says nothing means lines, or with `fields` JSON."""
     encoding: str = "utf-8"
     missing: tuple[str, ...] = ()
     """More spellings of a missing value."""
@@ -55,6 +55,8 @@ class ReadOptions:
     """Without one, the fields of CSV and TSV are column numbers from 1."""
     checks_all: bool = False
     """A record with nothing in `text`, or with none of several `fields`, is read as for WHOLE."""
+    compression_level: int | None = None
+    """For writers, on the scale of each file's own codec."""
 
 
 class Status(enum.IntEnum):
@@ -89,6 +91,10 @@ class Batch(Protocol):
     """Of several fields, those that some record has, if only as null."""
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly the memory that it holds."""
 
     def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
         """What `Writer.write` takes to write the kept records, `edits` replacing the text of

@@ -1,16 +1,16 @@
 """Which files a search covers."""
 
-import glob
 import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from maybeset.errors import InputError
+from maybeset.records import locations
+from maybeset.records.formats.names import by_name
+from maybeset.records.walking import FoundFile, walk
 from maybeset.storage.atomic import StrPath
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
-
-_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 class Listed(NamedTuple):
@@ -37,42 +37,23 @@ def list_files(paths: Paths) -> list[Listed]:
 
 
 def _expand(given: str) -> Iterator[Listed]:
-    if os.path.isdir(given):
-        yield from _walk(given)
-    elif os.path.exists(given):
-        yield Listed(*os.path.split(given), given)
-    else:
-        for match in sorted(glob.glob(given, recursive=True)):
-            yield from _visit(Listed(*os.path.split(match), match), os.path.isdir(match))
+    if locations.is_remote(given):
+        raise InputError(f"{locations.shown(given)} is not on this machine; copy or mount it")
+    files, searched = walk(given)
+    for file in files:
+        if not searched or _is_data(file):
+            yield Listed(*os.path.split(file.name), file.name)
 
 
-def _walk(folder: str) -> Iterator[Listed]:
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        yield from _visit(Listed(folder, entry.name, entry.path), entry.is_dir())
-
-
-def _visit(item: Listed, is_folder: bool) -> Iterator[Listed]:
+def _is_data(file: FoundFile) -> bool:
     """Passes over what writers keep beside the data: `_SUCCESS`, `_metadata`, `_temporary/`."""
-    if item.name.startswith("."):
-        return
-    auxiliary = item.name.startswith("_") and "=" not in item.name
-    if is_folder:
-        if not auxiliary and not _leads_back(item):
-            yield from _walk(item.path)
-    elif item.name.lower().endswith(_SUFFIXES) or (not auxiliary and _has_magic(item.path)):
-        yield item
-
-
-def _leads_back(item: Listed) -> bool:
-    if not os.path.islink(item.path):
+    *folders, auxiliary = (p.startswith("_") and "=" not in p for p in file.output_name.split("/"))
+    if any(folders) or file.size_bytes is None:
         return False
-    target = os.path.realpath(item.path)
-    return os.path.commonpath([target, os.path.realpath(item.folder)]) == target
+    return by_name(file.output_name)[0] == "parquet" or (not auxiliary and _has_magic(file.name))
 
 
 def _has_magic(path: str) -> bool:
     """Hive and Trino write files with no suffix."""
-    if not os.path.isfile(path):
-        return False
     with open(path, "rb", buffering=0) as file:
         return file.read(4) == b"PAR1"

@@ -19,6 +19,7 @@ from maybeset.records.contract import MOST_RECORD_BYTES
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
+from maybeset.records.formats.names import unread_opening
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -28,13 +29,6 @@ Cutter: TypeAlias = Callable[[Bytes, int, bool], int]
 _PATIENCE_SECONDS = 0.05
 _HEAD_BYTES = 4096
 
-_NOT_TEXT = {
-    rb"\x1f\x8b": "is gzip data; end its name or --format with .gz, as in jsonl.gz",
-    rb"\x28\xb5\x2f\xfd": "is zstd data; end its name or --format with .zst, as in jsonl.zst",
-    rb"PAR1\x15": "is Parquet; end its name with .parquet, or pass --format parquet",
-    rb"PK\x03\x04": "is a zip archive or a spreadsheet; unpack it, or save it as CSV",
-    rb"\xfd7zXZ\0|BZh[1-9]1AY&SY|\x04\x22\x4d\x18": "is xz, bzip2 or lz4 data; unpack it first",
-}
 _BOMS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
@@ -76,6 +70,21 @@ class Chunk:
         offsets = np.frombuffer(records.invalid_utf8(self.text), np.int64)
         found = np.searchsorted(rows.starts, offsets, "right") - 1
         return dict.fromkeys(found[found >= 0].tolist(), self.undecodable)
+
+
+@contextmanager
+def open_unpacked(source: StoredFile) -> Iterator[io.BufferedReader]:
+    """The decompressed bytes, for a reader with its own idea of records. Raises InputError."""
+    with source.open() as file:
+        stream: Any = Tally(file, None)
+        try:
+            unpacked = Unpacked(stream, source.compression) if source.compression else stream
+            yield io.BufferedReader(unpacked, 1 << 20)
+        except DamagedError as error:
+            raise InputError(
+                f"{source.name}: the {source.compression} data is cut or damaged ({error}); "
+                "fetch the file again"
+            ) from error
 
 
 def read_chunks(
@@ -190,10 +199,12 @@ class ChunkReader:
             except DamagedError as error:
                 self.lines += len(self.charset.line_ends(self.buffer[: self.filled]))
                 raise self.error(
-                    f"the {self.source.compression} data is cut or damaged here or soon after "
+                    f"the {self.source.compression} data is cut or damaged here or further on "
                     f"({error}); fetch the file again"
                 ) from error
             if not count:
+                if not self.source.remote:  # Before the half of a record is given out.
+                    self.source.require_unchanged()
                 return False
             self.filled += count
         return True
@@ -205,9 +216,8 @@ class ChunkReader:
         self.charset = charset = Charset.of(self.source.options.encoding, head)
         if self.source.options.whole_files:
             return
-        for magic, reason in _NOT_TEXT.items():
-            if re.match(magic, head):
-                raise InputError(f"{name} {reason}")
+        if reason := unread_opening(head):
+            raise InputError(f"{name} {reason}")
         marked = next((codec for codec, boms in _BOMS.items() if head.startswith(boms)), None)
         if marked and not charset.codec.startswith(marked):
             raise InputError(f"{name} opens with a {marked} mark; pass --encoding {marked}")

@@ -1,17 +1,48 @@
-"""gzip and zstd around the text formats."""
+"""gzip, zstd, xz and bzip2, for every command. A library is imported when a file needs it."""
 
 import io
-import zlib
-from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import numpy as np
 
 from maybeset.records.texts import Bytes
 
-SUFFIXES = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
 
-_GZIP_FRAMING = 16 + zlib.MAX_WBITS
-_GZIP_LEVEL = 3
-_PIECE_BYTES = 1 << 18
+class Codec(NamedTuple):
+    suffixes: tuple[str, ...]
+    magic: bytes
+    """A pattern for its first bytes."""
+    levels: range
+
+
+CODECS = {
+    "gzip": Codec(("gz", "gzip"), rb"\x1f\x8b", range(1, 13)),
+    "zstd": Codec(("zst", "zstd"), rb"\x28\xb5\x2f\xfd", range(1, 23)),
+    "xz": Codec(("xz",), rb"\xfd7zXZ\0", range(10)),
+    "bzip2": Codec(("bz2",), rb"BZh[1-9]1AY&SY", range(1, 10)),
+}
+
+_PIECE_BYTES = 1 << 20
+_MOST_WINDOW_BITS = 31  # zstd --long=31
+
+
+def check_level(compression: str, level: int | None) -> None:
+    levels = CODECS[compression].levels
+    if level is not None and level not in levels:
+        raise ValueError(
+            f"--compression-level must be from {levels[0]} to {levels[-1]} for {compression}, "
+            f"not {level}"
+        )
+
+
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
 
 
 class DamagedError(Exception):
@@ -35,66 +66,138 @@ class Tally(io.RawIOBase):
         return count
 
 
-class Unpacked:
-    """Decompresses a piece at a time, so that a bomb takes no more memory than a plain file."""
+class Unpacked(io.RawIOBase):
+    """Decompresses only as much as is asked for, so that a bomb takes no more memory than a plain
+    file. Raises DamagedError unless `stored` is one or more whole members."""
 
     def __init__(self, stored: Tally, compression: str) -> None:
-        self._pieces = (_gunzip if compression == "gzip" else _unzstd)(stored)
-        self._left = memoryview(b"")
+        self._stored = stored
+        self._reader: Any
+        self._faults: tuple[Any, ...] = (EOFError, OSError)
+        if compression == "gzip":
+            from zlib_ng import zlib_ng
 
-    def readinto(self, buffer: Bytes) -> int:
-        self._left = self._left or memoryview(next(self._pieces, b""))
+            # What gzip_ng.open wraps. Alone, it inflates straight into the caller's buffer.
+            self._reader = zlib_ng._GzipReader(cast(BinaryIO, stored), _PIECE_BYTES)
+            self._faults += (zlib_ng.error,)
+        elif compression == "zstd":
+            zstd = _zstd()
+            window = {zstd.DecompressionParameter.window_log_max: _MOST_WINDOW_BITS}
+            self._reader = _Members(stored, lambda: zstd.ZstdDecompressor(options=window))
+            self._faults += (zstd.ZstdError,)
+        elif compression == "xz":
+            import lzma
+
+            self._reader = _Members(stored, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ))
+            self._faults += (lzma.LZMAError,)
+        else:
+            import bz2
+
+            self._reader = _Members(stored, bz2.BZ2Decompressor)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count: int = self._reader.readinto(buffer)
+        except self._faults as error:
+            if getattr(error, "errno", None):
+                raise
+            cause = "it ends too early" if isinstance(error, EOFError) else str(error)
+            raise DamagedError(cause.rpartition(": ")[2]) from error
+        if not self._stored.count:
+            raise DamagedError("it is empty")
+        return count
+
+
+class _Members:
+    """Reads one stream after another. `lzma.open` and `bz2.open` would take a damaged second
+    stream for the file's end."""
+
+    def __init__(self, stored: Tally, decompressor: Callable[[], Any]) -> None:
+        self._pieces = _unpack(stored, decompressor)
+        self._left: Bytes = np.empty(0, np.uint8)
+
+    def readinto(self, buffer: Any) -> int:
+        if not len(self._left):
+            self._left = np.frombuffer(next(self._pieces, b""), np.uint8)
         count = min(len(buffer), len(self._left))
-        buffer.data[:count] = self._left[:count]
+        np.frombuffer(buffer, np.uint8)[:count] = self._left[:count]  # NumPy lets go of the GIL.
         self._left = self._left[count:]
         return count
 
 
-def _gunzip(stored: Tally) -> Iterator[bytes]:
-    """Yields no empty piece. Unlike `gzip.open`, it holds the GIL only between large pieces."""
-    member = None
-    while packed := stored.read(_PIECE_BYTES):
-        full = False
-        while packed or full:
-            if member is None:
-                if not (packed := packed.lstrip(b"\0")):  # Padding may follow a member.
-                    break
-                member = zlib.decompressobj(_GZIP_FRAMING)
-            try:
-                piece = member.decompress(packed, 4 * _PIECE_BYTES)
-            except zlib.error as error:
-                raise DamagedError(str(error).rpartition(": ")[2]) from error
-            packed, full = member.unconsumed_tail, len(piece) == 4 * _PIECE_BYTES
-            if member.eof:
-                packed, member, full = member.unused_data, None, False
-            if piece:
-                yield piece
-    if member is not None:
-        raise DamagedError("it ends too early")
+def _unpack(stored: Tally, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Yields no empty piece."""
+    member, packed = decompressor(), b""
+    while True:
+        if member.eof:
+            packed = member.unused_data.lstrip(b"\0")  # Padding may follow a member.
+            while not packed and (more := stored.read(_PIECE_BYTES // 4)):
+                packed = more.lstrip(b"\0")
+            if not packed:
+                return
+            member = decompressor()
+        elif member.needs_input and not (packed := stored.read(_PIECE_BYTES // 4)):
+            raise EOFError if stored.count else DamagedError("it is empty")
+        piece, packed = member.decompress(packed, _PIECE_BYTES), b""
+        if piece:
+            yield piece
 
 
-def _unzstd(stored: Tally) -> Iterator[bytes]:
-    import pyarrow as pa
+class Packing(NamedTuple):
+    """How a text file is compressed when it is written. The same text gives the same bytes."""
 
-    try:
-        with pa.CompressedInputStream(stored, "zstd") as stream:
-            yield from iter(lambda: stream.read(_PIECE_BYTES), b"")
-    except OSError as error:
-        if error.errno:
-            raise
-        raise DamagedError(str(error)) from error
+    compression: str | None = None
+    level: int | None = None
+
+    def member(self, plain: Bytes) -> bytes | bytearray | None:
+        """The text compressed on its own, on any thread, if the file is a run of such members.
+        A zstd file is not: it is one frame, since common readers stop after the first."""
+        if self.compression == "gzip":
+            import deflate
+
+            # Level 1 is faster, but 7% larger than what other tools write by default.
+            return deflate.gzip_compress(plain.data, self.level or 2)
+        if self.compression == "xz":
+            import lzma
+
+            # The dictionary of level 3 is as large as a block.
+            return lzma.compress(plain.data, preset=3 if self.level is None else self.level)
+        if self.compression == "bzip2":
+            import bz2
+
+            return bz2.compress(plain.data, self.level or 9)
+        return None
+
+    def zstd_frame(self) -> Any:
+        zstd = _zstd()
+        settings = {"compression_level": self.level}
+        if self.level is None:
+            # Within 3% of level 3's size on prose and code, in 0.7 of its time. Every decoder
+            # takes a window of 8 MiB.
+            settings = {
+                "compression_level": 1,
+                "window_log": 23,
+                "hash_log": 16,
+                "min_match": 6,
+                "enable_long_distance_matching": 1,
+                "ldm_hash_rate_log": 8,
+            }
+        settings["checksum_flag"] = 1
+        options = {zstd.CompressionParameter[name]: value for name, value in settings.items()}
+        return zstd.ZstdCompressor(options=options)
 
 
 class Rendered(NamedTuple):
     plain: Bytes
-    gzipped: bytes | None = None
+    packed: bytes | bytearray | None = None
+    """`plain` as whole members of the compressed file, if that work is done already."""
     no_file: bool = False
     """The file was one document, which is removed."""
-
-
-def gzip_member(plain: Bytes | bytes) -> bytes:
-    """It holds no time or name, so the same text gives the same bytes."""
-    return zlib.compress(memoryview(plain), _GZIP_LEVEL, _GZIP_FRAMING)  # type: ignore[arg-type]
+    verbatim: bool = False
+    """`plain` is the stored bytes of a file that is copied, so it is not compressed again."""
 
 
 class Outbox(io.RawIOBase):
@@ -117,33 +220,30 @@ class Outbox(io.RawIOBase):
 
 
 class TextWriter:
-    def __init__(self, sink: BinaryIO, compression: str | None) -> None:
-        self._sink, self._compression = sink, compression
+    def __init__(self, sink: BinaryIO, packing: Packing) -> None:
+        self._sink, self._packing = sink, packing
         self._wrote, self._wanted = False, True
-        if compression == "zstd":
-            import pyarrow as pa
-
-            # One frame, since common readers stop after the first.
-            self._outbox = Outbox()
-            self._frame = pa.CompressedOutputStream(self._outbox, "zstd")
+        self._frame: Any = None
 
     def write(self, rendered: Rendered) -> None:
         self._wanted &= not rendered.no_file
-        if not len(rendered.plain):
-            return
+        if len(rendered.plain):
+            self._put(rendered)
+
+    def _put(self, rendered: Rendered) -> None:
         self._wrote = True
-        if self._compression == "gzip":
-            self._sink.write(rendered.gzipped or gzip_member(rendered.plain))
-        elif self._compression == "zstd":
-            self._frame.write(rendered.plain)
-            self._outbox.send(self._sink)
-        else:
+        if rendered.verbatim or not self._packing.compression:
             self._sink.write(rendered.plain.data)
+        elif self._packing.compression == "zstd":
+            self._frame = self._frame or self._packing.zstd_frame()
+            self._sink.write(self._frame.compress(rendered.plain.data))
+        else:
+            self._sink.write(rendered.packed or self._packing.member(rendered.plain) or b"")
 
     def finish(self) -> bool:
-        if self._compression == "gzip" and not self._wrote:
-            self._sink.write(gzip_member(b""))
-        elif self._compression == "zstd":
-            self._frame.close()
-            self._outbox.send(self._sink)
+        if self._packing.compression and not self._wrote:  # No bytes at all would be a cut file.
+            self._put(Rendered(np.empty(0, np.uint8)))
+        if self._frame:
+            self._sink.write(self._frame.flush())
+            self._frame = None
         return self._wanted

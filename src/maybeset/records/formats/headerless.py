@@ -33,6 +33,11 @@ def guess_header(head: bytes, usual: str) -> Header:
     return _numbered(rows, width, usual)
 
 
+def separator_of(head: bytes, usual: str) -> str:
+    """The one that splits the first rows most evenly; in doubt, `usual`."""
+    return without_header(head, usual).separator
+
+
 def _table(head: bytes, usual: str) -> tuple[list[Header], int]:
     """The first rows, split by the separator that fits them best, and their usual width."""
     tables = []

@@ -18,7 +18,6 @@ from maybeset.records.contract import MOST_NESTING, Batch, Block, Purpose, ReadO
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
-from maybeset.records.formats.compression import Rendered, gzip_member
 from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
 from maybeset.records.formats.json_layout import Layout, layout_of
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
@@ -182,7 +181,7 @@ class _DocumentBatch(_JsonBatch):
         indent = None
         if stretch.opens:
             indent = self._stored(stretch.text[gaps[0] : stretch.starts[0]]).tobytes()
-        rendered = Rendered(kept, gzip_member(kept) if compress and self._gzip else None)
+        rendered = self.rendered(kept, compress)
         return RenderedStretch(lead.tobytes(), indent, gap.tobytes(), rendered, self._bare)
 
     def _stored(self, text: Bytes) -> Bytes:

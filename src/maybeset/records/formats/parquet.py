@@ -168,6 +168,7 @@ class _Batch:
         picked = arrow.pick_fields(rows, source.options)
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
         self.ids, self.lines = arrow.ids(rows), len(rows)
+        self.size_bytes: int = rows.get_total_buffer_size()
         self.fields_found = picked.fields_found(source.options)
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
 

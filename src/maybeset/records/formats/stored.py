@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,12 @@ class StoredFile:
     """A pyarrow filesystem and a path in it. Unlike `location`, it holds the URL's secrets."""
     plain_lines: bool = False
     kind: str = "lines"
+    listed_bytes: int | None = None
+    """The whole file's size when it was listed, which its parts keep too."""
+
+    def __post_init__(self) -> None:
+        if self.listed_bytes is None:
+            self.listed_bytes = self.size_bytes
 
     @property
     def read_as(self) -> str:
@@ -40,18 +47,48 @@ class StoredFile:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Unbuffered. A failure to open or read becomes an InputError."""
+        """Unbuffered. Raises InputError if the file cannot be read, or if, at the end of the
+        `with` block, it is no longer as it was listed."""
         try:
             if self.remote:
                 filesystem, path = self.remote
                 file = filesystem.open_input_file(path)
             else:
+                self.require_unchanged()
                 stdin = self.location is None
                 file = open(self.location or sys.stdin.fileno(), "rb", 0, closefd=not stdin)  # noqa: SIM115
             with file:
-                yield file
+                redirected = _stamp(os.fstat(file.fileno())) if self.location is None else None
+                try:
+                    yield file
+                except Exception:
+                    self.require_unchanged()  # If it has changed, that is the cause.
+                    raise
+                self.require_unchanged()
+                if redirected and redirected != _stamp(os.fstat(file.fileno())):
+                    raise self._changed()
         except OSError as error:
             raise InputError(f"{self.name}: {describe(error)}") from error
+
+    def require_unchanged(self) -> None:
+        """Raises InputError if the file's size or time is not what it was listed with."""
+        if self.remote:
+            filesystem, path = self.remote
+            now = filesystem.get_file_info(path)
+            # A store may give whole seconds for one object, and milliseconds in a listing.
+            drift_ns = abs((now.mtime_ns or 0) - (self.modified_ns or 0))
+            same = now.size == self.listed_bytes and drift_ns < 10**9
+        elif self.location and self.listed_bytes is not None:
+            same = _stamp(os.stat(self.location)) == (self.listed_bytes, self.modified_ns)
+        else:
+            return
+        if not same:
+            raise self._changed()
+
+    def _changed(self) -> InputError:
+        return InputError(
+            f"{self.name} was cut or changed while it was read; run again when nothing writes to it"
+        )
 
     def content_digest(self) -> str:
         if self.size_bytes is None:
@@ -67,6 +104,10 @@ class StoredFile:
     def join(self, parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
         for part in parts:
             shutil.copyfileobj(part, sink, BLOCK_BYTES)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int] | None:
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def describe(error: Exception) -> str:

@@ -13,10 +13,12 @@ from maybeset.records.contract import Batch, Block, Problem, Writer
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import Chunk, read_chunks
-from maybeset.records.formats.compression import Rendered, TextWriter, gzip_member
+from maybeset.records.formats.compression import Packing, Rendered, TextWriter
 from maybeset.records.formats.picking import Picked
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Texts
+
+_PROBLEM_BYTES = 300
 
 
 @dataclass
@@ -34,6 +36,10 @@ class TextSource(StoredFile):
     span: tuple[int, int] | None = None
     """The bytes of the file that this part of it covers."""
 
+    @property
+    def packing(self) -> Packing:
+        return Packing(self.compression, self.options.compression_level)
+
     def parse(self, chunk: Chunk) -> Batch:
         raise NotImplementedError
 
@@ -42,7 +48,7 @@ class TextSource(StoredFile):
             yield TextBlock(chunk, self.parse, chunk.input_bytes)
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
-        return TextWriter(sink, self.compression if compress else None)
+        return TextWriter(sink, self.packing if compress else Packing())
 
 
 class LineSource(TextSource):
@@ -85,7 +91,19 @@ class TextBatch:
             for index, line in zip(bad, lines, strict=True)
         ]
         self._chunk, self._rows, self._cells = chunk, rows, cells
-        self._gzip = source.compression == "gzip"
+        self._packing = source.packing
+
+    @property
+    def size_bytes(self) -> int:
+        chunk, columns = self._chunk, [self._rows, self._cells, self.values, self.texts]
+        columns += filter(None, [self.ids])
+        arrays: list[Any] = [chunk.stored, chunk.text, self.status]
+        arrays += (array for texts in columns for array in (texts.data, texts.starts, texts.ends))
+        distinct = {array.ctypes.data: array.nbytes for array in arrays}
+        return sum(distinct.values()) + _PROBLEM_BYTES * len(self.problems)
+
+    def rendered(self, plain: Bytes, compress: bool) -> Rendered:
+        return Rendered(plain, self._packing.member(plain) if compress and len(plain) else None)
 
     def spell(self, old: Texts, new: Texts) -> Texts:
         """The `new` texts as they are written in place of the cells `old`."""
@@ -94,7 +112,7 @@ class TextBatch:
     def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
         keep = np.ascontiguousarray(keep, np.bool_)
         plain = self._chunk.stored if not edits and keep.all() else self._splice(keep, edits)
-        return Rendered(plain, gzip_member(plain) if compress and self._gzip else None)
+        return self.rendered(plain, compress)
 
     def _splice(self, keep: Mask, edits: Mapping[int, bytes]) -> Bytes:
         chunk, rows = self._chunk, self._rows

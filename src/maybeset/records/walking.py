@@ -1,0 +1,232 @@
+"""Lists the files that a path, folder, glob or URL names, for every command."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from maybeset.errors import InputError
+from maybeset.records import locations
+from maybeset.records.formats.stored import describe
+
+# A table's folder also holds files that its log has removed. By the folder that gives it away:
+# its name, and a call that lists its live files.
+_TABLES = {
+    "_delta_log": ("a Delta", "deltalake's DeltaTable(path).file_uris()"),
+    ".hoodie": ("a Hudi", "hudi's get_file_slices()"),
+    "metadata": ("an Iceberg", "pyiceberg's table.scan().plan_files()"),
+}
+_ICEBERG_METADATA = "*.metadata.json*"
+
+
+@dataclass
+class FoundFile:
+    """The fields mean what they do in a `Source`."""
+
+    name: str
+    location: str | None
+    output_name: str
+    size_bytes: int | None = None
+    modified_ns: int | None = None
+    remote: tuple[Any, str] | None = None
+
+
+class Listing(NamedTuple):
+    files: list[FoundFile]
+    """Sorted by path, without hidden ones."""
+    searched: bool
+    """They come from a folder or a glob, so the user did not name each."""
+
+
+def walk(name: str, *, refuses_tables: bool = True) -> Listing:
+    """Raises InputError if `name` is missing or unreadable, or, with `refuses_tables`, if it is
+    a folder or a glob of a Delta, Iceberg or Hudi table. A glob may match nothing."""
+    remote = locations.is_remote(name)
+    try:
+        return (_remote if remote else _local)(name, refuses_tables)
+    except OSError as error:
+        culprit = locations.shown(name) if remote else error.filename or name
+        cure = "; check the path" if isinstance(error, FileNotFoundError) else ""
+        raise InputError(f"{culprit}: {describe(error)}{cure}") from error
+
+
+def _local(name: str, refuses_tables: bool) -> Listing:
+    if os.path.isdir(name):
+        files = list(_folder(name, "", ()))
+    elif os.path.lexists(name) or not _is_glob(name):
+        return Listing([_local_file(name, os.path.basename(name))], searched=False)
+    else:
+        files = list({file.output_name: file for file in _glob(name)}.values())
+    if refuses_tables:
+        for folder in _folders_above(file.location or "" for file in files):
+            for mark in _TABLES:
+                if os.path.isdir(path := f"{folder}/{mark}") and (
+                    mark != "metadata" or glob.glob(_ICEBERG_METADATA, root_dir=path)
+                ):
+                    raise _table_error(folder, mark)
+    return Listing(files, searched=True)
+
+
+def _glob(pattern: str) -> Iterator[FoundFile]:
+    base = _fixed_folder(pattern) or "."
+    for match in sorted(glob.glob(pattern, recursive=True), key=_path_order):
+        relative = os.path.relpath(match, base)
+        if os.path.isdir(match):
+            yield from _folder(match, "" if relative == "." else relative + "/", ())
+        else:
+            yield _local_file(match, relative)
+
+
+def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFile:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        return FoundFile(path, os.path.abspath(path), output_name)
+    real = real or os.path.realpath(path)
+    return FoundFile(path, real, output_name, status.st_size, status.st_mtime_ns)
+
+
+def _folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
+    """Follows links, but none that leads back to a folder which holds it."""
+    real = os.path.realpath(folder)
+    if any(os.path.commonpath([real, outer]) == real for outer in above):
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _folder(entry.path, f"{prefix}{entry.name}/", (*above, real))
+        else:
+            known = None if entry.is_symlink() else os.path.join(real, entry.name)
+            yield _local_file(entry.path, prefix + entry.name, known)
+
+
+def _remote(url: str, refuses_tables: bool) -> Listing:
+    """A path means itself, as in the cloud's own tools. If nothing has that name, its `%20` and
+    the like are decoded."""
+    scheme, _, rest = locations.shown(url).partition("://")
+    host, _, path = rest.partition("/")
+    address, mark, options = url.partition("?")
+    # Only the server goes through a URL parser, which takes no space or bracket.
+    filesystem, root = locations.resolve(
+        f"{address.removesuffix(path).removesuffix('/')}/{mark}{options}"
+    )
+    server = _Server(filesystem, root.rstrip("/"), f"{scheme}://{host}", url)
+    for spelling in dict.fromkeys([path.rstrip("/"), unquote(path).rstrip("/")]):
+        if listing := server.search(spelling, refuses_tables):
+            return listing
+    raise InputError(
+        f"{locations.shown(url).rstrip('/')}: No such file or directory; check the path"
+    )
+
+
+@dataclass
+class _Server:
+    filesystem: Any
+    root: str
+    """The filesystem's path for `shown_root`, such as a bucket's name."""
+    shown_root: str
+    url: str
+
+    def search(self, path: str, refuses_tables: bool) -> Listing | None:
+        from pyarrow import fs
+
+        base = f"{self.root}/{path}".rstrip("/")
+        info, pattern = self.filesystem.get_file_info(base), []
+        if info.is_file:
+            stored = []
+            if not info.size:  # Some tools mark a folder with an empty object of its name.
+                with suppress(OSError):
+                    stored = self._files_under(base)
+            if not stored:
+                return Listing([self._found(info, info.base_name)], searched=False)
+        else:
+            if info.type == fs.FileType.NotFound:
+                if not _is_glob(path):
+                    return None
+                whole, base = base, _fixed_folder(base)
+                pattern = whole[len(base) :].strip("/").split("/")
+            stored = self._files_under(base)
+        folders = set(_folders_above(info.path for info in stored))
+        found = {}
+        for info in stored:
+            relative = info.path[len(base) :].lstrip("/")
+            parts = relative.split("/")
+            marker = not info.size and (info.path in folders or relative.endswith("_$folder$"))
+            if not marker and _matches(parts, pattern) and not any(p[:1] == "." for p in parts):
+                found[info.path] = self._found(info, relative)
+        if pattern and not found:
+            return None
+        if refuses_tables:
+            self._refuse_tables(base, stored, set(_folders_above(found)))
+        files = sorted(found.values(), key=lambda file: _path_order(file.output_name))
+        return Listing(files, searched=True)
+
+    def _files_under(self, folder: str, *, recursive: bool = True) -> list[Any]:
+        from pyarrow import fs
+
+        infos = self.filesystem.get_file_info(fs.FileSelector(folder, True, recursive))
+        return [info for info in infos if info.is_file]
+
+    def _refuse_tables(self, base: str, stored: list[Any], folders: set[str]) -> None:
+        """`stored` is all that `base` holds, and `folders` are those of the files to be read."""
+        marks = [f"{folder}/{mark}" for folder in _folders_above([base]) for mark in _TABLES]
+        for mark in marks:
+            with suppress(OSError):  # The user may have no right to look above `base`.
+                stored = stored + self._files_under(mark, recursive=False)
+        for info in stored:
+            folder, mark = os.path.split(os.path.dirname(info.path))
+            is_log = mark != "metadata" or fnmatchcase(info.base_name, _ICEBERG_METADATA)
+            if mark in _TABLES and folder in folders and is_log:
+                raise _table_error(self._shown(folder), mark)
+
+    def _shown(self, path: str) -> str:
+        return self.shown_root + path[len(self.root) :]
+
+    def _found(self, info: Any, output_name: str) -> FoundFile:
+        name, remote = self._shown(info.path), (self.filesystem, info.path)
+        location = name + locations.server_options(self.url)
+        return FoundFile(name, location, output_name, info.size, info.mtime_ns, remote)
+
+
+def _table_error(folder: str, mark: str) -> InputError:
+    kind, call = _TABLES[mark]
+    return InputError(
+        f"{folder} is {kind} table, whose files also hold deleted rows; export it to plain "
+        f"Parquet, or, if it marks no rows as deleted, name the files that {call} lists"
+    )
+
+
+def _folders_above(paths: Iterable[str]) -> list[str]:
+    folders = set[str]()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return sorted(folders)
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """Whether the path, or a folder above it, fits."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _is_glob(path: str) -> bool:
+    return any(mark in path for mark in "*?[")
+
+
+def _fixed_folder(pattern: str) -> str:
+    while _is_glob(pattern):
+        pattern = os.path.dirname(pattern)
+    return pattern
+
+
+def _path_order(path: str) -> list[str]:
+    return path.split("/")
