@@ -31,7 +31,7 @@ build_sanitized = PATH="$(BIN):$$PATH" && \
 
 demo: $(VENV)/.built
 	$(BIN)/maybeset dedup examples/sample.jsonl --mode near -o build/demo
-	@cat build/demo/.maybeset/removed.jsonl
+	@cat build/.maybeset/demo/removed.log
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/pytest --numprocesses auto $(TESTS)

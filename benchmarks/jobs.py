@@ -29,7 +29,7 @@ def ours(bench: Bench, *arguments: object) -> Callable[[], Usage]:
 
 
 def last_report(bench: Bench) -> dict:
-    return json.loads((bench.scratch / "ours/.maybeset/report.json").read_bytes())
+    return json.loads((bench.scratch / ".maybeset/ours/report.json").read_bytes())
 
 
 def peer(bench: Bench, tool: str, source: Path) -> Callable[[], Usage]:

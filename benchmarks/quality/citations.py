@@ -31,7 +31,7 @@ def _score(bench: Bench, search: Path, options: dict[str, Any]) -> tuple[int, in
     source, output = search / "records_pre_merged.csv", bench.scratch / "citations"
     labels = [group_of.get(row["ID"], row["ID"]) for row in _read(source)]
     ms.dedup(source, output, mode="near", field="title", **options)
-    evidence = (output / ".maybeset/removed.jsonl").read_bytes().splitlines()
+    evidence = (output.parent / ".maybeset" / output.name / "removed.log").read_bytes().splitlines()
     right = sum(
         labels[removal["row"] - 1] == labels[removal["duplicate_of"]["row"] - 1]
         for removal in map(json.loads, evidence)

@@ -41,7 +41,7 @@ def quality(truth: jaccard.Truth, output: Path, threshold: float) -> Quality:
     kept[truth.original[[numbers[str(record["id"])] for record in jaccard.records(output)]]] = True
 
     nearest = np.zeros(len(numbers))
-    if (evidence := output / ".maybeset/removed.jsonl").exists():
+    if (evidence := output.parent / ".maybeset" / output.name / "removed.log").exists():
         causes = np.full(len(numbers), -1)
         for removal in map(json.loads, evidence.read_bytes().splitlines()):
             causes[numbers[str(removal["id"])]] = numbers[str(removal["duplicate_of"]["id"])]

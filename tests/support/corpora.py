@@ -75,9 +75,23 @@ def texts_in(folder):
 
 
 def contents(folder):
-    """Every file that a run left, but for its private notes on who owns what."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "outputs.json")
+    """Every file that a run left, but for its locks and its private notes on who owns what."""
+    private = ("outputs.json", "maybeset.lock", "state.lock")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in private)
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def evidence_of(out):
+    return out.parent / ".maybeset" / out.name
+
+
+def results(out):
+    """The output and, under `evidence/`, the evidence, less the report's word on where that is."""
+    place = json.dumps(str(evidence_of(out).resolve())).encode()
+    evidence = contents(evidence_of(out)).items()
+    return contents(out) | {
+        f"evidence/{name}": data.replace(place, b'""') for name, data in evidence
+    }
 
 
 def kept_by(tmp_path, texts, **options):

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import maybeset as ms
 from maybeset.corpus import engine, settings
-from support.corpora import contents, documents, texts_in, write_jsonl, write_shards
+from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
 
 def fill_disk():
@@ -80,7 +80,7 @@ def remembered():
 
 
 def outcome(options):
-    files = contents(Path("run/out"))
+    files = results(Path("run/out"))
     if "approximate" in options:  # Given again, an input costs no new mistakes.
         files = {name: data for name, data in files.items() if "report" not in name}
     return files
@@ -127,9 +127,9 @@ def main(fault, options):
         Path("run/ballast").unlink(missing_ok=True)
 
         left = outcome(options)
-        delivered = {name for name in left if not name.startswith(".maybeset/work/")}
+        delivered = {name for name in left if not name.startswith("evidence/.maybeset-work/")}
         assert all(left[name] == whole[name] for name in delivered), step
-        if Path("run/out/.maybeset/report.json").exists():
+        if Path("run/.maybeset/out/report.json").exists():
             assert delivered == whole.keys(), step
         if state:
             known = remembered()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from maybeset.arguments import thread_count
+from maybeset.errors import printable
 
 if TYPE_CHECKING:
     from maybeset.filter_files.reading import KeyReader
@@ -78,4 +79,4 @@ def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyRe
 
 def tell(*notes: str) -> None:
     for note in notes:
-        print(note, file=sys.stderr)
+        print(printable(note), file=sys.stderr)

@@ -1,6 +1,7 @@
 """The `maybeset` command: gathers the subcommands, and tells any error in one plain line."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ import typer
 
 import maybeset
 from maybeset.cli.commands import blocklist, build, check, dedup, edit, info, parquet, plan, top
-from maybeset.errors import MaybesetError
+from maybeset.errors import MaybesetError, printable
 
 EXIT_ERROR = 2
 
@@ -61,12 +62,17 @@ def make_app() -> typer.Typer:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, typer.TyperException):
-        return error.format_message()
+        return " ".join(error.format_message().splitlines())
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):
         return f"out of memory: {error}".removesuffix(": ")
-    return str(error)
+    return " ".join(str(error).splitlines()) if isinstance(error, OSError) else str(error)
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
 
 
 def _drop_stdout() -> None:
@@ -86,6 +92,8 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_Printable())
     gc.set_threshold(100_000)  # Imports make many objects, and hardly any garbage.
     signal.signal(signal.SIGTERM, _terminate)
     try:
@@ -104,14 +112,14 @@ def main() -> NoReturn:
         MemoryError,
         ImportError,
     ) as error:
-        print("maybeset:", " ".join(_describe(error).splitlines()), file=sys.stderr)
+        print("maybeset:", printable(_describe(error)), file=sys.stderr)
         try:
             sys.stdout.flush()
         except OSError:
             _drop_stdout()
         status = EXIT_ERROR
     except Exception:
-        traceback.print_exc()
+        print(*map(printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
         status = EXIT_ERROR
     gc.freeze()  # Or the interpreter would search them all again at exit.
     sys.exit(status)

@@ -1,5 +1,6 @@
 """The few lines that end a run."""
 
+import os
 from collections.abc import Iterator
 
 from maybeset.corpus.report.totals import Report
@@ -32,7 +33,7 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
         fate += " unchecked" * (settings["mode"] == "decontaminate")
         yield f"{counted(report['unreadable'], 'unreadable record')} {fate}:"
-        for error in report["errors"][: _LISTED_ERRORS if output else None]:
+        for error in report["errors"][: _LISTED_ERRORS if report["evidence"] else None]:
             yield "  {file}, line {line}: {reason}".format(**error)
     for benchmark in report.get("benchmarks", []):
         short = f"; {benchmark['too_short']:,} too short to match" if benchmark["too_short"] else ""
@@ -49,5 +50,5 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
     if leftovers := report["leftovers"]:
         files = counted(len(leftovers), "file")
         yield f"{output} also holds {files} of earlier runs, such as {leftovers[0]}"
-    if output:
-        yield f"Evidence: {output.rstrip('/')}/.maybeset/report.html"
+    if evidence := report["evidence"]:
+        yield f"Evidence: {evidence.removeprefix(os.path.realpath('.') + '/')}/report.html"

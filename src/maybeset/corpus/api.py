@@ -20,7 +20,9 @@ from maybeset.corpus.stages import Stage, make_stages
 from maybeset.corpus.state.parts import stored_near_version
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
-from maybeset.storage.atomic import StrPath
+from maybeset.records.locations import as_path
+from maybeset.storage.atomic import StrPath, require_local
+from maybeset.storage.permissions import access_of_paths
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Names: TypeAlias = str | Iterable[str]
@@ -39,6 +41,7 @@ def dedup(
     against: Paths = (),
     state: StrPath | None = None,
     approximate: float | None = None,
+    evidence: StrPath | None = None,
     dry_run: bool = False,
     on_error: OnError = "stop",
     memory: int | str = "1GB",
@@ -60,7 +63,7 @@ def dedup(
     """
     options = SimpleNamespace(**locals())
     settings.one_of("mode", mode, Mode)
-    near_version = stored_near_version(state) if mode == "near" and state else None
+    near_version = stored_near_version(as_path(state)) if mode == "near" and state else None
     reading = _reading(settings.purpose_of(mode, near_version), options)
     rules = settings.make_rules(
         mode,
@@ -84,6 +87,7 @@ def decontaminate(
     field: Names = (),
     min_overlap: float | None = None,
     ngram: int | None = None,
+    evidence: StrPath | None = None,
     dry_run: bool = False,
     on_error: OnError = "stop",
     memory: int | str = "1GB",
@@ -149,20 +153,25 @@ def _job(
     inputs, against = _paths(options.inputs), _paths(options.against)
     if not inputs:
         raise ValueError("there are no inputs; give '-' to read standard input")
-    if "" in (options.output, options.state):
+    if "" in (folders := (options.output, options.evidence, options.state)):
         raise ValueError("a folder's name is empty; give '.' for the current one")
+    output, evidence, state = (None if given is None else as_path(given) for given in folders)
+    if state:
+        require_local(state)
     job = Job(
         rules=rules,
         reading=reading,
         sources=discover(inputs, reading),
         references=discover(against, of_against),
-        output=None if options.output in (None, "-") else os.fspath(options.output),
-        state=options.state,
+        output=None if output == "-" else output,
+        evidence=evidence,
+        state=state,
         dry_run=options.dry_run,
         on_error=options.on_error,
         memory_bytes=memory_bytes,
         workers=thread_count("workers", options.workers),
         progress=options.progress,
+        access=access_of_paths(filter(os.path.isdir, inputs + against)),
     )
     safety.check(job, inputs + against)
     return job
@@ -196,5 +205,7 @@ def _execute(job: Job, options: SimpleNamespace) -> Report:
             report["expected_wrong_removals"] = mistakes() - run.tally.earlier_mistakes
         if benchmark:
             report["benchmarks"] = benchmark.counts(run.tally.hits)
-        run.finish(judges, report, page.render(samples.collect(run), report) if run.folder else b"")
+        run.finish(
+            judges, report, page.render(samples.collect(run), report) if run.evidence else b""
+        )
     return report

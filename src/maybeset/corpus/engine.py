@@ -14,8 +14,8 @@ import numpy as np
 
 from maybeset.corpus.modes.base import Judge, Verdict
 from maybeset.corpus.modes.exact import ExactJudge
-from maybeset.corpus.output.drafts import StandardOutput
 from maybeset.corpus.output.recorder import Recorder
+from maybeset.corpus.output.sinks import StandardOutput
 from maybeset.corpus.references import ReferenceMatches
 from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import Error

@@ -1,23 +1,39 @@
 """A run's folders and files, from opening or resuming them to publishing and committing."""
 
+import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from maybeset.corpus.modes.base import Durable
-from maybeset.corpus.output.drafts import OutputFolder, StandardOutput
-from maybeset.corpus.output.folders import HIDDEN, open_folder
+from maybeset.corpus.output import places
+from maybeset.corpus.output.claims import CLAIMS, Claims
+from maybeset.corpus.output.destination import Destination
+from maybeset.corpus.output.drafts import OutputFolder
+from maybeset.corpus.output.evidence_folder import (
+    PAGE,
+    REPORT,
+    EvidenceFolder,
+    refuse_foreign_evidence,
+)
+from maybeset.corpus.output.folders import Folder, LocalFolder, open_folder
+from maybeset.corpus.output.sinks import StandardOutput
 from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import Report, make_report
 from maybeset.corpus.settings import Job
 from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.state.ledger import Ledger
-from maybeset.corpus.state.parts import MANIFEST, State, left_as_it_was, sole_user
-from maybeset.corpus.state.replay import require_references
+from maybeset.corpus.state.parts import MANIFEST, State, left_as_it_was, locked
+from maybeset.corpus.state.replay import require_deliverer, require_references
 from maybeset.corpus.state.resume import Tally, can_resume
 from maybeset.errors import CorruptFileError, MaybesetError
+from maybeset.storage.atomic import make_folder
+from maybeset.storage.manifest import sole_user, sole_user_here
+from maybeset.storage.permissions import access_of_paths, narrowest
 
 
 class Run:
@@ -27,9 +43,23 @@ class Run:
         self.job, self._stack = job, stack
         self.keeps_state = job.state is not None and not job.dry_run
         self.resumable = resumes and can_resume(job)
-        self.folder = self._open_folder() if job.output is not None else None
+        self._state_path = os.path.realpath(job.state) if job.state else None
+        self._access = job.access & narrowest(s.access for s in (*job.sources, *job.references))
+        self.folder: OutputFolder | None = None
+        """A dry run has one too, and publishes nothing there."""
+        self._evidence_folder: EvidenceFolder | None = None
+        self._leftovers: list[str] = []
+
+        # All that can refuse the run comes before anything is created.
+        output = open_folder(job.output) if job.output is not None else None
+        beside = self._find_evidence(output)
+        given = self._stored_state()
+        destination = self._inspect(output, beside, given) if output and beside else None
+        if given is None and job.state is not None and self.keeps_state:
+            given = self._open_state(Path(job.state))
+        if beside:
+            self._open_folders(destination, beside)
         self.output = None if job.dry_run else self.folder or StandardOutput()
-        given = self._given_state()
         self.state, self.tally = self._resume(given) or self._start(given)
         self.resumed_files = len(self.tally.inputs)
         stack.push(self._drop_work)
@@ -40,60 +70,115 @@ class Run:
         self.journal = Journal(self.state.part_folder("journal"), snapshots.get("journal"))
         stack.callback(self.journal.close)
         self.evidence = None
-        if self.folder:
-            self.evidence = evidence.Evidence(self.folder.work, self.tally.evidence_bytes)
+        if self._evidence_folder:
+            self.evidence = evidence.Evidence(self.work, self.tally.evidence_bytes)
             stack.callback(self.evidence.close)
 
-    def _temporary(self) -> Path:
+    @cached_property
+    def work(self) -> Path:
+        """A private folder on this machine, for drafts and for what outgrows memory."""
+        if self._evidence_folder:
+            return self._evidence_folder.work
         return Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="maybeset-")))
 
-    def _open_folder(self) -> OutputFolder:
-        folder = open_folder(str(self.job.output))
-        # A dry run must leave an interrupted run's work alone.
-        work = folder.home / ("dry-run" if self.job.dry_run else "work")
-        output = OutputFolder(folder, self.job.sources, work)
-        if not self.job.dry_run:
-            output.refuse_strangers(source.output_name for source in self.job.sources)
-        self._stack.enter_context(sole_user(folder.home))
-        return output
+    def _find_evidence(self, output: Folder | None) -> Folder | None:
+        if output and not self.job.dry_run:
+            output.require_writable()
+        if self.job.evidence is None:
+            return places.default_evidence(output) if output else None
+        folder = open_folder(self.job.evidence)
+        folder.require_writable()
+        refuse_foreign_evidence(folder.child(places.DRY_RUN) if self.job.dry_run else folder)
+        return folder
 
-    def _given_state(self) -> State | None:
-        if self.job.state is None:
+    def _stored_state(self) -> State | None:
+        if self.job.state is None or not Path(self.job.state, MANIFEST.name).exists():
             return None
-        path = Path(self.job.state)
-        if self.job.dry_run and not (path / MANIFEST).exists():
-            return None
-        self._stack.enter_context(sole_user(path))
+        return self._open_state(Path(self.job.state))
+
+    def _open_state(self, path: Path) -> State:
+        self._stack.enter_context(locked(path, self._access))
         if self.job.dry_run:
             self._stack.enter_context(left_as_it_was(path))
-        state = State(path, self.job.rules)
+        state = State(path, self.job.rules, self._access)
         require_references(state, self.job.references)
         return state
+
+    def _inspect(self, output: Folder, beside: Folder, state: State | None) -> Destination:
+        destination = Destination(output, beside, [s.output_name for s in self.job.sources])
+        self._leftovers = destination.leftovers([] if self.job.dry_run else None)
+        if not self.job.dry_run:
+            destination.refuse_strangers(destination.replaced)
+            require_deliverer(destination, state, self._state_path)
+            if self.job.mode == "decontaminate":
+                destination.refuse_leftovers()
+        return destination
+
+    def _open_folders(self, destination: Destination | None, beside: Folder) -> None:
+        job, output = self.job, destination.folder if destination else None
+        # The evidence quotes the output, and the earlier inputs of the state.
+        access = self._access & access_of_paths([job.state] if job.state else []) & beside.access()
+        access = (access & output.access() if output else access).readers
+        if job.dry_run:
+            if isinstance(beside, LocalFolder):
+                make_folder(beside.path, access)
+            beside, output = beside.child(places.DRY_RUN), None
+        home = places.home_of(beside)
+        self._stack.enter_context(sole_user(home / places.LOCK, access))
+        was_removed = isinstance(output, LocalFolder) and not output.path.exists()
+        if isinstance(output, LocalFolder):
+            make_folder(output.path, self._access)
+            # Against runs with another --evidence, and those of 0.1.0.
+            for path in filter(Path.is_dir, (output.path, output.path / places.HIDDEN)):
+                self._stack.enter_context(sole_user_here(path))
+        self._evidence_folder = EvidenceFolder(beside, places.work_folder(home, output), access)
+        if was_removed:
+            self._evidence_folder.mark_incomplete()
+        if destination:
+            if not job.dry_run:
+                destination.require_unchanged()
+            self.folder = OutputFolder(
+                destination, self._evidence_folder, job.sources, self._access, self._state_path
+            )
 
     def _resume(self, given: State | None) -> tuple[State, Tally] | None:
         if self.folder and self.resumable:
             with suppress(MaybesetError, FileNotFoundError):
-                state = given or State(self.folder.work / "state", self.job.rules)
+                state = given or State(self.work / "state", self.job.rules)
                 if tally := Tally.resumed(state, self.job, self.folder):
                     return state, tally
         return None
 
     def _start(self, given: State | None) -> tuple[State, Tally]:
-        if self.folder:
-            self.folder.start_over()
+        if self._evidence_folder:
+            self._start_work_over()
+            if self.folder and not self.job.dry_run:
+                self._evidence_folder.take_over(self.folder.folder, self.folder.claims)
         if given is None:
-            own = (self.folder.work if self.folder else self._temporary()) / "state"
-            own.mkdir()
+            (own := self.work / "state").mkdir()
             given = State(own, self.job.rules)
         elif self.keeps_state:
             given.claim()
         return given, Tally.empty(self.job, self.folder)
 
+    def _start_work_over(self) -> None:
+        shutil.rmtree(self.work, ignore_errors=True)
+        self.work.mkdir(0o700)
+        if self.folder and isinstance(output := self.folder.folder, LocalFolder):
+            # A team's folder gives its group to each file made in it, so drafts get it too.
+            with suppress(OSError):
+                if (status := output.path.stat()).st_mode & stat.S_ISGID:
+                    os.chown(self.work, -1, status.st_gid)
+                    self.work.chmod(0o700 | stat.S_ISGID)
+        (self.work / f"{os.urandom(8).hex()}.id").touch()
+
     def _drop_work(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """After an error, the drafts stay only if the next run can use them."""
         stopped = error is not None and not isinstance(error, CorruptFileError)
-        if self.folder and not (stopped and self.resumable and self.state.run is not None):
-            shutil.rmtree(self.folder.work, ignore_errors=True)
+        if not (stopped and self.resumable and self.state.run is not None):
+            shutil.rmtree(self.work, ignore_errors=True)
+        if self.folder:
+            self.folder.clear_staging()
 
     def _commit(self, judges: Mapping[str, Durable], tally: Tally | None) -> None:
         parts = {**judges, "ledger": self.ledger, "journal": self.journal}
@@ -118,21 +203,28 @@ class Run:
             "dry_run": job.dry_run,
         }
         report = make_report(settings, self.tally.counts, self.tally.errors)
-        report["leftovers"] = self.folder.leftovers(job.dry_run) if self.folder else []
+        report["leftovers"] = self._leftovers
+        report["evidence"] = (
+            self._evidence_folder.folder.location if self._evidence_folder else None
+        )
         return report
 
     def finish(self, judges: Mapping[str, Durable], report: Report, page: bytes) -> None:
         """Delivers everything, report.json last, and only then commits the state."""
-        if self.folder and self.evidence:
+        if (folder := self._evidence_folder) and self.evidence:
             # Whatever needs room on the disk comes before anything gets its name.
             self.evidence.sync()
-            self.folder.draft_hidden("report.html", page)
-            self.folder.draft_hidden("report.json", evidence.json_line(report, indent=2))
-            if self.output:
+            folder.draft(PAGE, page)
+            folder.draft(REPORT, evidence.json_line(report, indent=2))
+            if self.folder and self.output:
                 self.folder.publish()
-            self.folder.folder.delete(f"{HIDDEN}/report.json")
-            self.folder.publish_hidden(*evidence.FILES, "report.html")
-            self.folder.publish_hidden("report.json")
+            else:
+                folder.mark_incomplete()
+                if not folder.folder.find([CLAIMS]):
+                    folder.draft(CLAIMS, Claims().to_bytes())
+                    folder.publish(CLAIMS)
+            folder.publish(*evidence.FILES, PAGE)
+            folder.publish(REPORT)
         if self.keeps_state:
             if self.output:
                 self.output.sync()

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from maybeset.arguments import positive_int, probability
 from maybeset.records.contract import Purpose, ReadOptions, Source
+from maybeset.storage.permissions import Access
 
 Mode: TypeAlias = Literal["exact", "near", "paragraph", "ngram"]
 OnError: TypeAlias = Literal["stop", "keep", "skip"]
@@ -100,12 +101,16 @@ class Job:
     references: list[Source]
     """Of `--against`: for decontamination, the benchmarks."""
     output: str | None
+    evidence: str | None
+    """As the user gave it; None for its place beside the output."""
     state: str | os.PathLike[str] | None
     dry_run: bool
     on_error: OnError
     memory_bytes: int
     workers: int
     progress: Callable[[Progress], None] | None
+    access: Access
+    """Who may enter the folders that were given as inputs."""
 
     @property
     def mode(self) -> str:
@@ -114,7 +119,7 @@ class Job:
     @property
     def tracks_causes(self) -> bool:
         """Whether this run or a later one must know which document a removed one repeats."""
-        wanted = self.output is not None and not all(s.plain_lines for s in self.sources)
+        wanted = bool(self.output or self.evidence) and not all(s.plain_lines for s in self.sources)
         wanted |= bool(self.references)  # To count their matches.
         possible = self.mode != "decontaminate" and self.rules.get("approximate") is None
         return possible and (wanted or self.state is not None)

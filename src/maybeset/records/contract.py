@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Texts
+from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
 MOST_NESTING = 128
@@ -131,6 +132,8 @@ class Source(Protocol):
     size_bytes: int | None
     """As stored, so compressed; None for a pipe, which can be read only once."""
     modified_ns: int | None
+    access: Access
+    """Who may read it, and so what is made from it."""
     plain_lines: bool
     """Plain text, which gets counts but no evidence."""
 

@@ -3,8 +3,9 @@
 import os
 import re
 from typing import Any
+from urllib.parse import quote, unquote
 
-from maybeset.errors import InputError
+from maybeset.errors import InputError, without_passwords
 from maybeset.storage.atomic import StrPath
 
 
@@ -12,24 +13,45 @@ def is_remote(location: StrPath) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", os.fspath(location)) is not None
 
 
+def as_path(location: StrPath) -> str:
+    """The path that a `file://` URL stands for. Anything else is returned as it is."""
+    location = os.fspath(location)
+    return resolve(location)[1] if location.lower().startswith("file://") else location
+
+
 def resolve(location: StrPath) -> tuple[Any, str]:
-    """The pyarrow filesystem of a path or URL, and the path within it."""
+    """The pyarrow filesystem of a path or URL, and the path within it.
+
+    A URL's path is taken as it is written, as stores list it. `%20` and the like are decoded only
+    in a `file://` URL, or if just the decoded path exists.
+    """
     from pyarrow import fs
 
     location = os.fspath(location)
     if not is_remote(location):
         return fs.LocalFileSystem(), os.path.abspath(location)
+    scheme, _, rest = location.partition("://")
+    public = without_passwords(location).partition("://")[2]
+    password = quote(rest[: len(rest) - len(public)][:-1], safe=":%")
+    address, mark, options = public.partition("?")
+    server, slash, path = address.partition("/")
+    head = f"{scheme}://{password}{'@' if password else ''}{server}{slash}"
     try:
-        filesystem, path = fs.FileSystem.from_uri(location)
+        filesystem, found = fs.FileSystem.from_uri(head + quote(os.fsencode(path)) + mark + options)
+        if (decoded := unquote(found)) != found:
+            as_written, other = filesystem.get_file_info([found, decoded])
+            if as_written.type.name == "NotFound" and (
+                scheme == "file" or other.type.name != "NotFound"
+            ):
+                found = decoded
     except (ValueError, OSError, ImportError) as error:
-        reason = str(error).replace(location, shown(location))
-        raise InputError(f"{shown(location)}: {reason}") from None
-    return filesystem, path
+        raise InputError(f"{shown(location)}: {' '.join(str(error).split())}") from None
+    return filesystem, found
 
 
-def shown(url: str) -> str:
-    """Without the password and the options, which may hold secrets."""
-    return re.sub(r"(?<=://)[^/@:]*:[^@]*@", "", url.partition("?")[0], count=1)
+def shown(location: str) -> str:
+    """A URL without the password and the options, which may hold secrets. A path as it is."""
+    return without_passwords(location).partition("?")[0] if is_remote(location) else location
 
 
 def server_options(url: str) -> str:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from maybeset.errors import InputError
 from maybeset.records import locations
 from maybeset.records.formats.stored import describe
+from maybeset.storage.permissions import ANYONE, Access, access_of
 
 # A table's folder also holds files that its log has removed. By the folder that gives it away:
 # its name, and a call that lists its live files.
@@ -34,6 +35,7 @@ class FoundFile:
     size_bytes: int | None = None
     modified_ns: int | None = None
     remote: tuple[Any, str] | None = None
+    access: Access = ANYONE
 
 
 class Listing(NamedTuple):
@@ -87,7 +89,9 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
     if not stat.S_ISREG(status.st_mode):
         return FoundFile(path, os.path.abspath(path), output_name)
     real = real or os.path.realpath(path)
-    return FoundFile(path, real, output_name, status.st_size, status.st_mtime_ns)
+    return FoundFile(
+        path, real, output_name, status.st_size, status.st_mtime_ns, None, access_of(status)
+    )
 
 
 def _folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
@@ -190,7 +194,8 @@ class _Server:
     def _found(self, info: Any, output_name: str) -> FoundFile:
         name, remote = self._shown(info.path), (self.filesystem, info.path)
         location = name + locations.server_options(self.url)
-        return FoundFile(name, location, output_name, info.size, info.mtime_ns, remote)
+        access = access_of(os.stat(info.path)) if self.filesystem.type_name == "local" else ANYONE
+        return FoundFile(name, location, output_name, info.size, info.mtime_ns, remote, access)
 
 
 def _table_error(folder: str, mark: str) -> InputError:

@@ -13,7 +13,7 @@ import numpy as np
 from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage import container
-from maybeset.storage.atomic import StrPath, atomic_write
+from maybeset.storage.atomic import StrPath, atomic_write, require_local
 from maybeset.storage.container import HEADER_BYTES, Contents, Header
 
 # Whoever changes a shared file locks this byte exclusively; native/binding/guard.hpp agrees.
@@ -41,6 +41,7 @@ def read_header(fd: int, name: str) -> Header:
 
 
 def read(path: StrPath, *, mapped: bool = False, verify: bool = True) -> Contents:
+    require_local(path)
     name = os.fspath(path)
     with open(path, "rb") as file:
         if not file.seekable():

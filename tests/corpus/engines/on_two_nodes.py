@@ -18,7 +18,15 @@ import pytest
 import ray
 from ray.cluster_utils import Cluster
 from support import cli, references
-from support.corpora import contents, documents, read_jsonl, texts_in, write_jsonl, write_shards
+from support.corpora import (
+    contents,
+    documents,
+    read_jsonl,
+    results,
+    texts_in,
+    write_jsonl,
+    write_shards,
+)
 from support.near import families, prose, records_in_parts, window
 from support.s3_server import bucket, s3_port  # noqa: F401
 
@@ -167,7 +175,7 @@ def test_boilerplate_hides_no_duplicate(tmp_path):
     for workers in 1, 3:
         out = tmp_path / str(workers)
         ms.dedup(tmp_path / "in.jsonl", out, mode="near", engine="ray", workers=workers)
-    assert contents(tmp_path / "1") == contents(out)
+    assert results(tmp_path / "1") == results(out)
     kept = texts_in(out)
     assert kept[:5000] == crowd and len(kept) <= 5005
 
@@ -231,7 +239,7 @@ def test_the_command_joins_a_cluster(tmp_path, cluster):
     arguments = "dedup", "in.jsonl", "-o", "out", "--engine", "ray"
     done = cli.run(*arguments, "--ray-address", cluster.address, cwd=tmp_path)
     assert done.stdout == b"" and done.stderr.startswith(b"3 records in 1 file")
-    assert read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")[0]["duplicate_of"]["row"] == 1
+    assert read_jsonl(tmp_path / ".maybeset/out/removed.log")[0]["duplicate_of"]["row"] == 1
 
 
 def reader_of(path, **options):
@@ -300,7 +308,7 @@ def test_workers_killed_in_mid_task_change_nothing(tmp_path):
         ended.set()
         killer.join()
     assert not waiting
-    assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+    assert results(tmp_path / "ray") == results(tmp_path / "local")
 
 
 def test_a_lost_node_has_its_fingerprints_made_again(tmp_path, cluster):

@@ -30,7 +30,7 @@ def clean(tmp_path, texts, items, **options):
 def removed_for(tmp_path, texts, items, **options):
     """For each text, the row of the item that it went for, or None."""
     clean(tmp_path, texts, items, **options)
-    removals = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     rows = {removal["row"]: removal["duplicate_of"]["row"] for removal in removals}
     return [rows.get(row + 1) for row in range(len(texts))]
 
@@ -80,7 +80,7 @@ def test_overlap_is_the_share_of_words_in_shared_runs_of_four(tmp_path, min_over
         if covered >= 8 and covered / len(question) >= min_overlap:
             expected[row] = round(covered / len(question), 3)
     clean(tmp_path, texts, [{"q": " ".join(q)} for q in questions], min_overlap=min_overlap)
-    removals = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     assert {removal["row"]: removal["overlap"] for removal in removals} == expected
     assert 50 < len(expected) < 390
 
@@ -104,7 +104,7 @@ def test_evidence_names_the_item_and_quotes_the_match(tmp_path):
         "decontaminate", corpus, "--against", other, "--against", benchmark, "-o", tmp_path / "out"
     )
     assert texts_in(tmp_path / "out") == ["clean", "clean"]
-    [removed] = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    [removed] = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     assert removed["duplicate_of"] == {"file": str(benchmark), "row": 2, "id": "q2"}
     assert (removed["row"], removed["overlap"], removed["item"]) == (2, 1, f"{QUESTION}\nNine")
     quoted = removed["before"], removed["match"], removed["after"]

@@ -6,7 +6,15 @@ import subprocess
 import pyarrow as pa
 import pytest
 from support import cli
-from support.corpora import contents, documents, kept_by, read_jsonl, write_jsonl, write_shards
+from support.corpora import (
+    contents,
+    documents,
+    kept_by,
+    read_jsonl,
+    results,
+    write_jsonl,
+    write_shards,
+)
 
 import maybeset as ms
 
@@ -25,7 +33,7 @@ def test_lines_equal_a_set_loop_at_any_workers_and_memory(tmp_path, urls, worker
     report = ms.dedup(tmp_path / "urls.txt", tmp_path / "out", workers=workers, memory=memory)
     assert (tmp_path / "out/urls.txt").read_bytes() == urls[1]
     assert (report["records"], report["kept"]) == (400_000, urls[1].count(b"\n"))
-    assert (tmp_path / "out/.maybeset/removed.jsonl").read_bytes() == b""
+    assert (tmp_path / ".maybeset/out/removed.log").read_bytes() == b""
 
 
 def test_a_pipe_gives_the_same(urls):
@@ -40,7 +48,7 @@ def test_records_and_evidence_are_the_same_at_any_workers_and_memory(tmp_path):
     corpus = write_shards(tmp_path / "in", texts, 2)
     ms.dedup(corpus, tmp_path / "a", workers=1)
     ms.dedup(corpus, tmp_path / "b", workers=5, memory="1MB")
-    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    assert results(tmp_path / "a") == results(tmp_path / "b")
 
     first, removed = {}, []
     for path in sorted(corpus.iterdir()):
@@ -53,13 +61,13 @@ def test_records_and_evidence_are_the_same_at_any_workers_and_memory(tmp_path):
             else:
                 removed.append({**name, "duplicate_of": earlier, "similarity": 1.0})
         assert (tmp_path / "a" / path.name).read_bytes() == b"".join(kept)
-    assert read_jsonl(tmp_path / "a/.maybeset/removed.jsonl") == removed
+    assert read_jsonl(tmp_path / ".maybeset/a/removed.log") == removed
 
 
 def test_the_report_is_returned_and_stored_and_adds_up(tmp_path):
     texts = documents(0, 200)
     report = ms.dedup(write_shards(tmp_path / "in", texts, 3), tmp_path / "out")
-    assert report == json.loads((tmp_path / "out/.maybeset/report.json").read_bytes())
+    assert report == json.loads((tmp_path / ".maybeset/out/report.json").read_bytes())
     assert (report["records"], report["kept"]) == (200, len(set(texts)))
     for name in ("records", "kept", "removed"):
         assert report[name] == sum(counts[name] for counts in report["files"]) > 0
@@ -127,8 +135,8 @@ def test_a_dry_run_writes_the_report_alone(tmp_path):
     path = write_jsonl(tmp_path / "in.jsonl", ["a", "a"])
     assert json.loads(cli.run("dedup", path, "--dry-run").stdout)["removed"] == 1
     ms.dedup(path, tmp_path / "out", dry_run=True, state=tmp_path / "state")
-    assert [path.name for path in (tmp_path / "out").iterdir()] == [".maybeset"]
-    assert len(read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")) == 1
+    assert not (tmp_path / "out").exists()
+    assert len(read_jsonl(tmp_path / ".maybeset/out/dry-run/removed.log")) == 1
     assert not (tmp_path / "state").exists()
 
 
@@ -136,7 +144,7 @@ def test_a_dry_run_writes_the_report_alone(tmp_path):
 def test_a_reference_removes_and_is_not_written(tmp_path, mode):
     old = write_jsonl(tmp_path / "old.jsonl", ["a", "b", "b"], "old-")
     assert kept_by(tmp_path, ["c", "b"], against=old, mode=mode) == ["c"]
-    [removed] = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    [removed] = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     assert removed["duplicate_of"] == {"file": str(old), "row": 2, "id": "old-2"}
 
 
@@ -150,12 +158,12 @@ def test_approximate_reports_what_it_costs(tmp_path):
     wrong, expected = reports[0]["removed"], reports[0]["expected_wrong_removals"]
     assert 100 < wrong < 0.01 * 600_000
     assert abs(wrong - expected) < 5 * expected**0.5 + 0.05 * expected
-    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    assert results(tmp_path / "a") == results(tmp_path / "b")
 
 
 def test_approximate_names_no_original(tmp_path):
     assert kept_by(tmp_path, ["a", "a"], approximate=1e-6) == ["a"]
-    assert read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")[0]["duplicate_of"] is None
+    assert read_jsonl(tmp_path / ".maybeset/out/removed.log")[0]["duplicate_of"] is None
 
 
 def test_whole_files_are_documents(tmp_path):
@@ -164,5 +172,5 @@ def test_whole_files_are_documents(tmp_path):
         (tmp_path / "in" / name).write_text(text)
     cli.run("dedup", tmp_path / "in", "--whole-files", "-o", tmp_path / "out")
     assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a.md", "b.md"]
-    [removed] = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    [removed] = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     assert removed["duplicate_of"]["file"] == str(tmp_path / "in/a.md")

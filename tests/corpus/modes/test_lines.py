@@ -50,7 +50,7 @@ class TestBothModes:
         edited = second.replace("%s\\n", "")
         assert (tmp_path / "out/in.jsonl").read_text() == f"{first}\n{edited}\n"
         assert (report["kept"], report["edited"], report["cut_lines"]) == (2, 1, 1)
-        assert read_jsonl(tmp_path / "out/.maybeset/edited.jsonl") == [
+        assert read_jsonl(tmp_path / ".maybeset/out/edited.log") == [
             {
                 "file": str(tmp_path / "in.jsonl"),
                 "row": 2,
@@ -67,7 +67,7 @@ class TestBothModes:
 
     def test_a_document_left_without_text_goes_without_a_cause(self, tmp_path, mode):
         assert kept_by(tmp_path, [f"a\n{LINE}", f"\n{LINE}\n \n"], mode=mode) == [f"a\n{LINE}"]
-        [removed] = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+        [removed] = read_jsonl(tmp_path / ".maybeset/out/removed.log")
         assert (removed["duplicate_of"], removed["similarity"]) == (None, None)
 
     def test_indented_and_fenced_code_stays(self, tmp_path, mode):
@@ -124,7 +124,7 @@ class TestBothModes:
         (tmp_path / "in.jsonl").write_text("".join(records))
         ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", mode=mode)
         assert corpora.texts_in(tmp_path / "out") == [line, "\udc00"]
-        assert read_jsonl(tmp_path / "out/.maybeset/edited.jsonl")[0]["cut"][0]["text"] == line
+        assert read_jsonl(tmp_path / ".maybeset/out/edited.log")[0]["cut"][0]["text"] == line
 
 
 def test_a_line_goes_at_the_threshold_and_stays_below_it(tmp_path):

@@ -38,7 +38,7 @@ def test_the_evidence_gives_the_least_similar_field(tmp_path):
     source = tmp_path / "in.jsonl"
     source.write_text("".join(json.dumps({"q": passage, "a": a}) + "\n" for a in answers))
     ms.dedup(source, tmp_path / "out", mode="near", field=["q", "a"])
-    removals = read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")
+    removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     assert [(r["row"], r["duplicate_of"]["row"]) for r in removals] == [(3, 1), (5, 4)]
     assert removals[0]["similarity"] == pytest.approx(jaccard(answer, answers[2]), abs=0.02)
 
@@ -77,7 +77,7 @@ def test_evidence_reaches_back_through_a_state(tmp_path):
     for day, texts in days.items():
         source = write_jsonl(tmp_path / f"{day}.jsonl", texts, day)
         ms.dedup(source, tmp_path / day, mode="near", state=tmp_path / "state")
-    (removal,) = read_jsonl(tmp_path / "tuesday/.maybeset/removed.jsonl")
+    (removal,) = read_jsonl(tmp_path / ".maybeset/tuesday/removed.log")
     assert (removal["id"], removal["duplicate_of"]["id"]) == ("tuesday2", "monday2")
     assert removal["similarity"] == pytest.approx(jaccard(prose(1), texts[1]), abs=0.02)
 
@@ -97,10 +97,10 @@ def test_a_stored_state_knows_every_chat_by_its_own_rule(tmp_path, version, caus
     source.write_text(respaced + json.dumps({"messages": "something new"}) + "\n")
     for name in "first", "replayed":
         report = ms.dedup(source, tmp_path / name, **options)
-        removals = read_jsonl(tmp_path / name / ".maybeset/removed.jsonl")
+        removals = read_jsonl(tmp_path / ".maybeset" / name / "removed.log")
         assert [removal["duplicate_of"]["row"] for removal in removals] == causes
         assert (report["kept"], report["settings"]["near_version"]) == (1, version)
-        page = (tmp_path / name / ".maybeset/report.html").read_text()
+        page = (tmp_path / ".maybeset" / name / "report.html").read_text()
         assert ("old_rule" in report) == ("rule of maybeset 0.1.0" in page) == (version == 1)
 
 

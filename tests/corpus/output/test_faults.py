@@ -7,16 +7,16 @@ import subprocess
 
 import pytest
 from support import cli
-from support.corpora import contents, read_jsonl, sentence, texts_in, write_jsonl
+from support.corpora import contents, read_jsonl, results, sentence, texts_in, write_jsonl
 
 import maybeset as ms
-from maybeset.corpus.state.parts import sole_user
+from maybeset.storage.manifest import sole_user
 
 GOOD = b'{"text": "a"}\n{"text": "b"}\n'
 
 
 def visible(folder):
-    return [name for name in contents(folder) if not name.startswith(".maybeset/work/")]
+    return [name for name in results(folder) if not name.startswith("evidence/.maybeset-work/")]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_the_line_is_right_far_into_a_file(tmp_path):
     (tmp_path / "in.jsonl").write_bytes(GOOD * 400_000 + b"{\n")
     with pytest.raises(ms.MaybesetError, match="line 800001: "):
         ms.dedup(tmp_path / "in.jsonl", tmp_path / "out")
-    assert contents(tmp_path / "out") == {}
+    assert results(tmp_path / "out") == {}
 
 
 @pytest.mark.parametrize(("on_error", "left"), [("keep", b"oops\noops\n"), ("skip", b"")])
@@ -44,7 +44,7 @@ def test_records_passed_over_are_listed(tmp_path, on_error, left):
     report = ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", on_error=on_error)
     assert (tmp_path / "out/in.jsonl").read_bytes() == GOOD + left
     assert [error["line"] for error in report["errors"]] == [3, 4]
-    assert read_jsonl(tmp_path / "out/.maybeset/errors.jsonl") == report["errors"]
+    assert read_jsonl(tmp_path / ".maybeset/out/errors.log") == report["errors"]
     assert report["records"] == report["kept"] + report["removed"] + report["skipped"] == 6
     assert (
         b"in.jsonl, line 4"
@@ -66,7 +66,8 @@ def test_a_full_disk_is_an_error_with_the_file_and_line(tmp_path):
     rng = random.Random(0)
     write_jsonl(tmp_path / "in.jsonl", [sentence(rng, 50) for _ in range(3000)])
     (tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=300k tmpfs disk && { "$@"; s=$?; find disk -type f; exit $s; }'
+    run = '{ "$@"; s=$?; find disk -type f ! -name "*.lock"; exit $s; }'
+    script = f"mount -t tmpfs -o size=300k tmpfs disk && {run}"
     command = [*cli.COMMAND, "dedup", "in.jsonl", "-o", "disk/out"]
     done = subprocess.run(
         ["unshare", "-rm", "sh", "-c", script, "sh", *command], cwd=tmp_path, capture_output=True
@@ -100,7 +101,7 @@ def test_a_full_standard_output_is_an_error():
         (["in", "--against", "link"], "also --against"),
         (["in", "--state", "other"], "folder of its own"),
         (["in", "--state", "other/a.jsonl"], "must be a folder"),
-        (["in", "-o", "out", "--state", "out/.maybeset/work/s"], "state elsewhere"),
+        (["in", "-o", "out", "--state", ".maybeset/out/.maybeset-work/s"], "state elsewhere"),
         (["nowhere", "-o", "out"], "nowhere"),
         (["in", "--mode", "near", "--approximate", "0.01"], "not for mode near"),
         (["in", "--mode", "near", "--threshold", "0.2"], "0.4 to 1"),
@@ -141,14 +142,14 @@ def test_only_our_own_untouched_output_is_replaced(tmp_path):
 
 def test_a_failed_run_leaves_the_last_good_output(tmp_path):
     ms.dedup(write_jsonl(tmp_path / "a.jsonl", ["old"]), tmp_path / "out")
-    before = contents(tmp_path / "out")
+    before = results(tmp_path / "out")
     (tmp_path / "a.jsonl").write_text("{")
     with pytest.raises(ms.MaybesetError):
         ms.dedup(tmp_path / "a.jsonl", tmp_path / "out")
-    assert contents(tmp_path / "out") == before
+    assert results(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("busy", ["out/.maybeset", "state"])
+@pytest.mark.parametrize("busy", [".maybeset/out/maybeset.lock", "state/state.lock"])
 def test_two_runs_cannot_share_a_folder(tmp_path, busy):
     path = write_jsonl(tmp_path / "a.jsonl", ["a"])
     with sole_user(tmp_path / busy), pytest.raises(ms.MaybesetError, match="in use"):
@@ -159,5 +160,5 @@ def test_a_name_that_is_not_utf8_is_mirrored(tmp_path):
     name = os.fsdecode(b"caf\xe9.jsonl")
     write_jsonl(tmp_path / "in" / name, ["a", "a"])
     ms.dedup(tmp_path / "in", tmp_path / "out")
-    assert read_jsonl(tmp_path / "out/.maybeset/removed.jsonl")[0]["file"].endswith(name)
+    assert read_jsonl(tmp_path / ".maybeset/out/removed.log")[0]["file"].endswith(name)
     assert texts_in(tmp_path / "out") == ["a"]

@@ -63,7 +63,7 @@ def test_remote_inputs_and_output(tmp_path, bucket, monkeypatch):  # noqa: F811
         done = cli.run("dedup", bucket.url("in"), "-o", with_password, "--mode", "paragraph")
     stored = {path.removeprefix("out/"): bucket.get(path) for path in bucket.paths()}
     for name, data in contents(tmp_path / "out").items():
-        assert stored[name] == data or name.startswith(".maybeset/")
+        assert stored[name] == data
     assert b"hunter2" not in b"".join([done.stderr, *stored.values()])
     assert contents(tmp_path / "cache") == {}
 

@@ -15,7 +15,7 @@ class Page(HTMLParser):
     def __init__(self, folder):
         super().__init__()
         self.tags, self.attributes, self.text, self.marked = [], set(), "", []
-        self.feed((folder / ".maybeset/report.html").read_text())
+        self.feed((folder.parent / ".maybeset" / folder.name / "report.html").read_text())
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from support.corpora import contents, documents, texts_in, write_jsonl, write_shards
+from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
 import maybeset as ms
 
@@ -36,7 +36,10 @@ def resumed_files(function, corpus, out, **options):
 @pytest.mark.parametrize("change", ["nothing", "later input", "input", "mode", "draft", "work"])
 def test_finished_work_is_used_only_if_it_still_holds(tmp_path, corpus, change):
     interrupt(ms.dedup, corpus, tmp_path / "out", mode="paragraph")
-    mode, work = "ngram" if change == "mode" else "paragraph", tmp_path / "out/.maybeset/work"
+    mode, work = (
+        "ngram" if change == "mode" else "paragraph",
+        tmp_path / ".maybeset/out/.maybeset-work",
+    )
     if change.endswith("input"):
         write_jsonl(corpus / ("00.jsonl" if change == "input" else "02.jsonl"), ["changed"])
     elif change == "draft":
@@ -46,19 +49,20 @@ def test_finished_work_is_used_only_if_it_still_holds(tmp_path, corpus, change):
     resumed = resumed_files(ms.dedup, corpus, tmp_path / "out", mode=mode)
     assert resumed == (change in ("nothing", "later input"))
     ms.dedup(corpus, tmp_path / "unbroken", mode=mode)
-    assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
+    assert results(tmp_path / "out") == results(tmp_path / "unbroken")
 
 
-def test_a_moved_output_folder_resumes(tmp_path, corpus):
+def test_a_moved_output_folder_resumes_with_its_evidence(tmp_path, corpus):
     interrupt(ms.dedup, corpus, tmp_path / "out")
+    (tmp_path / ".maybeset/out").rename(tmp_path / ".maybeset/moved")
     assert resumed_files(ms.dedup, corpus, (tmp_path / "out").rename(tmp_path / "moved")) == 1
     ms.dedup(corpus, tmp_path / "unbroken")
-    assert contents(tmp_path / "moved") == contents(tmp_path / "unbroken")
+    assert results(tmp_path / "moved") == results(tmp_path / "unbroken")
 
 
 def test_damaged_work_is_in_the_way_only_once(tmp_path, corpus):
     interrupt(ms.dedup, corpus, tmp_path / "out")
-    (tmp_path / "out/.maybeset/work/state/ledger/ids").write_bytes(b"")
+    (tmp_path / ".maybeset/out/.maybeset-work/state/ledger/ids").write_bytes(b"")
     with pytest.raises(ms.CorruptFileError):
         ms.dedup(corpus, tmp_path / "out")
     assert resumed_files(ms.dedup, corpus, tmp_path / "out") == 0
@@ -82,7 +86,7 @@ def test_the_old_output_of_a_removed_file_goes_after_a_resume_too(tmp_path):
     options = {"whole_files": True, "against": tmp_path / "reference"}
     interrupt(ms.dedup, pages, tmp_path / "out", past=1, **options)
     assert resumed_files(ms.dedup, pages, tmp_path / "out", **options) == 1
-    assert sorted(os.listdir(tmp_path / "out")) == [".maybeset", "b"]
+    assert sorted(os.listdir(tmp_path / "out")) == ["b"]
 
 
 def test_a_pipe_is_not_remembered_until_the_run_ends(tmp_path, corpus):
@@ -111,4 +115,4 @@ def test_a_run_against_references_resumes(tmp_path, corpus, function):
     interrupt(function, corpus, tmp_path / "out", against=against)
     assert resumed_files(function, corpus, tmp_path / "out", against=against) == 1
     assert function(corpus, tmp_path / "unbroken", against=against)["removed"] >= 12
-    assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
+    assert results(tmp_path / "out") == results(tmp_path / "unbroken")

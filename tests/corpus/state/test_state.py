@@ -3,7 +3,15 @@ from pathlib import Path
 
 import pytest
 from support import cli
-from support.corpora import contents, documents, read_jsonl, texts_in, write_jsonl, write_shards
+from support.corpora import (
+    contents,
+    documents,
+    read_jsonl,
+    results,
+    texts_in,
+    write_jsonl,
+    write_shards,
+)
 
 import maybeset as ms
 
@@ -35,10 +43,10 @@ def test_two_runs_equal_one_and_an_input_given_again_gives_the_same(tmp_path, da
         ms.dedup(day, tmp_path / name, state=tmp_path / "state", **options)
     assert texts_in(tmp_path / "a") + texts_in(tmp_path / "b") == texts_in(tmp_path / "once")
     for name in "ab":
-        first, again = contents(tmp_path / name), contents(tmp_path / f"{name}2")
+        first, again = results(tmp_path / name), results(tmp_path / f"{name}2")
         if "approximate" in options:  # Given again, an input costs no new mistakes.
             for files in (first, again):
-                del files[".maybeset/report.json"], files[".maybeset/report.html"]
+                del files["evidence/report.json"], files["evidence/report.html"]
         assert first == again
 
 
@@ -49,7 +57,7 @@ def test_evidence_reaches_back_to_a_file_that_is_gone(tmp_path):
     ms.dedup(
         write_jsonl(tmp_path / "new.jsonl", ["seen"]), tmp_path / "b", state=tmp_path / "state"
     )
-    [removed] = read_jsonl(tmp_path / "b/.maybeset/removed.jsonl")
+    [removed] = read_jsonl(tmp_path / ".maybeset/b/removed.log")
     assert removed["duplicate_of"] == {"file": str(old), "row": 2, "id": "old-2"}
 
 
@@ -143,6 +151,7 @@ def test_neither_a_dry_run_nor_a_failed_run_is_remembered(tmp_path):
 @pytest.mark.parametrize("mode", ["near", "paragraph"])
 def test_a_damaged_state_is_refused_or_changes_no_record(tmp_path, days, mode):
     def run(state):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
         ms.dedup(
             [days[0] / "00.jsonl", days[1] / "01.jsonl"], tmp_path / "out", state=state, mode=mode
         )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from maybeset.cli import engines, reading
+from maybeset.cli import engines, keyed, reading
 
 if TYPE_CHECKING:
     from maybeset.corpus.report.totals import Report
@@ -24,6 +24,14 @@ Output = Annotated[
         metavar="OUT",
         help="A folder that will mirror the inputs.",
         show_default="standard output",
+    ),
+]
+Evidence = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DIR",
+        help="A folder for the report and the lists of what was removed.",
+        show_default=".maybeset/NAME beside OUT",
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Write the report alone.")]
@@ -98,6 +106,7 @@ def dedup(
     state: Annotated[
         str | None, typer.Option(metavar="DIR", help="Remember across runs, in this folder.")
     ] = None,
+    evidence: Evidence = None,
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,
@@ -151,6 +160,7 @@ def decontaminate(
             rich_help_panel=_RULES,
         ),
     ] = None,
+    evidence: Evidence = None,
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,
@@ -183,7 +193,6 @@ def _run(
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
     from maybeset.corpus.report.evidence import json_line
-    from maybeset.records import locations
 
     output = None if output == "-" else output
     options["header"] = not options.pop("no_header")
@@ -201,6 +210,4 @@ def _run(
             raise MemoryError(f"{cause}; lower --workers or --memory, or raise the limit") from None
     if options["dry_run"] and not output:
         sys.stdout.buffer.write(json_line(report, indent=2))
-    if output and locations.is_remote(output):
-        output = locations.shown(output)
-    print(*summary(report, output, time.monotonic() - start), sep="\n", file=sys.stderr)
+    keyed.tell(*summary(report, output, time.monotonic() - start))

@@ -1,7 +1,6 @@
 """The driver: it starts the steps, adds up their counts and publishes the output."""
 
 from collections import Counter, defaultdict
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, cast
 
@@ -16,9 +15,9 @@ from maybeset.corpus.cluster import (
     writing,
 )
 from maybeset.corpus.cluster.mesh import Each, Mesh, fetched, open_mesh
-from maybeset.corpus.cluster.staging import Drafts, Join, concatenate
 from maybeset.corpus.modes.decontaminate import Benchmarks
-from maybeset.corpus.output.folders import HIDDEN
+from maybeset.corpus.output.places import HIDDEN
+from maybeset.corpus.output.staging import Join, Staging, concatenate
 from maybeset.corpus.report import page
 from maybeset.corpus.report.totals import (
     MAX_LISTED_ERRORS,
@@ -38,11 +37,8 @@ def execute(job: Job, address: str | None, workers: int | None) -> Report:
         inputs = [*job.references, *job.sources]
         lanes = shares.lanes_for(inputs, job.mode, cores, job.memory_bytes)
         # Tasks have stopped by the time that their files are removed.
-        with ExitStack() as stack, open_mesh(lanes, job.memory_bytes) as mesh:
-            drafts = None
-            if run.folder:
-                drafts = stack.enter_context(closing(Drafts(run.folder, str(job.output), mesh)))
-            return _Driver(run, mesh, drafts).process()
+        with open_mesh(lanes, job.memory_bytes) as mesh:
+            return _Driver(run, mesh, run.folder.staging() if run.folder else None).process()
 
 
 def _refuse_local_options(job: Job) -> None:
@@ -62,7 +58,7 @@ def _benchmark_counts(benchmarks: Benchmarks, hits: dict[str, int]) -> list[Benc
 
 
 class _Driver:
-    def __init__(self, run: Run, mesh: Mesh, drafts: Drafts | None) -> None:
+    def __init__(self, run: Run, mesh: Mesh, drafts: Staging | None) -> None:
         self._run, self._job, self._mesh, self._drafts = run, run.job, mesh, drafts
         self._references = [] if run.job.mode == "decontaminate" else run.job.references
         sizes = (source.size_bytes or 0 for source in (*self._references, *run.job.sources))
@@ -80,7 +76,7 @@ class _Driver:
         else:
             fingerprinters = {stage.name: stage.fingerprinter for stage in make_stages(run)}
         rules = judging.Rules(fingerprinters, job.rules.get("threshold", 1.0))
-        staging = self._drafts.staging if self._drafts else None
+        staging = self._drafts
         plan = reading.Plan(rules, job.on_error, staging, job.dry_run, job.tracks_causes)
 
         self._advance([], [])
@@ -146,7 +142,7 @@ class _Driver:
             sources[at].output_name: (p, sources[at].join) for at, p in self._outputs.items()
         }
         joining = {
-            name: mesh.call(drafts.staging.join, paths, name, join)
+            name: mesh.call(drafts.join, paths, name, join)
             for name, (paths, join) in pieces.items()
             if len(paths) > 1
         }
@@ -154,14 +150,15 @@ class _Driver:
         whole.update(zip(joining, fetched(joining.values()), strict=True))
 
         listed = {name: whole[f"{HIDDEN}/{name}"] for name in self._evidence}
-        from_evidence = mesh.call(sampling.read_evidence, drafts.staging, listed, self._job.mode)
+        from_evidence = mesh.call(sampling.read_evidence, drafts, listed, self._job.mode)
         samples = sampling.collect(mesh, extents, self._removals, repeated, from_evidence)
         for name, path in listed.items():
-            drafts.adopt(path, folder.work / name)
+            drafts.fetch(path, folder.work / name)
         for name in [] if self._job.dry_run else [source.output_name for source in sources]:
             if name in whole:
-                drafts.adopt(whole[name], folder.draft(name))
-            folder.finished(name)
+                folder.adopt(name, whole[name])
+            else:
+                folder.drop(name)
         return page.render(samples, report)
 
     def _advance(self, extents: list[reading.Extent], counts: list[Any]) -> None:

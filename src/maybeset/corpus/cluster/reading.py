@@ -13,8 +13,8 @@ from maybeset.corpus.cluster.families import Groups
 from maybeset.corpus.cluster.judging import Notes, Records, Rules
 from maybeset.corpus.cluster.mesh import Each, Lane
 from maybeset.corpus.cluster.shares import Part
-from maybeset.corpus.cluster.staging import Staging
 from maybeset.corpus.engine import errors_in, stopped_by
+from maybeset.corpus.output.staging import Staging
 from maybeset.corpus.report.totals import Error
 from maybeset.corpus.settings import OnError
 from maybeset.corpus.state.ledger import repeated

@@ -13,8 +13,8 @@ import numpy as np
 from maybeset.corpus.cluster.mesh import PLACE_BITS, Each, Mesh, fetched
 from maybeset.corpus.cluster.naming import document
 from maybeset.corpus.cluster.reading import Extent
-from maybeset.corpus.cluster.staging import Staging
 from maybeset.corpus.modes.base import Verdict
+from maybeset.corpus.output.staging import Staging
 from maybeset.corpus.report import evidence, samples
 from maybeset.corpus.report.samples import BINS, PAIRS, Document, Pair, Samples
 from maybeset.corpus.state.ledger import Names

@@ -14,7 +14,7 @@ from maybeset.corpus.cluster.reading import Extent, Plan
 from maybeset.corpus.cluster.sampling import Removals
 from maybeset.corpus.engine import errors_in
 from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.output.folders import HIDDEN
+from maybeset.corpus.output.places import HIDDEN
 from maybeset.corpus.output.recorder import count
 from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import MAX_LISTED_ERRORS, Error, FileCounts, zero_counts

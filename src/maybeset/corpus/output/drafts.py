@@ -1,246 +1,172 @@
-"""Where kept records go: drafts that become the files of a folder, or standard output."""
+"""Drafts, which become the files of the output folder."""
 
-import codecs
-import io
-import json
 import os
-import queue
-import shutil
-import stat
-import sys
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
-from maybeset.corpus.output.folders import HIDDEN, Folder
-from maybeset.errors import MaybesetError
+from maybeset.corpus.output.claims import CLAIMS
+from maybeset.corpus.output.destination import Destination
+from maybeset.corpus.output.evidence_folder import EvidenceFolder
+from maybeset.corpus.output.folders import Move, RemoteFolder, Stamp
+from maybeset.corpus.output.places import WORK
+from maybeset.corpus.output.sinks import Draft
+from maybeset.corpus.output.staging import Staging
 from maybeset.records.contract import Source, Writer
-from maybeset.storage.append import write_all
-
-_CLAIMS = "outputs.json"
-# A disk serves many waiting files with one flush.
-_SYNCS_AT_ONCE = 16
+from maybeset.storage.atomic import sync_files, sync_folder
+from maybeset.storage.permissions import Access
 
 
-class _Sink(io.RawIOBase):
-    """Unbuffered, and with errors that name the file."""
-
-    def __init__(self, fd: int, name: str) -> None:
-        self._fd, self._name, self._written = fd, name, 0
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._written
-
-    def write(self, data: Any) -> int:
-        size_bytes = write_all(self._fd, data, self._name)
-        self._written += size_bytes
-        return size_bytes
-
-
-class Draft(_Sink):
-    _flushed = 0
-
-    def write(self, data: Any) -> int:
-        size_bytes = super().write(data)
-        if self._written - self._flushed >= 1 << 20:
-            self.start_flush()
-        return size_bytes
-
-    def start_flush(self) -> None:
-        """Sets the disk to work now, so that the final fsync has little to wait for."""
-        os.posix_fadvise(self._fd, self._flushed, 0, os.POSIX_FADV_DONTNEED)
-        self._flushed = self._written
-
-
-class _Stream(_Sink):
-    """Joins several inputs' lines into one stream."""
-
-    def __init__(self) -> None:
-        super().__init__(1, "standard output")
-        self._ends_line = self._at_file_start = True
-        self._outcomes: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
-
-    def interrupt(self) -> None:
-        self._outcomes.put(InterruptedError())
-
-    def _send(self, data: memoryview | bytes) -> None:
-        def attempt() -> None:
-            try:
-                _Sink.write(self, data)
-                self._outcomes.put(None)
-            except Exception as error:
-                self._outcomes.put(error)
-
-        # A daemon, since nothing can interrupt its write to a pipe that nobody reads.
-        threading.Thread(target=attempt, name="maybeset output", daemon=True).start()
-        if error := self._outcomes.get():
-            raise error
-
-    def next_file(self) -> None:
-        self._at_file_start = True
-
-    def write(self, data: Any) -> int:
-        given = rest = memoryview(data).cast("B")
-        if self._at_file_start and self._written and bytes(rest[:3]) == codecs.BOM_UTF8:
-            rest = rest[3:]
-        if rest:
-            if self._at_file_start and not self._ends_line:
-                self._send(b"\n")
-            self._send(rest)
-            self._at_file_start, self._ends_line = False, rest[-1] == ord("\n")
-        return len(given)
-
-
-class StandardOutput:
-    compresses = False
-
-    def __init__(self) -> None:
-        sys.stdout.flush()
-        self._stream = _Stream()
-
-    def interrupt(self) -> None:
-        """Makes the present write fail at once, or else the next."""
-        self._stream.interrupt()
-
-    @contextmanager
-    def writing(self, source: Source) -> Iterator[Writer]:
-        self._stream.next_file()
-        writer = source.writer(cast(BinaryIO, self._stream), compress=self.compresses)
-        yield writer
-        writer.finish()
-
-    def sync(self) -> None:
-        if stat.S_ISREG(os.fstat(1).st_mode):
-            os.fsync(1)
-
-
-def _sync(path: Path) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    except OSError as error:
-        error.filename = str(path)
-        raise
-    finally:
-        os.close(fd)
+class _Finished(NamedTuple):
+    move: Move
+    stamp: Stamp
 
 
 class OutputFolder:
-    """Files are written as drafts in `work`, and get their names only in `publish`."""
+    """Files are written as drafts in `work`, and get their names only in `publish`.
+
+    Many threads may call `writing`, `adopt` and `drop` at once, each for a name of its own.
+    `sync` and `publish` are for one thread, and take the drafts that were finished by then.
+    """
 
     compresses = True
 
-    def __init__(self, folder: Folder, sources: Sequence[Source], work: Path) -> None:
-        self.folder, self.work = folder, work
+    def __init__(
+        self,
+        destination: Destination,
+        evidence: EvidenceFolder,
+        sources: Sequence[Source],
+        access: Access,
+        state_path: str | None,
+    ) -> None:
+        """`access` is for the folders that it makes. A file follows its own input."""
+        self.folder, self.work, self.state_path = destination.folder, evidence.work, state_path
+        self.claims, self.replaced = destination.claims, destination.replaced
+        self._destination, self._evidence, self._access = destination, evidence, access
+        self._sources, self._work = sources, str(self.work)
         self._numbers = {source.output_name: number for number, source in enumerate(sources)}
-        self._unsynced: list[Path] = []
-        self.unpublished: list[str] = []
-        """The names of finished files. One without a draft was removed whole."""
-        self._claims: dict[str, list[list[int]]] = {}
-        """For each name, the stamps of files that a run of ours has put there."""
-        self.origins: dict[str, list[Any]] = {}
-        """For a name, the entry in a state's ledger that its file was written for."""
+        self._unsynced: deque[str] = deque()
+        self._unpublished: dict[str, _Finished | None] = {}
+        """None for a file that was removed whole."""
         self.new_origins: dict[str, list[Any]] = {}
-        """The same for the drafts."""
-        if folder.stamp(f"{HIDDEN}/{_CLAIMS}"):
-            with suppress(ValueError, LookupError, TypeError):
-                stored = json.loads(folder.read(f"{HIDDEN}/{_CLAIMS}"))
-                self._claims, self.origins = dict(stored["stamps"]), dict(stored["origins"])
-
-    def start_over(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
-        self.work.mkdir()
-        (self.work / f"{os.urandom(8).hex()}.id").touch()
+        """For the drafts, what `Claims.origins` will hold."""
 
     def work_id(self) -> list[str]:
         """It changes whenever a run starts over, so a state's notes cannot fit another's drafts."""
-        return [path.stem for path in self.work.glob("*.id")]
+        return [name.removesuffix(".id") for name in os.listdir(self.work) if name.endswith(".id")]
 
-    def refuse_strangers(self, names: Iterable[str]) -> None:
-        for name in names:
-            stamp = self.folder.stamp(name)
-            if stamp is not None and stamp not in self._claims.get(name, []):
-                raise MaybesetError(
-                    f"{self.folder.location}/{name} exists, and is not as an earlier run left it; "
-                    "move it away or choose another output folder"
-                )
-
-    def leftovers(self, dry_run: bool) -> list[str]:
-        """Outputs of earlier runs that this one does not replace."""
-        others = sorted(self._claims.keys() - (() if dry_run else self._numbers.keys()))
-        return [name for name in others if self.folder.stamp(name)]
-
-    def draft(self, name: str) -> Path:
-        return self.work / f"{self._numbers[name]}.part"
+    def _draft(self, name: str) -> str:
+        return f"{self._work}/{self._numbers[name]}.part"
 
     @contextmanager
     def writing(self, source: Source) -> Iterator[Writer]:
-        path, wanted = self.draft(source.output_name), False
-        with open(path, "wb", buffering=0) as file:
-            try:
-                sink = Draft(file.fileno(), f"{self.folder.location}/{source.output_name}")
-                writer = source.writer(cast(BinaryIO, sink))
-                yield writer
-                wanted = writer.finish()
-                sink.start_flush()
-            finally:
-                if not wanted:
-                    path.unlink()
-        self.finished(source.output_name)
+        name, wanted = source.output_name, False
+        path = self._draft(name)
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, source.access.mode)
+        try:
+            sink = Draft(fd, f"{self.folder.location}/{name}")
+            writer = source.writer(cast(BinaryIO, sink))
+            yield writer
+            wanted = writer.finish()
+            sink.start_flush()
+        finally:
+            os.close(fd)
+            if not wanted:
+                os.unlink(path)
+        if wanted:
+            self._finished(name)
+        else:
+            self.drop(name)
 
-    def finished(self, name: str) -> None:
-        self.unpublished.append(name)
-        if self.draft(name).exists():
-            self._unsynced.append(self.draft(name))
+    def _finished(self, name: str) -> None:
+        # After the close, at which NFS settles the file's time.
+        status = os.stat(path := self._draft(name))
+        self._sources[self._numbers[name]].access.narrow(path, status)
+        self._unsynced.append(path)
+        self._unpublished[name] = _Finished(Move(path, name), self.folder.stamp_of(status))
 
-    def draft_stamp(self, name: str) -> list[int] | None:
-        with suppress(FileNotFoundError):
-            return self.folder.stamp_once_moved(self.draft(name))
-        return None
+    def drop(self, name: str) -> None:
+        """There is to be no such file: its one document was removed."""
+        self._unpublished[name] = None
 
-    def stamp(self, name: str) -> list[int] | None:
-        """Of a finished file, whether it is published yet or not."""
-        return self.draft_stamp(name) or self.folder.stamp(name)
+    def _remote_stage(self) -> RemoteFolder | None:
+        if not isinstance(self.folder, RemoteFolder):
+            return None
+        beside = self._evidence.folder
+        if isinstance(beside, RemoteFolder) and beside.system.equals(self.folder.system):
+            return beside
+        return self.folder
+
+    def staging(self) -> Staging:
+        """Where other machines write drafts for `adopt`. It is removed when the run ends."""
+        if not (remote := self._remote_stage()):
+            return Staging(None, self._work, self.folder.location)
+        remote.system.create_dir(folder := remote.child(WORK).path)
+        return Staging(remote.system, folder, self.folder.location)
+
+    def clear_staging(self) -> None:
+        if remote := self._remote_stage():
+            remote.delete_folder(WORK)
+
+    def adopt(self, name: str, path: str, size_bytes: int | None = None) -> None:
+        """Makes a closed file in `staging` the draft of `name`. Its size saves a request. A remote
+        one is published from where it is, and a run that resumes does not take it up."""
+        if isinstance(self.folder, RemoteFolder):
+            if size_bytes is None:
+                size_bytes = self.folder.system.get_file_info(path).size
+            self._unpublished[name] = _Finished(Move(path, name, staged=True), [size_bytes])
+        else:
+            os.replace(path, self._draft(name))
+            self._finished(name)
+
+    def draft_stamp(self, name: str) -> Stamp | None:
+        finished = self._unpublished.get(name)
+        return finished.stamp if finished else None
+
+    def take_up(self, stamps: Mapping[str, Stamp | None]) -> bool:
+        """Goes on with an interrupted run's files, if each, draft or published, has its stamp."""
+        drafts: dict[str, _Finished | None] = {}
+        for name, stamp in stamps.items():
+            if stamp is None:
+                drafts[name] = None
+                continue
+            found = self.replaced[name].stamp if name in self.replaced else None
+            with suppress(FileNotFoundError):
+                found = self.folder.stamp_of(os.stat(path := self._draft(name)))
+                drafts[name] = _Finished(Move(path, name), found)
+            if found != stamp:
+                return False
+        self._unpublished |= drafts
+        return True
 
     def sync(self) -> None:
-        if len(self._unsynced) > 2:
-            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-                list(pool.map(_sync, self._unsynced))
-        else:
-            list(map(_sync, self._unsynced))
-        _sync(self.work)
-        self._unsynced.clear()
+        sync_files([self._unsynced.popleft() for _ in range(len(self._unsynced))])
+        sync_folder(self.work)
 
     def publish(self) -> None:
-        """The folder has no report from here until a new one is published: it is incomplete."""
+        """The evidence has no report from here until a new one is published: it is incomplete."""
+        files = self._unpublished.copy()
         self.sync()
-        self.refuse_strangers(self.unpublished)
-        moves = []
-        for name in self.unpublished:
-            if stamp := self.draft_stamp(name):
-                moves.append((self.draft(name), name))
-                self._claims[name] = list(filter(None, [stamp, self.folder.stamp(name)]))
-            self.origins[name] = self.new_origins.get(name, [])
-        notes = {"stamps": self._claims, "origins": self.origins}
-        self.draft_hidden(_CLAIMS, json.dumps(notes).encode())
-        self.folder.delete(f"{HIDDEN}/report.json")
-        self.publish_hidden(_CLAIMS)
-        for name in set(self.unpublished) - {name for _, name in moves}:
-            self.folder.delete(name)
-        self.folder.move_in(moves)
-        self.unpublished.clear()
-
-    def draft_hidden(self, name: str, content: bytes) -> None:
-        with open(self.work / name, "wb", buffering=0) as file:
-            write_all(file.fileno(), content, f"{self.folder.location}/{HIDDEN}/{name}")
-        _sync(self.work / name)
-
-    def publish_hidden(self, *names: str) -> None:
-        """Moves durable files from `work` to the evidence folder."""
-        self.folder.move_in((self.work / name, f"{HIDDEN}/{name}") for name in names)
+        found = self.folder.find(files)
+        self._destination.refuse_strangers(found)
+        for name, file in files.items():
+            if file:
+                self.claims.stamps[name] = [file.stamp]
+            if file and (old := found.get(name)):
+                # A crash may leave either.
+                self.claims.stamps[name].append(old.stamp)
+                if not file.move.staged:
+                    old.access.narrow(file.move.draft)
+            if origin := self.new_origins.pop(name, None):
+                self.claims.origins[name] = origin
+            else:
+                self.claims.origins.pop(name, None)
+        self._evidence.draft(CLAIMS, self.claims.to_bytes())
+        self._evidence.mark_incomplete()
+        self._evidence.publish(CLAIMS)
+        self.folder.move_in([file.move for file in files.values() if file], self._access)
+        for name, file in files.items():
+            if not file and name in found:
+                self.folder.delete(name)
+            del self._unpublished[name]

@@ -2,77 +2,132 @@
 
 import codecs
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import PurePosixPath
 
-from maybeset.corpus.output.folders import HIDDEN
+from maybeset.corpus.output import evidence_folder
+from maybeset.corpus.output.places import DRY_RUN, HIDDEN, WORK
 from maybeset.corpus.settings import Job
+from maybeset.errors import printable
 from maybeset.records import locations
 from maybeset.records.contract import Source
 from maybeset.records.formats.jsonl import JsonLines, is_json_document
 from maybeset.records.formats.lines import Lines
-from maybeset.storage.atomic import StrPath
 
 
-def _shown(location: StrPath) -> str:
-    location = os.fspath(location)
-    return locations.shown(location) if locations.is_remote(location) else location
+def _refusal(message: str) -> ValueError:
+    return ValueError(printable(message))
 
 
-def _resolved(location: StrPath) -> PurePosixPath:
-    location = os.fspath(location)
+def _resolved(location: str) -> str:
+    location = locations.as_path(location)
     if locations.is_remote(location):
-        return PurePosixPath(locations.shown(location))
-    return PurePosixPath(os.path.realpath(location))
+        return locations.shown(location).rstrip("/")
+    return os.path.realpath(location)
 
 
-def check(job: Job, given_inputs: Sequence[StrPath]) -> None:
+def _within(inner: str, outer: str) -> bool:
+    return PurePosixPath(_resolved(inner)).is_relative_to(_resolved(outer))
+
+
+def check(job: Job, given_inputs: Sequence[str]) -> None:
     """`given_inputs` are the inputs and references as the user wrote them."""
-    for role, folder in (("output", job.output), ("state", job.state)):
+    state = os.fspath(job.state) if job.state else None
+    outputs = [source.output_name for source in job.sources]
+    named = {source.name for source in (*job.sources, *job.references)} | {"-"}
+    for role, folder, names in (
+        ("output", job.output, outputs),
+        ("evidence", job.evidence, evidence_folder.NAMES),
+        ("state", state, ["state.json", "ledger/ids"]),
+    ):
         for given in given_inputs:
-            if folder and given != "-" and _resolved(folder).is_relative_to(_resolved(given)):
-                raise ValueError(
-                    f"the {role} folder {_shown(folder)} is within the input {_shown(given)}"
-                )
-    if job.state is not None:
-        if locations.is_remote(os.fspath(job.state)):
-            raise ValueError(f"the state must be a folder on this machine, not {job.state}")
-        if job.output and _resolved(job.output).is_relative_to(_resolved(job.state)):
-            raise ValueError(f"the output folder {job.output} is within the state {job.state}")
-        hidden, state = _resolved(job.output or ".") / HIDDEN, _resolved(job.state)
-        if job.output and (state == hidden or state.is_relative_to(hidden / "work")):
-            raise ValueError(f"{job.state} is for the run's own files; put the state elsewhere")
-    if job.mode != "decontaminate":
+            if folder and given not in named and _would_read(given, folder, names):
+                raise _refusal(f"the {role} folder {folder} is within the input {given}")
+    _check_nesting(job.output, job.evidence, state)
+    if job.mode != "decontaminate" and job.references:
         references = {source.location for source in job.references}
         for source in job.sources:
             if source.location in references:
-                raise ValueError(f"{source.name} is an input and also --against: all would go")
+                raise _refusal(f"{source.name} is an input and also --against: all would go")
     if job.dry_run:
         return
     if job.output is None:
         _check_stream(job)
     else:
         _check_names(job.sources)
-        read = {_resolved(s.location) for s in (*job.sources, *job.references) if s.location}
-        for source in job.sources:
-            target = f"{_shown(job.output).rstrip('/')}/{source.output_name}"
-            if _resolved(target) in read:
-                raise ValueError(f"the output {target} would overwrite an input")
+        _check_overwrites(job, job.output)
+
+
+def _would_read(given: str, folder: str, names: Iterable[str]) -> bool:
+    """Whether the input, given again, would take in one of the files `names` of the folder."""
+    given = locations.as_path(locations.shown(given))
+    if _within(folder, given):
+        return True
+    base = given
+    while any(mark in base for mark in "*?["):
+        base = os.path.dirname(base)
+    if base == given or not _within(folder, base or "."):
+        return False
+    pattern = [part for part in given[len(base) :].split("/") if part]
+    above = PurePosixPath(_resolved(folder)).relative_to(_resolved(base or ".")).parts
+    return any(_matches([*above, *name.split("/")], pattern) for name in names)
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a glob takes in the path, or a folder above it. Wildcards pass over hidden names."""
+    if not pattern:
+        return not any(part.startswith(".") for part in parts)
+    if not parts:
+        return False
+    visible = pattern[0].startswith(".") or not parts[0].startswith(".")
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or (visible and _matches(parts[1:], pattern))
+    return visible and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _check_nesting(output: str | None, evidence: str | None, state: str | None) -> None:
+    if output and evidence and _within(evidence, output):
+        raise _refusal(f"the evidence {evidence} is within the output, which is for data alone")
+    if output and not evidence:
+        parent, _, name = _resolved(output).rpartition("/")
+        evidence = f"{parent}/{HIDDEN}/{name}"
+    for role, folder in (("output", output), ("evidence", evidence)):
+        if folder and state and _within(folder, state):
+            raise _refusal(f"the {role} folder {folder} is within the state {state}")
+    ours = [f"{_resolved(evidence)}/{name}" for name in (WORK, DRY_RUN)] if evidence else []
+    ours += [f"{_resolved(output)}/{WORK}"] if output else []
+    for role, folder in (("output", output), ("state", state)):
+        if folder and any(_within(folder, own) for own in ours):
+            raise _refusal(f"{folder} is for the run's own files; put the {role} elsewhere")
+
+
+def _check_overwrites(job: Job, output: str) -> None:
+    """A link that has an output's name is not followed: it is refused as a stranger later."""
+    places = filter(None, (source.location for source in (*job.sources, *job.references)))
+    read, root = {_resolved(at) if "://" in at else at for at in places}, _resolved(output)
+    resolved = cache(lambda folder: _resolved(f"{root}/{folder}").rstrip("/"))
+    for source in job.sources:
+        folder, _, name = source.output_name.rpartition("/")
+        if f"{resolved(folder)}/{name}" in read:
+            raise _refusal(f"the output {root}/{source.output_name} would overwrite an input")
 
 
 def _check_names(sources: Sequence[Source]) -> None:
-    files: dict[PurePosixPath, Source] = {}
+    files: dict[str, Source] = {}
     for source in sources:
-        if (other := files.setdefault(PurePosixPath(source.output_name), source)) is not source:
+        if (other := files.setdefault(source.output_name, source)) is not source:
             raise _clash(other, source)
-    for name, source in files.items():
-        for parent in name.parents:
-            if parent in files:
-                raise _clash(files[parent], source)
+    for folder, source in {name.rpartition("/")[0]: s for name, s in files.items()}.items():
+        while folder:
+            if folder in files:
+                raise _clash(files[folder], source)
+            folder = folder.rpartition("/")[0]
 
 
 def _clash(first: Source, second: Source) -> ValueError:
-    return ValueError(
+    return _refusal(
         f"{first.name} and {second.name} would both be written to {first.output_name}; "
         "give their common folder as the input, or rename one"
     )

@@ -1,4 +1,7 @@
-"""The files that list each removed, edited and unreadable record."""
+"""The files that list each removed, edited and unreadable record.
+
+They hold JSON Lines, under names that no glob for data takes in.
+"""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +18,7 @@ from maybeset.records.contract import Batch, Status
 from maybeset.records.texts import Indexes, Texts
 from maybeset.storage.append import AppendFile
 
-REMOVED, EDITED, ERRORS = FILES = "removed.jsonl", "edited.jsonl", "errors.jsonl"
+REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
 
 
 def json_line(value: object, **options: Any) -> bytes:

@@ -99,7 +99,7 @@ def _files(report: Report) -> Iterator[str]:
     )
     yield _table(heads, (row[: len(heads)] for row in rows))
     if report["errors"]:
-        yield _heading("Unreadable records", "errors.jsonl has all of them.")
+        yield _heading("Unreadable records", "errors.log has all of them.")
         errors = ([e["file"], e["line"], e["reason"]] for e in report["errors"])
         yield _table(["File", "Line", "Reason"], errors)
 
@@ -153,7 +153,7 @@ def _cuts(samples: Samples, report: Report) -> Iterator[str]:
         note = f"In {samples.edits_read:,} of the {report['edited']:,} edited records."
         yield _heading("Most repeated lines", note)
         yield _table(["Times cut", "Line"], ([count, line] for line, count in samples.lines))
-        yield _heading("Lines cut from kept records", "A sample; edited.jsonl has all of them.")
+        yield _heading("Lines cut from kept records", "A sample; edited.log has all of them.")
     for edit in samples.edits:
         yield f"<h3>{shortened(_listed_name(edit))}: {len(edit['cut']):,} cut</h3>"
         yield _table(["Line", "Text"], ([c["line"], c["text"]] for c in edit["cut"][:_MOST_CUTS]))

@@ -58,10 +58,9 @@ class Samples:
 
 
 def collect(run: Run) -> Samples:
-    assert run.folder
     samples = Samples()
     if run.job.mode == "decontaminate":
-        with open(run.folder.work / evidence.REMOVED, "rb") as file:
+        with open(run.work / evidence.REMOVED, "rb") as file:
             samples.matches = weakest_matches(file)
         return samples
     documents: dict[int, Document] = {}
@@ -95,7 +94,7 @@ def collect(run: Run) -> Samples:
     samples.repeats_estimated = step > 1
     _fetch(run, list(documents.values()))
 
-    edits = list(_spread(run.folder.work / evidence.EDITED))
+    edits = list(_spread(run.work / evidence.EDITED))
     samples.edits, samples.edits_read = edits[:: len(edits) // PAIRS + 1], len(edits)
     samples.lines = Counter(cut["text"] for edit in edits for cut in edit["cut"]).most_common(LINES)
     return samples
@@ -147,7 +146,9 @@ def _fetch(run: Run, documents: list[Document]) -> None:
         # The file of an earlier run may be gone; the page then names the document alone.
         with suppress(InputError, OSError, ValueError):
             source = source or discover([entry.location or ""], job.reading)[0]
-            if (source.size_bytes, source.modified_ns) == (entry.size_bytes, entry.modified_ns):
+            # Read in another way than then, a row could yield fields that were never compared.
+            then = entry.size_bytes, entry.modified_ns, entry.read_as
+            if (source.size_bytes, source.modified_ns, source.read_as) == then:
                 _read_rows(source, entry.block_records, wanted[owner])
 
     with ThreadPoolExecutor(job.workers) as pool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NotRequired, TypedDict, cast
 
-# The report lists this many unreadable records; errors.jsonl has all of them.
+# The report lists this many unreadable records; errors.log has all of them.
 MAX_LISTED_ERRORS = 100
 
 _OLD_NEAR_RULE = (
@@ -57,6 +57,8 @@ class Report(Counts):
     settings: dict[str, Any]
     files: list[FileCounts]
     errors: list[Error]
+    evidence: str | None
+    """The folder that holds the evidence and this report, if there is one."""
     leftovers: list[str]
     """Files in the output folder that earlier runs wrote and this one did not replace."""
     old_rule: NotRequired[str]
@@ -75,7 +77,13 @@ def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[
     for counts in cast(list[dict[str, int]], files):
         totals.update({name: counts[name] for name in Counts.__annotations__})
     sums = {name: totals[name] for name in Counts.__annotations__}
-    rest = {"settings": settings, "files": files, "errors": errors, "leftovers": []}
+    rest: dict[str, Any] = {
+        "settings": settings,
+        "files": files,
+        "errors": errors,
+        "leftovers": [],
+        "evidence": None,
+    }
     if settings.get("near_version") == 1:
         rest["old_rule"] = _OLD_NEAR_RULE
     return cast(Report, {"version": 1, **sums, **rest})

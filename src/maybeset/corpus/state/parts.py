@@ -1,7 +1,5 @@
 """A folder that remembers a run: `--state`, or the hidden one that lets a run resume."""
 
-import fcntl
-import json
 import os
 import re
 import shutil
@@ -10,16 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from maybeset._native import core
 from maybeset.corpus.modes.base import Durable, Snapshot
-from maybeset.corpus.output.folders import make_folder
 from maybeset.corpus.settings import NEAR_VERSION
-from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
-from maybeset.storage.atomic import StrPath, atomic_write, sync_folder
+from maybeset.errors import IncompatibleError, MaybesetError
+from maybeset.storage.atomic import StrPath, sync_folder
+from maybeset.storage.manifest import Manifest, sole_user
+from maybeset.storage.permissions import ANYONE, Access
 from maybeset.storage.shapes import COUNT, fits
 
 VERSION = 1
-MANIFEST = "state.json"
+MANIFEST = Manifest("state.json", "state.lock", "a maybeset state", (VERSION,), "maybeset-state")
 
 _FILE = {"bytes": COUNT, "crc32": COUNT}
 _INPUT = {
@@ -36,20 +34,12 @@ _INPUT = {
 
 
 @contextmanager
-def sole_user(folder: Path) -> Iterator[None]:
-    """Creates the folder, and keeps other runs out of it."""
-    if folder.is_file():
-        raise ValueError(f"{folder} is a file; it must be a folder")
-    make_folder(folder)
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise MaybesetError(f"{folder} is in use by another run; wait for it to end") from None
+def locked(folder: Path, access: Access) -> Iterator[None]:
+    """Creates the folder of a `--state`, and keeps other runs out of it."""
+    if folder.is_dir() and MANIFEST.strangers(folder):
+        raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
+    with sole_user(folder / MANIFEST.lock_name, access):
         yield
-    finally:
-        os.close(fd)
 
 
 @contextmanager
@@ -66,11 +56,6 @@ def left_as_it_was(folder: Path) -> Iterator[None]:
                 os.truncate(path, sizes[path])
 
 
-def _first_line(body: bytes) -> bytes:
-    checksum = core.checksum([body])
-    return b'{"format": "maybeset-state", "version": %d, "checksum": "%016x",' % (VERSION, checksum)
-
-
 def _shape(rules: dict[str, Any]) -> dict[str, object]:
     """An index checks its own snapshot."""
     seen = {"generation": COUNT} if rules.get("approximate") else dict
@@ -83,30 +68,17 @@ def _shape(rules: dict[str, Any]) -> dict[str, object]:
         "lines": (seen, ...),
         "near": (near, ...),
     }
-    heading = {"format": str, "version": int, "checksum": str}
-    return {**heading, "rules": dict, "salt": str, "parts": (parts, {}), "run": (dict, None)}
+    return {"rules": dict, "salt": str, "parts": (parts, {}), "run": (dict, None)}
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
-    raw = path.read_bytes()
-    first_line, _, body = raw.partition(b"\n")
-    try:
-        manifest: dict[str, Any] = json.loads(raw)
-        version = manifest["version"] if manifest["format"] == "maybeset-state" else VERSION
-    except (ValueError, LookupError, TypeError, RecursionError):
-        version = VERSION
-        first_line = b""
-    if version != VERSION:
-        raise IncompatibleError(
-            f"{path} has format version {version}, and this maybeset reads {VERSION}; upgrade it"
-        )
+    manifest = MANIFEST.verify(path.read_bytes(), path)
     if not (
-        first_line == _first_line(body)
-        and fits(rules := manifest.get("rules"), dict)
+        fits(rules := manifest.get("rules"), dict)
         and fits(manifest, _shape(rules or {}))
         and re.fullmatch("([0-9a-f]{2})*", manifest["salt"])
     ):
-        raise CorruptFileError(f"{path} is damaged, or is not a maybeset state")
+        raise MANIFEST.damaged(path)
     if manifest["rules"].get("mode") == "near":
         # The first version was not recorded among the rules.
         version = manifest["rules"].setdefault("near_version", 1)
@@ -120,7 +92,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 
 def stored_near_version(folder: StrPath) -> int | None:
     """The version of near's rule that the state there must keep, if it holds anything."""
-    if not (path := Path(folder, MANIFEST)).exists():
+    if not (path := Path(folder, MANIFEST.name)).exists():
         return None
     manifest = _read_manifest(path)
     return manifest["rules"].get("near_version") if manifest["parts"] else None
@@ -129,16 +101,15 @@ def stored_near_version(folder: StrPath) -> int | None:
 class State:
     """One manifest commits all the `Durable` parts in the folder at once."""
 
-    def __init__(self, folder: Path, rules: dict[str, Any]) -> None:
-        self.folder, self._rules = folder, rules
+    def __init__(self, folder: Path, rules: dict[str, Any], access: Access = ANYONE) -> None:
+        """From `claim` on, its files are kept from those whom `access` does not let read."""
+        self.folder, self._rules, self._access = folder, rules, access.readers
         stored: dict[str, Any] = {}
-        drafts = set(folder.glob(f".{MANIFEST}.*.part"))
-        if (folder / MANIFEST).exists():
-            stored = _read_manifest(folder / MANIFEST)
-        elif set(folder.iterdir()) - drafts - {folder / "lost+found"}:
+        if (folder / MANIFEST.name).exists():
+            stored = _read_manifest(folder / MANIFEST.name)
+        elif MANIFEST.strangers(folder):
             raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
-        for draft in drafts:
-            draft.unlink()
+        MANIFEST.drop_drafts(folder)
         self.is_new = not stored.get("parts")
         if self.is_new:
             # Under --approximate the hash decides the mistakes, so it must not vary between runs.
@@ -157,23 +128,28 @@ class State:
 
     def claim(self) -> None:
         """Marks a new folder as a state, before anything else is put there."""
+        self._narrow()
         if self.is_new:
             self.commit({}, None)
+
+    def _narrow(self) -> None:
+        if self._access != ANYONE:
+            for path in (self.folder, *self.folder.rglob("*")):
+                self._access.narrow(path)
 
     def part_folder(self, name: str) -> Path:
         folder = self.folder / name
         if name not in self.snapshots:
             shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(self._access.folder_mode, exist_ok=True)
         return folder
 
     def commit(self, parts: Mapping[str, Durable], run: dict[str, Any] | None) -> None:
         snapshots = {name: part.prepare() for name, part in parts.items()}
         manifest = {"rules": self._rules, "salt": self.salt.hex(), "parts": snapshots, "run": run}
-        body = json.dumps(manifest).encode().removeprefix(b"{") + b"\n"
+        self._narrow()
         sync_folder(self.folder)
-        with atomic_write(self.folder / MANIFEST) as file:
-            file.write(_first_line(body) + b"\n" + body)
+        MANIFEST.commit(self.folder, VERSION, manifest, self._access)
         self.snapshots, self.run = snapshots, run
         for part in parts.values():
             part.committed()

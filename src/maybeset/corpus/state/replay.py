@@ -2,7 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from maybeset.corpus.output.destination import Destination
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.state.ledger import Entry, Ledger
 from maybeset.corpus.state.parts import State
@@ -10,10 +12,13 @@ from maybeset.errors import IncompatibleError, MaybesetError
 from maybeset.records.contract import Source
 
 
+def _stored_entries(state: State) -> list[Entry]:
+    return [Entry(**stored) for stored in state.snapshots.get("ledger", {}).get("inputs", [])]
+
+
 def require_references(state: State, given: Sequence[Source]) -> None:
     """A state cannot forget a reference, and must not apply one unasked. One may have moved."""
-    entries = [Entry(**stored) for stored in state.snapshots.get("ledger", {}).get("inputs", [])]
-    references = [entry for entry in entries if entry.reference]
+    references = [entry for entry in _stored_entries(state) if entry.reference]
     locations = {source.location for source in given}
     if absent := {entry.location for entry in references} - locations:
         contents = {source.content_digest() for source in given if source.size_bytes is not None}
@@ -66,13 +71,38 @@ class EarlierInputs:
         return place
 
 
+def _remembers(entries: Sequence[Entry], origin: list[Any]) -> bool:
+    place = origin[0]
+    return (
+        isinstance(place, int) and place < len(entries) and entries[place].identity == origin[1:4]
+    )
+
+
+def require_deliverer(output: Destination, state: State | None, path: str | None) -> None:
+    """Refuses to replace what a state delivered, unless the run has that state. `path` is where
+    the run's state is or will be; one that died before its commit is known by that alone."""
+    entries = _stored_entries(state) if state else []
+    for name in output.replaced:
+        origin = output.claims.origins.get(name)
+        if origin and origin[4:] != [path] and not _remembers(entries, origin):
+            then = f"--state {origin[4]}" if origin[4:] else "a --state"
+            raise MaybesetError(
+                f"{output.folder.location}/{name} was delivered with {then}, and this run has "
+                f"{'another' if path else 'none'}; give that state, or choose another output folder"
+            )
+
+
 def keep_deliveries(output: OutputFolder, name: str, place: int, ledger: Ledger) -> None:
     """Refuses to replace a file whose records the state would never let through again."""
-    output.new_origins[name] = [place, *ledger.entries[place].identity]
-    if (origin := output.origins.get(name)) and origin[0] != place:
-        known = origin[0] < len(ledger.entries) and ledger.entries[origin[0]].identity == origin[1:]
-        if known and output.folder.stamp(name):
-            raise MaybesetError(
-                f"{output.folder.location}/{name} holds what the state kept of an earlier input, "
-                "which would be lost; move it away or choose another output folder"
-            )
+    output.new_origins[name] = [place, *ledger.entries[place].identity, output.state_path]
+    origin = output.claims.origins.get(name)
+    if (
+        origin
+        and origin[0] != place
+        and name in output.replaced
+        and _remembers(ledger.entries, origin)
+    ):
+        raise MaybesetError(
+            f"{output.folder.location}/{name} holds what the state kept of an earlier input, "
+            "which would be lost; move it away or choose another output folder"
+        )

@@ -95,11 +95,8 @@ class Tally:
             and all(fits(count, COUNT) for count in tally.hits.values())
             and tally.inputs == [stamp(source) for source in finished]
             and [counts["output"] for counts in tally.counts] == names
-            and all(s in (None, output.stamp(n)) for n, s in zip(names, tally.outputs, strict=True))
             and all(path.exists() and _ends_a_line(path, size) for path, size in evidence)
+            and output.take_up(dict(zip(names, tally.outputs, strict=True)))
         ):
             return None
-        for name, written in zip(names, tally.outputs, strict=True):
-            if written is None or output.draft(name).exists():
-                output.finished(name)
         return tally

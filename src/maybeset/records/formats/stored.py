@@ -14,6 +14,7 @@ from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.formats.charset import codec_name
+from maybeset.storage.permissions import ANYONE, Access
 
 
 @dataclass
@@ -31,6 +32,7 @@ class StoredFile:
     """A pyarrow filesystem and a path in it. Unlike `location`, it holds the URL's secrets."""
     plain_lines: bool = False
     kind: str = "lines"
+    access: Access = ANYONE
     listed_bytes: int | None = None
     """The whole file's size when it was listed, which its parts keep too."""
 
