@@ -4,14 +4,13 @@ A false positive stops one new action in a million; a repeat never gets through.
 """
 
 import json
-import time
 from collections.abc import Callable
 
 import maybeset as ms
 
 
 class Guard:
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, clock: Callable[[], float] | None = None) -> None:
         self.tried = ms.WindowFilter(100_000, 1e-6, window=3600, clock=clock)
         self.pace = ms.RateLimiter(10, window=60, clock=clock)
 

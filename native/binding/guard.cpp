@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <chrono>
@@ -28,6 +29,11 @@ void back_off(unsigned attempt) {
     if (attempt < PATIENCE) std::this_thread::yield();
     else std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
+
+struct WithGil {
+    ~WithGil() { PyGILState_Release(state); }
+    PyGILState_STATE state = PyGILState_Ensure();
+};
 
 [[maybe_unused]] const int fork_handlers = pthread_atfork(
     [] {
@@ -81,13 +87,20 @@ Guard::Turn::Turn(Guard& guard, Access access) : guard_(guard), access_(access) 
     for (unsigned attempt = 0;; back_off(attempt++)) {
         if (forks != 0) continue;
         ++turns;
+        bool acquired = false;
         try {
-            if (forks == 0 && guard.try_acquire(access, attempt)) return;
+            acquired = forks == 0 && guard.try_acquire(access, attempt);
         } catch (...) {
             --turns;
             throw;
         }
+        if (acquired && !guard.file_was_replaced(access)) return;
+        if (acquired) guard.release(access);
         --turns;
+        if (acquired) {
+            const WithGil gil;
+            guard.catch_up();
+        }
     }
 }
 
@@ -119,6 +132,21 @@ void Guard::enter(Access access) {
     ++outsiders_;
 }
 
+void Guard::enter_current_file(Access access) {
+    for (enter(access); file_was_replaced(access); enter(access)) {
+        leave(access);
+        catch_up();
+    }
+}
+
+bool Guard::file_was_replaced(Access access) const {
+    if (access == Access::read || fd_ < 0) return false;
+    struct stat named;
+    return stat(path_.c_str(), &named) != 0 || named.st_ino != inode_ || named.st_dev != device_;
+}
+
+void Guard::catch_up() { Ref(PyObject_CallMethod(owner_, "_catch_up", nullptr)); }
+
 void Guard::leave(Access access) {
     release(access);
     --outsiders_;
@@ -139,7 +167,13 @@ void Guard::let_go(Access access) {
 
 bool Guard::held_for_writing() const { return word_ & WRITING; }
 
-void Guard::share_through(int fd) {
+void Guard::share_through(int fd, std::string path, PyObject* owner) {
+    if (fd >= 0) {
+        struct stat opened;
+        if (fstat(fd, &opened) != 0) throw std::system_error(errno, std::generic_category());
+        device_ = opened.st_dev, inode_ = opened.st_ino;
+        path_ = std::move(path), owner_ = owner;
+    }
     // Other processes are always at work outside this one's GIL.
     outsiders_ += (fd >= 0) - (fd_ >= 0);
     fd_ = fd;

@@ -2,7 +2,10 @@
 // among processes. Nobody waits long while holding the GIL, so a holder may run Python code.
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
+#include <string>
 
 #include "binding/python.hpp"
 
@@ -21,7 +24,7 @@ public:
 #endif
     }
 
-    // For a thread that holds the GIL. `work` is short and runs no Python code.
+    // For a thread that holds the GIL. `work` is short and runs no Python code; the wait may.
     template <class Work>
     [[gnu::always_inline]] auto run(Access access, Work work) {
         if (gil_suffices()) [[likely]]
@@ -57,12 +60,16 @@ public:
 
     bool held_for_writing() const;
 
-    // Makes writers lock a byte of this open file too; -1 for none. Needs write access.
-    void share_through(int fd);
+    // Makes writers lock a byte of this open file too; -1 for none. Needs write access. Whenever
+    // `path` has come to name another file, `run` and `Turn` first call `owner._catch_up()`, which
+    // attaches that file or raises. A `hold` leaves that check to its Python code.
+    void share_through(int fd, std::string path = {}, PyObject* owner = nullptr);
 
 private:
     struct Held {
-        Held(Guard& guard, Access access) : guard(guard), access(access) { guard.enter(access); }
+        Held(Guard& guard, Access access) : guard(guard), access(access) {
+            guard.enter_current_file(access);
+        }
         ~Held() { guard.leave(access); }
         Guard& guard;
         Access access;
@@ -75,7 +82,10 @@ private:
     };
 
     void enter(Access access);
+    void enter_current_file(Access access);
     void leave(Access access);
+    bool file_was_replaced(Access access) const;
+    void catch_up();
     void refuse_reentry(Access access) const;
     bool try_acquire(Access access, unsigned attempt);
     void release(Access access);
@@ -83,6 +93,10 @@ private:
     std::atomic<u64> word_ = 0;
     std::atomic<int> outsiders_ = 0;
     int fd_ = -1, locked_fd_ = -1;
+    std::string path_;
+    dev_t device_ = 0;
+    ino_t inode_ = 0;
+    std::atomic<PyObject*> owner_ = nullptr;
 };
 
 // The bytes of a shared file that are locked; docs/format.md has the protocol.

@@ -18,6 +18,7 @@ class Layout {
 public:
     explicit Layout(PyObject* layout)
         : hasher(make_hasher(Ref::share(layout).attribute("hash_key").get())),
+          lock_fd(from_python<int>(Ref::share(layout).attribute("lock_fd").get())),
           params_(Ref::share(layout).attribute("params")) {
         const Ref sections(PySequence_Tuple(Ref::share(layout).attribute("sections").get()));
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(sections.get()); ++i) {
@@ -47,6 +48,7 @@ public:
     }
 
     Hasher hasher;
+    int lock_fd;  // of a file that processes share, or -1
     std::vector<Buffer> buffers;
 
 private:
@@ -108,13 +110,14 @@ void attach(Structure<S>& self, PyObject* described) {
         return;
     }
     Layout layout(described);
-    const int fd = from_python<int>(Ref::share(described).attribute("lock_fd").get());
-    state.view = Bind(layout);
+    const Buffer path(Ref::share(described).attribute("path").get(), PyBUF_SIMPLE);
+    S view = Bind(layout);
+    state.guard.share_through(layout.lock_fd, {path.data(), path.size_bytes()}, self.object());
+    state.view = std::move(view);
     // Other threads read the hasher without the guard; growing must not write to it.
     if (state.mode == Mode::closed) state.hasher = layout.hasher;
     state.mode =
         std::ranges::any_of(layout.buffers, &Buffer::read_only) ? Mode::read_only : Mode::writable;
-    state.guard.share_through(fd);
     state.buffers.swap(layout.buffers);
 }
 

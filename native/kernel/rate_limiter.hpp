@@ -3,8 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
-#include <numeric>
+#include <optional>
 
 #include "kernel/words.hpp"
 
@@ -13,6 +14,9 @@ namespace maybeset {
 // A slot is the tick of the key's last allowed call (0 when the slot is empty), its tag, and cells.
 // Up to a limit of PARTS, the cells are the ages of its last calls, in ticks before the last one.
 // Above that, they count its calls in each of the latest PARTS + 1 parts of a window, newest first.
+//
+// A process may be killed between any two stores to a shared table. Their order makes calls look
+// younger or more than they are until the last store, so a kill can only make that one key wait.
 struct RateLimiter {
     static constexpr u64 WINDOW_TICKS = 60000, PARTS = 16, PART_TICKS = WINDOW_TICKS / PARTS;
     static constexpr u16 LONG_AGO = 0xffff;
@@ -35,15 +39,18 @@ struct RateLimiter {
     u64 history_bytes() const { return cell_bytes() * (keeps_ages() ? limit : PARTS + 1); }
     u64 slot_bytes() const { return 8 + tag_bytes + history_bytes(); }
 
-    // Moves time on, never back. False for a reading that is no time.
-    bool advance(double reading) {
-        const double origin = state->now ? state->origin : reading;
+    // The tick of a reading, or the latest tick if that is later. None for what is no time.
+    std::optional<u64> tick_at(double reading) const {
         // WINDOW_TICKS last a little longer than the window, so rounding expires nothing early.
-        const double ticks = (reading - origin) / window * (WINDOW_TICKS - 1);
-        if (!(std::abs(ticks) < 0x1p62)) return false;
-        state->origin = origin;
-        state->now = std::max(state->now, 1 + u64(std::max(ticks, 0.0)));
-        return true;
+        const double ticks =
+            (reading - (state->now ? state->origin : reading)) / window * (WINDOW_TICKS - 1);
+        if (!(std::abs(ticks) < 0x1p62)) return {};
+        return std::max(state->now, 1 + u64(std::max(ticks, 0.0)));
+    }
+
+    void advance(double reading, u64 tick) {
+        if (!state->now) store(&state->origin, reading);
+        store(&state->now, tick);
     }
 
     u8* slot(u64 at) const { return table + at * slot_bytes(); }
@@ -55,25 +62,37 @@ struct RateLimiter {
 
     void prefetch(Hash hash) const { prefetch_line(slot(scale(hash.low, slots))); }
 
-    // `crowded` changes nothing: the table must be rebuilt first.
-    Verdict allow(Hash hash) {
+    // Counts `cost` calls, or none. `crowded` changes nothing: the table must be rebuilt first.
+    Verdict allow(Hash hash, u64 cost) {
+        if (cost > limit) return Verdict::denied;
         u8* const found = find(hash);
         if (!found) return Verdict::crowded;
-        u8* const history = found + 8 + tag_bytes;
-        u64 last = load<u64>(found);
         if (!is_live(found)) {
-            if (!last && state->used >= slots - slots / 8) return Verdict::crowded;
-            state->used += !last;
-            last = state->now;
+            const bool empty = !load<u64>(found);
+            if (empty && state->used >= slots - slots / 8) return Verdict::crowded;
+            state->used += empty;
             std::memcpy(found + 8, &hash, tag_bytes);
-            std::memset(history, keeps_ages() ? 0xff : 0, history_bytes());
+            std::memset(history(found), keeps_ages() ? 0xff : 0, history_bytes());
+            // The calls have the age 0, or are the count of the newest part.
+            if (keeps_ages()) std::memset(history(found), 0, 2 * cost);
+            else std::memcpy(history(found), &cost, cell_bytes());
+            return stamp(found), Verdict::allowed;
         }
-        const bool allowed = keeps_ages()        ? log_call(history, last)
-                             : cell_bytes() == 1 ? count_call<u8>(history, last)
-                             : cell_bytes() == 2 ? count_call<u16>(history, last)
-                                                 : count_call<u32>(history, last);
-        if (allowed) std::memcpy(found, &state->now, 8);
-        return Verdict(allowed);
+        return Verdict(keeps_ages()        ? log_calls(found, cost)
+                       : cell_bytes() == 1 ? count_calls<u8>(found, cost)
+                       : cell_bytes() == 2 ? count_calls<u16>(found, cost)
+                                           : count_calls<u32>(found, cost));
+    }
+
+    // The seconds from `reading`, which is at `tick`, until `allow` would count `cost` calls.
+    double wait(Hash hash, u64 cost, double reading, u64 tick) const {
+        if (cost > limit) return INFINITY;
+        u8* const found = find(hash);
+        if (!found || !is_live(found)) return 0;
+        const u64 free = first_free_tick(found, cost);
+        if (free <= tick) return 0;
+        // The middle of that tick, which no rounding moves out of it.
+        return state->origin - reading + (double(free) - 0.5) / (WINDOW_TICKS - 1) * window;
     }
 
     u64 count_live() const {
@@ -95,6 +114,22 @@ struct RateLimiter {
     }
 
 private:
+    // One store, which the compiler keeps in order with all others.
+    template <class T>
+    static void store(void* to, T value) {
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        std::memcpy(to, &value, sizeof value);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+
+    // A slot's tick may lie across two pages, and on ARM a kill during the second one's fault could
+    // leave half of it stored. So both pages are written to first.
+    void stamp(u8* slot) const {
+        store(slot, slot[0]), store(slot + 7, slot[7]), store(slot, state->now);
+    }
+
+    u8* history(u8* slot) const { return slot + 8 + tag_bytes; }
+
     // The key's slot; for a key without one, the first on its way that is expired or empty.
     u8* find(Hash hash) const {
         u8* spare = nullptr;
@@ -110,26 +145,45 @@ private:
         return spare;
     }
 
-    bool log_call(u8* history, u64 last) const {
-        const u64 passed = state->now - last;
-        const auto age = [&](u64 i) { return load<u16>(history + 2 * i) + passed; };
-        if (age(limit - 1) <= WINDOW_TICKS) return false;
-        for (u64 i = limit; i--;) {
-            const u16 shifted = i ? u16(std::min<u64>(age(i - 1), LONG_AGO)) : 0;
-            std::memcpy(history + 2 * i, &shifted, 2);
-        }
+    bool log_calls(u8* slot, u64 cost) const {
+        u8* const cells = history(slot);
+        const u64 passed = state->now - load<u64>(slot);
+        const auto age = [=](u64 i) { return load<u16>(cells + 2 * i) + passed; };
+        if (age(limit - cost) <= WINDOW_TICKS) return false;
+        stamp(slot);
+        for (u64 i = limit; i--;)
+            store(cells + 2 * i, u16(i < cost ? 0 : std::min<u64>(age(i - cost), LONG_AGO)));
         return true;
     }
 
     template <class Cell>
-    bool count_call(u8* history, u64 last) const {
-        const u64 passed = std::min(state->now / PART_TICKS - last / PART_TICKS, PARTS);
-        Cell counts[PARTS + 1] = {};
-        std::memcpy(counts + passed, history, sizeof counts - passed * sizeof(Cell));
-        if (std::accumulate(counts, counts + PARTS + 1, u64(0)) >= limit) return false;
-        ++counts[0];
-        std::memcpy(history, counts, sizeof counts);
+    bool count_calls(u8* slot, u64 cost) const {
+        u8* const cells = history(slot);
+        const u64 passed = std::min(state->now / PART_TICKS - load<u64>(slot) / PART_TICKS, PARTS);
+        const auto count = [=](u64 i) { return load<Cell>(cells + i * sizeof(Cell)); };
+        u64 calls = cost;
+        for (u64 i = 0; i + passed <= PARTS; ++i) calls += count(i);
+        if (calls > limit) return false;
+        stamp(slot);
+        for (u64 i = PARTS + 1; passed && i--;)
+            store(cells + i * sizeof(Cell), i < passed ? Cell(0) : count(i - passed));
+        store(cells, Cell(count(0) + cost));
         return true;
+    }
+
+    // For a live slot: the tick from which `cost` more calls fit, or 0.
+    u64 first_free_tick(u8* slot, u64 cost) const {
+        const u8* const cells = history(slot);
+        const u64 last = load<u64>(slot), expiry = last + WINDOW_TICKS + 1;
+        if (keeps_ages())
+            return expiry - std::min<u64>(load<u16>(cells + 2 * (limit - cost)), expiry);
+        for (u64 i = 0, calls = cost; i <= PARTS; ++i) {
+            u32 count = 0;
+            std::memcpy(&count, cells + i * cell_bytes(), cell_bytes());
+            if ((calls += count) > limit)
+                return std::min((last / PART_TICKS + PARTS + 1 - i) * PART_TICKS, expiry);
+        }
+        return 0;
     }
 };
 

@@ -2,6 +2,8 @@
 // key's last add. Epochs are whole numbers, held in doubles so that no clock can overflow them.
 #pragma once
 
+#include <atomic>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -20,7 +22,8 @@ struct Timeline {
     u8 open;     // a bit for each tag in use
     u8 behind;   // a bit for each tag given out after the clock had stepped far back
     u8 current_tag, latest_tag;
-    u8 blocked;  // set when no layer had room for a key
+    u8 blocked;   // set when no layer had room for a key
+    u8 changing;  // set during adds, so it stays set if their process is killed
 
     unsigned current() const { return current_tag % TAGS; }
     unsigned latest() const { return latest_tag % TAGS; }
@@ -61,6 +64,21 @@ struct Window {
     Timeline* timeline;
     double epochs_per_second;
 
+    // Every `add` is made while one of these lives. It first mends what a killed add left undone.
+    class Change {
+    public:
+        explicit Change(Window& filter) : timeline_(*filter.timeline) {
+            if (timeline_.changing) [[unlikely]]
+                filter.mend();
+            timeline_.changing = 1;
+            keep_order();
+        }
+        ~Change() { keep_order(), timeline_.changing = 0; }
+
+    private:
+        Timeline& timeline_;
+    };
+
     void prefetch(Hash hash) const {
         for (const Layer& layer : layers) layer.buckets.prefetch(layer.buckets.home(hash));
     }
@@ -96,6 +114,29 @@ struct Window {
     }
 
 private:
+    // Stops the compiler from moving a store past this point, where a kill could tell.
+    static void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+
+    // A slot changes in one store, and a fingerprint is copied before its old slot is reused, so
+    // no key is lost. But one may be there twice, the counts may be off, and a turn half done.
+    [[gnu::cold, gnu::noinline]] void mend() {
+        if (timeline->open) timeline->open |= 1 << timeline->latest();
+        timeline->now = std::numeric_limits<double>::lowest();
+        for (const Layer& layer : layers) {
+            u64 tagged[TAGS] = {};
+            const u64 width = layer.fingerprint_bits + TAG_BITS;
+            for (u64 index = 0; index < layer.buckets.slot_count(); ++index) {
+                const auto home = layer.buckets.home_of_slot(index);
+                if (!home.fingerprint) continue;
+                const unsigned tag = layer.tag_at(index * width);
+                if (layer.buckets.copies(home) > 1 || !timeline->is_open(tag))
+                    layer.buckets.set(index * width, 0);
+                else ++tagged[tag];
+            }
+            std::copy_n(tagged, TAGS, layer.tagged);
+        }
+    }
+
     void renew(const Layer& layer, Buckets::Home home) {
         const u64 slot = *layer.buckets.find(home);
         const unsigned old_tag = layer.tag_at(slot), tag = timeline->renewed(old_tag);
@@ -111,7 +152,8 @@ private:
             if (heir) layer.tagged[*heir] += layer.tagged[tag];
             layer.tagged[tag] = 0;
         }
-        timeline->open &= ~(1 << tag), timeline->behind &= ~(1 << tag);
+        keep_order();
+        timeline->behind &= ~(1 << tag), timeline->open &= ~(1 << tag);
     }
 
     unsigned tag_for(double epoch) {
@@ -125,6 +167,7 @@ private:
         if (time.open == low_bits(TAGS)) close(runner_up, time.latest());
         const unsigned tag = std::countr_one(time.open);
         time.epochs[tag] = epoch;
+        keep_order();
         return tag;
     }
 

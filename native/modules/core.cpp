@@ -1,8 +1,9 @@
-// maybeset._native.core: hashes of keys, checksums, file locks and mappings.
+// maybeset._native.core: hashes of keys, checksums, file locks, mappings and the steady clock.
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "binding/batch.hpp"
+#include "binding/clock.hpp"
 
 namespace maybeset {
 namespace {
@@ -88,7 +89,7 @@ PyMODINIT_FUNC PyInit_core() {
         "maybeset._native.core",
         {function<hash_one>("hash_one"), function<hash_many>("hash_many"), function<spell>("spell"),
          function<checksum>("checksum"), function<try_lock>("try_lock"), function<unlock>("unlock"),
-         function<map_over>("map_over")});
+         function<map_over>("map_over"), function<steady_seconds>("steady_seconds")});
 }
 
 }  // namespace maybeset

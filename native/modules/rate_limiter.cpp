@@ -2,6 +2,7 @@
 #include "kernel/rate_limiter.hpp"
 
 #include "binding/batch.hpp"
+#include "binding/clock.hpp"
 #include "kernel/pipeline.hpp"
 
 namespace maybeset {
@@ -32,21 +33,39 @@ RateLimiter bind(const Layout& layout) {
     return limiter;
 }
 
+u64 tick_at(const RateLimiter& limiter, double reading) {
+    const std::optional<u64> tick = limiter.tick_at(reading);
+    require(tick.has_value(), "the clock must give a finite number of seconds");
+    return *tick;
+}
+
 void advance(RateLimiter& limiter, double reading) {
-    require(limiter.advance(reading), "the clock must give a finite number of seconds");
+    limiter.advance(reading, tick_at(limiter, reading));
+}
+
+// Python checks anything but a plain, positive int.
+u64 read_cost(Self& self, PyObject* cost) {
+    int overflow;
+    const long long plain =
+        PyLong_CheckExact(cost) ? PyLong_AsLongLongAndOverflow(cost, &overflow) : 0;
+    if (plain > 0) [[likely]]
+        return u64(plain);
+    return from_python<u64>(
+        Ref(PyObject_CallMethod(self.object(), "_checked_cost", "(O)", cost)).get());
 }
 
 struct AllowMany {
     using Answer = u8;
     static constexpr Access access = Access::write;
     double reading;
+    u64 cost;
 
     size_t operator()(RateLimiter limiter, const Hash* hashes, size_t size, size_t, u8* out) const {
         advance(limiter, reading);
         return pipeline(
             size, [&](size_t i) { limiter.prefetch(hashes[i]); },
             [&](size_t i) {
-                const Verdict verdict = limiter.allow(hashes[i]);
+                const Verdict verdict = limiter.allow(hashes[i], cost);
                 out[i] = verdict == Verdict::allowed;
                 return verdict != Verdict::crowded;
             });
@@ -55,18 +74,31 @@ struct AllowMany {
     void refused(Self& self) const { self.make_room(); }
 };
 
-bool allow(Self& self, PyObject* key, double reading) {
+bool allow(Self& self, PyObject* key, PyObject* given_cost) {
     const Hash hash = hash_key(self.state.hasher, key);
+    const u64 cost = read_cost(self, given_cost);
+    const double reading = read_clock(self.object());
     for (;; self.make_room()) {
         const Verdict verdict = self.use(Access::write, [=](RateLimiter limiter) {
-            return advance(limiter, reading), limiter.allow(hash);
+            return advance(limiter, reading), limiter.allow(hash, cost);
         });
         if (verdict != Verdict::crowded) return verdict == Verdict::allowed;
     }
 }
 
-Ref allow_many(Self& self, PyObject* source, double reading) {
-    return Batch(self, AllowMany{reading}, true).run(source, 1);
+Ref allow_many(Self& self, PyObject* source, PyObject* cost) {
+    return Batch(self, AllowMany{read_clock(self.object()), read_cost(self, cost)}, true)
+        .run(source, 1);
+}
+
+// It changes nothing, but only a writer's lock keeps other processes out of a `shared` table.
+double retry_after(Self& self, PyObject* key, PyObject* given_cost, bool shared) {
+    const Hash hash = hash_key(self.state.hasher, key);
+    const u64 cost = read_cost(self, given_cost);
+    const double reading = read_clock(self.object());
+    return self.use(shared ? Access::write : Access::read, [=](const RateLimiter& limiter) {
+        return limiter.wait(hash, cost, reading, tick_at(limiter, reading));
+    });
 }
 
 u64 slot_bytes(PyObject* params) { return read_params(params).slot_bytes(); }
@@ -80,9 +112,11 @@ void move_live(PyObject* old, PyObject* empty) {
 }
 
 Ref make_type() {
+    prepare_clock();
     return make_structure_type<RateLimiter, bind>(
         "maybeset._native.rate_limiter.Limiter",
-        {method<allow>("_allow"), method<allow_many>("_allow_many")});
+        {method<allow>("_allow"), method<allow_many>("_allow_many"),
+         method<retry_after>("_retry_after")});
 }
 
 }  // namespace

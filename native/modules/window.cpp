@@ -1,19 +1,24 @@
-// maybeset._native.window: the window filter. Its clock is the attribute `_clock`.
+// maybeset._native.window: the window filter.
 #include "kernel/window.hpp"
 
 #include <cmath>
-#include <ctime>
 
 #include "binding/buckets.hpp"
+#include "binding/clock.hpp"
 #include "binding/filter.hpp"
 
 namespace maybeset {
 namespace {
 
-using Self = Structure<Window>;
+struct BoundWindow : Window {
+    // An add moves other keys about, so beside other processes a look-up needs the writers' lock.
+    Access look_up_access;
+};
+
+using Self = Structure<BoundWindow>;
 
 // The timeline, then two sections for each layer: its counts and its buckets.
-Window bind_window(const Layout& layout) {
+BoundWindow bind_window(const Layout& layout) {
     const Ref listed(PyMapping_GetItemString(layout.params(), "layers"));
     const Ref shapes(PySequence_Tuple(listed.get()));
     const size_t count = size_t(PyTuple_GET_SIZE(shapes.get()));
@@ -26,31 +31,12 @@ Window bind_window(const Layout& layout) {
             {bind_buckets(layout, 2 + 2 * i, shape, TAG_BITS), layout.section<u64>(1 + 2 * i, TAGS),
              Layout::param(shape, "limit"), Layout::param<u8>(shape, "fingerprint_bits")});
     }
-    return filter;
+    return {std::move(filter), layout.lock_fd >= 0 ? Access::write : Access::read};
 }
 
-// The C function behind `time.time`. Test tools replace it to travel in time.
-PyCFunction system_clock = nullptr;
-
-// Made at import. Without the GIL, a thread that waits for a local static would hold up the garbage
-// collector, while the thread that is making it waits for the collector.
-PyObject* clock_name = nullptr;
-
-// The kernel's tick clock is read several times faster, and lags by 10 ms at most. From this many
-// seconds up, that is a twentieth of the margin on either side of a window.
+// From this many seconds up, the lag of the coarse clock is a twentieth of the margin on either
+// side of a window.
 constexpr double COARSE_WINDOW = 10;
-
-// It runs Python code, so it comes before the guard.
-double read_clock(Self& self, bool coarse = false) {
-    const Ref clock(PyObject_GetAttr(self.object(), clock_name));
-    if (coarse && PyCFunction_CheckExact(clock.get()) &&
-        PyCFunction_GET_FUNCTION(clock.get()) == system_clock) {
-        timespec now;
-        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0)
-            return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
-    }
-    return from_python<double>(Ref(PyObject_CallNoArgs(clock.get())).get());
-}
 
 double epoch_at(const Window& filter, double seconds) {
     const double epoch = std::floor(seconds * filter.epochs_per_second);
@@ -60,39 +46,48 @@ double epoch_at(const Window& filter, double seconds) {
     return epoch;
 }
 
+Access look_up_access(Self& self) {
+    return self.use(Access::read, [](BoundWindow& filter) { return filter.look_up_access; });
+}
+
 // The key's buckets arrive while the clock is read.
-double read_clock_for(Self& self, Hash hash) {
-    return read_clock(self, self.use(Access::read, [hash](Window& filter) {
+std::pair<double, Access> read_clock_for(Self& self, Hash hash) {
+    const auto [coarse, access] = self.use(Access::read, [hash](BoundWindow& filter) {
         filter.prefetch(hash);
-        return filter.epochs_per_second <= EPOCHS_PER_WINDOW / COARSE_WINDOW;
-    }));
+        return std::pair(filter.epochs_per_second <= EPOCHS_PER_WINDOW / COARSE_WINDOW,
+                         filter.look_up_access);
+    });
+    return {read_clock(self.object(), coarse), access};
 }
 
 [[gnu::flatten]] int contains_now(PyObject* object, PyObject* key) {
     return at_boundary(-1, [&] {
         Self& self = *reinterpret_cast<Self*>(object);
         const Hash hash = hash_key(self.state.hasher, key);
-        const double seconds = read_clock_for(self, hash);
-        return int(self.use(Access::read, [=](Window& filter) {
-            return filter.contains(hash, epoch_at(filter, seconds));
+        const auto [seconds, access] = read_clock_for(self, hash);
+        return int(self.use(access, [hash, now = seconds](Window& filter) {
+            return filter.contains(hash, epoch_at(filter, now));
         }));
     });
 }
 
 [[gnu::flatten]] bool add_now(Self& self, PyObject* key) {
     const Hash hash = hash_key(self.state.hasher, key);
-    for (const double seconds = read_clock_for(self, hash);; self.make_room()) {
+    for (const double seconds = read_clock_for(self, hash).first;; self.make_room()) {
         const Added added = self.use(Access::write, [=](Window& filter) {
-            return filter.add(hash, epoch_at(filter, seconds));
+            const double epoch = epoch_at(filter, seconds);
+            const Window::Change change(filter);
+            return filter.add(hash, epoch);
         });
         if (added != Added::full) [[likely]]
             return predicted(added == Added::fresh);
     }
 }
 
+template <Access Needed>
 struct ContainsAt {
     using Answer = u8;
-    static constexpr Access access = Access::read;
+    static constexpr Access access = Needed;
     double seconds;
 
     size_t operator()(const Window& filter, const Hash* hashes, size_t count, size_t,
@@ -119,6 +114,7 @@ struct AddAsTheyCome {
     size_t operator()(Window& filter, const Hash* hashes, size_t count, size_t, u8* fresh) const {
         if (!chunks_left) return 0;
         const double epoch = epoch_at(filter, seconds);
+        const Window::Change change(filter);
         const size_t taken = pipeline(
             count, [&](size_t i) { filter.prefetch(hashes[i]); },
             [&](size_t i) {
@@ -133,12 +129,15 @@ struct AddAsTheyCome {
 
     void refused(Self& self) const {
         if (std::exchange(wants_room, false)) return self.make_room();
-        seconds = read_clock(self), chunks_left = chunks_per_reading;
+        seconds = read_clock(self.object()), chunks_left = chunks_per_reading;
     }
 };
 
 Ref contains_many(Self& self, PyObject* source, size_t threads) {
-    return Batch(self, ContainsAt{read_clock(self)}, true).run(source, threads);
+    const double seconds = read_clock(self.object());
+    if (look_up_access(self) == Access::write)
+        return Batch(self, ContainsAt<Access::write>{seconds}, true).run(source, threads);
+    return Batch(self, ContainsAt<Access::read>{seconds}, true).run(source, threads);
 }
 
 Ref add_many(Self& self, PyObject* source, bool keep_answers, size_t /* threads */) {
@@ -148,8 +147,8 @@ Ref add_many(Self& self, PyObject* source, bool keep_answers, size_t /* threads 
 
 // For each layer, the fingerprints that have not expired, and how many it could tell apart.
 std::vector<double> live_counts(Self& self) {
-    const double seconds = read_clock(self);
-    return self.use(Access::read, [=](Window& filter) {
+    const double seconds = read_clock(self.object());
+    return self.use(look_up_access(self), [=](Window& filter) {
         const double epoch = epoch_at(filter, seconds);
         std::vector<double> counts;
         for (const Window::Layer& layer : filter.layers) {
@@ -168,10 +167,8 @@ constexpr const char* ADD_NOW_DOC =
     "Of racing adds of one key, at most one gets True.";
 
 Ref make_type() {
-    clock_name = Ref(PyUnicode_InternFromString("_clock")).release();
-    const Ref time = Ref(PyImport_ImportModule("time")).attribute("time");
-    if (PyCFunction_CheckExact(time.get())) system_clock = PyCFunction_GET_FUNCTION(time.get());
-    return make_structure_type<Window, bind_window>(
+    prepare_clock();
+    return make_structure_type<BoundWindow, bind_window>(
         "maybeset._native.window.Window",
         {method<add_now>("add", ADD_NOW_DOC), method<add_many>("_add_many"),
          method<contains_many>("_contains_many"), method<live_counts>("_live_counts")},

@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     sections: Sequence[Section]
     secret: Secret | None
     lock_fd: int = -1
+    path: bytes = b""
+    """With `lock_fd`, the file that the sections are mapped from, which other processes write."""
 
     @property
     def hash_key(self) -> bytes | None:
@@ -58,6 +60,8 @@ class Structure:
     _answer_type: ClassVar[type[np.generic]] = np.bool_
     """Of the `answers` on an error that stops a batch."""
     _attached: Layout | None = None
+    _lacks_keys = False
+    """A gate's key did not fit. Copies, files and unions keep this, so no gate trusts them."""
 
     if TYPE_CHECKING:
 
@@ -78,7 +82,10 @@ class Structure:
     def _reading(self) -> Hold[Layout]:
         """Nothing changes the structure inside this block."""
         # Only a writer's hold keeps out other processes.
-        return Hold(self, lambda: self._layout, write=self._layout.lock_fd >= 0)
+        return Hold(self, self._readable_layout, write=self._layout.lock_fd >= 0)
+
+    def _readable_layout(self) -> Layout:
+        return self._layout
 
     def _writing(self) -> Hold[Layout]:
         """Nothing else uses the structure inside this block: no native method but `_attach`."""
@@ -103,6 +110,11 @@ class Structure:
                 return work(layout, layout)
             with other._reading() as theirs:
                 return work(layout, theirs)
+
+    def _take_from(self, other: "Structure", work: Callable[[Layout, Layout], None]) -> None:
+        """Calls `work`, which combines the keys of `other` with this structure's."""
+        self._beside(self._writing(), other, work)
+        self._lacks_keys |= other._lacks_keys
 
     def _replace_layout(self, layout: Layout | None) -> None:
         """For a caller inside `_writing()`."""
@@ -134,14 +146,19 @@ class Structure:
         if contents.kind != cls._kind:
             raise IncompatibleError(f"{name} holds a {contents.kind}, not a {cls._kind}")
         require_match(name, contents.secret_check, secret)
+        params = dict(contents.params)
+        lacks_keys = params.pop("lacks_keys", False)
         try:
-            return cls._from_layout(Layout(contents.params, contents.sections, secret), **options)
+            structure = cls._from_layout(Layout(params, contents.sections, secret), **options)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise CorruptFileError(f"{name} holds invalid parameters: {error}") from error
+        structure._lacks_keys = bool(lacks_keys)
+        return structure
 
     def _contents(self, layout: Layout) -> Contents:
         check = layout.secret.check if layout.secret else None
-        return Contents(self._kind, layout.params, layout.sections, check)
+        params = {**layout.params, "lacks_keys": True} if self._lacks_keys else layout.params
+        return Contents(self._kind, params, layout.sections, check)
 
     def _require_like(self, other: "Structure", *names: str) -> None:
         """Raises unless `other` is of this kind, with this secret and these parameters."""
@@ -186,7 +203,9 @@ class Structure:
         """An independent, writable copy in memory."""
         with self._reading() as layout:
             copied = Layout(layout.params, tuple(map(duplicate, layout.sections)), layout.secret)
-        return self._from_layout(copied, **self._options())
+        structure = self._from_layout(copied, **self._options())
+        structure._lacks_keys = self._lacks_keys
+        return structure
 
     def __copy__(self) -> Self:
         return self.copy()

@@ -104,3 +104,12 @@ def test_verify_false_skips_the_checksum_and_nothing_else(path):
 def test_a_file_loads_from_a_pipe():
     code = "import maybeset; assert 'cat' in maybeset.load('/dev/stdin')"
     subprocess.run([sys.executable, "-c", code], input=holding(["cat"]).to_bytes(), check=True)
+
+
+def test_load_checks_the_kind_that_it_is_given(tmp_path):
+    (saved := ms.BloomFilter(10)).save(path := tmp_path / "f.mset")
+    assert ms.load(path, kind=ms.BloomFilter) == saved
+    with pytest.raises(ms.IncompatibleError, match="holds a bloom, not a cuckoo"):
+        ms.from_bytes(saved.to_bytes(), kind=ms.CuckooFilter)
+    with pytest.raises(TypeError, match="kind must be a class"):
+        ms.load(path, kind="bloom")

@@ -6,14 +6,13 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 import pytest
 from contract.kind import OTHER_SECRET, SECRET
 from support.containers import is_sealed
-from support.processes import FORK, forked, in_child
+from support.processes import FORK, forked, in_child, run_together
 from support.racing import race
 
 import maybeset as ms
@@ -22,17 +21,6 @@ import maybeset as ms
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "shared.mset"
-
-
-def run_together(*jobs):
-    start = FORK.Barrier(len(jobs))
-    with ExitStack() as stack:
-        children = [
-            stack.enter_context(forked(lambda job=job: (start.wait(), job()))) for job in jobs
-        ]
-        for child in children:
-            child.join(60)
-            assert child.exitcode == 0
 
 
 def test_an_existing_file_is_opened_and_never_wiped(path):
@@ -113,6 +101,31 @@ def test_a_copy_is_private_and_a_union_is_shared(path):
         assert "cat" in again
         again.clear()
         assert "cat" not in seen
+
+
+def rename_another_over(path):
+    ms.BloomFilter(1000).save(other := path.with_name("other"))
+    other.rename(path)
+
+
+@pytest.mark.parametrize(
+    "lose", [rename_another_over, os.unlink, lambda at: at.rename(f"{at}.old")]
+)
+def test_writers_are_told_when_the_file_has_lost_its_name(path, lose):
+    with ms.BloomFilter.open(path, 1000) as seen:
+        seen.add("cat")
+        lose(path)
+        for write in (
+            lambda: seen.add("dog"),
+            lambda: seen.update(["dog"]),
+            lambda: seen.add_many(np.arange(5000)),
+            lambda: operator.ior(seen, ms.BloomFilter(1000)),
+            seen.clear,
+            seen.flush,
+        ):
+            with pytest.raises(ms.MaybesetError, match=f"{path.name} was replaced"):
+                write()
+        assert "cat" in seen.copy() and "dog" not in seen
 
 
 def test_opening_and_closing_leaks_no_descriptor(path):

@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 import sqlite3
 import threading
 from contextlib import closing
@@ -8,6 +9,7 @@ import pytest
 import redis.asyncio
 from support import redis_server
 from support.keys import urls
+from support.processes import in_child
 from support.racing import race
 
 import maybeset as ms
@@ -120,6 +122,67 @@ def test_an_asynchronous_lookup(store, port):
     asyncio.run(ask())
 
 
+@pytest.mark.parametrize(
+    "row", [None, sqlite3.Row, lambda _, row: [*row], lambda _, row: {"url": row[0]}]
+)
+def test_the_rows_of_a_cursor_are_found_through_every_way_in(row, tmp_path):
+    with closing(Sqlite()) as store:
+        for key in [*STORED, None]:
+            store.set(key, b"body")
+        store.db.row_factory, table, rows = row, dict.fromkeys(STORED, 1), store.scan_iter
+        updated, added, awaited = (ms.Gate(table.get, keys=[]) for _ in range(3))
+        updated.update(rows())
+        for each in rows():
+            added.add(each)
+        asyncio.run(awaited.aupdate(rows()))
+        with ms.Gate.open(tmp_path / "gate", table.get, keys=rows) as opened:
+            for gate in (
+                *(updated, added, awaited, opened),
+                ms.Gate(table.get, keys=rows()),
+                ms.Gate(table.get, keys=rows),
+                ms.Gate(table.get, keys=rows().fetchall()),
+                ms.Gate(table.get, keys=rows, filter=ms.BloomFilter(len(STORED))),
+            ):
+                assert sum(gate.get_many(ASKED, 0)) == len(STORED) and gate.stats.skipped > 18_000
+
+
+def test_tuples_are_keys_too():
+    table = {("cat",): 1, ("cat", 2): 2}
+    gate = ms.Gate(table.get, keys=table)
+    assert gate.get_many(list(table)) == [gate.get(key) for key in table] == [1, 2]
+    assert gate.get(("dog", 2)) is None and gate.stats.skipped == 1
+
+
+def test_a_private_gate_asks_the_store_once_forks_may_write_to_it(tmp_path):
+    def is_taken(name):
+        return (tmp_path / name).exists() or None
+
+    def take(name):
+        gate.add(name)
+        (tmp_path / name).touch()
+
+    def in_a_worker():
+        (tmp_path / "by a sibling").touch()
+        assert gate.get("by a sibling") and gate.get_many(["by a sibling"]) == [True]
+        assert not fixed.get("cat") and fixed.stats.skipped == 1
+
+    gate, fixed = ms.Gate(is_taken, keys=[]), ms.Gate(is_taken, filter=ms.FuseFilter(["a"]))
+    in_child(in_a_worker)
+    assert not gate.get("cat") and gate.stats.skipped == 1
+    in_child(lambda: take("cat"))
+    assert gate.get("cat")
+
+
+def test_refill_finds_what_was_written_past_the_gate():
+    table = {}
+    gate = ms.Gate(table.get, keys=table.keys)
+    table["cat"] = 1
+    gate.refill()
+    assert gate.get("cat") == 1
+    with pytest.raises(TypeError, match="is a function"):
+        ms.Gate(table.get, keys=table).refill()
+
+
 def test_key_errors_mean_absent_and_false_values_are_found():
     table = {"zero": 0, "empty": ""}
     gate = ms.Gate(table.__getitem__, keys=table)
@@ -140,6 +203,16 @@ def test_with_a_full_filter_no_gate_skips_anything(kind):
         table[key] = key.encode()
     assert reader.get_many(ASKED) == [reader.get(key) for key in ASKED] == expected(ASKED)
     assert reader.stats.skipped == 0
+    if hasattr(small, "remove"):  # It has room again, and still lacks keys.
+        small.remove_many(gone := STORED[:50])
+        table = {key: value for key, value in table.items() if key not in gone}
+    for copy in (
+        small.copy(),
+        ms.from_bytes(small.to_bytes()),
+        pickle.loads(pickle.dumps(small)),
+        getattr(ms, kind)(100) | small,
+    ):
+        assert ms.Gate(table.get, filter=copy).get_many(list(table)) == list(table.values())
 
 
 def test_a_shared_file_that_another_writer_filled_skips_nothing(tmp_path):

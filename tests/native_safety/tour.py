@@ -35,7 +35,8 @@ def structures(folder):
     guava, rare = GuavaBloomFilter(100, keys="long"), np.int8(7)
     guava.add(rare), rare in guava, guava.update([1, rare])
     guava.contains_many(np.arange(1200, dtype=np.uint64))
-    ms.RateLimiter(1, 60, 4).allow_many(KEYS)
+    with ms.RateLimiter.open(folder / "limits.mset", 1, 60, 4) as limiter:
+        limiter.allow_many(KEYS), limiter.retry_after(KEYS[0], np.int8(1))
     with ms.SeenSet(folder / "set", "200kB") as seen:
         seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()
         seen.discard("cat"), seen.discard_many(np.arange(9000)), seen.add("dog"), "dog" in seen

@@ -27,13 +27,14 @@ class Model:
     def __init__(self, limit):
         self.limit, self.allowed, self.now = limit, defaultdict(list), 0
 
-    def check(self, key, reading, answer):
+    def check(self, key, reading, answer, cost=1):
         self.now = max(self.now, reading)
         times = self.allowed[key]
-        age = self.now - times[-self.limit] if len(times) >= self.limit else float("inf")
+        room = self.limit - cost + 1
+        age = self.now - times[-room] if len(times) >= room else float("inf")
         if answer:
             assert age > WINDOW
-            times.append(self.now)
+            times += [self.now] * cost
         else:
             assert age <= WINDOW * (1.0001 if self.limit <= 16 else 1.07)
 
@@ -48,6 +49,20 @@ class LimiterAgainstLog(RuleBasedStateMachine):
     def call(self, key, times):
         for _ in range(times):
             self.model.check(key, self.clock.now, self.limiter.allow(key))
+
+    @rule(key=st.integers(0, 2), cost=st.sampled_from([1, 2, 3, 16, 17, 150]), wait=st.booleans())
+    def call_at_a_cost(self, key, cost, wait):
+        seconds = self.limiter.retry_after(key, cost)
+        if cost > self.model.limit:
+            assert seconds == float("inf") and not self.limiter.allow(key, cost)
+            return
+        if seconds and wait:
+            self.clock.now += seconds - min(seconds, 0.002)
+            self.model.check(key, self.clock.now, early := self.limiter.allow(key, cost), cost)
+            assert not early
+            self.clock.now += min(seconds, 0.002)
+        self.model.check(key, self.clock.now, answer := self.limiter.allow(key, cost), cost)
+        assert answer == (wait or not seconds)
 
     @rule(first=st.integers(0, 100), count=st.integers(1, 60))
     def crowd(self, first, count):
@@ -129,6 +144,22 @@ def test_a_bad_reading_of_the_clock_changes_nothing(reading):
 def test_bad_parameters_are_refused(bad):
     with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
         ms.RateLimiter(**{"limit": 1, "window": 1, **bad})
+
+
+@pytest.mark.parametrize("cost", [0, -1, 1.5, "1", None, True, (1,)])
+def test_a_bad_cost_is_refused_and_counts_nothing(cost):
+    limiter = ms.RateLimiter(1, WINDOW)
+    for call, key in (limiter.allow, 7), (limiter.retry_after, 7), (limiter.allow_many, [7]):
+        with pytest.raises((TypeError, ValueError), match="cost"):
+            call(key, cost)
+    assert limiter.allow(7)
+
+
+def test_a_cost_counts_whole_or_not_at_all():
+    limiter = ms.RateLimiter(2**32 - 1, WINDOW)
+    assert not limiter.allow("cat", 10**30) and limiter.allow("cat", cost=np.int64(2**32 - 6))
+    assert limiter.allow_many(["cat"] * 3, cost=2).tolist() == [True, True, False]
+    assert 59 < limiter.retry_after("cat", 2) < 60.01 and limiter.retry_after("cat") == 0
 
 
 def test_racing_threads_share_one_limit_while_it_grows():

@@ -1,5 +1,5 @@
 import multiprocessing
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 FORK = multiprocessing.get_context("fork")
 
@@ -21,3 +21,15 @@ def in_child(work, seconds=60):
     with forked(work) as child:
         child.join(seconds)
         assert child.exitcode == 0
+
+
+def run_together(*jobs):
+    """Starts each job in a child of its own, all at once, and fails if any does."""
+    start = FORK.Barrier(len(jobs))
+    with ExitStack() as stack:
+        children = [
+            stack.enter_context(forked(lambda job=job: (start.wait(), job()))) for job in jobs
+        ]
+        for child in children:
+            child.join(60)
+            assert child.exitcode == 0

@@ -92,6 +92,7 @@ class MutableFilter(Filter):
     def clear(self) -> None:
         """Forgets every key."""
         with self._writing() as layout:
+            self._lacks_keys = False
             for section in reversed(layout.sections):
                 section.fill(0)
 

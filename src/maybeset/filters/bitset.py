@@ -48,7 +48,7 @@ class BitsetFilter(MutableFilter):
         if not isinstance(other, MutableFilter):
             return NotImplemented
         self._require_like(other, *self._params)
-        self._beside(self._writing(), other, partial(self._combine_bits, union=union))
+        self._take_from(other, partial(self._combine_bits, union=union))
         return self
 
     def _combine_bits(self, mine: Layout, theirs: Layout, *, union: bool) -> None:

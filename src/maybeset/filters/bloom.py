@@ -1,20 +1,15 @@
 """The default filter, in memory or in a file that several processes write."""
 
-import atexit
-import os
-import weakref
 from typing import Any, Self
 
 from maybeset._native.bloom import Bloom
 from maybeset.arguments import positive_int, probability
-from maybeset.errors import IncompatibleError
 from maybeset.filters import geometry
 from maybeset.filters.bitset import BitsetFilter
 from maybeset.filters.geometry import Geometry
-from maybeset.secret import Secret, derive
-from maybeset.storage import shared
+from maybeset.secret import derive
+from maybeset.shareable import Shareable
 from maybeset.storage.atomic import StrPath
-from maybeset.storage.container import Contents
 from maybeset.storage.memory import Section, allocate
 from maybeset.structure import Layout
 
@@ -23,7 +18,7 @@ def empty_sections(sized: Geometry) -> tuple[Section, Section]:
     return allocate(8), allocate(sized.size_bytes)
 
 
-class BloomFilter(BitsetFilter, Bloom):
+class BloomFilter(Shareable, BitsetFilter, Bloom):
     """Never forgets a key, and reports an absent one at `error_rate` at most, up to `capacity`.
 
     It takes a few more keys than that, and raises FilterFullError before the rate would double.
@@ -31,7 +26,7 @@ class BloomFilter(BitsetFilter, Bloom):
     """
 
     _kind = "bloom"
-    _file: shared.SharedFile | None = None
+    _fixed_params = "capacity", "error_rate"
 
     def __init__(
         self, capacity: int, error_rate: float = 0.01, *, secret: bytes | None = None
@@ -63,58 +58,15 @@ class BloomFilter(BitsetFilter, Bloom):
         IncompatibleError. An added key survives the death of its process at once, and a power
         cut after `flush` or `close`. A pickle or a fork of the filter writes to the same file.
         """
-        wanted: dict[str, float] = {}
-        if error_rate is not None:
-            wanted["error_rate"] = probability("error_rate", error_rate)
-        if capacity is not None:
-            wanted["capacity"] = positive_int("capacity", capacity)
-            if not os.path.exists(path):
-                empty = cls(capacity, wanted.get("error_rate", 0.01), secret=secret)
-                shared.create(path, empty._contents(empty._layout))
-        return cls._join(os.fspath(path), derive(secret), wanted)
+        return cls._open(path, {"capacity": capacity, "error_rate": error_rate}, secret)
 
-    @classmethod
-    def _join(cls, path: str, secret: Secret | None, wanted: dict[str, float]) -> Self:
-        def accept(contents: Contents) -> None:
-            stored = cls._from_contents(contents, path, secret)._params
-            for name, value in wanted.items():
-                if stored[name] != value:
-                    raise IncompatibleError(f"{path} has {name} {stored[name]}, not {value}")
-
-        file = shared.SharedFile(path, accept)
-        self = cls._from_layout(
-            Layout(file.contents.params, file.contents.sections, secret, file.lock_fd)
-        )
-        self._file = file
-        _shared_filters[id(self)] = self
-        return self
-
-    def flush(self) -> None:
-        """Makes the keys of a filter from `open` survive a power cut."""
-        if self._layout.lock_fd >= 0 and (file := self._file):
-            file.flush()
-
-    def close(self) -> None:
-        """Frees the filter. The last writer to close a shared file seals it with a checksum."""
-        self._start(None)
-        if file := vars(self).pop("_file", None):
-            file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        if self._file:
-            self.close()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._file:
-            wanted = {"capacity": self.capacity, "error_rate": self.error_rate}
-            return self._join, (self._file.path, self._layout.secret, wanted)
-        return super().__reduce__()
+    def clear(self) -> None:
+        """Forgets every key."""
+        with self._writing() as layout:
+            self._forget_note()
+            self._lacks_keys = False
+            for section in reversed(layout.sections):
+                section.fill(0)
 
     @property
     def capacity(self) -> int:
@@ -136,21 +88,3 @@ class BloomFilter(BitsetFilter, Bloom):
     def _union_fits(self, mine: Section, theirs: Section) -> bool:
         rate = geometry.measure_rate(Geometry.of(self._params), mine, theirs)
         return rate <= geometry.overfill_rate(self.error_rate)
-
-
-_shared_filters: "weakref.WeakValueDictionary[int, BloomFilter]" = weakref.WeakValueDictionary()
-
-
-@atexit.register
-def _close_shared_filters() -> None:
-    for shared_filter in list(_shared_filters.values()):
-        shared_filter.close()
-
-
-def _rejoin_shared_files() -> None:
-    for shared_filter in list(_shared_filters.values()):
-        if shared_filter._file:
-            shared_filter._file.rejoin_after_fork()
-
-
-os.register_at_fork(after_in_child=_rejoin_shared_files)

@@ -49,7 +49,7 @@ class DeletingFilter(MutableFilter):
         If they do not fit, it raises FilterFullError and changes nothing.
         """
         self._require_like(other, *self._params)
-        self._beside(self._writing(), other, self._add_copies)
+        self._take_from(other, self._add_copies)
 
     def __ior__(self, other: Self) -> Self:
         """The same as `merge`: a key that both hold has the sum of their copies."""

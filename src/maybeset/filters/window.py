@@ -1,17 +1,17 @@
 """A filter that forgets keys as they age."""
 
-import time
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from maybeset._native.window import Window
 from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.clocked import Clock, Clocked
 from maybeset.filters import buckets
 from maybeset.filters.base import MutableFilter
 from maybeset.filters.buckets import Shape
 from maybeset.secret import derive
+from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import allocate
 from maybeset.structure import Layout, require_room
 
@@ -19,7 +19,9 @@ from maybeset.structure import Layout, require_room
 LOWEST_ERROR_RATE = 1e-12
 TAG_BITS = 3
 # Of `Timeline` and of a layer's counts, in native/kernel/window.hpp.
-_TIMELINE_BYTES, _BLOCKED_BYTE, _COUNTS_BYTES = 80, 76, 64
+_TIMELINE_BYTES, _COUNTS_BYTES = 80, 64
+_OPEN_BYTE, _LATEST_BYTE, _BLOCKED_BYTE, _CHANGING_BYTE = 72, 75, 76, 77
+_EPOCHS_PER_WINDOW = 4.9
 # The first layer's share of the error rate. The others split the rest, each taking this share of
 # the one before, so all of them sum to less than the promise.
 _FIRST_SHARE, _TIGHTENING = 0.75, 0.8
@@ -59,15 +61,16 @@ def _checked(capacity: int, error_rate: float, window: float) -> dict[str, Any]:
     }
 
 
-class WindowFilter(MutableFilter, Window):
+class WindowFilter(Clocked, MutableFilter, Window):
     """Remembers a key for `window` seconds after its last `add`, and forgets it by 1.25 times that.
 
     Any other key is reported at `error_rate` at most. `capacity` is the distinct keys of any one
-    window; a burst past it grows the filter, which shrinks again afterwards. A `clock` that steps
-    back can delay forgetting, and never hastens it.
+    window; a burst past it grows the filter, which shrinks again afterwards. The default clock
+    ignores changes to the system's; a `clock` that steps back can only delay forgetting.
     """
 
     _kind = "window"
+    _fixed_params = "capacity", "error_rate", "window"
 
     def __init__(
         self,
@@ -75,29 +78,51 @@ class WindowFilter(MutableFilter, Window):
         error_rate: float = 0.01,
         *,
         window: float,
-        clock: Callable[[], float] = time.time,
+        clock: Clock | None = None,
         secret: bytes | None = None,
     ) -> None:
         params = {**_checked(capacity, error_rate, window), "layers": []}
         self._start(_with_next_layer(Layout(params, (allocate(_TIMELINE_BYTES),), derive(secret))))
         self._keep_time(clock)
 
-    def _keep_time(self, clock: Callable[[], float]) -> None:
-        if not callable(clock):
-            raise TypeError(f"clock must be a function such as time.time, not {clock!r}")
-        self._clock = clock
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        capacity: int | None = None,
+        error_rate: float | None = None,
+        *,
+        window: float | None = None,
+        clock: Clock | None = None,
+        secret: bytes | None = None,
+    ) -> Self:
+        """Opens a file that any number of processes may use at once, creating it if need be.
+
+        A process that is killed loses no key and blocks nobody. An existing file is never wiped: a
+        `capacity`, `error_rate` or `window` other than its own raises IncompatibleError.
+        """
+        given = {"capacity": capacity, "error_rate": error_rate, "window": window}
+        return cls._open(path, given, secret, clock=clock)
 
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         _checked(*(layout.params[name] for name in ("capacity", "error_rate", "window")))
         for index, table in enumerate(layout.sections[2::2]):
             require_room(table, int(layout.params["capacity"]) << index)
-        restored = super()._from_layout(layout)
-        restored._keep_time(options.get("clock", time.time))
-        return restored
+        return super()._from_layout(layout, **options)
 
-    def _options(self) -> dict[str, Any]:
-        return {"clock": self._clock}
+    def _latest_reading(self) -> float | None:
+        timeline = self._layout.sections[0]
+        if not timeline[_OPEN_BYTE]:
+            return None
+        epoch = timeline.view(np.float64)[timeline[_LATEST_BYTE] % (1 << TAG_BITS)]
+        return float(epoch) * self.window / _EPOCHS_PER_WINDOW
+
+    def _joined(self) -> None:
+        super()._joined()
+        if self._file and self._file.was_abandoned:
+            # After a power cut, the counts may be older than the slots. The next add recounts.
+            self._layout.sections[0][_CHANGING_BYTE] = 1
 
     @property
     def capacity(self) -> int:
@@ -133,14 +158,18 @@ class WindowFilter(MutableFilter, Window):
 
     def _make_room(self) -> None:
         """Native code also calls this when the last layer has drained."""
+        unfit = self._layout
         with self._writing() as layout:
+            if layout is not unfit:
+                return  # Another thread or process has seen to it.
             timeline, counts = layout.sections[0], layout.sections[1::2]
             if timeline[_BLOCKED_BYTE]:
                 timeline[_BLOCKED_BYTE] = 0
                 self._replace_layout(_with_next_layer(layout))
-            else:
+            elif not timeline[_CHANGING_BYTE]:
                 last_used = max((at for at, layer in enumerate(counts) if layer.any()), default=0)
-                self._replace_layout(_first_layers(layout, last_used + 1))
+                if last_used + 1 < len(counts):
+                    self._replace_layout(_first_layers(layout, last_used + 1))
 
     def _shown(self) -> dict[str, object]:
         return {**super()._shown(), "window": self.window}

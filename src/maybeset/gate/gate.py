@@ -1,25 +1,48 @@
-"""A filter in front of a slow look-up."""
+"""The gate's public calls."""
 
-import inspect
+import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
 
-import numpy as np
-
-from maybeset.errors import FilterFullError
-from maybeset.filters.bitset import BitsetFilter
+from maybeset.filters.bloom import BloomFilter
 from maybeset.filters.scalable import ScalableBloomFilter
-from maybeset.keys import Key, Keys, Mask, batch, key_list
-from maybeset.structure import Structure
+from maybeset.gate import rows
+from maybeset.gate.bridging import awaited, plain, with_running_loop
+from maybeset.gate.filler import Filler
+from maybeset.gate.in_file import FileScreen, GateFilter
+from maybeset.gate.in_memory import PrivateScreen
+from maybeset.gate.on_server import ServerScreen
+from maybeset.gate.screen import KeyFilter, Screen, log
+from maybeset.keys import Key, Keys, key_list
+from maybeset.storage.atomic import StrPath
 
+if TYPE_CHECKING:
+    import typing_extensions
 
-class KeyFilter(Protocol):
-    """Any filter of maybeset's, or a SeenSet."""
+    # With defaults, a bare `Gate` is a whole annotation. `typing` has them from Python 3.13.
+    K = typing_extensions.TypeVar("K", bound=Key, default=Any)
+    V = typing_extensions.TypeVar("V", default=Any)
+else:
+    K, V = TypeVar("K"), TypeVar("V")
+D = TypeVar("D")
 
-    def __contains__(self, key: Key, /) -> bool: ...
-    def contains_many(self, keys: Keys, /) -> Mask: ...
+Rows: TypeAlias = "Keys | Iterable[Any]"
+"""Keys, or a cursor whose rows hold them."""
+KeysFunction: TypeAlias = "Callable[[], Rows | Awaitable[Rows] | AsyncIterable[Any]]"
+LookupMany: TypeAlias = Callable[[list[K]], Any]
 
 
 @dataclass
@@ -31,118 +54,287 @@ class GateStats:
     """Keys that were looked up in vain."""
 
 
-class Gate:
+class Gate(Generic[K, V]):
     """Answers as the store behind `lookup` does, without asking it for most absent keys.
 
-    That holds so long as the filter knows each key of the store. Give either the store's `keys`,
-    which go into a growing filter with `error_rate`, or a `filter` that all writers share, and call
-    `add` before each write. With a full filter it skips nothing, or if that is in Redis, `add`
-    raises FilterFullError.
+    That holds so long as `add` is called before each write to the store. The gate skips a look-up
+    only while its filter is known to hold every key, and otherwise asks the store.
+
+    `keys` are all of the store's keys, or a function that reads them. They go into `filter`, or
+    into a growing one with `error_rate` that belongs to this process; for several, see `open`.
+    A private `filter` without `keys` must hold the store's keys already.
 
     `lookup(key)` returns None or raises KeyError for an absent key. `lookup_many(keys)`, if given,
     serves batches: it returns a value or None for each key, or a mapping of the keys found.
     """
 
+    @overload
     def __init__(
         self,
-        lookup: Callable[[Any], Any],
-        keys: "Keys | None" = None,
+        lookup: Callable[[K], Awaitable[V | None]],
+        keys: "Rows | KeysFunction | None" = None,
         *,
         filter: KeyFilter | None = None,
-        lookup_many: Callable[[list[Any]], Any] | None = None,
+        lookup_many: LookupMany[K] | None = None,
+        error_rate: float | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        lookup: Callable[[K], V | None],
+        keys: "Rows | KeysFunction | None" = None,
+        *,
+        filter: KeyFilter | None = None,
+        lookup_many: LookupMany[K] | None = None,
+        error_rate: float | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        lookup: Callable[[K], Any],
+        keys: Any = None,
+        *,
+        filter: KeyFilter | None = None,
+        lookup_many: LookupMany[K] | None = None,
         error_rate: float | None = None,
     ) -> None:
-        if not callable(lookup):
-            raise TypeError(f"lookup must be a function of a key, not {type(lookup).__name__}")
-        if filter is None and keys is not None:
+        _require_function("lookup", lookup, "of a key")
+        keys_are_listed = keys is not None and not callable(keys)
+        if (filter is None and keys is None) or (filter is not None and keys_are_listed):
+            raise TypeError(
+                "a Gate must know what its store holds: give keys=, all of the store's keys "
+                "([] if it is empty), or filter= and, as keys=, a function that reads them"
+            )
+        if filter is None:
             filter = ScalableBloomFilter(error_rate=0.01 if error_rate is None else error_rate)
-            filter.update(keys if _is_column(keys) else _with_bare_cells(batch(keys)))
-        elif filter is None or keys is not None:
-            raise TypeError(
-                "a Gate must know what its store holds: give either keys=, all of the store's "
-                "keys ([] if it is empty), or filter=, one that all its writers share"
-            )
         elif error_rate is not None:
-            raise TypeError("error_rate goes with keys=; a filter has its own")
-        elif not hasattr(filter, "contains_many") or hasattr(filter, "window"):
-            raise TypeError(
-                f"a Gate needs a maybeset filter that never forgets, not a {type(filter).__name__}"
-            )
-        self.filter = filter
-        self.stats = GateStats()
-        self._lookup, self._lookup_many = lookup, lookup_many
-        self._lacks_keys = _fullness_test(filter)
-        self._counting = threading.Lock()
+            raise TypeError("error_rate goes with keys= alone; a filter has its own")
+        screen = _screen(filter, is_filled=not callable(keys))
+        self._start(lookup, lookup_many, screen, keys if callable(keys) else None)
+        if keys_are_listed:
+            self.update(keys)
 
-    def add(self, key: Key) -> None:
-        """Call it before the key is written to the store, so no reader can miss the key."""
+    @overload
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        lookup: Callable[[K], Awaitable[V | None]],
+        keys: KeysFunction,
+        *,
+        lookup_many: LookupMany[K] | None = None,
+        error_rate: float | None = None,
+        secret: bytes | None = None,
+    ) -> "Gate[K, V]": ...
+    @overload
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        lookup: Callable[[K], V | None],
+        keys: KeysFunction,
+        *,
+        lookup_many: LookupMany[K] | None = None,
+        error_rate: float | None = None,
+        secret: bytes | None = None,
+    ) -> "Gate[K, V]": ...
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        lookup: Callable[[K], Any],
+        keys: KeysFunction,
+        *,
+        lookup_many: LookupMany[K] | None = None,
+        error_rate: float | None = None,
+        secret: bytes | None = None,
+    ) -> "Gate[K, V]":
+        """One gate for all the processes of a machine, on a growing filter in the file `path`.
+
+        One of them fills it from `keys()`, while the others ask the store; if it dies, another
+        takes over. The store may change while nobody has the file open, so it is then filled again.
+        """
+        _require_function("lookup", lookup, "of a key")
+        _require_function("keys", keys, "that reads all of the store's keys")
+        given = {"error_rate": error_rate}
+        open_filter = partial(GateFilter._open, os.path.abspath(path), given, secret)
+        gate, screen = cls.__new__(cls), FileScreen(open_filter(), open_filter)
+        try:
+            gate._start(lookup, lookup_many, screen, keys)
+        except BaseException:
+            screen.close()
+            raise
+        return gate
+
+    def _start(
+        self,
+        lookup: Callable[[K], Any],
+        lookup_many: LookupMany[K] | None,
+        screen: Screen,
+        keys: "KeysFunction | None",
+    ) -> None:
+        self.stats = GateStats()
+        self._lookup, self._lookup_many, self._screen = lookup, lookup_many, screen
+        self._counting = threading.Lock()
+        self._filler = Filler(screen, keys) if keys else None
+        _gates.add(self)
+        if self._filler:
+            self._filler.start()
+        elif screen.needs_fill:
+            log.warning(
+                "a Gate on a shared filter skips nothing until the filter is known to be "
+                "complete; give it keys=, a function that reads all of the store's keys"
+            )
+
+    @property
+    def filter(self) -> Any:
+        """The filter in use."""
+        return self._screen.filter
+
+    def add(self, key: K) -> None:
+        """Call it before the key is written to the store. If it raises, do not write."""
         self.update([key])
 
-    def update(self, keys: Keys) -> None:
+    def update(self, keys: Rows) -> None:
         """`add` for each key."""
-        if not hasattr(self.filter, "update"):
-            raise TypeError(f"a {type(self.filter).__name__} takes no more keys")
+        for chunk in rows.chunks(keys):
+            self._screen.update(chunk)
+
+    async def aadd(self, key: K) -> None:
+        """`add`, without blocking the event loop on a filter in Redis."""
+        await self.aupdate([key])
+
+    async def aupdate(self, keys: Rows) -> None:
+        """`aadd` for each key."""
+        for chunk in rows.chunks(keys):
+            await self._screen.aupdate(chunk)
+
+    @contextmanager
+    def adding(self, key: K) -> Iterator[None]:
+        """Adds the key before and after a block that writes and commits it.
+
+        However long the block takes, the key then survives the loss and refill of a shared filter.
+        """
+        self.add(key)
         try:
-            self.filter.update(keys)
-        except FilterFullError:
-            if not isinstance(self.filter, Structure):
-                # Its other readers could not tell, so the write must not happen.
-                raise
-            vars(self.filter)["_refused_a_key"] = True
+            yield
+        finally:
+            self.add(key)
 
-    def get(self, key: Key, default: Any = None) -> Any:
-        if self._skips(key):
-            return default
-        return self._counted(_plain(self._ask(key), "aget"), default)
+    @asynccontextmanager
+    async def aadding(self, key: K) -> AsyncIterator[None]:
+        """`adding`, by way of `aadd`."""
+        await self.aadd(key)
+        try:
+            yield
+        finally:
+            await self.aadd(key)
 
-    async def aget(self, key: Key, default: Any = None) -> Any:
-        """`get`, for a look-up that returns an awaitable."""
-        if self._skips(key):
+    def refill(self) -> None:
+        """Reads the store's keys again now, as is needed after writes that went past the gate."""
+        if not self._filler:
+            raise TypeError("only a Gate whose keys= is a function can read them again")
+        self._filler.fill(even_if_complete=True)
+
+    async def arefill(self) -> None:
+        """`refill` on another thread, for an asynchronous filter or `keys` too."""
+        from asyncio import to_thread
+
+        await to_thread(with_running_loop(self.refill))
+
+    @overload
+    def get(self, key: K) -> V | None: ...
+    @overload
+    def get(self, key: K, default: D) -> V | D: ...
+    def get(self, key: K, default: Any = None) -> Any:
+        """What the store holds for the key, or `default`."""
+        if self._screen.rules_out(key) and not (isinstance(key, tuple) and len(key) == 1):
+            with self._counting:
+                self.stats.skipped += 1
             return default
+        self._mend(in_background=False)
+        return self._counted(plain(self._ask(key), "the look-up", "aget"), default)
+
+    @overload
+    async def aget(self, key: K) -> V | None: ...
+    @overload
+    async def aget(self, key: K, default: D) -> V | D: ...
+    async def aget(self, key: K, default: Any = None) -> Any:
+        """`get`, which awaits the look-up and a filter in Redis."""
+        if not self._doubtful_among([key], [await self._screen.arules_out(key)])[0]:
+            return default
+        self._mend(in_background=True)
         return self._counted(await self._aask(key), default)
 
+    @overload
+    def get_many(self, keys: Keys) -> list[V | None]: ...
+    @overload
+    def get_many(self, keys: Keys, default: D) -> list[V | D]: ...
     def get_many(self, keys: Keys, default: Any = None) -> list[Any]:
         """`get` for each key, with at most one call of `lookup_many`."""
         listed = key_list(keys)
         places, asked = self._doubtful(listed)
+        self._mend(in_background=False)
         if asked and self._lookup_many:
-            found = _plain(self._lookup_many(asked), "aget_many")
+            found = plain(self._lookup_many(asked), "the look-up", "aget_many")
         else:
-            found = [_plain(self._ask(key), "aget_many") for key in asked]
+            found = [plain(self._ask(key), "the look-up", "aget_many") for key in asked]
         return self._placed(_in_order(asked, found), places, len(listed), default)
 
+    @overload
+    async def aget_many(self, keys: Keys) -> list[V | None]: ...
+    @overload
+    async def aget_many(self, keys: Keys, default: D) -> list[V | D]: ...
     async def aget_many(self, keys: Keys, default: Any = None) -> list[Any]:
-        """`get_many`, for look-ups that return awaitables."""
+        """`get_many`, which awaits the look-ups and a filter in Redis."""
         listed = key_list(keys)
-        places, asked = self._doubtful(listed)
+        ruled_out = await self._screen.arules_out_many(listed)
+        places, asked = self._doubtful_among(listed, ruled_out.tolist())
+        self._mend(in_background=True)
         if asked and self._lookup_many:
-            found = await _awaited(self._lookup_many(asked))
+            found = await awaited(self._lookup_many(asked))
         else:
             found = [await self._aask(key) for key in asked]
         return self._placed(_in_order(asked, found), places, len(listed), default)
 
-    def _ask(self, key: Key) -> Any:
+    def close(self) -> None:
+        """Closes the file of a gate from `open`. A filter that was passed in stays open."""
+        self._screen.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _mend(self, *, in_background: bool) -> None:
+        if self._filler:
+            self._filler.mend(in_background=in_background)
+
+    def _ask(self, key: K) -> Any:
         try:
             return self._lookup(key)
         except KeyError:
             return None
 
-    async def _aask(self, key: Key) -> Any:
+    async def _aask(self, key: K) -> Any:
         try:
-            return await _awaited(self._lookup(key))
+            return await awaited(self._lookup(key))
         except KeyError:
             return None
 
-    def _skips(self, key: Key) -> bool:
-        if key in self.filter or self._lacks_keys():
-            return False
-        with self._counting:
-            self.stats.skipped += 1
-        return True
-
     def _doubtful(self, keys: list[Any]) -> tuple[list[int], list[Any]]:
+        return self._doubtful_among(keys, self._screen.rules_out_many(keys).tolist())
+
+    def _doubtful_among(
+        self, keys: list[Any], ruled_out: list[bool]
+    ) -> tuple[list[int], list[Any]]:
         """The keys that must be looked up, after their positions."""
-        places = np.flatnonzero(self.filter.contains_many(keys) | self._lacks_keys()).tolist()
+        # A tuple of one item went into the filter as a row does, without the tuple.
+        places = [
+            place
+            for place, key in enumerate(keys)
+            if not ruled_out[place] or (isinstance(key, tuple) and len(key) == 1)
+        ]
         with self._counting:
             self.stats.skipped += len(keys) - len(places)
         return places, [keys[place] for place in places]
@@ -165,37 +357,23 @@ class Gate:
         return f"Gate({self.filter!r}, {self.stats})"
 
 
-def _is_column(keys: object) -> bool:
-    return any(hasattr(keys, name) for name in ("dtype", "__arrow_c_stream__", "__arrow_c_array__"))
+def _require_function(name: str, value: object, role: str) -> None:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function {role}, not {type(value).__name__}")
 
 
-def _with_bare_cells(keys: Any) -> Iterator[Any]:
-    """A database cursor gives each key as a row of one cell, which would be another key."""
-    for key in keys:
-        yield key
-        if isinstance(key, tuple) and len(key) == 1:
-            yield key[0]
-
-
-def _fullness_test(filter: KeyFilter) -> Callable[[], bool]:
-    """Tells whether the filter may have refused a key that the store now holds."""
-    if isinstance(filter, BitsetFilter):
-        # The count is part of the filter, so this sees other processes' and earlier runs' adds.
-        added, limit = filter._layout.sections[0].data.cast("Q"), filter._params["limit"]
-        return lambda: bool(added[0] >= limit)
-    return lambda: getattr(filter, "_refused_a_key", False)
-
-
-def _plain(value: Any, instead: str) -> Any:
-    if hasattr(type(value), "__await__"):
-        if inspect.iscoroutine(value):
-            value.close()
-        raise TypeError(f"the look-up is asynchronous; use await gate.{instead}(...)")
-    return value
-
-
-async def _awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+def _screen(filter: Any, *, is_filled: bool) -> Screen:
+    """A filter in Redis says for itself whether it is filled."""
+    forgets = hasattr(filter, "window") or getattr(filter, "ttl", None)
+    if forgets or not hasattr(filter, "contains_many"):
+        raise TypeError(
+            f"a Gate needs a maybeset filter that never forgets, not this {type(filter).__name__}"
+        )
+    if hasattr(filter, "begin_fill"):
+        return ServerScreen(filter)
+    if isinstance(filter, BloomFilter | GateFilter) and filter._file and not is_filled:
+        return FileScreen(filter)
+    return PrivateScreen(filter, complete=is_filled)
 
 
 def _in_order(asked: list[Any], found: Any) -> list[Any]:
@@ -206,3 +384,17 @@ def _in_order(asked: list[Any], found: Any) -> list[Any]:
             "return None for each absent key, or a dict of those found"
         )
     return values
+
+
+_gates: "weakref.WeakSet[Gate[Any, Any]]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for gate in list(_gates):
+        gate._counting = threading.Lock()
+        gate._screen.after_fork()
+        if gate._filler:
+            gate._filler.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

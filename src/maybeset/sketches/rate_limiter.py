@@ -1,21 +1,22 @@
 """Sliding-window limits for very many keys."""
 
-import time
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from maybeset._native import rate_limiter
 from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.clocked import Clock, Clocked
 from maybeset.keys import Key, Keys, Mask, batch
-from maybeset.nulls import past_nulls
 from maybeset.secret import derive
+from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, Structure, require_room
+from maybeset.structure import Layout, require_room
 
 _MAX_LIMIT = 2**32 - 1
-_STATE_BYTES = 24
+# `RateLimiter::State` in native/kernel/rate_limiter.hpp, and the ticks in one window's time.
+_STATE = np.dtype([("origin", "<f8"), ("now", "<u8"), ("used", "<u8")])
+_TICKS_PER_WINDOW = 59_999
 # More keys than fit in a terabyte. Another key shares a tag with a chance of this over 2**bits.
 _MOST_KEYS = 2**36
 
@@ -23,19 +24,20 @@ _MOST_KEYS = 2**36
 def _empty_sections(params: dict[str, Any], keys: int = 0) -> tuple[Section, Section]:
     """Two thirds full at its capacity; half full with more `keys` than that."""
     slots = max(3 * params["capacity"] // 2, 2 * keys if keys > params["capacity"] else 0) + 8
-    return allocate(_STATE_BYTES), allocate(slots * rate_limiter.slot_bytes(params))
+    return allocate(_STATE.itemsize), allocate(slots * rate_limiter.slot_bytes(params))
 
 
-class RateLimiter(Structure, rate_limiter.Limiter):
+class RateLimiter(Clocked, rate_limiter.Limiter):
     """Never allows a key more than `limit` calls in any `window` seconds.
 
     Denied calls do not count. The chance that other keys' calls count against a key is below
     `error_rate`. `capacity` is the number of keys expected in one window; past that, it grows.
-    While `clock` is behind an earlier reading, time stands still.
+    The default clock ignores changes to the system's; while a `clock` is behind an earlier
+    reading, time stands still.
     """
 
     _kind = "rate-limiter"
-    _clock: Callable[[], float]
+    _fixed_params = "limit", "window", "capacity", "error_rate"
 
     def __init__(
         self,
@@ -44,7 +46,7 @@ class RateLimiter(Structure, rate_limiter.Limiter):
         capacity: int = 10_000,
         error_rate: float = 0.001,
         *,
-        clock: Callable[[], float] = time.time,
+        clock: Clock | None = None,
         secret: bytes | None = None,
     ) -> None:
         params = self._checked(limit, window, capacity, error_rate)
@@ -63,24 +65,38 @@ class RateLimiter(Structure, rate_limiter.Limiter):
             "error_rate": probability("error_rate", error_rate),
         }
 
-    def _keep_time(self, clock: Callable[[], float]) -> None:
-        if not callable(clock):
-            raise TypeError(f"clock must be a function such as time.time, not {clock!r}")
-        self._clock = clock
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        limit: int | None = None,
+        window: float | None = None,
+        capacity: int | None = None,
+        error_rate: float | None = None,
+        *,
+        clock: Clock | None = None,
+        secret: bytes | None = None,
+    ) -> Self:
+        """Opens a file in which any number of processes keep one limit, creating it if need be.
+
+        A process that is killed lets no key past its limit, and blocks nobody. An existing file is
+        never wiped: a parameter other than its own raises IncompatibleError.
+        """
+        given = {"limit": limit, "window": window, "capacity": capacity, "error_rate": error_rate}
+        return cls._open(path, given, secret, clock=clock)
 
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
-        stored = [layout.params[name] for name in ("limit", "window", "capacity", "error_rate")]
+        stored = [layout.params[name] for name in cls._fixed_params]
         params = {**layout.params, **cls._checked(*stored)}
         if not np.isfinite(layout.sections[0].view(np.float64)[0]):
             raise ValueError("its first reading of the clock is no time")
         require_room(layout.sections[1], params["capacity"])
-        limiter = super()._from_layout(layout._replace(params=params))
-        limiter._keep_time(options.get("clock", time.time))
-        return limiter
+        return super()._from_layout(layout._replace(params=params), **options)
 
-    def _options(self) -> dict[str, Any]:
-        return {"clock": self._clock}
+    def _latest_reading(self) -> float | None:
+        origin, now, _ = self._layout.sections[0].view(_STATE)[0].item()
+        return origin + (now - 1) / _TICKS_PER_WINDOW * self.window if now else None
 
     @property
     def limit(self) -> int:
@@ -98,18 +114,28 @@ class RateLimiter(Structure, rate_limiter.Limiter):
     def error_rate(self) -> float:
         return float(self._params["error_rate"])
 
-    def allow(self, key: Key) -> bool:
-        """Counts a call and returns True, unless the key has used up its limit.
+    def allow(self, key: Key, cost: int = 1) -> bool:
+        """Counts `cost` calls and returns True, unless they would take the key past its limit.
 
         A call stops counting within 1.0001 windows or, with a limit above 16, within 1.07.
         """
-        return self._allow(key, self._clock())
+        return self._allow(key, cost)
 
-    def allow_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
+    def allow_many(self, keys: Keys, cost: int = 1) -> Mask:
         """Calls `allow` on each key in order, all at the time when this call begins."""
-        if skip_nulls:
-            return past_nulls(self.allow_many, keys)
-        return np.frombuffer(self._allow_many(batch(keys), self._clock()), np.bool_)
+        return np.frombuffer(self._allow_many(batch(keys), cost), np.bool_)
+
+    def retry_after(self, key: Key, cost: int = 1) -> float:
+        """The seconds until `allow(key, cost)` would pass, if the key makes no call meanwhile.
+
+        It is 0 if the call would pass now, and infinite for a `cost` above the limit.
+        """
+        return self._retry_after(key, cost, self._file is not None)
+
+    @staticmethod
+    def _checked_cost(cost: int) -> int:
+        """Native code calls this for a cost that is not a plain, positive int."""
+        return min(positive_int("cost", cost), _MAX_LIMIT + 1)
 
     def clear(self) -> None:
         """Forgets every call, and the clock's readings."""
@@ -118,7 +144,10 @@ class RateLimiter(Structure, rate_limiter.Limiter):
 
     def _make_room(self) -> None:
         """Native code calls this when the table is crowded. Keys that fell silent are dropped."""
+        crowded = self._layout
         with self._writing() as layout:
+            if layout is not crowded:
+                return  # Another thread or process has rebuilt it.
             sections = _empty_sections(layout.params, rate_limiter.count_live(layout))
             rebuilt = layout._replace(sections=sections)
             rate_limiter.move_live(layout, rebuilt)

@@ -17,8 +17,9 @@ VERSION = 1
 MAX_DESCRIPTION_BYTES = 1 << 24
 HEADER_BYTES = 64
 
-# Magic, version, flags, description size and checksum, payload size and checksum, zeros.
-_FIELDS = struct.Struct("<8sIIQQQQ8x")
+# Magic, version, flags, description size and checksum, payload size and checksum, note.
+_FIELDS = struct.Struct("<8sIIQQQQQ")
+NOTE_OFFSET = _FIELDS.size - 8
 _UNSEALED = 1
 
 
@@ -38,6 +39,8 @@ class Header(NamedTuple):
     description_checksum: int
     payload_bytes: int
     payload_checksum: int
+    note: int = 0
+    """What the writers of an unsealed file tell each other; see storage/shared.py."""
 
     @property
     def payload_start(self) -> int:

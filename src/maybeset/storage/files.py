@@ -20,8 +20,8 @@ from maybeset.storage.container import HEADER_BYTES, Contents, Header
 WRITER_BYTE = 1
 
 
-@contextmanager
-def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
+def wait_for_writers(fd: int, *, exclusive: bool) -> None:
+    """Takes the lock that `writers_paused` holds, and keeps it."""
     try:
         while not core.try_lock(fd, WRITER_BYTE, exclusive):
             time.sleep(0.0002)
@@ -29,6 +29,11 @@ def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
         # Where files cannot be locked there are no shared writers to wait for.
         if exclusive:
             raise
+
+
+@contextmanager
+def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
+    wait_for_writers(fd, exclusive=exclusive)
     try:
         yield
     finally:
@@ -80,7 +85,7 @@ def _unless_shared(path: str, draft: str | None) -> None:
         with suppress(CorruptFileError, IncompatibleError):
             if read_header(old.fileno(), path).unsealed:
                 raise MaybesetError(
-                    f"{path} is open for writing through BloomFilter.open, or its writer died; "
+                    f"{path} is open for writing in place, or its writer died; "
                     "close every writer (or open and close it once), or save to another path"
                 )
         if draft:

@@ -1,20 +1,35 @@
-"""A container that several processes change in place. docs/format.md has the protocol."""
+"""A container that several processes change in place. docs/format.md has the protocol.
+
+Sections keep their size, so a structure grows by putting a successor in its file's place. The
+header's note is one word that the writers share. It lasts only while one of them has the file
+open, so it never outlives a power cut.
+"""
 
 import mmap
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from maybeset._native import core
+from maybeset.errors import MaybesetError
 from maybeset.storage import container
 from maybeset.storage.atomic import StrPath, atomic_write
-from maybeset.storage.container import Contents, Header
-from maybeset.storage.files import read_header, writers_paused
+from maybeset.storage.container import NOTE_OFFSET, Contents, Header
+from maybeset.storage.files import WRITER_BYTE, read_header, wait_for_writers, writers_paused
 
 # Each writer holds a shared lock on this byte for as long as it has the file open.
 _PRESENCE_BYTE = 0
+# Whoever fills the filter for a gate holds an exclusive lock on this one.
+_FILL_BYTE = 3
+# The top bit of a note: a successor has taken the file's name, or is about to.
+SUPERSEDED = 1 << 63
+
+
+class ReplacedFileError(MaybesetError):
+    """The path of an open, shared file names another file, or none."""
 
 
 def create(path: StrPath, contents: Contents) -> None:
@@ -23,67 +38,189 @@ def create(path: StrPath, contents: Contents) -> None:
         file.writelines(container.pieces(contents))
 
 
+def _names(path: str, identity: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(identity, os.stat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _write_header(fd: int, header: Header) -> None:
+    os.pwrite(fd, header.pack(), 0)
+
+
+def _unlock_and_close(fd: int) -> None:
+    """Closing alone would leave the writers' lock to a child that another thread has forked."""
+    with suppress(OSError):
+        core.unlock(fd, WRITER_BYTE)
+    os.close(fd)
+
+
+def _announce_writer(fd: int) -> None:
+    """For the holder of the writers' lock."""
+    core.try_lock(fd, _PRESENCE_BYTE, False)
+    header = read_header(fd, "a shared file")
+    if not header.unsealed:
+        _write_header(fd, header._replace(unsealed=True, payload_checksum=0, note=0))
+        os.fsync(fd)
+
+
+class _Mapped(NamedTuple):
+    identity: os.stat_result
+    pages: mmap.mmap
+    note: memoryview
+    contents: Contents
+
+
 class SharedFile:
     """One process's part in writing the file. Changes go through `contents.sections`."""
 
     def __init__(self, path: StrPath, accept: Callable[[Contents], object]) -> None:
         """`accept` may refuse the contents by raising; the file is then left as it was."""
-        self.path = os.path.abspath(path)
-        while not self._open(accept):
-            pass
+        self.path, self._accept, self._filling = os.path.abspath(path), accept, False
+        # `lock_fd` keeps its number, and its hold on the writers' lock, from file to successor.
+        self.lock_fd, self._mapped = self._lock_and_map(self.path)
+        try:
+            alone = core.try_lock(self.lock_fd, _PRESENCE_BYTE, True)
+            self.was_abandoned = alone and read_header(self.lock_fd, self.path).unsealed
+            """Its last writer died, or its machine did."""
+            _announce_writer(self.lock_fd)
+            if self.was_abandoned:
+                self.write_note(0)
+            core.unlock(self.lock_fd, WRITER_BYTE)
+        except BaseException:
+            _unlock_and_close(self.lock_fd)
+            raise
 
-    def _open(self, accept: Callable[[Contents], object]) -> bool:
-        """False if a save replaced the file before it could be marked."""
-        with open(self.path, "r+b") as file, writers_paused(file.fileno(), exclusive=True):
-            self._identity = os.fstat(file.fileno())
-            if not os.path.samestat(self._identity, os.stat(self.path)):
-                return False
-            read_header(file.fileno(), self.path)
-            self._pages = mmap.mmap(file.fileno(), 0)
-            self.contents = container.read(file, self.path, np.frombuffer(self._pages, np.uint8))
-            accept(self.contents)
-            # The mapping keeps its own open file description alive, in forked children too, so
-            # the lasting locks go on another.
-            self.lock_fd = os.open(self.path, os.O_RDWR)
+    def _lock_and_map(self, path: str) -> tuple[int, _Mapped]:
+        """The descriptor holds the writers' lock."""
+        while True:
+            fd = os.open(path, os.O_RDWR)
             try:
-                self._join()
+                wait_for_writers(fd, exclusive=True)
+                # A mapping keeps its open file description alive, in forked children too, so it
+                # gets another than the locks.
+                with open(path, "r+b") as file:
+                    identity = os.fstat(file.fileno())
+                    if os.path.samestat(identity, os.fstat(fd)):
+                        read_header(fd, self.path)  # An empty file cannot be mapped.
+                        pages = mmap.mmap(file.fileno(), 0)
+                        contents = container.read(file, self.path, np.frombuffer(pages, np.uint8))
+                        note = memoryview(pages)[NOTE_OFFSET : NOTE_OFFSET + 8].cast("Q")
+                        self._accept(contents)
+                        return fd, _Mapped(identity, pages, note, contents)
             except BaseException:
-                os.close(self.lock_fd)
+                _unlock_and_close(fd)
                 raise
-        return True
+            _unlock_and_close(fd)  # It was replaced during the wait.
 
-    def _join(self) -> None:
-        core.try_lock(self.lock_fd, _PRESENCE_BYTE, False)
-        header = read_header(self.lock_fd, self.path)
-        if not header.unsealed:
-            self._write(header._replace(unsealed=True, payload_checksum=0))
+    @property
+    def contents(self) -> Contents:
+        return self._mapped.contents
 
-    def _write(self, header: Header) -> None:
-        os.pwrite(self.lock_fd, header.pack(), 0)
-        os.fsync(self.lock_fd)
+    @property
+    def note(self) -> memoryview:
+        """One word, which may be read without a lock."""
+        return self._mapped.note
+
+    def is_current(self) -> bool:
+        return not self.note[0] & SUPERSEDED and _names(self.path, self._mapped.identity)
+
+    def write_note(self, note: int) -> None:
+        """This and the next two are for the holder of the writers' lock."""
+        _write_header(self.lock_fd, read_header(self.lock_fd, self.path)._replace(note=note))
+
+    def follow(self) -> None:
+        """Moves on to the file's successor, if it has one. Raises for any other replacement."""
+        superseded = self.note[0] & SUPERSEDED
+        if _names(self.path, self._mapped.identity):
+            if superseded:  # By a writer that was killed before its rename.
+                self.write_note(self.note[0] & ~SUPERSEDED)
+            return None
+        if superseded:
+            with suppress(FileNotFoundError):
+                return self._move_to(self.path, lambda: None)
+        raise ReplacedFileError(
+            f"{self.path} was replaced, moved or deleted while it was open, so nobody who opens "
+            "it now would see this change; open it again"
+        )
+
+    def supersede(self, contents: Contents) -> None:
+        """Puts a file with these contents in this one's place. Other writers will follow."""
+
+        def publish(draft: str, target: str) -> None:
+            def rename() -> None:
+                self.write_note(self.note[0] | SUPERSEDED)
+                os.replace(draft, target)
+
+            self._move_to(draft, rename)
+
+        sealed, *rest = container.pieces(contents)
+        header = Header.unpack(sealed, self.path)
+        header = header._replace(unsealed=True, payload_checksum=0, note=self.note[0])
+        with atomic_write(self.path, publish) as file:
+            file.writelines([header.pack(), *rest])
+
+    def _move_to(self, path: str, once_joined: Callable[[], None]) -> None:
+        fd, mapped = self._lock_and_map(path)
+        try:
+            _announce_writer(fd)
+            if self._filling:
+                core.try_lock(fd, _FILL_BYTE, True)
+            once_joined()
+            core.unlock(self.lock_fd, WRITER_BYTE)
+        except BaseException:
+            _unlock_and_close(fd)
+            raise
+        try:
+            # No call comes between these two, so neither does Ctrl-C.
+            self._mapped, self.was_abandoned = mapped, False
+            os.dup2(fd, self.lock_fd, inheritable=False)
+        finally:
+            os.close(fd)
+
+    def try_to_be_filler(self) -> bool:
+        """True for one process at a time, until it calls `stop_filling` or dies."""
+        self._filling = core.try_lock(self.lock_fd, _FILL_BYTE, True)
+        return self._filling
+
+    def stop_filling(self) -> None:
+        self._filling = False
+        core.unlock(self.lock_fd, _FILL_BYTE)
 
     def rejoin_after_fork(self) -> None:
         """Gives a child locks of its own: the inherited ones are the parent's too."""
+        self._filling = False
+        # Not by its path, which may name a successor by now.
         fd = os.open(f"/proc/self/fd/{self.lock_fd}", os.O_RDWR)
         os.dup2(fd, self.lock_fd, inheritable=False)
         os.close(fd)
         with writers_paused(self.lock_fd, exclusive=True):
-            self._join()
+            _announce_writer(self.lock_fd)
 
     def flush(self) -> None:
-        self._pages.flush()
+        self._mapped.pages.flush()
 
     def close(self) -> None:
         """The last writer to leave seals the file."""
         try:
             self.flush()
             with writers_paused(self.lock_fd, exclusive=True):
-                if core.try_lock(self.lock_fd, _PRESENCE_BYTE, True):
-                    self.flush()
-                    header = read_header(self.lock_fd, self.path)
-                    checksum = core.checksum([memoryview(self._pages)[header.payload_start :]])
-                    self._write(header._replace(unsealed=False, payload_checksum=checksum))
+                left_behind = self.note[0] & SUPERSEDED and not _names(
+                    self.path, self._mapped.identity
+                )
+                if not left_behind and core.try_lock(self.lock_fd, _PRESENCE_BYTE, True):
+                    self._seal()
                 # Before the next closer looks, or both would leave the sealing to the other.
                 core.unlock(self.lock_fd, _PRESENCE_BYTE)
         finally:
             os.close(self.lock_fd)
+
+    def _seal(self) -> None:
+        self.flush()
+        header = read_header(self.lock_fd, self.path)
+        checksum = core.checksum([memoryview(self._mapped.pages)[header.payload_start :]])
+        _write_header(
+            self.lock_fd, header._replace(unsealed=False, payload_checksum=checksum, note=0)
+        )
+        os.fsync(self.lock_fd)

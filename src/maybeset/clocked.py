@@ -1,0 +1,89 @@
+"""How WindowFilter and RateLimiter keep time, in memory, in saved files and among processes."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+from maybeset._native import core
+from maybeset.errors import IncompatibleError
+from maybeset.shareable import Shareable
+from maybeset.storage.container import Contents
+from maybeset.structure import Layout
+
+Clock: TypeAlias = Callable[[], float]
+
+# A smaller difference from the system's clock is the noise of reading two clocks, not a step.
+_LEAST_STEP_SECONDS = 0.01
+# A shared file's note is the offset in microseconds, plus this, so that it is above 0.
+_NOTE_BIAS = 1 << 62
+
+
+def _system_offset() -> float:
+    """The system's clock less the steady one, from the try that was interrupted least."""
+    tries = [(core.steady_seconds(), time.time(), core.steady_seconds()) for _ in range(3)]
+    before, system, after = min(tries, key=lambda readings: readings[2] - readings[0])
+    return system - (before + after) / 2
+
+
+class Clocked(Shareable):
+    """A structure that reads the user's clock or, by default, a steady one.
+
+    The default starts at the system's time and then ignores its steps. Only the system's clock
+    spans a reboot, so a saved file says how far ahead of it the structure was.
+    """
+
+    _clock: Clock | float
+    """The user's function, or the offset that native code adds to the steady clock."""
+
+    def _latest_reading(self) -> float | None:
+        """A time that the clock has reached, as the sections record it."""
+        raise NotImplementedError
+
+    def _keep_time(self, clock: Clock | None, lead_seconds: float = 0) -> None:
+        if clock is None:
+            self._clock = _system_offset() + lead_seconds
+            # If the system's clock has stepped back since the save, time goes on from there.
+            if (latest := self._latest_reading()) is not None and math.isfinite(latest):
+                self._clock = max(self._clock, latest - core.steady_seconds())
+        elif callable(clock):
+            self._clock = clock
+        else:
+            raise TypeError(f"clock must be a function such as time.time, not {clock!r}")
+
+    @classmethod
+    def _from_layout(cls, layout: Layout, **options: Any) -> Self:
+        params = dict(layout.params)
+        if not math.isfinite(lead_seconds := params.pop("clock_lead", 0)):
+            raise ValueError("its clock's lead is no time")
+        structure = super()._from_layout(layout._replace(params=params))
+        structure._keep_time(options.get("clock"), lead_seconds)
+        return structure
+
+    def _options(self) -> dict[str, Any]:
+        return {"clock": self._clock if callable(self._clock) else None}
+
+    def _contents(self, layout: Layout) -> Contents:
+        contents = super()._contents(layout)
+        if not callable(self._clock):
+            lead_seconds = self._clock - _system_offset()
+            if abs(lead_seconds) >= _LEAST_STEP_SECONDS:
+                return contents._replace(params={**contents.params, "clock_lead": lead_seconds})
+        return contents
+
+    def copy(self) -> Self:
+        """An independent, writable copy in memory."""
+        copied = super().copy()
+        copied._clock = self._clock
+        return copied
+
+    def _joined(self) -> None:
+        """All processes take the first one's offset, whatever the system's clock has done since."""
+        if self._file and not callable(self._clock):
+            if not self._file.note[0]:
+                if abs(microseconds := round(self._clock * 1e6)) >= _NOTE_BIAS:
+                    raise IncompatibleError(
+                        f"{self._file.path} needs the clock that it was made with"
+                    )
+                self._file.write_note(_NOTE_BIAS + microseconds)
+            self._clock = (self._file.note[0] - _NOTE_BIAS) / 1e6

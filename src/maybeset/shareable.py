@@ -1,0 +1,173 @@
+"""What the structures with `open` share: a life in a file that several processes change."""
+
+import atexit
+import os
+import weakref
+from contextlib import suppress
+from inspect import signature
+from typing import Any, ClassVar, Self
+
+from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.errors import IncompatibleError
+from maybeset.holding import Hold
+from maybeset.secret import Secret, derive
+from maybeset.storage import shared
+from maybeset.storage.atomic import StrPath
+from maybeset.storage.container import Contents
+from maybeset.structure import Layout, Structure
+
+_CHECKS: dict[str, Any] = {
+    "capacity": positive_int,
+    "error_rate": probability,
+    "limit": positive_int,
+    "window": positive_seconds,
+}
+
+
+class Shareable(Structure):
+    """A structure that lives in memory or, from `open`, in a shared file."""
+
+    _fixed_params: ClassVar[tuple[str, ...]]
+    """The constructor's arguments that a file keeps, however it grows."""
+    _file: shared.SharedFile | None = None
+
+    @classmethod
+    def _open(
+        cls, path: StrPath, given: dict[str, Any], secret: bytes | None, **options: Any
+    ) -> Self:
+        """`given` are the constructor's arguments, with None for any that the file may decide."""
+        wanted = {name: _CHECKS[name](name, it) for name, it in given.items() if it is not None}
+        if not os.path.exists(path):
+            arguments = signature(cls.__init__).parameters.values()
+            required = [it.name for it in arguments if it.name in given and it.default is it.empty]
+            if missing := [name for name in required if name not in wanted]:
+                raise FileNotFoundError(
+                    f"{os.fspath(path)} does not exist; to create it, give {' and '.join(missing)}"
+                )
+            options_and_secret = {**options, "secret": secret}
+            empty = cls(**wanted, **options_and_secret)
+            shared.create(path, empty._contents(empty._layout))
+        return cls._join(os.fspath(path), derive(secret), wanted, options)
+
+    @classmethod
+    def _join(
+        cls,
+        path: str,
+        secret: Secret | None,
+        wanted: dict[str, Any],
+        options: dict[str, Any] | None = None,
+    ) -> Self:
+        def accept(contents: Contents) -> None:
+            stored = cls._from_contents(contents, path, secret)._params
+            for name in cls._fixed_params:
+                # What the first file decides holds for its successors.
+                if stored[name] != wanted.setdefault(name, stored[name]):
+                    raise IncompatibleError(f"{path} has {name} {stored[name]}, not {wanted[name]}")
+
+        file = shared.SharedFile(path, accept)
+        try:
+            self = cls._from_contents(file.contents, path, secret, **options or {})
+        except BaseException:
+            file.close()
+            raise
+        self._file = file
+        _in_files[id(self)] = self
+        # The first hold attaches the file, and only the second can take its lock.
+        with Hold(self, lambda: self._attach_file(file), write=True):
+            pass
+        with self._writing():
+            self._joined()
+        return self
+
+    def _attach_file(self, file: shared.SharedFile) -> None:
+        secret = self._layout.secret
+        layout = self._from_contents(file.contents, file.path, secret)._layout
+        super()._replace_layout(layout._replace(lock_fd=file.lock_fd, path=os.fsencode(file.path)))
+
+    @property
+    def _shared_file(self) -> shared.SharedFile:
+        if not (file := self._file):
+            raise ValueError("this structure is closed")
+        return file
+
+    def _forget_note(self) -> None:
+        """For a caller inside `_writing()` who loses keys: gates stop trusting the file."""
+        if self._file:
+            self._file.write_note(0)
+
+    def _joined(self) -> None:
+        """Called under the writers' lock, on joining a file or another process's successor."""
+
+    def _writable_layout(self) -> Layout:
+        attached = super()._writable_layout()
+        if file := self._file:
+            file.follow()
+            if attached.sections is not file.contents.sections:
+                self._attach_file(file)
+                self._joined()
+        return self._layout
+
+    def _readable_layout(self) -> Layout:
+        if self._file:
+            # The keys in a file that has lost its name can still be copied and saved.
+            with suppress(shared.ReplacedFileError):
+                self._writable_layout()
+        return self._layout
+
+    def _catch_up(self) -> None:
+        """Native code calls this when the path has come to name another file."""
+        with self._writing():
+            pass
+
+    def _replace_layout(self, layout: Layout | None) -> None:
+        if layout is not None and (file := self._file):
+            file.supersede(self._contents(layout))
+            self._attach_file(file)
+        else:
+            super()._replace_layout(layout)
+
+    def flush(self) -> None:
+        """Makes the changes to a file from `open` survive a power cut."""
+        if self._layout.lock_fd >= 0 and (file := self._file):
+            self._catch_up()
+            file.flush()
+
+    def close(self) -> None:
+        """Frees the structure. The last writer to close a shared file seals it with a checksum."""
+        self._start(None)
+        if file := vars(self).pop("_file", None):
+            file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if self._file:
+            self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._file:
+            wanted = {name: self._params[name] for name in self._fixed_params}
+            return self._join, (self._file.path, self._layout.secret, wanted, self._options())
+        return super().__reduce__()
+
+
+_in_files: "weakref.WeakValueDictionary[int, Shareable]" = weakref.WeakValueDictionary()
+
+
+@atexit.register
+def _close_files() -> None:
+    for structure in list(_in_files.values()):
+        structure.close()
+
+
+def _rejoin_files() -> None:
+    for structure in list(_in_files.values()):
+        if structure._file:
+            structure._file.rejoin_after_fork()
+
+
+os.register_at_fork(after_in_child=_rejoin_files)

@@ -1,0 +1,83 @@
+"""The default clock of WindowFilter and RateLimiter, when the system's is set back or forward."""
+
+import pickle
+import time
+
+import pytest
+
+import maybeset as ms
+
+WINDOW = 0.2
+HOUR = 3600
+
+
+@pytest.fixture
+def step(monkeypatch):
+    """Sets the system's clock, as Python sees it."""
+
+    def by(seconds):
+        monkeypatch.setattr(time, "time", lambda before=time.time: before() + seconds)
+
+    return by
+
+
+@pytest.fixture(params=["WindowFilter", "RateLimiter"])
+def make(request):
+    kind = getattr(ms, request.param)
+    return lambda *path, window: (kind.open if path else kind)(*path, 1, window=window)
+
+
+def is_first(structure, key="cat"):
+    return structure.allow(key) if isinstance(structure, ms.RateLimiter) else structure.add(key)
+
+
+def reloaded(structure):
+    return ms.from_bytes(structure.to_bytes())
+
+
+def test_time_goes_on_after_a_step_back(make, step):
+    running = make(window=WINDOW)
+    assert is_first(running)
+    saved_before = running.to_bytes()
+    step(-HOUR)
+    loaded, saved_after = ms.from_bytes(saved_before), running.to_bytes()
+    time.sleep(1.3 * WINDOW)
+    assert is_first(running) and is_first(loaded)
+    assert is_first(ms.from_bytes(saved_after)), "the time between save and load counts"
+
+
+@pytest.mark.parametrize("seconds", [-HOUR, HOUR])
+def test_a_step_makes_nothing_expire(make, step, seconds):
+    running = make(window=60)
+    assert is_first(running)
+    step(seconds)
+    copies = running.copy(), reloaded(reloaded(running)), pickle.loads(pickle.dumps(running))
+    assert all(copy == running for copy in copies)
+    assert not any(map(is_first, [running, *copies]))
+
+
+def test_the_time_between_save_and_load_counts(make, step):
+    running = make(window=60)
+    assert is_first(running)
+    saved = running.to_bytes()
+    step(50)
+    assert not is_first(ms.from_bytes(saved))
+    step(25)
+    assert is_first(ms.from_bytes(saved))
+
+
+def test_a_worker_that_starts_after_a_step_forward_keeps_the_others_time(make, step, tmp_path):
+    with make(tmp_path / "f", window=60) as old:
+        assert is_first(old)
+        step(HOUR)
+        with make(tmp_path / "f", window=60) as new:
+            assert not is_first(new)
+
+
+def test_a_file_that_is_opened_after_a_step_back_does_not_stall(make, step, tmp_path):
+    with make(tmp_path / "f", window=WINDOW) as old:
+        assert is_first(old)
+    step(-HOUR)
+    with make(tmp_path / "f", window=WINDOW) as new:
+        time.sleep(1.3 * WINDOW)
+        assert is_first(new)
