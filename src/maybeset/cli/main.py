@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import traceback
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -15,6 +15,9 @@ from maybeset.cli.commands import blocklist, build, check, dedup, edit, info, pa
 from maybeset.errors import MaybesetError, printable
 
 EXIT_ERROR = 2
+
+# The base of errors in the arguments: Click's in older versions of Typer, and its own in newer.
+_ArgumentError: type[Any] = typer.BadParameter.__mro__[-4]
 
 _PANELS = {
     "Corpora": (dedup,),
@@ -61,7 +64,7 @@ def make_app() -> typer.Typer:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, typer.TyperException):
+    if isinstance(error, _ArgumentError):
         return " ".join(error.format_message().splitlines())
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
@@ -105,7 +108,7 @@ def main() -> NoReturn:
     except KeyboardInterrupt as stop:
         status = 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
     except (
-        typer.TyperException,
+        _ArgumentError,
         MaybesetError,
         OSError,
         ValueError,
