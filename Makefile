@@ -33,8 +33,9 @@ demo: $(VENV)/.built
 	$(BIN)/maybeset dedup examples/sample.jsonl --mode near -o build/demo
 	@cat build/.maybeset/demo/removed.log
 
+# SYSTEM_TESTS=1 adds the tests that need Debian's programs, which .ci/run installs.
 test: $(VENV)/.built $(VENV)/.test
-	$(BIN)/pytest --numprocesses auto $(TESTS)
+	$(BIN)/pytest --numprocesses auto $(if $(SYSTEM_TESTS),,-m 'not system') $(TESTS)
 
 sanitize: $(VENV)/.address $(VENV)/.thread $(VENV)/.built $(VENV)/.test
 	$(call sanitized,address,libasan.so) --numprocesses auto $(ADDRESS_TESTS)

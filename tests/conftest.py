@@ -1,3 +1,8 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +14,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# What .ci/run installs, and `unshare`, which not every user may use.
+SYSTEM_PROGRAMS = ["chromium", "ip", "java", "javac", "node", "redis-server", "unshare"]
+SYSTEM_PROGRAMS += ["qemu-aarch64", "qemu-x86_64", "aarch64-linux-gnu-g++", "x86_64-linux-gnu-g++"]
+REFUSAL = '#!/bin/sh\necho "a test that runs ${0##*/} needs the mark system" >&2\nexit 127\n'
+STAND_INS = pytest.StashKey[str]()
+
+
+def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    config.stash[STAND_INS] = folder.name
+    for name in SYSTEM_PROGRAMS:
+        Path(folder.name, name).write_text(REFUSAL)
+        Path(folder.name, name).chmod(0o700)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test without the mark `system` finds those programs missing, as on a fresh machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("system"):
+            patch.setenv("PATH", item.config.stash[STAND_INS], prepend=os.pathsep)
+        return (yield)

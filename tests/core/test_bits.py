@@ -87,7 +87,9 @@ sys.stdout.buffer.write(maybeset._native.bloom.simd().encode() + seen.to_bytes()
     assert output == b"portable" + seen.to_bytes()
 
 
-@pytest.mark.parametrize("machine", sorted(VECTORS))
+@pytest.mark.parametrize(
+    "machine", [platform.machine(), pytest.param(FOREIGN, marks=pytest.mark.system)]
+)
 def test_the_kernel_gives_the_reference_bits_on(machine, tmp_path):
     """The foreign processor is emulated: it needs qemu-user and Debian's cross compiler."""
     program, source = tmp_path / "kernel_bits", Path(__file__).with_name("kernel_bits.cpp")
@@ -111,6 +113,7 @@ def test_the_kernel_gives_the_reference_bits_on(machine, tmp_path):
         assert output == name.encode() + expected
 
 
+@pytest.mark.system
 def test_the_binding_and_modules_compile_for_the_foreign_processor(tmp_path):
     compiler = [f"{FOREIGN}-linux-gnu-g++", *FLAGS, "-isystem", sysconfig.get_path("include")]
     # What all sources include is parsed once.

@@ -300,6 +300,7 @@ with ms.SeenSet(disk / "set", "1MB") as seen:
     [ON_A_SMALL_DISK, FULL_AT_EACH_STEP, NO_ROOM_TO_COMPACT],
     ids=["small", "filled", "compacting"],
 )
+@pytest.mark.system
 def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path, script):
     mount = 'mount -t tmpfs -o size=1m tmpfs "$1" && exec "$2" -c "$3" "$1"'
     command = ["unshare", "-rm", "sh", "-c", mount, "sh", tmp_path, sys.executable]

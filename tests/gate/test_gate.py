@@ -57,10 +57,11 @@ def port():
         yield port
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-def store(request, port):
-    with closing(Sqlite() if request.param == "sqlite" else redis_server.client(port)) as store:
-        if request.param == "redis":
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.system)])
+def store(request):
+    port = request.getfixturevalue("port") if request.param == "redis" else None
+    with closing(redis_server.client(port) if port else Sqlite()) as store:
+        if port:
             store.flushall()
         for key in STORED:
             store.set(key, key.encode())
@@ -107,6 +108,7 @@ def test_a_key_is_found_as_soon_as_another_thread_has_written_it(store):
 
 
 @pytest.mark.parametrize("store", ["redis"], indirect=True)
+@pytest.mark.system
 def test_an_asynchronous_lookup(store, port):
     async def ask():
         async with redis.asyncio.Redis(host=redis_server.HOST, port=port) as client:
@@ -224,6 +226,7 @@ def test_a_shared_file_that_another_writer_filled_skips_nothing(tmp_path):
     assert ms.Gate(table.get, filter=ms.load(tmp_path / "f")).get(STORED[-1]) == 1
 
 
+@pytest.mark.system
 def test_a_full_filter_in_redis_stops_the_write(port):
     with redis_server.client(port) as client, pytest.raises(ms.FilterFullError):
         ms.Gate({}.get, filter=RedisBloomFilter(client, "gate", 100)).update(STORED)

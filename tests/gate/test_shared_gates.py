@@ -20,6 +20,8 @@ from maybeset.gate import filler, on_server, rows
 from maybeset.integrations import redis as in_redis
 from maybeset.integrations.redis import asyncio as in_async_redis
 
+pytestmark = pytest.mark.system
+
 STORED = 2000
 ABSENT = (f"absent {number}" for number in itertools.count())
 

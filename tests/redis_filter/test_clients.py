@@ -14,6 +14,8 @@ import maybeset as ms
 from maybeset.integrations import redis as blocking
 from maybeset.integrations.redis import asyncio as awaited
 
+pytestmark = pytest.mark.system
+
 KINDS = {
     "RedisBloomFilter": {"capacity": 5000},
     "RedisScalableBloomFilter": {"initial_capacity": 100},

@@ -13,6 +13,8 @@ from support.redis_server import HOST
 import maybeset as ms
 from maybeset.integrations.redis import RedisBloomFilter
 
+pytestmark = pytest.mark.system
+
 KEYS = list(range(200))
 
 

@@ -10,6 +10,8 @@ from support.racing import race
 import maybeset as ms
 from maybeset.integrations.redis import RedisBloomFilter, RedisScalableBloomFilter
 
+pytestmark = pytest.mark.system
+
 STORED, ABSENT = list(range(300)), list(range(-300, 0))
 
 

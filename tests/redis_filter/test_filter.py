@@ -14,6 +14,8 @@ import maybeset as ms
 from maybeset.integrations.redis import RedisBloomFilter, description, scripts
 from maybeset.integrations.redis.fixed import FixedBits
 
+pytestmark = pytest.mark.system
+
 SECRET = b"a secret of sixteen bytes"
 GOLDEN = Path(__file__).parent.parent / "golden/redis.json"
 

@@ -19,6 +19,8 @@ from maybeset.integrations.redis import (
     names,
 )
 
+pytestmark = pytest.mark.system
+
 GOLDEN = Path(__file__).parent.parent / "golden/redis-layers.json"
 ABSENT = np.arange(-10_000, 0)
 

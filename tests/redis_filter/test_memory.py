@@ -14,6 +14,8 @@ from maybeset.integrations.redis import (
     parts,
 )
 
+pytestmark = pytest.mark.system
+
 MAKERS = {
     "fixed": lambda client, keys: RedisBloomFilter(client, "seen", keys),
     "growing": lambda client, keys: RedisScalableBloomFilter(client, "seen", initial_capacity=keys),

@@ -9,6 +9,8 @@ from support import cli
 from support.corpora import contents, texts_in, write_jsonl
 from support.offline import run_offline
 
+pytestmark = pytest.mark.system
+
 
 def test_on_two_nodes(tmp_path):
     checks = Path(__file__).with_name("on_two_nodes.py")

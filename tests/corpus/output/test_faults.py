@@ -62,6 +62,7 @@ def test_a_cut_archive_stops_the_run_whatever_on_error_says(tmp_path):
     assert visible(tmp_path / "out") == []
 
 
+@pytest.mark.system
 def test_a_full_disk_is_an_error_with_the_file_and_line(tmp_path):
     rng = random.Random(0)
     write_jsonl(tmp_path / "in.jsonl", [sentence(rng, 50) for _ in range(3000)])

@@ -25,6 +25,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("fault", "name"), CASES)
+@pytest.mark.system
 def test_a_fault_at_any_step_of_writing(tmp_path, fault, name):
     mount = 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"'
     script = [sys.executable, "-m", "support.crashes", tmp_path, fault, json.dumps(RUNS[name])]
