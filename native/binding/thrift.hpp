@@ -11,8 +11,10 @@ public:
 
     // Structs become dicts by field id, and lists dicts by position; doubles and maps become None.
     // `wanted` is None for everything, or a dict from those keys (-1 for any) to what is wanted of
-    // each. The rest is passed over without making objects.
+    // each, or Ellipsis for a value's encoded bytes. The rest is passed over without making objects.
     Ref read_struct(PyObject* wanted) { return value(STRUCT, wanted, 0); }
+
+    size_t unread_bytes() const { return rest_.size(); }
 
 private:
     enum : unsigned { STOP, YES, NO, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT };
@@ -44,6 +46,11 @@ private:
     // With `wanted` null, it only passes over the value.
     Ref value(unsigned type, PyObject* wanted, int depth) {
         require(depth < MAX_DEPTH, "Thrift data nests too deeply");
+        if (wanted == Py_Ellipsis) {
+            const auto before = rest_;
+            value(type, nullptr, depth);
+            return to_python(before.first(before.size() - rest_.size()));
+        }
         const auto made = [&](auto plain) { return wanted ? to_python(plain) : Ref(); };
         switch (type) {
             case YES:

@@ -1,4 +1,5 @@
-// maybeset._native.parquet: may a row group hold any of these keys? In doubt, the answer is yes.
+// maybeset._native.parquet: reads footers and pages, and asks whether a row group may hold any of
+// some keys. In doubt, the answer is yes.
 #include <unistd.h>
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include "binding/bloom_geometry.hpp"
 #include "binding/texts.hpp"
 #include "binding/thrift.hpp"
+#include "kernel/parquet_pages.hpp"
 #include "kernel/split_block.hpp"
 
 namespace maybeset {
@@ -13,6 +15,26 @@ namespace {
 
 Ref read_thrift(std::span<const u8> bytes, PyObject* wanted) {
     return ThriftReader(bytes).read_struct(wanted);
+}
+
+u64 thrift_size(std::span<const u8> bytes) {
+    ThriftReader reader(bytes);
+    reader.read_struct(nullptr);
+    return bytes.size() - reader.unread_bytes();
+}
+
+u32 longest_entry(std::span<const u8> dictionary) {
+    std::optional<u32> longest;
+    without_gil([&] { longest = longest_plain_entry(dictionary); });
+    require(longest.has_value(), "a dictionary page is malformed");
+    return *longest;
+}
+
+u32 longest_prefix(std::span<const u8> values, u32 most_count) {
+    std::optional<u32> longest;
+    without_gil([&] { longest = DeltaRun(values).largest(most_count); });
+    require(longest.has_value(), "a DELTA_BYTE_ARRAY page is malformed");
+    return *longest;
 }
 
 std::vector<u64> sorted_hashes(Texts plain) {
@@ -89,7 +111,9 @@ bool index_may_hold(PyObject* entry, std::span<const u64> section, std::span<con
 PyMODINIT_FUNC PyInit_parquet() {
     return make_module(
         "maybeset._native.parquet",
-        {function<read_thrift>("read_thrift"), function<sorted_hashes>("sorted_hashes"),
+        {function<read_thrift>("read_thrift"), function<thrift_size>("thrift_size"),
+         function<longest_entry>("longest_entry"), function<longest_prefix>("longest_prefix"),
+         function<sorted_hashes>("sorted_hashes"),
          function<file_may_hold>("file_may_hold"), function<block_checksums>("block_checksums"),
          function<index_may_hold>("index_may_hold")});
 }

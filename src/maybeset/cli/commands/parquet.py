@@ -13,7 +13,7 @@ app = typer.Typer()
 Files = Annotated[list[str], typer.Argument(help="Parquet files, folders or globs.")]
 Column = Annotated[str, typer.Option("--column", "-c", help="Such as id or user.id.")]
 IndexDir = Annotated[
-    Path | None, typer.Option(help="Where the indexes are kept, if not beside the data.")
+    Path | None, typer.Option(help="Where the indexes are kept, if not in your cache folder.")
 ]
 
 
@@ -67,7 +67,7 @@ def find(
         sys.stdout.buffer.writelines(export.json_lines(rows))
         sys.stdout.flush()
     else:
-        export.write_parquet(rows, output)
+        export.write_parquet(rows, output, search.stored_schemas)
     counts = search.counts
     print(
         f"rows: {len(rows):,}; row groups read: {counts.read_row_groups:,} of "

@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from maybeset.errors import InputError
 from maybeset.integrations.parquet.values import TypedKeys, comparable, value_type
+from maybeset.records.formats.parquet_reader import ParquetReader
+from maybeset.records.formats.ranges import Ranges
+from maybeset.records.texts import Indexes
 
 _NAMES_SHOWN = 30
+_READ_BYTES = 8 << 20
 
 
 def locate(schema: pa.Schema, column: str) -> tuple[list[str], pa.DataType] | None:
@@ -59,48 +61,88 @@ class ColumnFile:
     def __init__(self, source: pa.NativeFile, column: str) -> None:
         self.fd: int = source.fileno()
         self.status = os.fstat(self.fd)
-        self.file = pq.ParquetFile(source, pre_buffer=False)
-        self.schema: pa.Schema = self.file.schema_arrow
+        self.reader = ParquetReader(Ranges(source))
+        self.groups = range(len(self.reader.footer))
         self.leaf: int | None = None
         if located := locate(self.schema, column):
             self._path, self.kind = located
             require_flat(self.kind, column)
-            self.leaf = self.file.reader.column_paths.index(self._path)
+            self.leaf = self.reader.file.reader.column_paths.index(self._path)
+        self._column = column
 
-    @cached_property
-    def metadata(self) -> Any:
-        return self.file.metadata
+    @property
+    def schema(self) -> pa.Schema:
+        return self.reader.schema
 
-    def _read(self, group: int, leaves: Sequence[int | None] | None) -> pa.Table:
-        return self.file.reader.read_row_group(group, leaves, use_threads=leaves != [self.leaf])
+    def prepare(self, groups: Iterable[int]) -> None:
+        """Settles `schema` and `kind` for those row groups. Call it before reading them."""
+        self.reader.fit_int96(groups)
+        if self.reader.int96_leaves and (located := locate(self.schema, self._column)):
+            self.kind = located[1]
 
-    def _comparable(self, table: pa.Table) -> pa.ChunkedArray:
-        values = table.column(0)
-        for name in self._path[1:]:
-            values = pc.struct_field(values, [name])
-        chunks = values.chunks or [values.combine_chunks()]
-        return pa.chunked_array([comparable(chunk) for chunk in chunks])
+    def _searched(self, group: int) -> Iterator[tuple[pa.Array, pa.Array]]:
+        """Pieces of the column, each as its top-level column and as the field itself."""
+        assert self.leaf is not None
+        for rows in self.reader.batches(group, [self.leaf], _READ_BYTES):
+            values = stored = rows.column(0)
+            for name in self._path[1:]:
+                values = pc.struct_field(values, [name])
+            yield stored, values
 
-    def values(self, group: int) -> pa.ChunkedArray:
-        return self._comparable(self._read(group, [self.leaf]))
+    def values(self, group: int) -> Iterator[pa.Array]:
+        """Pieces of the column's `comparable` values, each without repeats or nulls."""
+        for _, values in self._searched(group):
+            yield comparable(_entries(values)).unique().drop_null()
+
+    def all_rows(self, group: int) -> pa.Table:
+        return pa.Table.from_batches(self.reader.batches(group, None, _READ_BYTES), self.schema)
 
     def rows(self, group: int, keys: TypedKeys) -> pa.Table | None:
         """The rows that hold one of the keys. The other columns are read only if there are any."""
-        searched = self._read(group, [self.leaf])
-        hits = keys.matches(self._comparable(searched))
-        if not pc.any(hits).as_py():
+        hits, found, start = [], [], 0
+        for stored, values in self._searched(group):
+            if len(here := pc.indices_nonzero(_matches(values, keys))):
+                hits.append(np.frombuffer(here.buffers()[1], np.int64, len(here)) + start)
+                found.append(_take(stored, here))
+            start += len(stored)
+        if not hits:
             return None
+        leaves = list(range(len(self.reader.leaves)))
         if len(self._path) > 1:
-            columns = self._read(group, None).columns
-        else:
-            others = [leaf for leaf in range(self.metadata.num_columns) if leaf != self.leaf]
-            columns = self._read(group, others).columns
-            columns.insert(self.schema.names.index(self._path[0]), searched.column(0))
-        rows = pc.indices_nonzero(hits)
-        return pa.table([_take(column, rows) for column in columns], schema=self.schema)
+            return pa.table(self._columns(group, leaves, np.concatenate(hits)), schema=self.schema)
+        others = [leaf for leaf in leaves if leaf != self.leaf]
+        columns = self._columns(group, others, np.concatenate(hits)) if others else []
+        columns.insert(self.schema.names.index(self._path[0]), pa.chunked_array(found))
+        return pa.table(columns, schema=self.schema)
+
+    def _columns(self, group: int, leaves: list[int], hits: Indexes) -> list[pa.ChunkedArray]:
+        pieces, start = [], 0
+        for rows in self.reader.batches(group, leaves, _READ_BYTES, threads=True):
+            first, last = np.searchsorted(hits, [start, start + len(rows)])
+            if first < last:
+                here = pa.py_buffer(hits[first:last] - start)
+                chosen = pa.Array.from_buffers(pa.int64(), last - first, [None, here])
+                pieces.append([_take(column, chosen) for column in rows.columns])
+            start += len(rows)
+            if last == len(hits):
+                break
+        return [pa.chunked_array(chunks) for chunks in zip(*pieces, strict=True)]
 
 
-def _take(column: pa.ChunkedArray, rows: pa.Array) -> pa.Array | pa.ChunkedArray:
+def _entries(values: pa.Array) -> pa.Array:
+    """Decoded row by row, a dictionary could take far more memory than was read."""
+    if pa.types.is_dictionary(values.type):
+        return values.dictionary.take(values.indices.unique())
+    return values
+
+
+def _matches(values: pa.Array, keys: TypedKeys) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return _matches(values.dictionary, keys).take(values.indices)
+    return keys.matches(comparable(values))
+
+
+def _take(column: pa.Array, rows: pa.Array) -> pa.Array:
     try:
         return column.take(rows)
     except pa.ArrowNotImplementedError:  # Arrow cannot take from string views.

@@ -1,9 +1,10 @@
 """Writes found rows out."""
 
 import base64
+import io
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,6 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maybeset.integrations.parquet.listing import Paths, list_files
+from maybeset.errors import InputError
+from maybeset.records.formats import parquet_types
+from maybeset.records.formats.arrow_output import Spool
+from maybeset.records.formats.parquet_types import Element
 from maybeset.storage.atomic import atomic_write
 
 _BATCH_ROWS = 4096
@@ -23,9 +28,39 @@ def require_usable(output: Path, inputs: Paths) -> None:
         raise ValueError(f"{output} is one of the files searched; write to another path")
 
 
-def write_parquet(rows: pa.Table, output: Path) -> None:
+def write_parquet(rows: pa.Table, output: Path, stored_schemas: Iterable[Sequence[bytes]]) -> None:
+    """Keeps the logical types that Arrow lacks, as the schemas of the rows' files have them."""
+    originals: dict[str, list[Element]] = {}
+    for schema in stored_schemas:
+        for column in parquet_types.schema_of(schema).children:
+            originals.setdefault(column.name.lower(), []).append(column)
+    trial = io.BytesIO()
+    pq.ParquetWriter(trial, rows.schema).close()
+    written = parquet_types.written_schema(trial.getvalue())
+    columns = [_as_found(c, originals.get(c.name.lower(), [])) for c in written.children]
+    paths = [column.path for column in pq.ParquetFile(trial).schema]
+    kept = [leaf for column in columns for leaf in column.leaves()]
+    leaves = zip(paths, written.leaves(), kept, strict=True)
+    ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
+    spool = Spool()
     with atomic_write(output) as file:
-        pq.write_table(rows, file)
+        with pq.ParquetWriter(spool.stream, rows.schema, write_statistics=ordered) as writer:
+            writer.write_table(rows)
+            spool.send(file)
+        file.write(parquet_types.with_columns(b"".join(spool.take()), columns))
+
+
+def _as_found(written: Element, originals: list[Element]) -> Element:
+    """A column that has a type of its own in Arrow is right as it is, perhaps widened."""
+    if not any(map(parquet_types.is_beyond_arrow, originals)):
+        return written
+    first, *others = (parquet_types.restored(written, original) for original in originals)
+    if first is None or any(other != first for other in others):
+        raise InputError(
+            f"the column {written.name!r} would not keep its type in one file; "
+            "search the files apart"
+        )
+    return first
 
 
 def json_lines(rows: pa.Table) -> Iterator[bytes]:

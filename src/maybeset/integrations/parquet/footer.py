@@ -89,12 +89,9 @@ class Footer:
     def __init__(self, file: ColumnFile) -> None:
         assert file.leaf is not None
         self._file, self._leaf = file, file.leaf
-        self._stored = file.metadata.schema.column(file.leaf)
+        self._stored = file.reader.leaves[file.leaf]
         self._encoding = _encoding(file.kind, self._stored)
-        end = file.status.st_size - 8
-        size_bytes = min(int.from_bytes(os.pread(file.fd, 4, end), "little"), end)
-        self._start = end - size_bytes
-        self._raw = os.pread(file.fd, size_bytes, self._start)
+        self._start, self._raw = file.reader.footer.start, file.reader.footer.encoded
         self._chunks = self._decode({file.leaf: None})
 
     def _decode(self, columns: dict[int, Any]) -> dict[int, Any]:

@@ -4,7 +4,9 @@ import os
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -13,7 +15,7 @@ from maybeset.arguments import probability, thread_count
 from maybeset.errors import InputError
 from maybeset.integrations.parquet import columns
 from maybeset.integrations.parquet.listing import Paths, list_files
-from maybeset.integrations.parquet.side_index import GroupFilter, IndexWriter, SideIndex, index_path
+from maybeset.integrations.parquet.side_index import GroupFilter, IndexWriter, SideIndex, index_path, path_among_data
 from maybeset.storage.atomic import StrPath
 
 # The coarsest step in which a file system's clock moves: two seconds, on FAT.
@@ -34,7 +36,7 @@ def index(
 ) -> IndexReport:
     """Lets `find` skip row groups by `column`. Only new and changed files are read.
 
-    Each folder gets one hidden index file for the column, beside the data or in `index_dir`.
+    Each folder gets one index file for the column, in `index_dir` or the user's cache folder.
     `error_rate` is the chance, for each key, that a row group is read in vain.
     """
     error_rate = probability("error_rate", error_rate)
@@ -43,13 +45,15 @@ def index(
     folders: dict[str, dict[str, None]] = {}
     for file in listed:
         folders.setdefault(file.folder, {})[file.name] = None
-    if index_dir is not None:
-        os.makedirs(index_dir, exist_ok=True)
     report = IndexReport()
     for folder, names in folders.items():
         path = index_path(folder, column, index_dir)
-        with _spool_beside(path) as spool:
-            _update(path, folder, list(names), column, error_rate, spool, report)
+        old = SideIndex.of(folder, column, index_dir, verify=True)
+        with _spool_beside(path, 0o700 if index_dir is None else 0o777) as spool:
+            _update(path, old, folder, list(names), column, error_rate, spool, report)
+        if index_dir is None:
+            with suppress(OSError):
+                os.remove(path_among_data(folder, column))
         report.size_bytes += os.path.getsize(path)
     return report
 
@@ -64,9 +68,10 @@ def _require_column(paths: list[str], column: str) -> None:
     raise columns.missing_column(column, schemas)
 
 
-def _spool_beside(path: str) -> BinaryIO:
+def _spool_beside(path: str, folder_mode: int) -> BinaryIO:
     folder = os.path.dirname(path) or "."
     try:
+        os.makedirs(folder, folder_mode, exist_ok=True)
         return tempfile.TemporaryFile(dir=folder, prefix=".")
     except OSError as error:
         raise InputError(
@@ -77,6 +82,7 @@ def _spool_beside(path: str) -> BinaryIO:
 
 def _update(
     path: str,
+    old: SideIndex,
     folder: str,
     names: list[str],
     column: str,
@@ -84,7 +90,7 @@ def _update(
     spool: BinaryIO,
     report: IndexReport,
 ) -> None:
-    old, writer = SideIndex.open(path, column, verify=True), IndexWriter(spool)
+    writer = IndexWriter(spool)
     wanted, kept = set(names), set()
     for name, entry in old.entries.items():
         file = os.path.join(folder, name)
@@ -94,7 +100,7 @@ def _update(
     fresh = [name for name in names if name not in kept]
     report.indexed += len(fresh)
     report.unchanged += len(names) - len(fresh)
-    if not fresh and len(kept) == len(old.entries):
+    if not fresh and len(kept) == len(old.entries) and os.path.exists(path):
         return
     for name in sorted(kept):
         identity, schema, rate, groups = old.entries[name]
@@ -107,11 +113,13 @@ def _update(
 
     def summarise(name: str) -> tuple[list[int], pa.Schema, float, list[GroupFilter]]:
         with columns.opened(os.path.join(folder, name), column) as file:
+            if file.leaf in file.reader.int96_leaves:
+                file.prepare(file.groups)
             filters = [
                 GroupFilter({}, b"")
                 if file.leaf is None
-                else GroupFilter.of(file.values(group).unique().drop_null(), error_rate)
-                for group in range(file.metadata.num_row_groups)
+                else GroupFilter.of(partial(file.values, group), error_rate)
+                for group in file.groups
             ]
             return columns.identity(statuses[name]), file.schema, error_rate, filters
 

@@ -15,7 +15,7 @@ from maybeset.integrations.parquet import columns
 from maybeset.integrations.parquet.footer import Footer, StoredKeys
 from maybeset.integrations.parquet.listing import Listed, Paths, list_files
 from maybeset.integrations.parquet.partitions import partition_values
-from maybeset.integrations.parquet.side_index import SideIndex, index_path
+from maybeset.integrations.parquet.side_index import SideIndex
 from maybeset.integrations.parquet.union import union
 from maybeset.integrations.parquet.values import TypedKeys, comparable
 from maybeset.keys import Keys, spell_many
@@ -60,6 +60,8 @@ class Search:
 
     def __init__(self, column: str, keys: Keys, index_dir: StrPath | None = None) -> None:
         self.counts = Counts()
+        self.stored_schemas: set[tuple[bytes, ...]] = set()
+        """The encoded Parquet schemas of the files in which rows were found."""
         self._column, self._index_dir = column, index_dir
         self._partitions: dict[str, dict[str, pa.Scalar]] = {}
         spelled = list(set(spell_many(keys)))
@@ -96,7 +98,8 @@ class Search:
             groups = None
             if entry and entry.identity == columns.identity(os.stat(file.path)):
                 keys = keys_of.get(entry.schema)
-                groups = keys and index.candidates(entry, keys.hashes)
+                if keys and not keys.may_have_wrapped:
+                    groups = index.candidates(entry, keys.hashes)
             if entry is None or groups is None:
                 yield _Task(file, None, [])
             elif groups:
@@ -106,29 +109,32 @@ class Search:
 
     def _open_index(self, folder: str) -> tuple[SideIndex, dict[int, TypedKeys]]:
         """With the keys for each of its schemas that has the column."""
-        index = SideIndex.open(index_path(folder, self._column, self._index_dir), self._column)
+        index = SideIndex.of(folder, self._column, self._index_dir)
         located = [columns.locate(schema, self._column) for schema in index.schemas]
         return index, {i: self._typed(found[1]) for i, found in enumerate(located) if found}
 
     def _read(self, task: _Task) -> _Outcome:
         with columns.opened(task.file.path, self._column) as file:
-            groups = range(file.metadata.num_row_groups)
             indexed = task.identity == columns.identity(file.status)
             if file.leaf is None:
-                chosen = list(groups) if self._partition_matches(task.file.folder) else []
-                tables = [file.file.read_row_group(group) for group in chosen]
+                chosen = list(file.groups) if self._partition_matches(task.file.folder) else []
+                file.prepare(chosen)
+                tables = [file.all_rows(group) for group in chosen]
             else:
                 chosen = task.groups if indexed else self._by_footer(file)
+                file.prepare(chosen)
                 tables = [file.rows(group, self._typed(file.kind)) for group in chosen]
-            return _Outcome(
-                file.schema, list(filter(None, tables)), len(groups), len(chosen), indexed
-            )
+            if found := list(filter(None, tables)):
+                self.stored_schemas.add(tuple(file.reader.footer.schema))
+            return _Outcome(file.schema, found, len(file.groups), len(chosen), indexed)
 
     def _by_footer(self, file: columns.ColumnFile) -> list[int]:
+        if file.leaf in file.reader.int96_leaves:
+            return list(file.groups)
         if not len(self._typed(file.kind).array):
             return []
         footer, keys = Footer(file), self._stored(file.kind)
-        return [g for g in range(file.metadata.num_row_groups) if footer.may_hold(g, keys)]
+        return [group for group in file.groups if footer.may_hold(group, keys)]
 
     def _partition_matches(self, folder: str) -> bool:
         for name, value in self._partitions[folder].items():

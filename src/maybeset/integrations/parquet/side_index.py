@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -23,16 +23,27 @@ from maybeset.storage.shapes import COUNT, fits
 
 KIND = "parquet-index"
 VERSION = 1
+_MOST_HELD_BYTES = 64 << 20
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _GROUP = {**dict.fromkeys([*Geometry._fields, "start"], COUNT), "seed": int}
 
 
 def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
-    """Hidden, so that programs which read the whole folder pass it over."""
-    owner = column if index_dir is None else f"{column}\0{os.path.realpath(folder)}"
+    """Outside the data: polars and datatrove fail on any foreign file in it, however deep."""
+    if index_dir is None:
+        cache_dir = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        index_dir = os.path.join(cache_dir, "maybeset", "parquet")
+    return os.path.join(index_dir, _name(column, f"{column}\0{os.path.realpath(folder)}"))
+
+
+def path_among_data(folder: str, column: str) -> str:
+    """Where 0.1.0 kept an index."""
+    return os.path.join(folder, _name(column, column))
+
+
+def _name(column: str, owner: str) -> str:
     readable = re.sub(r"[^A-Za-z0-9]", "_", column)[:40]
-    name = f".maybeset-{readable}-{core.checksum([os.fsencode(owner)]):016x}.mset"
-    return os.path.join(folder if index_dir is None else index_dir, name)
+    return f".maybeset-{readable}-{core.checksum([os.fsencode(owner)]):016x}.mset"
 
 
 class Entry(NamedTuple):
@@ -55,6 +66,15 @@ class SideIndex(NamedTuple):
     entries: Mapping[str, Entry]
     schemas: list[pa.Schema]
     filters: Section
+
+    @classmethod
+    def of(
+        cls, folder: str, column: str, index_dir: StrPath | None, *, verify: bool = False
+    ) -> Self:
+        path = index_path(folder, column, index_dir)
+        if index_dir is None and not os.path.exists(path):
+            path = path_among_data(folder, column)
+        return cls.open(path, column, verify=verify)
 
     @classmethod
     def open(cls, path: str, column: str, *, verify: bool = False) -> Self:
@@ -101,11 +121,22 @@ class GroupFilter(NamedTuple):
     """The blocks, then a checksum for each."""
 
     @classmethod
-    def of(cls, distinct: pa.Array, error_rate: float) -> Self:
-        if not len(distinct):
+    def of(cls, read: Callable[[], Iterable[pa.Array]], error_rate: float) -> Self:
+        """`read` gives the values in pieces. If they do not fit in memory it is called twice."""
+        held, count, size_bytes = [], 0, 0
+        for piece in read():
+            count, size_bytes = count + len(piece), size_bytes + piece.nbytes
+            held.append(piece)
+            if size_bytes > _MOST_HELD_BYTES:
+                held.clear()
+        if not count:
             return cls({}, b"")
-        bloom = BloomFilter(len(distinct), error_rate)
-        bloom.update(distinct)
+        if len(held) > 1:
+            held = [pa.chunked_array(held).unique()]
+            count = len(held[0])
+        bloom = BloomFilter(count, error_rate)
+        for piece in held or read():
+            bloom.update(piece)
         bits = bloom._layout.sections[1]
         description = {**Geometry.of(bloom._params)._asdict(), "seed": core.checksum([bits])}
         return cls(description, bits.tobytes() + native.block_checksums(description, bits))

@@ -61,6 +61,8 @@ def _wider_types(kinds: list[pa.DataType]) -> list[pa.DataType]:
         wider.append(pa.unify_schemas(schemas, promote_options="permissive").types[0])
     if all(map(pa.types.is_integer, plain)):
         wider.append(pa.decimal128(20))
+    if all(map(pa.types.is_timestamp, plain)) and len({kind.tz for kind in plain}) == 1:
+        wider.append(pa.timestamp("us", plain[0].tz))
     return [*wider, pa.string(), pa.binary()]
 
 

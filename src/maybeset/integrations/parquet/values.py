@@ -65,12 +65,14 @@ class TypedKeys:
     def __init__(self, spelled: list[bytes], kind: pa.DataType, column: str) -> None:
         self.kind = kind
         self.array = comparable(_as_values(spelled, kind, column))
+        self.may_have_wrapped = kind == pa.timestamp("ns") and len(self.array) < len(spelled)
+        """A key may be a date that an index holds wrapped around, as 0.1.0 read INT96."""
 
     @cached_property
     def hashes(self) -> npt.NDArray[np.uint64]:
         return hash_many(self.array, None)
 
-    def matches(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    def matches(self, values: pa.Array) -> pa.Array:
         """True where one of the `comparable` values is a key."""
         if len(self.array) == 1:
             return pc.equal(values, self.array[0])
@@ -142,7 +144,9 @@ def _parse(text: str, kind: pa.DataType) -> object:
     except pa.ArrowInvalid:
         if not pa.types.is_timestamp(kind):
             raise
-    # Arrow refuses more digits than the unit has, even zeros.
+    # Arrow refuses a year that the unit cannot reach, and more digits than it has, even zeros.
+    with suppress(pa.ArrowInvalid):
+        return _if_exact(pa.scalar(text).cast(pa.timestamp("us", kind.tz)), kind)
     return _if_exact(pa.scalar(text).cast(pa.timestamp("ns", kind.tz)), kind)
 
 

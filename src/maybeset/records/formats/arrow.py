@@ -1,6 +1,6 @@
 """Fields of Arrow record batches: reading them, and replacing one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats.arrow_types import with_leaves, without_view
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -76,6 +77,43 @@ def kept(rows: Any, keep: Mask) -> Any:
     except pa.ArrowNotImplementedError:  # View types have no filter.
         edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2)
         return pa.concat_batches([rows[:0], *(rows[start:end] for start, end in edges.tolist())])
+
+
+def without_unused_entries(rows: Any, paths: Sequence[str]) -> Any:
+    """Takes removed text out of those fields' dictionaries, which writers store whole."""
+    for at in dictionary_columns(rows.schema, paths):
+        rows = rows.set_column(at, rows.schema.field(at), _pruned(rows.column(at)))
+    return rows
+
+
+def dictionary_columns(schema: Any, paths: Sequence[str]) -> list[int]:
+    """The columns that hold one of the fields, or any if none is given, and a dictionary."""
+    return [
+        at
+        for at, field in enumerate(schema)
+        if (not paths or any(_is_within(path, field.name) for path in paths))
+        and with_leaves(field.type, _without_dictionary) != field.type
+    ]
+
+
+def _is_within(path: str, name: str) -> bool:
+    return path == name or path.startswith((name + ".", name + "["))
+
+
+def _without_dictionary(kind: Any) -> Any:
+    """An ordered dictionary is a list of categories, and so a part of the type."""
+    return kind.value_type if pa.types.is_dictionary(kind) and not kind.ordered else kind
+
+
+def _pruned(array: Any) -> Any:
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        used = array.indices.unique().drop_null()
+        entries = array.dictionary.cast(with_leaves(kind.value_type, without_view)).take(used)
+        indices = pc.index_in(array.indices, used).cast(kind.index_type)
+        return pa.DictionaryArray.from_arrays(indices, entries.cast(kind.value_type))
+    plain = with_leaves(with_leaves(kind, _without_dictionary), without_view)
+    return array.cast(plain).cast(kind)
 
 
 def edited(rows: Any, path: str, edits: Mapping[int, bytes]) -> Any:

@@ -1,56 +1,107 @@
 """How many rows of a Parquet row group may be decoded at once, however far they expand."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from maybeset.records.contract import MOST_RECORD_BYTES
-from maybeset.records.formats.buffers import BLOCK_BYTES
+from maybeset.records.formats import parquet_pages
+from maybeset.records.formats.parquet_footer import ColumnChunk
+from maybeset.records.formats.parquet_pages import (
+    DELTA_BYTE_ARRAY,
+    DELTA_LENGTH_BYTE_ARRAY,
+    DICTIONARY_ENCODINGS,
+    Page,
+)
+from maybeset.records.formats.ranges import Ranges
 
-_MOST_ROWS, _MOST_READ_BYTES = 1024, 16 << 20
-# A page is unpacked whole. Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
+MOST_READ_BYTES = 32 << 20
+"""What one read may take if each of its rows is as long as the longest."""
+# Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
 _MOST_RATIO = 500
 _VALUE_BYTES = 8
+# A list's length is not known before it is read, so long ones may hide among short ones.
+_MOST_ROWS_WITH_LISTS = 1024
+_LIMIT = f"the limit of {MOST_RECORD_BYTES >> 20} MiB"
 
 
-def rows_per_read(stored: Any, metadata: Any, group: int) -> int:
-    """Raises ArrowInvalid for a decompression bomb, without unpacking it."""
-    about = metadata.row_group(group)
-    rows, limit = max(about.num_rows, 1), f"{MOST_RECORD_BYTES >> 20} MiB"
-    chunks = list(map(about.column, range(about.num_columns)))
-    for chunk in chunks:
-        packed, unpacked = chunk.total_compressed_size, chunk.total_uncompressed_size
-        if unpacked > max(MOST_RECORD_BYTES, _MOST_RATIO * packed):
-            raise pa.ArrowInvalid(
-                f"{packed:,} bytes of column {chunk.path_in_schema} unpack to {unpacked:,}, past "
-                f"the limit of {limit} and {_MOST_RATIO} to 1; write smaller row groups"
-            )
-    row_bytes = max(about.total_byte_size, _VALUE_BYTES * sum(c.num_values for c in chunks)) // rows
-    step = min(BLOCK_BYTES // 4 // (row_bytes + 1), _MOST_ROWS)
-    for chunk in chunks:
-        # The footer counts a dictionary's value once, though every row may hold it.
-        if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-            most_bytes = chunk.total_uncompressed_size * (copies := chunk.num_values // rows)
-            if max(step, 1) * most_bytes > MOST_RECORD_BYTES:
-                longest = _longest_entry(stored, metadata, group, chunk.path_in_schema)
-                step = min(step, _MOST_READ_BYTES // (longest * copies + 1))
-                row_bytes = max(row_bytes, longest)
-    if row_bytes > MOST_RECORD_BYTES:
-        raise pa.ArrowInvalid(f"a row is longer than the limit of {limit}")
-    return max(step, 1)
+def require_no_bomb(what: str, packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(MOST_RECORD_BYTES, _MOST_RATIO * packed_bytes):
+        raise pa.ArrowInvalid(
+            f"{packed_bytes:,} bytes of {what} unpack to {unpacked_bytes:,}, past {_LIMIT} and "
+            f"{_MOST_RATIO} to 1; write it again in smaller pieces"
+        )
 
 
-def _longest_entry(stored: Any, metadata: Any, group: int, path: str) -> int:
-    """A column's first row comes with its whole dictionary."""
-    file = pq.ParquetFile(
-        stored, metadata=metadata, read_dictionary=[path], buffer_size=1 << 16, pre_buffer=False
+def rows_per_read(
+    stored: Ranges, rows: int, chunks: Sequence[tuple[Any, ColumnChunk]], target_bytes: int
+) -> int:
+    """Rows that usually fill `target_bytes`, and at worst about MOST_READ_BYTES. Each chunk comes
+    with pyarrow's ColumnSchema. Raises ArrowInvalid for a bomb, without unpacking it."""
+    columns = [_Column(stored, schema, chunk, rows) for schema, chunk in chunks]
+    if not columns:
+        return rows
+    # A reader holds one page and the dictionary of every column.
+    held = [page for column in columns for page in column.held]
+    name = max(columns, key=lambda column: sum(map(_memory_bytes, column.held))).schema.path
+    require_no_bomb(
+        f"the pages of column {name}" + (" and others" if columns[1:] else ""),
+        sum(page.packed_bytes for page in held),
+        sum(map(_memory_bytes, held)),
     )
-    first = next(file.iter_batches(1, [group], [path], use_threads=False), None)
-    column = first.column(0) if first and first.num_columns else pa.nulls(0)
-    while column.type.num_fields:
-        column = column.field(0) if pa.types.is_struct(column.type) else column.values
-    if not pa.types.is_dictionary(column.type):
-        return 0
-    return int(pc.max(pc.binary_length(column.dictionary)).as_py() or 0)
+    usual = sum(column.usual_row_bytes for column in columns)
+    step = min(rows, target_bytes // (usual + 1) + 1)
+    if any(column.schema.max_repetition_level for column in columns):
+        step = min(step, _MOST_ROWS_WITH_LISTS)
+    # Unpacking a page twice has a cost, so the columns that may expand most are looked at first.
+    most = sum(column.most_row_bytes for column in columns)
+    for column in sorted(columns, key=lambda column: -column.most_row_bytes):
+        if step * most > MOST_READ_BYTES:
+            most -= column.most_row_bytes
+            column.measure_copies()
+            most += column.most_row_bytes
+    if max(usual, *(column.copy_bytes + column.densest_bytes for column in columns)) > (
+        MOST_RECORD_BYTES
+    ):
+        raise pa.ArrowInvalid(f"a row is longer than {_LIMIT}")
+    return max(1, min(step, MOST_READ_BYTES // (most + 1)))
+
+
+def _memory_bytes(page: Page) -> int:
+    """These pages' lengths or entries are all decoded as soon as the page is opened."""
+    eager = page.is_dictionary or page.encoding in (DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY)
+    return page.unpacked_bytes + eager * _VALUE_BYTES * page.values
+
+
+class _Column:
+    """What the page headers of a column chunk tell of the memory that its rows take."""
+
+    def __init__(self, stored: Ranges, schema: Any, chunk: ColumnChunk, rows: int) -> None:
+        self._stored, self.schema = stored, schema
+        every = list(parquet_pages.pages(stored, chunk))
+        dictionaries = [page for page in every if page.is_dictionary]
+        data = [page for page in every if not page.is_dictionary]
+        self.held = dictionaries + sorted(data, key=_memory_bytes)[-1:]
+        self._width = max(_VALUE_BYTES, schema.length or 0)
+        self._copying, entry_bytes = [], 0
+        if schema.physical_type == "BYTE_ARRAY":
+            self._copying = dictionaries + [p for p in data if p.encoding == DELTA_BYTE_ARRAY]
+            entry_bytes = sum(page.unpacked_bytes // max(page.values, 1) for page in dictionaries)
+        values = sum(page.values for page in data)
+        copies = sum(page.values for page in data if page.encoding in DICTIONARY_ENCODINGS)
+        own_bytes = max(sum(page.unpacked_bytes for page in data), self._width * values)
+        self.usual_row_bytes = (own_bytes + entry_bytes * copies) // rows
+        self._values_per_row = -(-values // rows)
+        self.densest_bytes = max((p.unpacked_bytes // max(p.values, 1) for p in data), default=0)
+        """A value's size, in the page where values are longest."""
+        self.copy_bytes = max((page.unpacked_bytes for page in self._copying), default=0)
+        """At least what any value takes from the dictionary, or from the value before it."""
+
+    @property
+    def most_row_bytes(self) -> int:
+        return self._values_per_row * (max(self._width, self.densest_bytes) + self.copy_bytes)
+
+    def measure_copies(self) -> None:
+        lengths = (parquet_pages.longest_copy(self._stored, p, self.schema) for p in self._copying)
+        self.copy_bytes = max(lengths, default=0)

@@ -1,0 +1,143 @@
+"""Arrow IPC, as a file (Feather) or a stream. The output keeps the form, schema and codec."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from maybeset.keys import Mask
+from maybeset.records import fields
+from maybeset.records.contract import Block, Writer
+from maybeset.records.formats import arrow, ipc_headers
+from maybeset.records.formats.arrow_output import Spool, level_for
+from maybeset.records.formats.arrow_types import with_leaves, without_view
+from maybeset.records.formats.buffers import BLOCK_BYTES
+from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
+from maybeset.records.formats.ranges import Ranges, ranges_of
+from maybeset.records.texts import Indexes
+
+
+@dataclass
+class ArrowIpc(ColumnarFile):
+    format_name = "Arrow"
+
+    def blocks(self) -> Iterator[Block]:
+        with ranges_of(self) as stored, self.reporting():
+            done_bytes, waiting = 0, None
+            for rows, end in _batches(stored):
+                rows.validate(full=True)
+                cuts, sizes = _cuts(rows)
+                for (first, last), size_bytes in zip(pairwise(cuts), sizes, strict=True):
+                    if waiting:
+                        yield waiting
+                    share = max(end - done_bytes, 0) * (last - first) // (len(rows) - first)
+                    done_bytes += share
+                    waiting = ColumnarBlock(self, [rows[first:last]], True, share, size_bytes)
+            if waiting:
+                waiting.input_bytes += stored.size_bytes - done_bytes
+                yield waiting
+
+    def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
+        rows = super().remaining(rows, keep, edits)
+        for at, field in enumerate(rows.schema):
+            # A view's buffers are written whole, with the text of other and removed rows.
+            if (plain := with_leaves(field.type, without_view)) != field.type:
+                rows = rows.set_column(at, field, rows.column(at).cast(plain).cast(field.type))
+        return rows
+
+    def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
+        with ranges_of(self) as stored, self.reporting():
+            codec = next((header.codec for header in ipc_headers.batch_headers(stored)), None)
+            level = codec and level_for(codec, getattr(self.options, "compression_level", None))
+            schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
+        pruned = arrow.dictionary_columns(schema, fields.paths_of(self.options))
+        return _Writer(sink, schema, codec and pa.Codec(codec, level), is_file, bool(pruned))
+
+
+def _reader(stored: Ranges) -> Any:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    opener = pa.ipc.open_file if ipc_headers.is_file_form(stored) else pa.ipc.open_stream
+    stored.for_arrow.seek(0)
+    return opener(stored.for_arrow, options=options)
+
+
+def _batches(stored: Ranges) -> Iterator[tuple[Any, int]]:
+    """Each with the offset at which it ends."""
+    # All are checked first, so that a cut file is refused before any work on it.
+    headers = list(ipc_headers.batch_headers(stored))
+    is_file, reader = ipc_headers.is_file_form(stored), _reader(stored)
+    for number, header in enumerate(headers):
+        stored.expect(header.start, header.end)
+        yield reader.get_batch(number) if is_file else reader.read_next_batch(), header.end
+
+
+def _cuts(rows: Any) -> tuple[list[int], list[int]]:
+    """The rows at which blocks start and end, and the size of each block."""
+    if not len(rows):
+        return [], []
+    ends = _running(sum(map(_spelled_bytes, rows.columns), np.ones(len(rows), np.int64)))
+    cuts = [0, *(np.flatnonzero(np.diff(ends[:-1] // BLOCK_BYTES)) + 1).tolist(), len(rows)]
+    return cuts, np.diff(ends[cuts]).tolist()
+
+
+def _running(sizes: Indexes) -> Indexes:
+    return np.concatenate([[0], np.cumsum(sizes)])
+
+
+def _spelled_bytes(array: Any) -> Any:
+    """About what each value takes once it shares nothing with another, or one figure for all."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _spelled_bytes(array.storage)
+    if not len(array):
+        return 0
+    if pa.types.is_dictionary(kind):
+        entries = np.broadcast_to(_spelled_bytes(array.dictionary), len(array.dictionary) or 1)
+        return entries.take(_integers(array.indices), mode="clip")
+    if without_view(kind) != kind:
+        views = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)
+        return views[::4].astype(np.int64)
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return _integers(pc.binary_length(array)).astype(np.int64)
+    if pa.types.is_struct(kind):
+        return sum(_spelled_bytes(array.field(at)) for at in range(kind.num_fields))
+    if isinstance(array, pa.ListArray | pa.LargeListArray):
+        items, offsets = _spelled_bytes(array.values), _integers(array.offsets).astype(np.int64)
+        return np.diff(_running(items)[offsets] if np.ndim(items) else items * offsets)
+    return array.get_total_buffer_size() // len(array)
+
+
+def _integers(array: Any) -> Any:
+    """Anything for a null. `to_numpy` would import pandas."""
+    kind = np.dtype(str(array.type))
+    return np.frombuffer(array.buffers()[1], kind, len(array), kind.itemsize * array.offset)
+
+
+class _Writer:
+    def __init__(self, sink: BinaryIO, schema: Any, codec: Any, is_file: bool, pruned: bool):
+        self._sink, self._spool = sink, Spool()
+        # The file form has one dictionary for a column, which is known only at the end.
+        self._held: list[Any] | None = [] if is_file and pruned else None
+        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+        opener = pa.ipc.new_file if is_file else pa.ipc.new_stream
+        self._file = opener(self._spool.stream, schema, options=options)
+
+    def write(self, rendered: Rows) -> None:
+        if not len(rendered.rows):
+            return
+        if self._held is None:
+            self._file.write_batch(rendered.rows)
+            self._spool.send(self._sink)
+        else:
+            self._held.append(rendered.rows)
+
+    def finish(self) -> bool:
+        if self._held:
+            self._file.write_table(pa.Table.from_batches(self._held).unify_dictionaries())
+        self._file.close()
+        self._spool.send(self._sink)
+        return True

@@ -1,0 +1,34 @@
+"""Walks the leaves of an Arrow type."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """`kind` with `change` applied, in order, to each type within it that holds no other."""
+
+    def field(child: pa.Field) -> pa.Field:
+        return child.with_type(with_leaves(child.type, change))
+
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = with_leaves(kind.storage_type, change)
+        return kind if storage == kind.storage_type else storage
+    if pa.types.is_struct(kind):
+        return pa.struct(list(map(field, kind)))
+    if pa.types.is_map(kind):
+        return pa.map_(field(kind.key_field), field(kind.item_field), kind.keys_sorted)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(field(kind.value_field), kind.list_size)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(field(kind.value_field))
+    if pa.types.is_list(kind):
+        return pa.list_(field(kind.value_field))
+    return change(kind)
+
+
+def without_view(kind: pa.DataType) -> pa.DataType:
+    """A view type's plain sibling, whose buffers hold its values and nothing else."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind

@@ -1,0 +1,125 @@
+"""Writes rows as a Parquet file like the one that they came from."""
+
+import io
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from maybeset.records.formats import parquet_pages, parquet_types
+from maybeset.records.formats.columnar import Rows
+from maybeset.records.formats.arrow_output import Spool, level_for
+from maybeset.records.formats.arrow_types import with_leaves
+from maybeset.records.formats.parquet_reader import ParquetReader
+from maybeset.records.formats.parquet_types import Element
+
+# A row group that is larger in memory is written as several.
+_MOST_GROUP_BYTES = 64 << 20
+# A dictionary of such long values, each all but unique, costs hashing and saves nothing.
+_LONG_VALUE_BYTES = 256
+# Readers have given up Hadoop's framing of LZ4, and pyarrow's "lz4" is the raw form.
+_CODECS = {"legacy lz4": "lz4", "lz4_raw": "lz4"}
+
+
+class ParquetWriter:
+    """Raises ArrowInvalid, naming the column, at once if it cannot keep a column's type."""
+
+    def __init__(self, sink: BinaryIO, original: ParquetReader, level: int | None) -> None:
+        self._sink, self._spool = sink, Spool()
+        self._waiting: list[Any] = []
+        self._waiting_bytes = 0
+        pairs = dict(original.file.metadata.metadata or {})
+        self._schema = _without_int64_timestamps(original)
+        settings = _layout(original)
+        trial = io.BytesIO()
+        pq.ParquetWriter(trial, self._schema, **settings).close()
+        written = parquet_types.written_schema(trial.getvalue())
+        stored = parquet_types.schema_of(original.footer.schema)
+        self._columns = list(map(_restored, written.children, stored.children))
+        # Settings go by path, and pyarrow may name the levels of a list differently.
+        paths = [column.path for column in pq.ParquetFile(trial).schema]
+        leaves = zip(paths, written.leaves(), stored.leaves(), strict=True)
+        ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
+        settings |= _packing(original, paths, level)
+        self._file = pq.ParquetWriter(
+            self._spool.stream, self._schema, write_statistics=ordered, **settings
+        )
+        if pairs:
+            self._file.add_key_value_metadata(pairs)
+
+    def write(self, rendered: Rows) -> None:
+        rows = rendered.rows
+        if len(rows):
+            if rows.schema != self._schema:
+                views = [c.view(f.type) for c, f in zip(rows.columns, self._schema, strict=True)]
+                rows = pa.RecordBatch.from_arrays(views, schema=self._schema)
+            self._waiting.append(rows)
+            self._waiting_bytes += rows.get_total_buffer_size()
+        if rendered.ends_group or self._waiting_bytes >= _MOST_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            group = pa.Table.from_batches(self._waiting)
+            self._waiting, self._waiting_bytes = [], 0
+            self._file.write_table(group, len(group))
+        self._spool.send(self._sink)
+
+    def finish(self) -> bool:
+        self._flush()
+        self._file.close()
+        self._sink.write(parquet_types.with_columns(b"".join(self._spool.take()), self._columns))
+        return True
+
+
+def _restored(written: Element, original: Element) -> Element:
+    if (column := parquet_types.restored(written, original)) is None:
+        raise pa.ArrowInvalid(
+            f"the column {original.name!r} would not keep its type; leave it out or convert it"
+        )
+    return column
+
+
+def _without_int64_timestamps(original: ParquetReader) -> pa.Schema:
+    """pyarrow writes all timestamps as INT96 or none, so beside INT96 the others go as integers."""
+    if not original.int96_leaves:
+        return original.schema
+    leaves = iter(original.leaves)
+
+    def bare(kind: pa.DataType) -> pa.DataType:
+        is_int64 = next(leaves).physical_type == "INT64"
+        return pa.int64() if is_int64 and pa.types.is_timestamp(kind) else kind
+
+    return pa.schema([field.with_type(with_leaves(field.type, bare)) for field in original.schema])
+
+
+def _layout(original: ParquetReader) -> dict[str, Any]:
+    leaves = original.leaves
+    decimals = {leaf.physical_type for leaf in leaves if leaf.logical_type.type == "DECIMAL"}
+    return {
+        "store_schema": False,  # The original's is copied with its other metadata.
+        "use_deprecated_int96_timestamps": bool(original.int96_leaves),
+        "use_compliant_nested_type": not any(".list.item" in leaf.path for leaf in leaves),
+        "store_decimal_as_integer": bool(decimals & {"INT32", "INT64"}),
+    }
+
+
+def _packing(original: ParquetReader, paths: list[str], level: int | None) -> dict[str, Any]:
+    """Codecs, dictionaries and checksums, after the first row group that has rows."""
+    groups = map(original.footer.row_group, range(len(original.footer)))
+    if not (first := next((group for group in groups if group.rows), None)):
+        return {}
+    chunks = dict(zip(paths, first.chunks, strict=False))
+    codecs = {path: _CODECS.get(chunk.codec, chunk.codec) for path, chunk in chunks.items()}
+    levels = {path: level_for(codec, level) for path, codec in codecs.items()}
+    pages = (page for chunk in first.chunks for page in parquet_pages.pages(original.stored, chunk))
+    return {
+        "compression": codecs,
+        "compression_level": {path: n for path, n in levels.items() if n is not None},
+        "use_dictionary": [
+            path
+            for path, chunk in chunks.items()
+            if chunk.unpacked_bytes <= _LONG_VALUE_BYTES * chunk.values
+        ],
+        "write_page_checksum": next((page.has_checksum for page in pages), False),
+    }
