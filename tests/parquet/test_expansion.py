@@ -32,7 +32,7 @@ print(pa.default_memory_pool().max_memory())
 """
 
 
-@pytest.mark.parametrize("settings", [DELTA, {}], ids=["delta", "dictionary"])
+@pytest.mark.parametrize("settings", [DELTA, {"dictionary_pagesize_limit": 2 * MIB}], ids=["delta", "dictionary"])
 def test_values_that_copy_one_another(tmp_path, settings):
     path = tmp_path / "a.parquet"
     text = pa.chunked_array([pa.array(["a" * MIB])] * 400)

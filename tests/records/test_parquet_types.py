@@ -53,7 +53,7 @@ def test_every_type_of_duckdb(tmp_path):
     path = tmp_path / "a.parquet"
     values = [
         *("{'a': n}::variant", "n::varchar::variant", "[n::variant]", "to_months(n::int)"),
-        *("[to_days(n::int)]", "{'a': to_days(1), 'b': '12:00+02'::timetz}", "'12:00+02'::timetz"),
+        *("[to_days(n::int)]", "{'a': to_days(1), 'b': '12:00:00+02'::timetz}", "'12:00:00+02'::timetz"),
         *("map{'k': to_days(2)}", "'POINT(1 2)'::geometry", "'12:00'::time", "n::utinyint"),
         *("1.5::decimal(30,2)", "1.5::decimal(4,2)", "1.5::decimal(12,2)", "uuid()", "'{}'::json"),
         *("now()", "'2020-01-01'::timestamp_ms", "'2020-01-01'::timestamp_ns", "current_date"),
@@ -151,7 +151,7 @@ def test_an_encrypted_file_is_an_error(tmp_path, plaintext_footer):
     properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), settings)
     pq.write_table(pa.table({"text": ["a"]}), path, encryption_properties=properties)
     for command in every_command(path):
-        with pytest.raises(ms.InputError, match=r"a\.parquet.* it is encrypted"):
+        with pytest.raises(ms.InputError, match=r"a\.parquet.*it is encrypted"):
             command()
 
 

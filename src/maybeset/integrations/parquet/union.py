@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from maybeset.errors import InputError
+from maybeset.records.formats.arrow_types import with_leaves
 
 
 def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:
@@ -61,9 +62,14 @@ def _wider_types(kinds: list[pa.DataType]) -> list[pa.DataType]:
         wider.append(pa.unify_schemas(schemas, promote_options="permissive").types[0])
     if all(map(pa.types.is_integer, plain)):
         wider.append(pa.decimal128(20))
-    if all(map(pa.types.is_timestamp, plain)) and len({kind.tz for kind in plain}) == 1:
-        wider.append(pa.timestamp("us", plain[0].tz))
+    # Nanoseconds are the finer unit, but reach only from 1678 to 2261.
+    wider += [with_leaves(kind, _without_nanoseconds) for kind in wider]
     return [*wider, pa.string(), pa.binary()]
+
+
+def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+    is_fine = pa.types.is_timestamp(kind) and kind.unit == "ns"
+    return pa.timestamp("us", kind.tz) if is_fine else kind
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -52,7 +52,7 @@ class ArrowIpc(ColumnarFile):
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         with ranges_of(self) as stored, self.reporting():
             codec = next((header.codec for header in ipc_headers.batch_headers(stored)), None)
-            level = codec and level_for(codec, getattr(self.options, "compression_level", None))
+            level = codec and level_for(codec, self.options.compression_level)
             schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
         pruned = arrow.dictionary_columns(schema, fields.paths_of(self.options))
         return _Writer(sink, schema, codec and pa.Codec(codec, level), is_file, bool(pruned))

@@ -45,7 +45,7 @@ class Parquet(ColumnarFile):
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         with self._opened() as reader, self.reporting("written"):
-            return ParquetWriter(sink, reader, getattr(self.options, "compression_level", None))
+            return ParquetWriter(sink, reader, self.options.compression_level)
 
     def split(self, target_bytes: int) -> list[Any]:
         if self.groups or (self.size_bytes or 0) <= target_bytes:

@@ -67,5 +67,5 @@ def ranges_of(source: StoredFile) -> Iterator[Ranges]:
         else:
             # Through a Python file, each read would take the GIL. A mapping would end the
             # process if another one cut the file.
-            with pa.OSFile(f"/dev/fd/{file.fileno()}") as native:
+            with pa.OSFile(os.fsencode(source.location or "")) as native:
                 yield Ranges(native)

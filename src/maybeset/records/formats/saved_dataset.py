@@ -4,13 +4,15 @@ They are sources of no records, so that an output folder has them too and loads 
 """
 
 import json
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from maybeset.errors import InputError
-from maybeset.records.contract import Block, Writer
+from maybeset.records.contract import Block, ReadOptions, Writer
 from maybeset.records.formats.stored import StoredFile
+from maybeset.records.walking import FoundFile
 
 STATE, INFO, DICTIONARY = "state.json", "dataset_info.json", "dataset_dict.json"
 _MOST_BYTES = 64 << 20
@@ -31,15 +33,53 @@ class DatasetDescription(StoredFile):
             try:
                 return dict(json.loads(file.read()))
             except (ValueError, TypeError, RecursionError) as error:
-                raise InputError(
-                    f"{self.name} is damaged; save the data set again, or name its .arrow files"
-                ) from error
+                raise self._damaged() from error
+
+    def shards(self) -> list[str]:
+        """The Arrow files that a `state.json` lists."""
+        try:
+            return [str(entry["filename"]) for entry in self.content()["_data_files"]]
+        except (KeyError, TypeError) as error:
+            raise self._damaged() from error
+
+    def _damaged(self) -> InputError:
+        return InputError(
+            f"{self.name} is damaged; save the data set again, or name its .arrow files"
+        )
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         content = self.content()
-        outdated = _OUTDATED.get(self.output_name.rpartition("/")[2], [])
+        outdated = _OUTDATED.get(posixpath.basename(self.output_name), [])
         content |= {key: None for key in outdated if key in content}
         return _Writer(sink, json.dumps(content, indent=2).encode())
+
+
+def descriptions(files: Sequence[FoundFile]) -> set[str]:
+    """The output names of those that describe a saved data set among them."""
+    names = {file.output_name for file in files}
+    if not any(name.endswith(".arrow") for name in names):
+        return set()
+    folders = [name.removesuffix(STATE) for name in names if posixpath.basename(name) == STATE]
+    found = {f + name for f in folders if f + INFO in names for name in (STATE, INFO)}
+    return found and found | {name for name in names if posixpath.basename(name) == DICTIONARY}
+
+
+def without_caches(files: Sequence[FoundFile], options: ReadOptions) -> list[FoundFile]:
+    """Leaves out the Arrow files in a saved data set that are no part of it, as `map` writes.
+    Raises InputError if it lacks one that is."""
+    described, names = descriptions(files), {file.output_name for file in files}
+    shards: dict[str, list[str]] = {}
+    for file in files:
+        folder, name = posixpath.split(file.output_name)
+        if name == STATE and file.output_name in described:
+            shards[folder] = DatasetDescription(**vars(file), options=options).shards()
+            if lost := [s for s in shards[folder] if posixpath.join(folder, s) not in names]:
+                raise InputError(f"{file.name} lists {lost[0]}, which is not there; fetch it again")
+
+    def is_cache(folder: str, name: str) -> bool:
+        return name.endswith(".arrow") and folder in shards and name not in shards[folder]
+
+    return [file for file in files if not is_cache(*posixpath.split(file.output_name))]
 
 
 @dataclass
