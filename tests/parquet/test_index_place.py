@@ -1,19 +1,17 @@
 import os
 import shutil
-import subprocess
 import sys
 
 import duckdb
 import polars as pl
+from support.offline import run_offline
 from support.parquet import search, write
 
 from maybeset.integrations import parquet
 from maybeset.integrations.parquet.side_index import index_path, path_among_data
 
 DATATROVE = """
-import socket, sys
-def refuse(*_): raise OSError("offline")
-socket.socket.connect = socket.getaddrinfo = refuse
+import sys
 from datatrove.pipeline.readers import ParquetReader
 print(sum(1 for _ in ParquetReader(sys.argv[1])()))
 """
@@ -28,8 +26,8 @@ def test_other_readers_take_an_indexed_folder(tmp_path):
     assert search(tmp_path / "day=1", "id", [1])[1].indexed_files == 1
     assert len(pl.read_parquet(tmp_path)) == len(pl.read_parquet(f"{tmp_path}/**/*")) == 2
     assert len(duckdb.sql(f"from read_parquet('{tmp_path}/*/*')")) == 2
-    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
-    assert int(subprocess.check_output([sys.executable, "-c", DATATROVE, tmp_path], env=offline)) == 2
+    done = run_offline([sys.executable, "-c", DATATROVE, tmp_path])
+    assert done.stdout == "2\n", done.stderr
 
 
 def test_an_index_among_the_data_is_found_and_then_moved(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import offline
+from support.offline import run_offline
 from support.reading import read, source_of
 
 import maybeset as ms
@@ -127,7 +127,8 @@ json.dump({name: [part.num_rows, *part["text"]] for name, part in found.items()}
 
 
 def test_saved_datasets_load_again(tmp_path):
-    OFFLINE
+    done = run_offline([sys.executable, "-c", SAVE_AND_LOAD, tmp_path])
+    assert not done.returncode, done.stderr
     assert list(tmp_path.glob("one/cache-*.arrow"))
     assert json.loads((tmp_path / "rows").read_text()) == {
         "one": [4, *"abcd"],
