@@ -2,6 +2,7 @@ import os
 import tempfile
 from pathlib import Path
 
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -38,3 +39,11 @@ def pytest_runtest_protocol(item):
         if not item.get_closest_marker("system"):
             patch.setenv("PATH", item.config.stash[STAND_INS], prepend=os.pathsep)
         return (yield)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_folder(tmp_path_factory):
+    """Parquet's side indexes go there, and not among the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -11,7 +11,8 @@ public:
 
     // Structs become dicts by field id, and lists dicts by position; doubles and maps become None.
     // `wanted` is None for everything, or a dict from those keys (-1 for any) to what is wanted of
-    // each, or Ellipsis for a value's encoded bytes. The rest is passed over without making objects.
+    // each, or Ellipsis for a value's encoded bytes. The rest is passed over without making
+    // objects.
     Ref read_struct(PyObject* wanted) { return value(STRUCT, wanted, 0); }
 
     size_t unread_bytes() const { return rest_.size(); }

@@ -42,8 +42,10 @@ public:
                 for (uint64_t bit = 0, i = 0; i < here; ++i, bit += width) {
                     uint64_t word = 0;
                     const size_t at = bit / 8;
-                    std::memcpy(&word, packed.data() + at, std::min(sizeof word, packed.size() - at));
-                    number += least_delta + uint32_t(word >> bit % 8 & ((uint64_t(1) << width) - 1));
+                    std::memcpy(&word, packed.data() + at,
+                                std::min(sizeof word, packed.size() - at));
+                    number +=
+                        least_delta + uint32_t(word >> bit % 8 & ((uint64_t(1) << width) - 1));
                     largest = std::max(largest, number);
                 }
                 done += uint32_t(here);

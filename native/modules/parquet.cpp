@@ -113,9 +113,8 @@ PyMODINIT_FUNC PyInit_parquet() {
         "maybeset._native.parquet",
         {function<read_thrift>("read_thrift"), function<thrift_size>("thrift_size"),
          function<longest_entry>("longest_entry"), function<longest_prefix>("longest_prefix"),
-         function<sorted_hashes>("sorted_hashes"),
-         function<file_may_hold>("file_may_hold"), function<block_checksums>("block_checksums"),
-         function<index_may_hold>("index_may_hold")});
+         function<sorted_hashes>("sorted_hashes"), function<file_may_hold>("file_may_hold"),
+         function<block_checksums>("block_checksums"), function<index_may_hold>("index_may_hold")});
 }
 
 }  // namespace maybeset

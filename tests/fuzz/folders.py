@@ -1,6 +1,7 @@
 """Targets: SeenSet folders, dedup states, Parquet files and their side indexes."""
 
 import json
+from contextlib import suppress
 import shutil
 import struct
 import zlib
@@ -17,7 +18,7 @@ from support.corpora import documents, write_jsonl, write_shards
 import maybeset as ms
 from fuzz.mutation import damaged, edited, lying, overwritten
 from fuzz.structures import GOLDEN, resealed
-from maybeset._native.parquet import read_thrift
+from maybeset._native.parquet import longest_entry, longest_prefix, read_thrift, thrift_size
 from maybeset.integrations import parquet
 
 MODES = [{}, {"mode": "near"}, {"mode": "paragraph"}, {"mode": "ngram", "approximate": 0.1}]
@@ -167,6 +168,39 @@ def parquet_file(folder):
     return attempt
 
 
+def parquet_pages(folder):
+    table = pa.table({"text": [f"name {n}" for n in range(300)], "kind": ["a", "bc", None] * 100})
+    encodings = {"use_dictionary": ["kind"], "column_encoding": {"text": "DELTA_BYTE_ARRAY"}}
+    pq.write_table(table, path := folder / "a.parquet", compression="none", **encodings)
+    data = path.read_bytes()
+
+    def attempt(rng):
+        path.write_bytes(changed := overwritten(rng, data))
+        bare = np.frombuffer(changed[rng.randrange(99) :][: rng.randrange(999)], np.uint8).copy()
+        for parse in thrift_size, longest_entry, lambda page: longest_prefix(page, 999):
+            with suppress(ValueError):
+                parse(bare)
+        ms.dedup(path, folder / "out", dry_run=True, workers=1)
+
+    return attempt
+
+
+def arrow_file(folder):
+    table = pa.table({"text": pa.array("abca").dictionary_encode(), "list": [["a"]] * 4})
+    forms = []
+    for opener, codec in (pa.ipc.new_file, "zstd"), (pa.ipc.new_stream, None):
+        sink = pa.BufferOutputStream()
+        with opener(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=codec)) as out:
+            out.write_table(table, 2)
+        forms.append(sink.getvalue().to_pybytes())
+
+    def attempt(rng):
+        (folder / "a.arrow").write_bytes(damaged(rng, rng.choice(forms)))
+        ms.dedup(folder / "a.arrow", folder / "out", dry_run=True, workers=1)
+
+    return attempt
+
+
 def thrift(folder):
     data, footer, _ = _write_parquet(folder / "a.parquet")
 
@@ -182,7 +216,7 @@ def thrift(folder):
 
 def side_index(folder):
     _write_parquet(folder / "a.parquet")
-    parquet.index(folder, "id")
+    parquet.index(folder, "id", index_dir=folder)
     (path,) = folder.glob(".*.mset")
     _write_parquet(other := folder / "b.parquet")
     description, honest = containers.split(path.read_bytes())
@@ -199,8 +233,8 @@ def side_index(folder):
         description["params"]["catalog_checksum"] = checksum(catalog)
         description["sections"] = [len(catalog), len(filters)]
         path.write_bytes(containers.join(description, [catalog, filters]))
-        assert parquet.find(folder / "a.parquet", "id", [7, 100]).num_rows <= 1
-        parquet.index(other, "id")  # It copies the entry of the first file.
+        assert parquet.find(folder / "a.parquet", "id", [7, 100], index_dir=folder).num_rows <= 1
+        parquet.index(other, "id", index_dir=folder)  # It copies the entry of the first file.
 
     return attempt
 
@@ -210,6 +244,8 @@ TARGETS = {
     "dedup-state": dedup_state,
     "interrupted-run": interrupted_run,
     "parquet-file": parquet_file,
+    "parquet-pages": parquet_pages,
+    "arrow-file": arrow_file,
     "thrift": thrift,
     "side-index": side_index,
 }

@@ -32,7 +32,9 @@ print(pa.default_memory_pool().max_memory())
 """
 
 
-@pytest.mark.parametrize("settings", [DELTA, {"dictionary_pagesize_limit": 2 * MIB}], ids=["delta", "dictionary"])
+@pytest.mark.parametrize(
+    "settings", [DELTA, {"dictionary_pagesize_limit": 2 * MIB}], ids=["delta", "dictionary"]
+)
 def test_values_that_copy_one_another(tmp_path, settings):
     path = tmp_path / "a.parquet"
     text = pa.chunked_array([pa.array(["a" * MIB])] * 400)
@@ -75,9 +77,7 @@ def test_the_longest_shared_prefix(texts, version, codec):
     reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
     (page,) = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
     present = [text for text in texts if text is not None]
-    shared = [
-        n for a, b in pairwise(present) for n in range(len(a) + 1) if b.startswith(a[:n])
-    ]
+    shared = [n for a, b in pairwise(present) for n in range(len(a) + 1) if b.startswith(a[:n])]
     assert parquet_pages.longest_copy(reader.stored, page, reader.leaves[0]) == max([0, *shared])
 
 

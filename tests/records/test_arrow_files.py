@@ -14,7 +14,10 @@ from maybeset.records.contract import Purpose, Status
 from maybeset.records.formats import ipc_headers
 from maybeset.records.formats.ranges import Ranges
 
-FORMS = {"file": (pa.ipc.new_file, pa.ipc.open_file), "stream": (pa.ipc.new_stream, pa.ipc.open_stream)}
+FORMS = {
+    "file": (pa.ipc.new_file, pa.ipc.open_file),
+    "stream": (pa.ipc.new_stream, pa.ipc.open_stream),
+}
 MIB = 1 << 20
 
 
@@ -80,7 +83,9 @@ def test_edits_of_a_dictionary_in_several_batches(tmp_path, form, values):
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_large_batch_comes_in_blocks(tmp_path, shared):
     text = pa.DictionaryArray.from_arrays(np.zeros(20, np.int32), ["x" * MIB])
-    (path := tmp_path / "a.arrow").write_bytes(saved({"text": text if shared else text.cast("str")}))
+    (path := tmp_path / "a.arrow").write_bytes(
+        saved({"text": text if shared else text.cast("str")})
+    )
     batches = [block.parse() for block in source_of(path).blocks()]
     assert [batch.lines for batch in batches] == [4] * 5
     assert all(4 * MIB <= batch.size_bytes < 5 * MIB for batch in batches)
@@ -108,7 +113,8 @@ def test_what_cannot_be_read_is_refused(tmp_path, form):
 SAVE_AND_LOAD = """
 import json, os, sys, datasets, maybeset as ms
 os.chdir(sys.argv[1])
-features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["n", "y"]))
+label = datasets.ClassLabel(names=["no", "yes"])
+features = datasets.Features(text=datasets.Value("string"), label=label)
 def made(texts):
     splits = datasets.SplitDict(train=datasets.SplitInfo("train", num_examples=len(texts)))
     info = datasets.DatasetInfo(features=features, license="MIT", splits=splits)

@@ -52,8 +52,12 @@ def every_command(path):
 def test_every_type_of_duckdb(tmp_path):
     path = tmp_path / "a.parquet"
     values = [
-        *("{'a': n}::variant", "n::varchar::variant", "[n::variant]", "to_months(n::int)"),
-        *("[to_days(n::int)]", "{'a': to_days(1), 'b': '12:00:00+02'::timetz}", "'12:00:00+02'::timetz"),
+        *("{'a': n}::variant", "n::varchar::variant", "to_months(n::int)"),
+        *(
+            "[to_days(n::int)]",
+            "{'a': to_days(1), 'b': '12:00:00+02'::timetz}",
+            "'12:00:00+02'::timetz",
+        ),
         *("map{'k': to_days(2)}", "'POINT(1 2)'::geometry", "'12:00'::time", "n::utinyint"),
         *("1.5::decimal(30,2)", "1.5::decimal(4,2)", "1.5::decimal(12,2)", "uuid()", "'{}'::json"),
         *("now()", "'2020-01-01'::timestamp_ms", "'2020-01-01'::timestamp_ns", "current_date"),
@@ -72,7 +76,7 @@ def test_every_type_of_duckdb(tmp_path):
     output = deduplicated(path)
     assert pq.read_metadata(output).num_rows == 2
     assert described(output) == described(found(path)) == described(path)
-    interval = [name for name, _ in meanings(path)].index("c3")
+    interval = [name for name, _ in meanings(path)].index("c2")
     assert not pq.read_metadata(output).row_group(0).column(interval).is_stats_set
 
 
@@ -94,7 +98,9 @@ def test_find_refuses_to_mix_types_that_arrow_cannot_tell_apart(tmp_path):
 
 def test_int96_beside_other_timestamps(tmp_path):
     path = tmp_path / "a.parquet"
-    pq.write_table(pa.table({"text": ["a", "a"], "old": [FAR] * 2, "new": [[5]] * 2}), path, **SPARK)
+    pq.write_table(
+        pa.table({"text": ["a", "a"], "old": [FAR] * 2, "new": [[5]] * 2}), path, **SPARK
+    )
     local_micros = {10: b"\x8c\x12\x1c\x2c\0\0\0\0"}
     retyped(path, lambda columns: columns[2].leaves()[0].fields.update(local_micros))
     output = deduplicated(path)

@@ -29,7 +29,7 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="lines, json, jsonl, csv, tsv or parquet.",
+        help="lines, json, jsonl, csv, tsv, parquet or arrow.",
         show_default="by file name",
         rich_help_panel=_PANEL,
     ),

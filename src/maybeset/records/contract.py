@@ -46,8 +46,8 @@ class ReadOptions:
     fields: tuple[str, ...] = ()
     """Paths such as `meta.body` or `messages[].content`. None given means `text`."""
     format: str | None = None
-    """`lines`, `json`, `jsonl`, `csv`, `tsv` or `parquet`, perhaps followed by a suffix such as
-    `.gz`. By default the name decides; one that says nothing means lines, or with `fields` JSON."""
+    """One of `names.FORMATS`, such as `jsonl`, perhaps followed by a suffix such as `.gz`. By
+    default the name decides; one that says nothing means lines, or with `fields` JSON."""
     encoding: str = "utf-8"
     missing: tuple[str, ...] = ()
     """More spellings of a missing value."""

@@ -9,6 +9,7 @@ from typing import Any
 from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import ReadOptions, Source
+from maybeset.records.formats import saved_dataset
 from maybeset.records.formats.charset import codec_name
 from maybeset.records.formats.compression import check_level
 from maybeset.records.formats.delimited import Delimited
@@ -38,7 +39,7 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
     codec_name(options.encoding)
     if options.format and not parse_format(options.format)[0]:
         raise ValueError(
-            f"unknown format {options.format!r}; choose lines, jsonl, csv, tsv or parquet, "
+            f"unknown format {options.format!r}; choose lines, jsonl, csv, tsv, parquet or arrow, "
             "with .gz, .zst, .xz or .bz2 after it for compressed text"
         )
     if options.format and options.whole_files:
@@ -46,7 +47,17 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
     names = [os.fspath(given) for given in inputs]
     if names.count("-") > 1:
         raise InputError("standard input can be read only once")
-    return [_source(file, options) for name in names for file in data_files(name, options)]
+    return [source for name in names for source in _sources(data_files(name, options), options)]
+
+
+def _sources(files: list[FoundFile], options: ReadOptions) -> list[Source]:
+    described = set() if options.whole_files else saved_dataset.descriptions(files)
+    return [
+        saved_dataset.DatasetDescription(**vars(file), options=options, kind="a description")
+        if file.output_name in described
+        else _source(file, options)
+        for file in files
+    ]
 
 
 def data_files(name: str, options: ReadOptions) -> list[FoundFile]:
@@ -80,7 +91,7 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
         "kind": kind or ("jsonl" if options.fields else "lines"),
         "compression": compression,
     }
-    columnar = kind == "parquet" and not options.whole_files
+    columnar = kind in ("parquet", "arrow") and not options.whole_files
     if file.size_bytes == 0 and (compression or columnar):
         raise InputError(
             f"{file.name} is empty, which no whole {kind if columnar else compression} file is; "
@@ -90,12 +101,18 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
         check_level(compression, options.compression_level)
     if options.whole_files:
         return WholeFile(**shared)
+    if columnar and file.size_bytes is None:
+        raise InputError(
+            f"{file.name}: {str(kind).title()} cannot be read from a pipe; name the file"
+        )
     if kind == "parquet":
         from maybeset.records.formats.parquet import Parquet
 
-        if file.size_bytes is None:
-            raise InputError(f"{file.name}: Parquet cannot be read from a pipe; name the file")
         return Parquet(**shared)
+    if kind == "arrow":
+        from maybeset.records.formats.arrow_ipc import ArrowIpc
+
+        return ArrowIpc(**shared)
     if kind in ("csv", "tsv"):
         return Delimited(**shared, separator="," if kind == "csv" else "\t")
     if kind == "jsonl" or (options.fields and not kind):
@@ -112,7 +129,13 @@ def _without_companions(name: str, files: list[FoundFile], options: ReadOptions)
     """Leaves out, and says so, what only accompanies the data in a folder or a glob."""
     data = [file for file in files if file.size_bytes is not None]
     if not options.whole_files:
-        data = [file for file in data if not _COMPANION.fullmatch(file.output_name)]
+        data, described = (
+            saved_dataset.without_caches(data, options),
+            saved_dataset.descriptions(data),
+        )
+        data = [
+            f for f in data if f.output_name in described or not _COMPANION.fullmatch(f.output_name)
+        ]
         _refuse_unread(data, options)
         if any(_format_of(file) not in (None, "lines") for file in data):
             data = [file for file in data if not _DOCUMENT.search(file.output_name)]

@@ -11,8 +11,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from maybeset.integrations.parquet.listing import Paths, list_files
 from maybeset.errors import InputError
+from maybeset.integrations.parquet.listing import Paths, list_files
 from maybeset.records.formats import parquet_types
 from maybeset.records.formats.arrow_output import Spool
 from maybeset.records.formats.parquet_types import Element

@@ -15,7 +15,13 @@ from maybeset.arguments import probability, thread_count
 from maybeset.errors import InputError
 from maybeset.integrations.parquet import columns
 from maybeset.integrations.parquet.listing import Paths, list_files
-from maybeset.integrations.parquet.side_index import GroupFilter, IndexWriter, SideIndex, index_path, path_among_data
+from maybeset.integrations.parquet.side_index import (
+    GroupFilter,
+    IndexWriter,
+    SideIndex,
+    index_path,
+    path_among_data,
+)
 from maybeset.storage.atomic import StrPath
 
 # The coarsest step in which a file system's clock moves: two seconds, on FAT.

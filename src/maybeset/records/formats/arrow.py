@@ -79,6 +79,17 @@ def kept(rows: Any, keep: Mask) -> Any:
         return pa.concat_batches([rows[:0], *(rows[start:end] for start, end in edges.tolist())])
 
 
+def taken(array: Any, indexes: Any) -> Any:
+    """`array.take`, which Arrow lacks for a view type."""
+    if without_view(array.type) == array.type:
+        return array.take(indexes)
+    present, views, *data = array.buffers()
+    records = pa.Array.from_buffers(
+        pa.binary(16), len(array), [present, views], offset=array.offset
+    )
+    return pa.Array.from_buffers(array.type, len(indexes), records.take(indexes).buffers() + data)
+
+
 def without_unused_entries(rows: Any, paths: Sequence[str]) -> Any:
     """Takes removed text out of those fields' dictionaries, which writers store whole."""
     for at in dictionary_columns(rows.schema, paths):
@@ -109,7 +120,7 @@ def _pruned(array: Any) -> Any:
     kind = array.type
     if pa.types.is_dictionary(kind):
         used = array.indices.unique().drop_null()
-        entries = array.dictionary.cast(with_leaves(kind.value_type, without_view)).take(used)
+        entries = taken(array.dictionary, used).cast(with_leaves(kind.value_type, without_view))
         indices = pc.index_in(array.indices, used).cast(kind.index_type)
         return pa.DictionaryArray.from_arrays(indices, entries.cast(kind.value_type))
     plain = with_leaves(with_leaves(kind, _without_dictionary), without_view)
@@ -133,7 +144,11 @@ def _edited(array: Any, steps: list[int], edits: Mapping[int, bytes]) -> Any:
     both = [_bare(array).cast(pa.large_binary()), pa.array(edits.values(), pa.large_binary())]
     # Unchecked, as a BAD row that is kept may not be UTF-8.
     bare = pa.concat_arrays(both).take(order).cast(_bare(array[:0]).type, safe=False)
-    return bare.cast(array.type)
+    if pa.types.is_dictionary(kind := array.type):
+        encoded = bare.dictionary_encode()
+        indices = encoded.indices.cast(kind.index_type)
+        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, ordered=kind.ordered)
+    return bare.cast(kind)
 
 
 def _steps(parent: Any, path: str) -> list[int] | None:
@@ -155,7 +170,7 @@ def _array(rows: Any, steps: list[int] | None) -> Any:
 
 def _bare(array: Any) -> Any:
     if pa.types.is_dictionary(array.type):
-        return array.dictionary_decode()
+        return taken(array.dictionary, array.indices)
     return array.storage if isinstance(array.type, pa.JsonType) else array
 
 

@@ -16,7 +16,7 @@ from maybeset.records.formats.parquet_pages import (
 )
 from maybeset.records.formats.ranges import Ranges
 
-MOST_READ_BYTES = 32 << 20
+MOST_READ_BYTES = 16 << 20
 """What one read may take if each of its rows is as long as the longest."""
 # Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
 _MOST_RATIO = 500

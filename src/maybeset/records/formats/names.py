@@ -16,6 +16,10 @@ FORMATS = {
     "parquet": "parquet",
     "parq": "parquet",
     "pq": "parquet",
+    "arrow": "arrow",
+    "arrows": "arrow",
+    "feather": "arrow",
+    "ipc": "arrow",
 }
 """By suffix, which is also what `--format` takes."""
 
@@ -41,6 +45,7 @@ _UNREAD_OPENINGS = {
         for name, codec in CODECS.items()
     },
     rb"PAR1\x15": "is Parquet; end its name with .parquet, or pass --format parquet",
+    rb"ARROW1\0\0": "is Arrow; end its name with .arrow, or pass --format arrow",
     rb"PK\x03\x04": _ZIP,
     rb"(?s:.{257})ustar(?:\0|  \0)": _TAR,
     rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|\x04\x22\x4d\x18": _ARCHIVE,

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maybeset.records.formats import parquet_pages, parquet_types
-from maybeset.records.formats.columnar import Rows
 from maybeset.records.formats.arrow_output import Spool, level_for
 from maybeset.records.formats.arrow_types import with_leaves
+from maybeset.records.formats.columnar import Rows
 from maybeset.records.formats.parquet_reader import ParquetReader
 from maybeset.records.formats.parquet_types import Element
 

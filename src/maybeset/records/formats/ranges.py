@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from maybeset.records.formats.stored import StoredFile
 
+# A header of unknown length is read with what follows it.
+_OVERREAD_BYTES = 1 << 10
+
 
 class Ranges:
     """Reads parts of `file`, a pyarrow file. Give `for_arrow` to pyarrow's own readers."""
@@ -42,12 +45,15 @@ class RemoteRanges(Ranges):
         return super().read_at(start, size_bytes)
 
     def expect(self, start: int, end: int) -> None:
-        self._start, self._held = start, self.read_at(start, end - start)
+        self._start, self._held = start, self.read_at(start, end - start + _OVERREAD_BYTES)
 
 
 class _Cursor(io.RawIOBase):
     def __init__(self, ranges: Ranges) -> None:
         self._ranges, self._at = ranges, 0
+
+    def readable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._ranges.size_bytes)[whence]
