@@ -1,7 +1,6 @@
 """Targets: SeenSet folders, dedup states, Parquet files and their side indexes."""
 
 import json
-from contextlib import suppress
 import shutil
 import struct
 import zlib

@@ -7,6 +7,7 @@ from support.parquet import write
 
 import maybeset as ms
 from maybeset._native import bloom, core, cuckoo, lines, near, probes, records, shards, words
+from maybeset._native import parquet as pages
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
@@ -85,6 +86,8 @@ def corpora(folder):
 
 
 def tables(folder):
+    pages.longest_entry(b"\1\0\0\0a")
+    pages.longest_prefix(b"\x80\1\4\2\0\2\1\0\0\0\1", 2)
     path = write(folder / "table/a.parquet", {"id": range(0, 200, 2)}, "id")
     parquet.find(path, "id", [7])
     parquet.index(path, "id")

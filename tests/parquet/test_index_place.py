@@ -4,6 +4,7 @@ import sys
 
 import duckdb
 import polars as pl
+import pytest
 from support.offline import run_offline
 from support.parquet import search, write
 
@@ -17,6 +18,7 @@ print(sum(1 for _ in ParquetReader(sys.argv[1])()))
 """
 
 
+@pytest.mark.system
 def test_other_readers_take_an_indexed_folder(tmp_path):
     for day in 1, 2:
         write(tmp_path / f"day={day}/a.parquet", {"id": [str(day)], "text": ["a"]})

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from support.offline import run_offline
-from support.reading import read, source_of
+from support.reading import read, run, source_of
 
 import maybeset as ms
 from maybeset.records.contract import Purpose, Status
@@ -110,6 +110,13 @@ def test_what_cannot_be_read_is_refused(tmp_path, form):
             read(tmp_path / "a.arrow", content)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_url_gives_what_the_path_does(tmp_path, form):
+    table = {"text": pa.array(map(str, range(3000))).dictionary_encode()}
+    local = read(tmp_path / "a.arrow", saved(table, form, 1000, compression="zstd"), drop={5})
+    assert run(source_of(f"file://{tmp_path}/a.arrow"), drop={5}) == local
+
+
 SAVE_AND_LOAD = """
 import json, os, sys, datasets, maybeset as ms
 os.chdir(sys.argv[1])
@@ -132,6 +139,7 @@ json.dump({name: [part.num_rows, *part["text"]] for name, part in found.items()}
 """
 
 
+@pytest.mark.system
 def test_saved_datasets_load_again(tmp_path):
     done = run_offline([sys.executable, "-c", SAVE_AND_LOAD, tmp_path])
     assert not done.returncode, done.stderr
