@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset._native import words as native
-from maybeset.corpus.settings import NEAR_VERSION
+from maybeset.corpus.modes.minhash import NEAR_VERSION
 from maybeset.storage.atomic import atomic_write
 
 LOWEST = 0.35

@@ -81,6 +81,34 @@ auto cut_lines(Texts texts, std::span<const Cut> cuts) {
                       std::move(listed_offsets));
 }
 
+// A row of a state's journal.
+struct [[gnu::packed]] Removal {
+    i64 number, cause;
+    float similarity;
+};
+
+// Where a cause was itself removed, takes its cause and similarity instead. The records are
+// numbered from `first`, and `journal` has the removals of the others, in order.
+void name_survivors(std::span<const Removal> journal, i64 first, std::span<const u8> removed,
+                    std::span<i64> causes, std::span<float> similarities) {
+    require(causes.size() == removed.size() && similarities.size() == removed.size(),
+            "the columns differ in length");
+    without_gil([&] {
+        for (size_t i = 0; i < removed.size(); ++i) {
+            const i64 cause = causes[i];
+            if (!removed[i] || cause < 0) continue;
+            if (const u64 at = u64(cause) - u64(first); at < removed.size()) {
+                if (removed[at]) causes[i] = causes[at], similarities[i] = similarities[at];
+                continue;
+            }
+            const auto row = std::ranges::partition_point(
+                journal, [=](const Removal& removal) { return removal.number < cause; });
+            if (row != journal.end() && row->number == cause)
+                causes[i] = row->cause, similarities[i] = row->similarity;
+        }
+    });
+}
+
 // Documents as the evidence names them. `files` and `ids` hold JSON; an empty file means none.
 struct Names {
     Texts files;
@@ -140,7 +168,8 @@ std::string edited_lines(Texts files, std::span<const i64> rows, Texts ids, Text
 PyMODINIT_FUNC PyInit_corpus() {
     return make_module(
         "maybeset._native.corpus",
-        {function<digest>("digest"), function<join>("join"), function<cut_lines>("cut_lines"),
+        {function<digest>("digest"), function<join>("join"),
+         function<name_survivors>("name_survivors"), function<cut_lines>("cut_lines"),
          function<removed_lines>("removed_lines"), function<edited_lines>("edited_lines")});
 }
 

@@ -4,7 +4,7 @@ import numbers
 import operator
 import os
 import re
-from typing import SupportsIndex
+from typing import SupportsIndex, get_args
 
 # Below this, collisions of the 128-bit hash would outnumber a large filter's own errors.
 LOWEST_ERROR_RATE = 1e-24
@@ -65,3 +65,9 @@ def format_size(size: float) -> str:
 def thread_count(name: str, value: int | None) -> int:
     """`None` means every core that this process may use."""
     return len(os.sched_getaffinity(0)) if value is None else positive_int(name, value)
+
+
+def one_of(name: str, value: str, choices: object) -> None:
+    """`choices` is a Literal type."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")

@@ -10,7 +10,7 @@ import pytest
 from support.near import families, prose
 
 import maybeset as ms
-from maybeset.corpus.modes.near import NearJudge
+from maybeset.corpus.modes.near_judge import NearJudge
 
 TEXTS = ["cat", None, "dog", "", "cat", prose(0), "CAT", None, prose(0) + " é", ""]
 REMOVED = {"exact": [4], "near": [4, 6, 8]}

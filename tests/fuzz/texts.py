@@ -11,8 +11,8 @@ import maybeset as ms
 from fuzz.mutation import edited
 from maybeset._native import lines as native_lines
 from maybeset._native import words
-from maybeset.corpus.modes.lines import LineFingerprinter
-from maybeset.corpus.modes.near import NearFingerprinter
+from maybeset.corpus.modes.minhash import NearFingerprinter
+from maybeset.corpus.modes.repeated_lines import LineDigester
 from maybeset.records.contract import Purpose, Status
 from maybeset.records.texts import Texts
 
@@ -87,7 +87,7 @@ def json_meaning(folder):
 def tokeniser(folder):
     samples = [text.encode() for text in documents(1, 20)]
     samples += [text.encode() for text in MARKUP]
-    fingerprinters = [LineFingerprinter(b"", ngram, 2, False) for ngram in (0, 3)]
+    fingerprinters = [LineDigester(bytes(range(192)), ngram, 2, False) for ngram in (0, 3)]
     fingerprinters.append(NearFingerprinter(0.8, 5))
 
     def attempt(rng):

@@ -17,7 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import maybeset as ms
-from maybeset.corpus import engine, settings
+from maybeset.corpus import job
+from maybeset.corpus.engines import driver, launch
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
 
@@ -87,7 +88,9 @@ def outcome(options):
 
 
 def main(fault, options):
-    engine._CHECKPOINT_RATIO = settings.MIN_MEMORY_BYTES = 0
+    driver.CHECKPOINT_RATIO = job.MIN_MEMORY_BYTES = 0
+    sharded = options.pop("sharded", False)
+    launch.is_sharded = lambda job: sharded
     signal.signal(signal.SIGINT, signal.default_int_handler)
     options.setdefault("memory", "1MB")
     texts = documents(4, options.pop("documents", 60))

@@ -4,8 +4,9 @@ import random
 
 import numpy as np
 
-from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.near import NearFingerprinter
+from maybeset.corpus.modes.minhash import NearFingerprinter
+from maybeset.corpus.modes.near_judge import NearJudge
+from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.records.texts import Texts
 from support.words import shingles
 
@@ -57,6 +58,14 @@ def fingerprints(texts, threshold=0.8, ngram=5, version=2):
     return NearFingerprinter(threshold, ngram, version)(Texts.from_list(encoded))
 
 
+def near_judge(folder, memory, threshold=0.8, version=2, snapshot=None):
+    return NearJudge(folder, memory, NearFingerprinter(threshold, 5, version), snapshot=snapshot)
+
+
+def case(found, live, first, verdict, is_reference=False):
+    return Case(found, live, np.arange(first, first + len(live)), verdict, is_reference)
+
+
 def judged(judge, texts, threshold=0.8, first=0, batch=10**9, version=2):
     """The cause of each text, or -1 if it is kept, and its similarity to that."""
     verdicts = []
@@ -64,7 +73,7 @@ def judged(judge, texts, threshold=0.8, first=0, batch=10**9, version=2):
         part = texts[at : at + batch]
         verdicts.append(verdict := Verdict.keeping(len(part)))
         found = fingerprints(part, threshold, version=version)
-        judge.judge(found, np.ones(len(part), bool), first + at, verdict)
+        judge.judge([case(found, np.ones(len(part), bool), first + at, verdict)])
         assert (verdict.removed == (verdict.causes >= 0)).all()
     causes = np.concatenate([verdict.causes for verdict in verdicts])
     return causes.tolist(), np.concatenate([verdict.similarities for verdict in verdicts]).tolist()

@@ -17,3 +17,11 @@ def removed_lines(
     /,
 ) -> bytes: ...
 def edited_lines(files: Texts, rows: Indexes, ids: Texts, cuts: Texts, /) -> bytes: ...
+def name_survivors(
+    journal: npt.NDArray[np.uint8],
+    first: int,
+    removed: npt.NDArray[np.bool_],
+    causes: Indexes,
+    similarities: npt.NDArray[np.float32],
+    /,
+) -> None: ...

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from maybeset.cli.summary import counted
-from maybeset.corpus.settings import Progress
+from maybeset.corpus.job import Progress
 
 
 @contextmanager

@@ -2,22 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from maybeset.arguments import format_size, size_bytes, thread_count
-from maybeset.corpus import settings
-from maybeset.corpus.engine import Engine, LocalEngine, on_ray
-from maybeset.corpus.modes.seen import SetJudge
+from maybeset.arguments import one_of, thread_count
+from maybeset.corpus.engines.launch import carry_out
+from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
+from maybeset.corpus.modes.mode import Mode
+from maybeset.corpus.modes.registry import ModeName, make_mode
 from maybeset.corpus.output import safety
-from maybeset.corpus.report import page, samples
 from maybeset.corpus.report.totals import Report
-from maybeset.corpus.run import open_run
-from maybeset.corpus.settings import Job, Mode, OnError, Progress
-from maybeset.corpus.stages import Stage, make_stages
-from maybeset.corpus.state.parts import stored_near_version
+from maybeset.corpus.state.parts import stored_rules
+from maybeset.execution.backend import EngineName, uses_ray
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 from maybeset.records.locations import as_path
@@ -32,7 +28,7 @@ def dedup(
     inputs: Paths,
     output: StrPath | None = None,
     *,
-    mode: Mode = "exact",
+    mode: ModeName = "exact",
     field: Names = (),
     threshold: float | None = None,
     ngram: int | None = None,
@@ -46,7 +42,7 @@ def dedup(
     on_error: OnError = "stop",
     memory: int | str = "1GB",
     workers: int | None = None,
-    engine: Engine = "local",
+    engine: EngineName = "local",
     ray_address: str | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -61,21 +57,30 @@ def dedup(
     word alone unless `approximate` is given. Without `output`, records go to standard output.
     An unreadable record raises InputError. The options are those of `maybeset dedup`.
     """
-    options = SimpleNamespace(**locals())
-    settings.one_of("mode", mode, Mode)
-    near_version = stored_near_version(as_path(state)) if mode == "near" and state else None
-    reading = _reading(settings.purpose_of(mode, near_version), options)
-    rules = settings.make_rules(
+    rule = make_mode(
         mode,
-        reading,
         threshold=threshold,
         ngram=ngram,
         min_words=min_words,
         code=code,
         approximate=approximate,
-        near_version=near_version,
     )
-    return _execute(_job(options, rules, reading, reading), options)
+    if state and (stored := stored_rules(as_path(state))):
+        rule = rule.continuing(stored)
+    reading = ReadOptions(
+        rule.purpose, _names(field), format, encoding, _names(missing), whole_files, header
+    )
+    job = _job(
+        rule,
+        (inputs, reading),
+        (against, reading),
+        (output, evidence, state),
+        _resources(memory, workers, engine, ray_address),
+        dry_run=dry_run,
+        on_error=on_error,
+        progress=progress,
+    )
+    return carry_out(job)
 
 
 def decontaminate(
@@ -92,7 +97,7 @@ def decontaminate(
     on_error: OnError = "stop",
     memory: int | str = "1GB",
     workers: int | None = None,
-    engine: Engine = "local",
+    engine: EngineName = "local",
     ray_address: str | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -106,18 +111,31 @@ def decontaminate(
 
     The options are those of `maybeset decontaminate`.
     """
-    options = SimpleNamespace(**locals(), state=None)
-    if on_error == "keep":  # A record that could not be read may hold an item.
-        options.on_error = "skip"
-    reading = replace(_reading(settings.purpose_of("decontaminate"), options), checks_all=True)
+    from maybeset.corpus.modes.benchmarks import Items
+    from maybeset.corpus.modes.decontaminate import Decontaminate
+
     chosen = _names(against_field)
+    overlap = Decontaminate.min_overlap if min_overlap is None else min_overlap
+    rule = Decontaminate(overlap, ngram, chosen)
+    reading = ReadOptions(
+        rule.purpose, _names(field), format, encoding, _names(missing), whole_files, header, True
+    )
     by_name = not all(map(str.isdecimal, chosen))
-    items = ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name)
-    rules = settings.make_rules("decontaminate", reading, min_overlap=min_overlap, ngram=ngram)
-    job = _job(options, rules | {"against_fields": list(items.fields)}, reading, items)
-    if not job.references:
+    job = _job(
+        rule,
+        (inputs, reading),
+        (against, ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name)),
+        (output, evidence, None),
+        _resources(memory, workers, engine, ray_address),
+        dry_run=dry_run,
+        # A record that could not be read may hold an item.
+        on_error="skip" if on_error == "keep" else on_error,
+        progress=progress,
+    )
+    if not job.against:
         raise ValueError("give at least one benchmark to compare against")
-    return _execute(job, options)
+    threads = job.resources.workers
+    return carry_out(replace(job, mode=rule.against(Items(job.against, chosen, threads), threads)))
 
 
 def _names(given: Names) -> tuple[str, ...]:
@@ -130,82 +148,51 @@ def _paths(given: Paths) -> list[str]:
     return [os.fspath(path) for path in given]
 
 
-def _reading(purpose: Purpose, options: SimpleNamespace) -> ReadOptions:
-    return ReadOptions(
-        purpose,
-        _names(options.field),
-        options.format,
-        options.encoding,
-        _names(options.missing),
-        options.whole_files,
-        options.header,
-    )
+def _resources(
+    memory: int | str, workers: int | None, engine: EngineName, ray_address: str | None
+) -> Resources:
+    memory_bytes, threads = memory_budget(memory), thread_count("workers", workers)
+    if not uses_ray(engine, ray_address):
+        return Resources(memory_bytes, threads, None)
+    own_threads = min(threads, thread_count("workers", None))
+    return Resources(memory_bytes, own_threads, Cluster(ray_address, workers))
 
 
 def _job(
-    options: SimpleNamespace, rules: dict[str, Any], reading: ReadOptions, of_against: ReadOptions
+    mode: Mode,
+    inputs: tuple[Paths, ReadOptions],
+    against: tuple[Paths, ReadOptions],
+    folders: tuple[StrPath | None, StrPath | None, StrPath | None],
+    resources: Resources,
+    *,
+    dry_run: bool,
+    on_error: OnError,
+    progress: Callable[[Progress], None] | None,
 ) -> Job:
-    """`options` are the arguments of `dedup` or `decontaminate`."""
-    settings.one_of("on_error", options.on_error, OnError)
-    if (memory_bytes := size_bytes("memory", options.memory)) < settings.MIN_MEMORY_BYTES:
-        least = format_size(settings.MIN_MEMORY_BYTES)
-        raise ValueError(f"memory must be at least {least}, not {format_size(memory_bytes)}")
-    inputs, against = _paths(options.inputs), _paths(options.against)
-    if not inputs:
+    """Lists the files, and refuses a job that would harm one. `folders` are the output, the
+    evidence and the state."""
+    one_of("on_error", on_error, OnError)
+    input_names, against_names = _paths(inputs[0]), _paths(against[0])
+    if not input_names:
         raise ValueError("there are no inputs; give '-' to read standard input")
-    if "" in (folders := (options.output, options.evidence, options.state)):
+    if "" in folders:
         raise ValueError("a folder's name is empty; give '.' for the current one")
     output, evidence, state = (None if given is None else as_path(given) for given in folders)
     if state:
         require_local(state)
     job = Job(
-        rules=rules,
-        reading=reading,
-        sources=discover(inputs, reading),
-        references=discover(against, of_against),
+        mode=mode,
+        reading=inputs[1],
+        sources=discover(input_names, inputs[1]),
+        against=discover(against_names, against[1]),
         output=None if output == "-" else output,
         evidence=evidence,
         state=state,
-        dry_run=options.dry_run,
-        on_error=options.on_error,
-        memory_bytes=memory_bytes,
-        workers=thread_count("workers", options.workers),
-        progress=options.progress,
-        access=access_of_paths(filter(os.path.isdir, inputs + against)),
+        dry_run=dry_run,
+        on_error=on_error,
+        resources=resources,
+        progress=progress,
+        access=access_of_paths(filter(os.path.isdir, input_names + against_names)),
     )
-    safety.check(job, inputs + against)
+    safety.check(job, input_names + against_names)
     return job
-
-
-def _execute(job: Job, options: SimpleNamespace) -> Report:
-    if on_ray(options.engine, options.ray_address):
-        from maybeset.corpus.cluster.engine import execute
-
-        return execute(job, options.ray_address, options.workers)
-    benchmark = None
-    if job.mode == "decontaminate":
-        from maybeset.corpus.modes.decontaminate import Benchmarks
-
-        benchmark = Benchmarks(job)
-    with open_run(job) as run, ExitStack() as stack:
-        if benchmark:
-            stages = [Stage("benchmarks", benchmark.matcher, lambda: benchmark)]
-        else:
-            stages = make_stages(run)
-        judges = {s.name: stack.enter_context(closing(s.make_judge())) for s in stages}
-
-        def mistakes() -> float:
-            return sum(j.expected_mistakes() for j in judges.values() if isinstance(j, SetJudge))
-
-        if not run.resumed_files:
-            run.tally.earlier_mistakes = mistakes()
-        LocalEngine(run, stages, judges).process()
-        report = run.report()
-        if job.rules.get("approximate"):
-            report["expected_wrong_removals"] = mistakes() - run.tally.earlier_mistakes
-        if benchmark:
-            report["benchmarks"] = benchmark.counts(run.tally.hits)
-        run.finish(
-            judges, report, page.render(samples.collect(run), report) if run.evidence else b""
-        )
-    return report

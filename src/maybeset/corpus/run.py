@@ -4,12 +4,12 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from maybeset.corpus.modes.base import Durable
+from maybeset.corpus.job import Job
 from maybeset.corpus.output import places
 from maybeset.corpus.output.claims import CLAIMS, Claims
 from maybeset.corpus.output.destination import Destination
@@ -20,31 +20,38 @@ from maybeset.corpus.output.evidence_folder import (
     EvidenceFolder,
     refuse_foreign_evidence,
 )
-from maybeset.corpus.output.folders import Folder, LocalFolder, open_folder
+from maybeset.corpus.output.folders import Folder, LocalFolder, Stamp, open_folder
 from maybeset.corpus.output.sinks import StandardOutput
 from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import Report, make_report
-from maybeset.corpus.settings import Job
 from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.state.ledger import Ledger
-from maybeset.corpus.state.parts import MANIFEST, State, left_as_it_was, locked
-from maybeset.corpus.state.replay import require_deliverer, require_references
+from maybeset.corpus.state.parts import MANIFEST, Durable, Snapshot, State, left_as_it_was, locked
+from maybeset.corpus.state.replay import keep_deliveries, require_deliverer, require_references
 from maybeset.corpus.state.resume import Tally, can_resume
 from maybeset.errors import CorruptFileError, MaybesetError
+from maybeset.records.contract import Source
 from maybeset.storage.atomic import make_folder
 from maybeset.storage.manifest import sole_user, sole_user_here
 from maybeset.storage.permissions import access_of_paths, narrowest
 
 
-class Run:
-    """An engine fills it through a `Recorder`. Make one with `open_run`."""
+class Checkpoint(NamedTuple):
+    """Where the judges and the lists that they fill stood between two inputs."""
 
-    def __init__(self, job: Job, stack: ExitStack, resumes: bool) -> None:
+    snapshots: dict[str, Snapshot]
+    evidence_bytes: dict[str, int]
+
+
+class Run:
+    """Holds a job's locks and files until `stack` is closed. Only the driver's thread uses it."""
+
+    def __init__(self, job: Job, stack: ExitStack) -> None:
         self.job, self._stack = job, stack
         self.keeps_state = job.state is not None and not job.dry_run
-        self.resumable = resumes and can_resume(job)
+        self.resumable = can_resume(job)
         self._state_path = os.path.realpath(job.state) if job.state else None
-        self._access = job.access & narrowest(s.access for s in (*job.sources, *job.references))
+        self._access = job.access & narrowest(s.access for s in (*job.sources, *job.against))
         self.folder: OutputFolder | None = None
         """A dry run has one too, and publishes nothing there."""
         self._evidence_folder: EvidenceFolder | None = None
@@ -69,6 +76,8 @@ class Run:
         stack.callback(self.ledger.close)
         self.journal = Journal(self.state.part_folder("journal"), snapshots.get("journal"))
         stack.callback(self.journal.close)
+        self.parts: dict[str, Durable] = {"ledger": self.ledger, "journal": self.journal}
+        """All that the state commits. The judges add theirs."""
         self.evidence = None
         if self._evidence_folder:
             self.evidence = evidence.Evidence(self.work, self.tally.evidence_bytes)
@@ -100,7 +109,7 @@ class Run:
         self._stack.enter_context(locked(path, self._access))
         if self.job.dry_run:
             self._stack.enter_context(left_as_it_was(path))
-        state = State(path, self.job.rules, self._access)
+        state = State(path, self.job.rules, self.job.mode.unrecorded, self._access)
         require_references(state, self.job.references)
         return state
 
@@ -110,7 +119,7 @@ class Run:
         if not self.job.dry_run:
             destination.refuse_strangers(destination.replaced)
             require_deliverer(destination, state, self._state_path)
-            if self.job.mode == "decontaminate":
+            if self.job.mode.vouches_for_folder:
                 destination.refuse_leftovers()
         return destination
 
@@ -144,7 +153,7 @@ class Run:
     def _resume(self, given: State | None) -> tuple[State, Tally] | None:
         if self.folder and self.resumable:
             with suppress(MaybesetError, FileNotFoundError):
-                state = given or State(self.work / "state", self.job.rules)
+                state = given or State(self.work / "state", self.job.rules, {})
                 if tally := Tally.resumed(state, self.job, self.folder):
                     return state, tally
         return None
@@ -153,10 +162,11 @@ class Run:
         if self._evidence_folder:
             self._start_work_over()
             if self.folder and not self.job.dry_run:
+                self.folder.clear_staging()
                 self._evidence_folder.take_over(self.folder.folder, self.folder.claims)
         if given is None:
             (own := self.work / "state").mkdir()
-            given = State(own, self.job.rules)
+            given = State(own, self.job.rules, {})
         elif self.keeps_state:
             given.claim()
         return given, Tally.empty(self.job, self.folder)
@@ -177,28 +187,45 @@ class Run:
         stopped = error is not None and not isinstance(error, CorruptFileError)
         if not (stopped and self.resumable and self.state.run is not None):
             shutil.rmtree(self.work, ignore_errors=True)
-        if self.folder:
-            self.folder.clear_staging()
+            if self.folder and not self.job.dry_run:
+                self.folder.clear_staging()
 
-    def _commit(self, judges: Mapping[str, Durable], tally: Tally | None) -> None:
-        parts = {**judges, "ledger": self.ledger, "journal": self.journal}
-        self.state.commit(parts, vars(tally) if tally else None)
+    def expect_output(self, source: Source, place: int) -> None:
+        """Raises if its output may not be written. `place` is its entry's in the ledger."""
+        if self.folder and self.keeps_state:
+            keep_deliveries(self.folder, source.output_name, place, self.ledger)
 
-    def checkpoint(self, judges: Mapping[str, Durable]) -> None:
-        """Between two inputs of a resumable run: what is finished will not be done again."""
+    def take_output(self, source: Source, staged: str | None) -> Stamp | None:
+        """Makes its finished draft one to publish, and gives that draft's stamp if there is one."""
+        return (
+            self.folder.accept(source.output_name, staged) if self.folder and self.output else None
+        )
+
+    def _snapshots(self) -> dict[str, Snapshot]:
+        return {name: part.prepare() for name, part in self.parts.items()}
+
+    def prepare_checkpoint(self) -> Checkpoint:
+        """For when the judges have just finished an input of a resumable run."""
+        assert self.evidence
+        return Checkpoint(self._snapshots(), self.evidence.sync())
+
+    def commit_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """For when that input's output has just been taken. It will not be done again."""
         assert self.folder and self.evidence
         # A state may know only of records that were delivered.
         if self.keeps_state:
             self.folder.publish()
         self.folder.sync()
-        self.tally.evidence_bytes = self.evidence.sync()
-        self._commit(judges, self.tally)
+        # Edits are listed as the output is written, and so have only now come this far.
+        edits = {evidence.EDITED: self.evidence.sync()[evidence.EDITED]}
+        self.tally.evidence_bytes = checkpoint.evidence_bytes | edits
+        self.state.commit(self.parts, checkpoint.snapshots, vars(self.tally))
 
     def report(self) -> Report:
         job = self.job
         settings = {
             **job.rules,
-            "against": [source.name for source in job.references],
+            "against": [source.name for source in job.against],
             "on_error": job.on_error,
             "dry_run": job.dry_run,
         }
@@ -209,7 +236,7 @@ class Run:
         )
         return report
 
-    def finish(self, judges: Mapping[str, Durable], report: Report, page: bytes) -> None:
+    def finish(self, report: Report, page: bytes) -> None:
         """Delivers everything, report.json last, and only then commits the state."""
         if (folder := self._evidence_folder) and self.evidence:
             # Whatever needs room on the disk comes before anything gets its name.
@@ -228,10 +255,4 @@ class Run:
         if self.keeps_state:
             if self.output:
                 self.output.sync()
-            self._commit(judges, None)
-
-
-@contextmanager
-def open_run(job: Job, *, resumes: bool = True) -> Iterator[Run]:
-    with ExitStack() as stack:
-        yield Run(job, stack, resumes)
+            self.state.commit(self.parts, self._snapshots(), None)

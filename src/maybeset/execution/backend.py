@@ -1,7 +1,19 @@
 """The contract between the sharded engine and whatever runs its tasks."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+from maybeset.arguments import one_of
+
+EngineName: TypeAlias = Literal["local", "ray"]
+
+
+def uses_ray(engine: EngineName, ray_address: str | None) -> bool:
+    """Checks the two options that every command which can run on Ray has."""
+    one_of("engine", engine, EngineName)
+    if ray_address is not None and engine != "ray":
+        raise ValueError("--ray-address is for --engine ray; give both")
+    return engine == "ray"
 
 
 class Weighed(Protocol):

@@ -1,19 +1,20 @@
 """Deduplication of a Ray Data dataset."""
 
-import os
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
 
-from maybeset.corpus.cluster import judging, session
-from maybeset.corpus.cluster.mesh import Each, Lane, fetched, open_mesh
-from maybeset.corpus.deduper import Mode
-from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.exact import ExactFingerprinter
-from maybeset.corpus.modes.near import NearFingerprinter
-from maybeset.corpus.settings import make_rules, one_of, purpose_of
+from maybeset.arguments import thread_count
+from maybeset.corpus.judging import AllFingerprints, Fingerprinter
+from maybeset.corpus.modes.registry import make_mode
+from maybeset.corpus.passing import PassingJudges
+from maybeset.execution import ray_session
+from maybeset.execution.ray_tasks import RayBackend, fetched
+from maybeset.keys import Mask
 from maybeset.records import fields, in_memory
 from maybeset.records.contract import ReadOptions
 
@@ -22,14 +23,14 @@ if TYPE_CHECKING:
 
 __all__ = ["drop_duplicates"]
 
-_TASK_BYTES = 1 << 30
+_MEMORY_BYTES = 1_000_000_000
 
 
 def drop_duplicates(
     dataset: "Dataset",
     column: str | Sequence[str],
     *,
-    mode: Mode = "exact",
+    mode: Literal["exact", "near"] = "exact",
     threshold: float | None = None,
     ngram: int | None = None,
 ) -> "Dataset":
@@ -41,55 +42,47 @@ def drop_duplicates(
     """
     import ray.data
 
-    one_of("mode", mode, Mode)
-    reading = ReadOptions(purpose_of(mode), (column,) if isinstance(column, str) else tuple(column))
+    rule = make_mode(mode, whole_records=True, threshold=threshold, ngram=ngram)
+    reading = ReadOptions(rule.purpose, (column,) if isinstance(column, str) else tuple(column))
     if not reading.fields:
         raise ValueError("give at least one column to compare")
     fields.check(reading)
-    settings = make_rules(mode, reading, threshold=threshold, ngram=ngram)
-    rules = judging.Rules(
-        {"exact": ExactFingerprinter(os.urandom(16))}, settings.get("threshold", 1)
-    )
-    if mode == "near":
-        rules.fingerprinters["near"] = NearFingerprinter(rules.threshold, settings["ngram"])
     result: Dataset = dataset.materialize()
     if not (blocks := result.to_arrow_refs()):
         return result
-    with session.connected(None, None) as cores:
-        lanes = max(cores, result.size_bytes() // _TASK_BYTES)
-        with open_mesh(min(lanes, len(blocks)), _TASK_BYTES) as mesh:
-            runs = np.array_split(np.arange(len(blocks)), mesh.width)
-            own = Each([blocks[at] for at in run] for run in runs)
-            sizes, *prints = mesh.run(_read, rules, own, reading, values=3, mails=judging.MAILS)
-            verdicts = judging.decide(mesh, rules, *prints)
-            kept = [
-                mesh.call(_keep, block, verdict, first)
-                for its_blocks, firsts, verdict in zip(own, fetched(sizes), verdicts, strict=True)
-                for block, first in zip(its_blocks, firsts, strict=True)
-            ]
-            result = ray.data.from_arrow_refs(kept)
-    return result
+    with (
+        ray_session.connected(None, None) as cores,
+        RayBackend(cores) as tasks,
+        ExitStack() as stack,
+    ):
+        judges = PassingJudges(rule, _MEMORY_BYTES, thread_count("workers", None), stack)
+        fingerprinter = tasks.share(judges.fingerprinter(portable=True))
+
+        def read_ahead() -> Iterator[Any]:
+            started = deque[Any]()
+            for block in blocks:
+                started.append(tasks.call(_read, fingerprinter, block, reading))
+                if len(started) > 2 * cores:
+                    yield started.popleft()
+            yield from started
+
+        kept = [
+            tasks.call(_keep, block, judges.keeps(batches))
+            for block, batches in zip(blocks, fetched(read_ahead()), strict=True)
+        ]
+        return cast("Dataset", ray.data.from_arrow_refs(kept))
 
 
 def _read(
-    lane: Lane, rules: judging.Rules, blocks: list[Any], reading: ReadOptions
-) -> tuple[Any, ...]:
-    firsts = [0]
-
-    def batches() -> Iterator[judging.Records]:
-        for table in fetched(blocks):
-            firsts.append(firsts[-1] + len(table))
-            if not len(table):
-                continue
-            for name in reading.fields:
-                if name not in table.column_names:
-                    raise ValueError(f"there is no column {name!r}, only {table.column_names}")
-            for piece in in_memory.pieces(table, reading):
-                yield judging.Records(piece.values, piece.texts, piece.live)
-
-    notes, signed = judging.fingerprint(lane, rules, batches())
-    return firsts[:-1], notes, signed
+    fingerprinter: Fingerprinter, table: pa.Table, reading: ReadOptions
+) -> list[tuple[Mask, AllFingerprints]]:
+    if not len(table):
+        return []
+    for name in reading.fields:
+        if name not in table.column_names:
+            raise ValueError(f"there is no column {name!r}, only {table.column_names}")
+    return [(piece.live, fingerprinter(piece)) for piece in in_memory.pieces(table, reading)]
 
 
-def _keep(table: pa.Table, verdict: Verdict, first: int) -> pa.Table:
-    return table.filter(~verdict.removed[first : first + len(table)])
+def _keep(table: pa.Table, masks: list[Mask]) -> pa.Table:
+    return table.filter(np.concatenate([np.empty(0, np.bool_), *masks]))

@@ -138,6 +138,10 @@ class Source(Protocol):
     """Plain text, which gets counts but no evidence."""
 
     @property
+    def is_packed(self) -> bool:
+        """Whether it is compressed, so that reading and writing it take real work."""
+
+    @property
     def read_as(self) -> str:
         """What decides the records that its bytes give, such as `jsonl in utf-8`."""
 

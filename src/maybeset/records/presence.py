@@ -1,10 +1,9 @@
 """Of several fields a record may lack any, so a mistyped one shows only over a whole run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from maybeset.errors import InputError
-from maybeset.records.contract import Batch
 from maybeset.records.fields import listing
 
 
@@ -16,17 +15,9 @@ class Presence:
     records: int = 0
     """Those that could be read."""
 
-    def take(self, batch: Batch) -> None:
-        self.found |= batch.fields_found
-        self.records += len(batch.status) - len(batch.problems)
-
-    @classmethod
-    def of_all(cls, parts: Iterable["Presence"]) -> "Presence":
-        whole = cls()
-        for part in parts:
-            whole.found |= part.found
-            whole.records += part.records
-        return whole
+    def take(self, found: set[str], records: int) -> None:
+        self.found |= found
+        self.records += records
 
     def has_all(self, fields: Sequence[str]) -> bool:
         return len(fields) < 2 or self.found.issuperset(fields)

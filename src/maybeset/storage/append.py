@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
+from maybeset.storage.shapes import COUNT
 
 
 def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> int:
@@ -67,6 +68,10 @@ class AppendFile:
 
     def close(self) -> None:
         os.close(self._fd)
+
+
+# The shape of a snapshot of a `CheckedFile`.
+CHECKED_FILE = {"bytes": COUNT, "crc32": COUNT}
 
 
 class CheckedFile(AppendFile):

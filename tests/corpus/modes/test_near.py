@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.near import families, fingerprints, jaccard, judged, prose, window
+from support.near import case, families, fingerprints, jaccard, judged, near_judge, prose, window
 
 from maybeset import CorruptFileError, IncompatibleError
 from maybeset.corpus.modes import minhash
-from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.near import NearFingerprinter, NearJudge
+from maybeset.corpus.modes.minhash import NearFingerprinter
+from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.exact.index import DigestIndex
 from maybeset.records.texts import Texts
 
@@ -31,7 +31,7 @@ def open_judge(tmp_path):
     with ExitStack() as opened:
 
         def open_one(name="near", memory=10**8, threshold=0.8, **more):
-            judge = NearJudge(tmp_path / name, memory, threshold=threshold, **more)
+            judge = near_judge(tmp_path / name, memory, threshold=threshold, **more)
             return opened.enter_context(closing(judge))
 
         yield open_one
@@ -105,20 +105,22 @@ def test_the_cause_is_the_most_similar_kept_text(causes):
 
 def test_records_that_are_not_live_are_neither_judged_nor_remembered(open_judge):
     texts, verdict = [prose(0), "cat"] * 3, Verdict.keeping(6)
-    open_judge().judge(fingerprints(texts), np.arange(6) >= 2, 100, verdict)
+    open_judge().judge([case(fingerprints(texts), np.arange(6) >= 2, 100, verdict)])
     assert verdict.causes.tolist() == [KEPT] * 4 + [102, 103]
 
 
 def test_an_empty_batch(open_judge):
     judge = open_judge()
-    judge.judge(fingerprints([]), np.ones(0, bool), 0, Verdict.keeping(0))
+    judge.judge([case(fingerprints([]), np.ones(0, bool), 0, Verdict.keeping(0))])
     assert judge.prepare()["signatures"] == 0
 
 
 def test_every_reference_counts_as_kept(open_judge):
     a, b, c = (window(prose(0, 300), start, 200) for start in (0, 15, 30))
     judge = open_judge()
-    judge.remember(fingerprints([a, b, b, "cat"]), np.ones(4, bool), 0)
+    judge.judge(
+        [case(fingerprints([a, b, b, "cat"]), np.ones(4, bool), 0, Verdict.keeping(4), True)]
+    )
     assert judged(judge, [c, "CAT", prose(1)], first=4)[0] == [1, 3, KEPT]
 
 
@@ -159,11 +161,11 @@ def test_batches_and_memory_change_nothing(open_judge, threshold):
 def test_a_batch_with_too_many_signatures_is_judged_in_pieces(open_judge, monkeypatch):
     texts = families(70)
     live, whole, parts = np.arange(700) % 7 > 0, Verdict.keeping(700), Verdict.keeping(700)
-    open_judge("whole").judge(fingerprints(texts), live, 5, whole)
+    open_judge("whole").judge([case(fingerprints(texts), live, 5, whole)])
     monkeypatch.setattr(minhash, "MOST_SIGNED", 260)
-    found = NearFingerprinter(0.8).in_pieces(Texts.from_list([text.encode() for text in texts]))
+    found = NearFingerprinter(0.8).first_piece(Texts.from_list([text.encode() for text in texts]))
     assert len(found.signatures) == 260
-    open_judge("parts").judge(found, live, 5, parts)
+    open_judge("parts").judge([case(found, live, 5, parts)])
     assert whole.removed.any()
     assert parts.causes.tolist() == whole.causes.tolist()
 
@@ -192,7 +194,7 @@ def test_boilerplate_is_not_quadratic_and_hides_no_duplicate(open_judge, monkeyp
 def test_a_snapshot_holds_what_came_before_it_and_nothing_after(open_judge, tmp_path):
     texts = families(30)
     expected, _ = judged(open_judge("unbroken"), texts)
-    with closing(NearJudge(tmp_path / "near", 100_000, threshold=0.8)) as judge:
+    with closing(near_judge(tmp_path / "near", 100_000, threshold=0.8)) as judge:
         judged(judge, texts[:150])
         snapshot = json.loads(json.dumps(judge.prepare()))
         judge.committed()

@@ -5,19 +5,27 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from support.near import fingerprints, in_parts, jaccard, judged, prose, records_in_parts, window
+from support.near import (
+    fingerprints,
+    in_parts,
+    jaccard,
+    judged,
+    near_judge,
+    prose,
+    records_in_parts,
+    window,
+)
 
 import maybeset as ms
 from maybeset._native import words
 from maybeset.corpus.modes import minhash
-from maybeset.corpus.modes.near import NearJudge
 
 KEPT = -1
 
 
 @pytest.fixture
 def judge(tmp_path):
-    with closing(NearJudge(tmp_path, 10**8, threshold=0.8)) as opened:
+    with closing(near_judge(tmp_path, 10**8, threshold=0.8)) as opened:
         yield opened
 
 
@@ -213,7 +221,7 @@ def test_parts_that_all_records_share_hide_no_duplicate(tmp_path, threshold, own
 
     texts = [prose(f"own {number}", 60) for number in range(2000)]
     copies = [window(text, 0, 56) for text in texts[::10]]
-    with closing(NearJudge(tmp_path, 10**8, threshold=threshold)) as judge:
+    with closing(near_judge(tmp_path, 10**8, threshold=threshold)) as judge:
         causes, _ = judged(judge, list(map(record, texts + copies)), threshold)
     assert causes == [KEPT] * 2000 + list(range(0, 2000, 10))
 

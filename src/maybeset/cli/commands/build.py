@@ -48,16 +48,16 @@ def build(
 ) -> None:
     """Build a filter of the keys in files or a pipe."""
     from maybeset.arguments import positive_int
-    from maybeset.corpus.engine import on_ray
+    from maybeset.execution.backend import uses_ray
     from maybeset.filter_files import building, describing
 
     reader = keyed.key_reader(inputs, locals())
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
-    if on_ray(engine, ray_address):
-        from maybeset.filter_files import parts
+    if uses_ray(engine, ray_address):
+        from maybeset.filter_files import on_ray
 
-        built = parts.build_file(output, recipe, reader, ray_address, workers)
+        built = on_ray.build_file(output, recipe, reader, ray_address, workers)
     else:
         built = building.build_file(output, recipe, reader)
     keyed.tell(*reader.passed_over(), describing.summary(output, built))

@@ -16,7 +16,6 @@ from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
 from maybeset.records.contract import Batch, Source, Status
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
-from maybeset.records.formats.picking import without
 from maybeset.records.presence import Presence
 from maybeset.records.texts import Texts
 
@@ -91,8 +90,8 @@ class Items:
             for source in sources:
                 before = len(records)
                 for batch in _batches(source, pool, workers):
-                    presence.take(batch)
-                    records += without(batch.texts, batch.status != Status.OK.value)
+                    presence.take(batch.fields_found, len(batch.status))
+                    records += batch.texts.without(batch.status != Status.OK.value)
                     self._ids += batch.ids or repeated(b"", len(batch.status))
                 sizes.append(len(records) - before)
         presence.require_all(chosen, "--against-field")

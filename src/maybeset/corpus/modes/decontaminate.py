@@ -1,18 +1,21 @@
 """`decontaminate`: a document goes if it holds enough of a benchmark's item."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from maybeset._native import contamination as native
-from maybeset.corpus.modes.base import Snapshot, Verdict
 from maybeset.corpus.modes.benchmarks import SPEAKERS, Items
-from maybeset.corpus.report.totals import BenchmarkCounts
-from maybeset.corpus.settings import Job
+from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
+from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.modes.verdicts import Case
+from maybeset.corpus.report.totals import BenchmarkCounts, Report
 from maybeset.errors import InputError
-from maybeset.keys import Mask
+from maybeset.records.contract import Purpose
 from maybeset.records.fields import BETWEEN_FIELDS
 from maybeset.records.texts import Texts
 from maybeset.storage.memory import Section, allocate
@@ -23,6 +26,48 @@ MATCH_CHARACTERS, ITEM_CHARACTERS, CONTEXT_CHARACTERS = 1000, 2000, 120
 _MATCH = np.dtype(
     [("document", "i8"), ("item", "i8"), ("start", "i8"), ("end", "i8"), ("overlap", "f8")]
 )
+
+
+@dataclass(frozen=True)
+class Decontaminate(Mode):
+    """It can be opened once it has been given its items by `against`."""
+
+    name = "decontaminate"
+    learns_references = False
+    vouches_for_folder = True
+    min_overlap: float = 0.7
+    ngram: int | None = None
+    """By default 30, or with no overlap 13, as in the papers that use that rule."""
+    against_fields: Sequence[str] = ()
+    benchmarks: "Benchmarks | None" = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        usual = 30 if self.min_overlap else 13
+        self._set(
+            min_overlap=checked_share("min_overlap", self.min_overlap, 0),
+            ngram=checked_ngram(usual if self.ngram is None else self.ngram),
+            against_fields=list(self.against_fields),
+        )
+
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose.WORDS
+
+    @property
+    def names_causes(self) -> bool:
+        return False
+
+    def against(self, items: Items, workers: int) -> Self:
+        assert self.ngram
+        return replace(self, benchmarks=Benchmarks(items, self.min_overlap, self.ngram, workers))
+
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        assert self.benchmarks
+        return [Stage(self.benchmarks.matcher, self.benchmarks)]
+
+    def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
+        assert self.benchmarks
+        return {**report, "benchmarks": self.benchmarks.counts(hits)}
 
 
 class Leak(NamedTuple):
@@ -37,8 +82,9 @@ Leaks: TypeAlias = dict[int, Leak]
 """By the index of the document in its batch."""
 
 
-class Matcher(NamedTuple):
-    """The `Fingerprinter` of decontamination: it finds the items that each text holds."""
+@dataclass(frozen=True)
+class Matcher:
+    """Finds the items that each text holds."""
 
     tables: Section
     min_overlap: float
@@ -46,7 +92,9 @@ class Matcher(NamedTuple):
 
     def __call__(self, texts: Texts) -> Leaks:
         leaks: Leaks = {}
-        matches = np.frombuffer(native.match(texts, *self), _MATCH)
+        matches = np.frombuffer(
+            native.match(texts, self.tables, self.min_overlap, self.run_words), _MATCH
+        )
         for index, item, start, end, overlap in matches.tolist():
             if index not in leaks:
                 leaks[index] = Leak([], _quoted(texts[index], start, end, overlap))
@@ -76,10 +124,9 @@ class Benchmarks:
     Raises InputError if some benchmark has no item that a document could match.
     """
 
-    def __init__(self, job: Job) -> None:
-        self._items = items = Items(job.references, job.rules["against_fields"], job.workers)
+    def __init__(self, items: Items, min_overlap: float, run_words: int, workers: int) -> None:
+        self._items, rules = items, (min_overlap, run_words)
         names = native.field_names(items.records).split(BETWEEN_FIELDS)[:-1]
-        rules = job.rules["min_overlap"], job.rules["ngram"]
         self._originals = np.empty(len(items.records), np.uint32)
         self._findable = np.empty(len(items.records), np.bool_)
         tables = native.index_items(
@@ -89,7 +136,7 @@ class Benchmarks:
             Texts.from_list(list(SPEAKERS)),
             bytes(SPEAKERS.values()),
             *rules,
-            job.workers,
+            workers,
             allocate,
             self._originals,
             self._findable,
@@ -102,16 +149,19 @@ class Benchmarks:
                     "nothing could match it; check the path and --against-field"
                 )
 
-    def judge(self, fingerprints: Leaks, live: Mask, first: int, verdict: Verdict) -> None:
-        for index, (items, evidence) in fingerprints.items():
-            if live[index]:
-                verdict.removed[index], verdict.similarities[index] = True, np.nan
-                verdict.details[index] = {
-                    "duplicate_of": self._items.name(items[0]),
-                    **evidence,
-                    "item": self._items.text(items[0])[:ITEM_CHARACTERS],
-                }
-                verdict.hits.update(dict.fromkeys(map(str, items), 0) | {str(items[0]): 1})
+    def judge(self, cases: Sequence[Case[Leaks]]) -> None:
+        for case in cases:
+            verdict = case.verdict
+            verdict.hits = Counter()
+            for index, (items, evidence) in case.fingerprints.items():
+                if case.live[index]:
+                    verdict.removed[index], verdict.similarities[index] = True, np.nan
+                    verdict.details[index] = {
+                        "duplicate_of": self._items.name(items[0]),
+                        **evidence,
+                        "item": self._items.text(items[0])[:ITEM_CHARACTERS],
+                    }
+                    verdict.hits.update(dict.fromkeys(map(str, items), 0) | {str(items[0]): 1})
 
     def counts(self, hits: Mapping[str, int]) -> list[BenchmarkCounts]:
         """`hits` is the sum of the verdicts' own."""
@@ -131,15 +181,3 @@ class Benchmarks:
                 self._items.files, pairwise(self._items.file_starts), strict=True
             )
         ]
-
-    def remember(self, fingerprints: Leaks, live: Mask, first: int) -> None:
-        raise TypeError("benchmarks are the only reference of decontamination")
-
-    def prepare(self) -> Snapshot:
-        return {}
-
-    def committed(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -1,14 +1,53 @@
-"""`exact`: a record goes if an earlier one equals it."""
+"""`exact`: a record goes if an earlier one equals it. Every other mode of `dedup` starts so."""
 
 import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
 from maybeset._native import corpus as native
-from maybeset.corpus.modes.base import Verdict
-from maybeset.corpus.modes.seen import Digests, SetJudge, Store
+from maybeset.arguments import probability
+from maybeset.corpus.modes.mode import Mode, Stage
+from maybeset.corpus.modes.stores import DigestSet, Stores
+from maybeset.corpus.modes.verdicts import Case
+from maybeset.exact.shards import ShardedIndex
+from maybeset.exact.tree import Digests
 from maybeset.keys import Mask
+from maybeset.records.contract import Purpose
 from maybeset.records.texts import Texts
+
+# Of the memory: what this stage gets beside another, as it has one digest for a document, and what
+# the references get where they are kept by themselves.
+EXACT_SHARE = REFERENCE_SHARE = 1 / 8
+
+Item = TypeVar("Item", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class Exact(Mode):
+    name = "exact"
+    approximate: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(approximate=checked_rate(self.approximate))
+
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose.COMPARE
+
+    @property
+    def names_causes(self) -> bool:
+        return self.approximate is None
+
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        return [exact_stage(stores, 1, self.approximate)]
+
+
+def checked_rate(approximate: float | None) -> float | None:
+    return None if approximate is None else probability("approximate", approximate)
 
 
 def xxh3_secret(salt: bytes) -> bytes:
@@ -16,35 +55,70 @@ def xxh3_secret(salt: bytes) -> bytes:
     return hashlib.shake_128(salt).digest(192)
 
 
-class ExactFingerprinter:
-    def __init__(self, salt: bytes) -> None:
-        self._secret = xxh3_secret(salt)
+def exact_stage(stores: Stores, share: float, approximate: float | None = None) -> Stage[Digests]:
+    """`share` is its part of the memory."""
+    expected, digester = (
+        stores.input_bytes // stores.record_bytes,
+        Digester(xxh3_secret(stores.salt)),
+    )
+    if stores.wants_causes:
+        index = stores.index("exact", share, expected, values=True)
+        return Stage(digester, FirstHolders(index), True, index.contains_many)
+    references = None
+    if stores.has_references:
+        references = _References(stores.temporary_set(share * REFERENCE_SHARE, approximate))
+        share *= 1 - REFERENCE_SHARE
+    seen = stores.digest_set("exact", share, expected, approximate)
+    return Stage(digester, _Repeats(seen), True, seen.contains_many, references)
+
+
+@dataclass(frozen=True)
+class Digester:
+    secret: bytes
 
     def __call__(self, texts: Texts) -> Digests:
         digests = np.empty((len(texts), 2), np.uint64)
-        native.digest(texts, self._secret, digests)
+        native.digest(texts, self.secret, digests)
         return digests
 
 
-class ExactJudge(SetJudge):
-    def __init__(self, store: Store, *, causes: bool) -> None:
-        """With `causes`, it remembers which document each digest came from."""
-        self._first_holders = store.open_index(values=True) if causes else None
-        super().__init__(store.open_set() if self._first_holders is None else self._first_holders)
+def _rows(array: npt.NDArray[Item], chosen: Mask) -> npt.NDArray[Item]:
+    return array if chosen.all() else array.compress(chosen, axis=0)
 
-    def judge(self, fingerprints: Digests, live: Mask, first: int, verdict: Verdict) -> None:
-        chosen = slice(None) if live.all() else live
-        if self._first_holders is None:
-            verdict.removed[chosen] = ~self._seen.add_many(fingerprints[chosen])
-            return
-        numbers = np.arange(first, first + len(live))[chosen]
-        holders = self._first_holders.setdefault_many(fingerprints[chosen], numbers)
-        verdict.removed[chosen] = holders != numbers
-        verdict.causes[verdict.removed & live] = holders[holders != numbers]
 
-    def sure_to_remove(self, fingerprints: Digests) -> Mask:
-        """Of a batch that is yet to be judged. Any thread may ask, at any time before that."""
-        return self._seen.contains_many(fingerprints)
+class FirstHolders(NamedTuple):
+    """Removes each record whose digest an earlier one has, and names that one as the cause."""
 
-    def remember(self, fingerprints: Digests, live: Mask, first: int) -> None:
-        self.judge(fingerprints, live, first, Verdict.keeping(len(live)))
+    holders: ShardedIndex
+
+    def judge(self, cases: Sequence[Case[Digests]]) -> None:
+        numbers = [_rows(case.numbers, case.live) for case in cases]
+        digests = [_rows(case.fingerprints, case.live) for case in cases]
+        found = self.holders.setdefault_batches(digests, numbers)
+        for case, own, holders in zip(cases, numbers, found, strict=True):
+            if (repeats := holders != own).any():
+                removed = np.flatnonzero(case.live)[repeats]
+                case.verdict.removed[removed], case.verdict.causes[removed] = True, holders[repeats]
+
+
+class _Repeats(NamedTuple):
+    """Removes each record whose digest an earlier one has, in less memory than `FirstHolders`."""
+
+    seen: DigestSet
+
+    def judge(self, cases: Sequence[Case[Digests]]) -> None:
+        found = self.seen.add_batches([_rows(case.fingerprints, case.live) for case in cases])
+        for case, new in zip(cases, found, strict=True):
+            case.verdict.removed[slice(None) if len(new) == len(case.live) else case.live] = ~new
+
+
+class _References(NamedTuple):
+    digests: DigestSet
+
+    def remember(self, fingerprints: Digests, live: Mask) -> None:
+        self.digests.add_batches([_rows(fingerprints, live)])
+
+    def would_remove(self, fingerprints: Digests, chosen: Mask) -> Mask:
+        found = chosen.copy()
+        found[chosen] = self.digests.contains_many(_rows(fingerprints, chosen))
+        return found

@@ -4,16 +4,14 @@ native/kernel/minhash.hpp and bands.hpp explain the methods.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import near as native
-from maybeset.corpus.modes.base import NO_CAUSE
-from maybeset.corpus.settings import NEAR_VERSION
+from maybeset.corpus.modes.verdicts import NO_CAUSE
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -21,6 +19,8 @@ Words: TypeAlias = npt.NDArray[np.uint64]
 Places: TypeAlias = npt.NDArray[Any]
 Matches: TypeAlias = npt.NDArray[Any]
 
+# Of the rule, and of what it stores.
+NEAR_VERSION = 2
 BINS = 1024
 # One-byte minima of unrelated texts agree in this many bins.
 CHANCE_AGREEMENTS = BINS // 256
@@ -127,8 +127,8 @@ class NearFingerprints(NamedTuple):
     parts match."""
     digests: Words
     """A row of two for each other text, equal for those whose parts all match."""
-    more: "Callable[[], NearFingerprints] | None" = None
-    """If these are of a batch's first texts alone, it gives those of the next."""
+    unsigned: Texts | None = None
+    """If these are of a batch's first texts alone, the others."""
 
     @property
     def is_long(self) -> Mask:
@@ -147,31 +147,36 @@ class NearFingerprinter:
     """Takes texts whose parts are joined by the byte 0xFF. `version` is that of the state."""
 
     def __init__(self, threshold: float, ngram: int = 5, version: int = NEAR_VERSION) -> None:
-        self._bands = Bands.for_threshold(threshold)
+        self.threshold, self.version, self.bands = (
+            threshold,
+            version,
+            Bands.for_threshold(threshold),
+        )
         least_words = _LEAST_WORDS_IN_VERSION_1 if version == 1 else LEAST_NGRAMS * ngram
         self._rule = version, ngram, least_words
 
     def __call__(self, texts: Texts) -> NearFingerprints:
         pieces = [self._first(texts, 3 * len(texts))]
-        while following := pieces[-1].more:
-            pieces.append(following())
+        while rest := pieces[-1].unsigned:
+            pieces.append(self._first(rest, 3 * len(rest)))
         if len(pieces) == 1:
             return pieces[0]
         arrays = zip(*(piece[:4] for piece in pieces), strict=True)
         return NearFingerprints._make([*map(np.concatenate, arrays), None])
 
-    def in_pieces(self, texts: Texts) -> NearFingerprints:
+    def first_piece(self, texts: Texts) -> NearFingerprints:
         """For a batch that may wait in memory: a signature can be 25 times the size of its text."""
-        return self._first(texts, min(3 * len(texts), MOST_SIGNED))
+        piece = self._first(texts, min(3 * len(texts), MOST_SIGNED))
+        return piece._replace(unsigned=piece.unsigned and piece.unsigned.compacted())
 
     def _first(self, texts: Texts, most_signatures: int) -> NearFingerprints:
         room = max(most_signatures, _MOST_PARTS)
         long_parts = np.empty(len(texts), np.uint8)
         signatures = np.empty((room, BINS), np.uint8)
-        keys = np.empty((min(room, len(texts)), self._bands.bands), np.uint64)
+        keys = np.empty((min(room, len(texts)), self.bands.bands), np.uint64)
         digests = np.empty((len(texts), 2), np.uint64)
         taken = native.fingerprint(
-            texts, *self._rule, *self._bands, long_parts, signatures, keys, digests
+            texts, *self._rule, *self.bands, long_parts, signatures, keys, digests
         )
         long_parts, rest = long_parts[:taken], texts.take(slice(taken, None))
         signed = np.count_nonzero(long_parts)
@@ -180,5 +185,5 @@ class NearFingerprinter:
             signatures[: long_parts.sum()],
             keys[:signed],
             digests[: taken - signed],
-            partial(self.in_pieces, rest) if len(rest) else None,
+            rest if len(rest) else None,
         )

@@ -1,7 +1,7 @@
 """Drafts, which become the files of the output folder."""
 
+import json
 import os
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -14,8 +14,11 @@ from maybeset.corpus.output.places import WORK
 from maybeset.corpus.output.sinks import Draft
 from maybeset.corpus.output.staging import Staging
 from maybeset.records.contract import Source, Writer
-from maybeset.storage.atomic import sync_files, sync_folder
+from maybeset.storage.atomic import atomic_write, sync_files, sync_folder
 from maybeset.storage.permissions import Access
+
+# In the work folder: the path of each draft that is in the remote store.
+_STAGED = "staged.json"
 
 
 class _Finished(NamedTuple):
@@ -26,8 +29,8 @@ class _Finished(NamedTuple):
 class OutputFolder:
     """Files are written as drafts in `work`, and get their names only in `publish`.
 
-    Many threads may call `writing`, `adopt` and `drop` at once, each for a name of its own.
-    `sync` and `publish` are for one thread, and take the drafts that were finished by then.
+    Many threads may call `writing` at once, each for a file of its own. The other methods are for
+    one thread, and `sync` and `publish` take the drafts that have been accepted by then.
     """
 
     compresses = True
@@ -46,7 +49,8 @@ class OutputFolder:
         self._destination, self._evidence, self._access = destination, evidence, access
         self._sources, self._work = sources, str(self.work)
         self._numbers = {source.output_name: number for number, source in enumerate(sources)}
-        self._unsynced: deque[str] = deque()
+        self._written: dict[str, _Finished] = {}
+        self._unsynced: list[str] = []
         self._unpublished: dict[str, _Finished | None] = {}
         """None for a file that was removed whole."""
         self.new_origins: dict[str, list[Any]] = {}
@@ -75,20 +79,28 @@ class OutputFolder:
             if not wanted:
                 os.unlink(path)
         if wanted:
-            self._finished(name)
-        else:
-            self.drop(name)
+            self._written[name] = self._finished(name)
 
-    def _finished(self, name: str) -> None:
+    def _finished(self, name: str) -> _Finished:
         # After the close, at which NFS settles the file's time.
         status = os.stat(path := self._draft(name))
         self._sources[self._numbers[name]].access.narrow(path, status)
-        self._unsynced.append(path)
-        self._unpublished[name] = _Finished(Move(path, name), self.folder.stamp_of(status))
+        return _Finished(Move(path, name), self.folder.stamp_of(status))
 
-    def drop(self, name: str) -> None:
-        """There is to be no such file: its one document was removed."""
-        self._unpublished[name] = None
+    def accept(self, name: str, staged: str | None) -> Stamp | None:
+        """Takes the draft that `writing` made, or else a closed file in `staging`, and gives its
+        stamp. With neither there is to be no such file, as its one document was removed."""
+        draft = self._written.pop(name, None)
+        if staged and isinstance(self.folder, RemoteFolder):
+            size_bytes = self.folder.system.get_file_info(staged).size
+            draft = _Finished(Move(staged, name, True), [size_bytes])
+        elif staged:
+            os.replace(staged, self._draft(name))
+            draft = self._finished(name)
+        if draft and not draft.move.staged:
+            self._unsynced.append(draft.move.draft)
+        self._unpublished[name] = draft
+        return draft.stamp if draft else None
 
     def _remote_stage(self) -> RemoteFolder | None:
         if not isinstance(self.folder, RemoteFolder):
@@ -99,7 +111,7 @@ class OutputFolder:
         return self.folder
 
     def staging(self) -> Staging:
-        """Where other machines write drafts for `adopt`. It is removed when the run ends."""
+        """Where other machines write drafts for `accept`. It goes with the work folder."""
         if not (remote := self._remote_stage()):
             return Staging(None, self._work, self.folder.location)
         remote.system.create_dir(folder := remote.child(WORK).path)
@@ -109,29 +121,29 @@ class OutputFolder:
         if remote := self._remote_stage():
             remote.delete_folder(WORK)
 
-    def adopt(self, name: str, path: str, size_bytes: int | None = None) -> None:
-        """Makes a closed file in `staging` the draft of `name`. Its size saves a request. A remote
-        one is published from where it is, and a run that resumes does not take it up."""
-        if isinstance(self.folder, RemoteFolder):
-            if size_bytes is None:
-                size_bytes = self.folder.system.get_file_info(path).size
-            self._unpublished[name] = _Finished(Move(path, name, staged=True), [size_bytes])
-        else:
-            os.replace(path, self._draft(name))
-            self._finished(name)
-
-    def draft_stamp(self, name: str) -> Stamp | None:
-        finished = self._unpublished.get(name)
-        return finished.stamp if finished else None
+    def _staged_drafts(self) -> dict[str, _Finished]:
+        """Those that an interrupted run left in the remote store."""
+        if not (remote := self._remote_stage()) or not os.path.exists(self.work / _STAGED):
+            return {}
+        paths = json.loads((self.work / _STAGED).read_bytes())
+        found = remote.child(WORK).find(map(os.path.basename, paths.values()))
+        return {
+            name: _Finished(Move(path, name, True), found[base].stamp)
+            for name, path in paths.items()
+            if (base := os.path.basename(path)) in found
+        }
 
     def take_up(self, stamps: Mapping[str, Stamp | None]) -> bool:
         """Goes on with an interrupted run's files, if each, draft or published, has its stamp."""
         drafts: dict[str, _Finished | None] = {}
+        staged = self._staged_drafts()
         for name, stamp in stamps.items():
             if stamp is None:
                 drafts[name] = None
                 continue
             found = self.replaced[name].stamp if name in self.replaced else None
+            if name in staged:
+                drafts[name], found = staged[name], staged[name].stamp
             with suppress(FileNotFoundError):
                 found = self.folder.stamp_of(os.stat(path := self._draft(name)))
                 drafts[name] = _Finished(Move(path, name), found)
@@ -141,7 +153,12 @@ class OutputFolder:
         return True
 
     def sync(self) -> None:
-        sync_files([self._unsynced.popleft() for _ in range(len(self._unsynced))])
+        sync_files(self._unsynced)
+        self._unsynced.clear()
+        moves = (draft.move for draft in self._unpublished.values() if draft)
+        if self._remote_stage() and (staged := {m.name: m.draft for m in moves if m.staged}):
+            with atomic_write(self.work / _STAGED) as file:
+                file.write(json.dumps(staged).encode())
         sync_folder(self.work)
 
     def publish(self) -> None:

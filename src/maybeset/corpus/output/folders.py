@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -126,7 +126,7 @@ def _copy_over(draft: str, target: str) -> None:
 
 
 class RemoteFolder:
-    """It can be pickled, so another machine can `put` a staged draft."""
+    """A folder behind a URL."""
 
     def __init__(self, location: str, system: Any, path: str) -> None:
         """`location` is the URL without its secrets, and `path` is within the pyarrow `system`."""
@@ -184,16 +184,11 @@ class RemoteFolder:
         return cast(BinaryIO, self.system.open_input_file(f"{self.path}/{name}"))
 
     def move_in(self, moves: Sequence[Move], access: Access) -> None:
-        self.put_each(self.put, moves)
-
-    @staticmethod
-    def put_each(put: Callable[[Move], None], moves: Sequence[Move]) -> None:
-        """An engine may replace this, to spread the staged moves over its machines."""
         # Not on the caller's thread: Ctrl-C there would close a stream, and so publish half a file.
         with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
-            list(pool.map(put, moves))
+            list(pool.map(self._put, moves))
 
-    def put(self, move: Move) -> None:
+    def _put(self, move: Move) -> None:
         """If the store refuses, the earlier file of that name stays."""
         target = f"{self.path}/{move.name}"
         try:

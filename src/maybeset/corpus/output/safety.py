@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import PurePosixPath
 
+from maybeset.corpus.job import Job
 from maybeset.corpus.output import evidence_folder
 from maybeset.corpus.output.places import DRY_RUN, HIDDEN, WORK
-from maybeset.corpus.settings import Job
 from maybeset.errors import printable
 from maybeset.records import locations
 from maybeset.records.contract import Source
@@ -36,7 +36,7 @@ def check(job: Job, given_inputs: Sequence[str]) -> None:
     """`given_inputs` are the inputs and references as the user wrote them."""
     state = os.fspath(job.state) if job.state else None
     outputs = [source.output_name for source in job.sources]
-    named = {source.name for source in (*job.sources, *job.references)} | {"-"}
+    named = {source.name for source in (*job.sources, *job.against)} | {"-"}
     for role, folder, names in (
         ("output", job.output, outputs),
         ("evidence", job.evidence, evidence_folder.NAMES),
@@ -46,7 +46,7 @@ def check(job: Job, given_inputs: Sequence[str]) -> None:
             if folder and given not in named and _would_read(given, folder, names):
                 raise _refusal(f"the {role} folder {folder} is within the input {given}")
     _check_nesting(job.output, job.evidence, state)
-    if job.mode != "decontaminate" and job.references:
+    if job.references:
         references = {source.location for source in job.references}
         for source in job.sources:
             if source.location in references:
@@ -105,7 +105,7 @@ def _check_nesting(output: str | None, evidence: str | None, state: str | None) 
 
 def _check_overwrites(job: Job, output: str) -> None:
     """A link that has an output's name is not followed: it is refused as a stranger later."""
-    places = filter(None, (source.location for source in (*job.sources, *job.references)))
+    places = filter(None, (source.location for source in (*job.sources, *job.against)))
     read, root = {_resolved(at) if "://" in at else at for at in places}, _resolved(output)
     resolved = cache(lambda folder: _resolved(f"{root}/{folder}").rstrip("/"))
     for source in job.sources:
@@ -140,7 +140,7 @@ def _check_stream(job: Job) -> None:
         and codecs.lookup(job.reading.encoding).name.startswith("utf-8")
     ):
         raise ValueError("only UTF-8 lines of several inputs can share standard output; give -o")
-    for source in (*job.sources, *job.references):
+    for source in (*job.sources, *job.against):
         stored = source.size_bytes is not None and os.path.exists(path := source.location or "")
         if stored and os.path.samestat(os.stat(path), os.fstat(1)):
             raise ValueError(f"{source.name} is an input, and standard output goes to it")

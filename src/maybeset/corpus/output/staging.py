@@ -1,26 +1,33 @@
-"""Where other machines leave the drafts that a run adopts: a shared folder, or the remote store.
+"""Where other machines leave the drafts that a run accepts: a shared folder, or the remote store.
 
 Each attempt of a task writes under fresh names, so one that was given up cannot harm its retry.
 """
 
 import io
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from maybeset.corpus.output.sinks import Draft
 from maybeset.errors import MaybesetError
-from maybeset.storage.atomic import sync_files
-
-Join: TypeAlias = Callable[[Iterable[BinaryIO], BinaryIO], None]
+from maybeset.records.contract import Source, Writer
 
 
-def concatenate(parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
-    for part in parts:
-        shutil.copyfileobj(part, sink, 4 << 20)
+class StagedWriter:
+    """Passes everything on to a source's own writer, and tells afterwards where the file is."""
+
+    def __init__(self, writer: Writer, path: str) -> None:
+        self._writer = writer
+        self.path: str | None = path
+        """None if there is to be no file."""
+
+    def write(self, rendered: Any) -> None:
+        self._writer.write(rendered)
+
+    def finish(self) -> bool:
+        self.path = self.path if self._writer.finish() else None
+        return self.path is not None
 
 
 class Staging(NamedTuple):
@@ -32,45 +39,37 @@ class Staging(NamedTuple):
     output: str
     """As messages name it."""
 
-    def require_shared(self) -> None:
-        if self.system is None and not os.path.isdir(self.folder):
+    @contextmanager
+    def writing(self, source: Source) -> Iterator[StagedWriter]:
+        with self._create(source) as (sink, path):
+            yield (writer := StagedWriter(source.writer(sink), path))
+            writer.finish()
+
+    def join(self, source: Source, paths: Sequence[str]) -> str:
+        """Makes one draft of those that were written for the spans of `source`."""
+
+        def opened() -> Iterator[BinaryIO]:
+            for path in paths:
+                with self.system.open_input_file(path) if self.system else io.FileIO(path) as file:
+                    yield cast(BinaryIO, file)
+
+        with self._create(source) as (sink, joined):
+            source.join(opened(), sink)
+        return joined
+
+    @contextmanager
+    def _create(self, source: Source) -> Iterator[tuple[BinaryIO, str]]:
+        path = f"{self.folder}/{os.urandom(16).hex()}"
+        if self.system:
+            with self.system.open_output_stream(path, compression=None) as stream:
+                yield stream, path
+            return
+        if not os.path.isdir(self.folder):
             raise MaybesetError(
                 f"a node of the cluster does not see {self.folder}; put {self.output} and its "
                 "--evidence on storage that all nodes share, such as NFS or s3://"
             )
-
-    def fresh_path(self) -> str:
-        return f"{self.folder}/{os.urandom(16).hex()}"
-
-    @contextmanager
-    def create(self, path: str, name: str) -> Iterator[BinaryIO]:
-        """`name` is what it will be in the output."""
-        if self.system:
-            with self.system.open_output_stream(path, compression=None) as stream:
-                yield stream
-        else:
-            with open(path, "xb", buffering=0) as file:
-                yield cast(BinaryIO, sink := Draft(file.fileno(), f"{self.output}/{name}"))
-                sink.start_flush()
-
-    def open(self, path: str) -> Any:
-        return self.system.open_input_file(path) if self.system else io.FileIO(path)
-
-    def read_each(self, paths: Iterable[str]) -> Iterator[BinaryIO]:
-        for path in paths:
-            with self.open(path) as file:
-                yield file
-
-    def join(self, paths: Sequence[str], name: str, join: Join) -> str:
-        with self.create(path := self.fresh_path(), name) as sink:
-            join(self.read_each(paths), sink)
-        return path
-
-    def fetch(self, path: str, target: Path) -> None:
-        """Makes a staged file a durable one in the run's work folder, as evidence must be."""
-        if self.system:
-            with open(target, "wb") as file:
-                concatenate(self.read_each([path]), file)
-        else:
-            os.replace(path, target)
-        sync_files([str(target)])
+        with open(path, "xb", buffering=0) as file:
+            sink = Draft(file.fileno(), f"{self.output}/{source.output_name}")
+            yield cast(BinaryIO, sink), path
+            sink.start_flush()

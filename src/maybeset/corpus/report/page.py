@@ -190,7 +190,6 @@ def _contamination(samples: Samples, report: Report) -> Iterator[str]:
 
 
 def render(samples: Samples, report: Report) -> bytes:
-    ngram = report["settings"]["ngram"] if report["settings"]["mode"] == "near" else 5
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
@@ -202,7 +201,7 @@ def render(samples: Samples, report: Report) -> bytes:
         *_contamination(samples, report),
         *_cuts(samples, report),
         *_histogram(samples.histogram),
-        *_pairs(samples, ngram),
+        *_pairs(samples, samples.compared_words),
         *_repeats(samples),
         *_files(report),
         "</html>\n",

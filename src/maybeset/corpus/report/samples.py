@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset.corpus.report import evidence
+from maybeset.corpus.report.totals import Report
 from maybeset.corpus.run import Run
 from maybeset.corpus.state.ledger import Entry
 from maybeset.errors import InputError
@@ -46,6 +47,8 @@ class Pair(NamedTuple):
 
 @dataclass
 class Samples:
+    compared_words: int
+    """As in `Mode`."""
     histogram: list[int] = field(default_factory=list)
     """Removals by similarity, in `BINS` bins below 1 and then one for 1."""
     pairs: list[Pair] = field(default_factory=list)
@@ -57,9 +60,9 @@ class Samples:
     matches: list[dict[str, Any]] = field(default_factory=list)
 
 
-def collect(run: Run) -> Samples:
-    samples = Samples()
-    if run.job.mode == "decontaminate":
+def collect(run: Run, report: Report) -> Samples:
+    samples = Samples(run.job.mode.compared_words)
+    if "benchmarks" in report:
         with open(run.work / evidence.REMOVED, "rb") as file:
             samples.matches = weakest_matches(file)
         return samples
@@ -151,7 +154,7 @@ def _fetch(run: Run, documents: list[Document]) -> None:
             if (source.size_bytes, source.modified_ns, source.read_as) == then:
                 _read_rows(source, entry.block_records, wanted[owner])
 
-    with ThreadPoolExecutor(job.workers) as pool:
+    with ThreadPoolExecutor(job.resources.workers) as pool:
         list(pool.map(fetch, wanted))
 
 

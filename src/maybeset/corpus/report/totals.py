@@ -6,11 +6,6 @@ from typing import Any, NotRequired, TypedDict, cast
 # The report lists this many unreadable records; errors.log has all of them.
 MAX_LISTED_ERRORS = 100
 
-_OLD_NEAR_RULE = (
-    "This state keeps the near rule of maybeset 0.1.0, which ignores operators and system turns "
-    "and joins all fields into one text; a new state gets the present rule"
-)
-
 
 class Counts(TypedDict):
     records: int
@@ -84,6 +79,4 @@ def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[
         "leftovers": [],
         "evidence": None,
     }
-    if settings.get("near_version") == 1:
-        rest["old_rule"] = _OLD_NEAR_RULE
     return cast(Report, {"version": 1, **sums, **rest})

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.corpus.modes.base import Snapshot, Verdict
+from maybeset._native import corpus as native
+from maybeset.corpus.modes.verdicts import Verdict
+from maybeset.corpus.state.parts import Snapshot, require_shape
 from maybeset.errors import CorruptFileError
-from maybeset.storage.append import CheckedFile
+from maybeset.storage.append import CHECKED_FILE, CheckedFile
 from maybeset.storage.atomic import sync_folder
 
 REMOVAL = np.dtype([("number", "<i8"), ("cause", "<i8"), ("similarity", "<f4")])
@@ -46,9 +48,10 @@ class Verdicts(NamedTuple):
 
 
 class Journal:
-    """It is `Durable`."""
+    """Two files that only grow: one of removals, and one of cuts. A state commits it."""
 
     def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
+        require_shape(snapshot, {"removals": CHECKED_FILE, "cuts": CHECKED_FILE}, folder)
         snapshot = snapshot or {}
         self._removals = CheckedFile(folder / "removals", snapshot.get("removals"))
         self._cuts = CheckedFile(folder / "cuts", snapshot.get("cuts"))
@@ -64,7 +67,14 @@ class Journal:
         removals["cause"] = verdict.causes[indexes]
         removals["similarity"] = verdict.similarities[indexes]
         self._removals.append(removals)
-        self._cuts.append(verdict.cuts + np.array([first, 0]))
+        if len(verdict.cuts):
+            self._cuts.append(verdict.cuts + np.array([first, 0]))
+
+    def name_survivors(self, first: int, verdict: Verdict) -> None:
+        """Where a record's cause was itself removed, gives it that one's cause and similarity.
+        The batch's first record has the number `first`, and all before it are in the journal."""
+        arrays = verdict.removed, verdict.causes, verdict.similarities
+        native.name_survivors(self._removals.view(np.uint8), first, *arrays)
 
     def verdicts(self) -> Verdicts:
         """All so far. Later appends leave the result as it is."""

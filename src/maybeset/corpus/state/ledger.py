@@ -8,13 +8,26 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from maybeset._native import corpus as native
-from maybeset.corpus.modes.base import Snapshot
+from maybeset.corpus.state.parts import Snapshot, require_shape
 from maybeset.errors import CorruptFileError
 from maybeset.records.contract import Source
 from maybeset.records.texts import Indexes, Texts
-from maybeset.storage.append import CheckedFile
+from maybeset.storage.append import CHECKED_FILE, CheckedFile
 from maybeset.storage.atomic import sync_folder
+from maybeset.storage.shapes import COUNT
+
+_ENTRY = {
+    "name": str,
+    **dict.fromkeys(["location", "content"], (str, None)),
+    "read_as": (str, None, ...),
+    **dict.fromkeys(["size_bytes", "first_id"], (COUNT, None)),
+    "modified_ns": (int, None),
+    "reference": bool,
+    "first": COUNT,
+    "records": COUNT,
+    "block_records": [COUNT],
+}
+_SHAPE = {"inputs": [_ENTRY], "ids": CHECKED_FILE, "id_offsets": CHECKED_FILE}
 
 
 @dataclass
@@ -48,6 +61,12 @@ class Entry:
         return [self.first, self.location, self.content]
 
 
+def stored_entries(folder: Path, snapshot: Snapshot | None) -> list[Entry]:
+    """Those of a ledger, without opening its files."""
+    require_shape(snapshot, _SHAPE, folder)
+    return [Entry(**stored) for stored in snapshot["inputs"]] if snapshot else []
+
+
 class Names(NamedTuple):
     """Documents as the evidence names them. `files` and `ids` hold JSON, or nothing."""
 
@@ -66,15 +85,16 @@ def repeated(item: bytes, count: int) -> Texts:
 
 
 class Ledger:
-    """It is `Durable`."""
+    """Maps a document's number to its file, row and id. A state commits it."""
 
     def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
+        entries = stored_entries(folder, snapshot)
         snapshot = snapshot or {}
         self.entries: list[Entry] = []
         # Flat copies of three fields of the entries, for whole batches of look-ups.
         self._firsts, self._first_ids, self._json_names = array("q"), array("q"), list[bytes]()
-        for stored in snapshot.get("inputs", []):
-            self._list(Entry(**stored))
+        for entry in entries:
+            self._list(entry)
         self._ids = CheckedFile(folder / "ids", snapshot.get("ids"))
         self._id_offsets = CheckedFile(folder / "id-offsets", snapshot.get("id_offsets"))
         if self._id_offsets.size_bytes % 8:
@@ -102,14 +122,15 @@ class Ledger:
         self._list(entry)
 
     def extend(self, records: int, ids: Texts | None) -> None:
-        """Adds a batch to the last entry."""
+        """Adds a batch to the last entry. `ids` must have been `compacted`."""
         entry = self.entries[-1]
         entry.records += records
         entry.block_records.append(records)
         if entry.first_id is not None:
-            ids = repeated(b"", records) if ids is None else ids
-            self._id_offsets.append(self._ids.size_bytes + np.cumsum(ids.ends - ids.starts))
-            self._ids.append(native.join(ids))
+            ends = np.zeros(records, np.int64) if ids is None else ids.ends
+            self._id_offsets.append(self._ids.size_bytes + ends)
+            if ids is not None:
+                self._ids.append(ids.data)
 
     def locate(self, numbers: Indexes) -> tuple[Indexes, Indexes]:
         """For each number, the index of its entry and its index there. Below 0 has entry -1."""

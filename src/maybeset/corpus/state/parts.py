@@ -6,31 +6,42 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
-from maybeset.corpus.modes.base import Durable, Snapshot
-from maybeset.corpus.settings import NEAR_VERSION
-from maybeset.errors import IncompatibleError, MaybesetError
+from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage.atomic import StrPath, sync_folder
 from maybeset.storage.manifest import Manifest, sole_user
 from maybeset.storage.permissions import ANYONE, Access
-from maybeset.storage.shapes import COUNT, fits
+from maybeset.storage.shapes import fits
 
-VERSION = 1
-MANIFEST = Manifest("state.json", "state.lock", "a maybeset state", (VERSION,), "maybeset-state")
+VERSION = 2
+MANIFEST = Manifest("state.json", "state.lock", "a maybeset state", (1, VERSION), "maybeset-state")
 
-_FILE = {"bytes": COUNT, "crc32": COUNT}
-_INPUT = {
-    "name": str,
-    **dict.fromkeys(["location", "content"], (str, None)),
-    "read_as": (str, None, ...),
-    **dict.fromkeys(["size_bytes", "first_id"], (COUNT, None)),
-    "modified_ns": (int, None),
-    "reference": bool,
-    "first": COUNT,
-    "records": COUNT,
-    "block_records": [COUNT],
-}
+Snapshot: TypeAlias = dict[str, Any]
+"""JSON that names a durable state of something on disk."""
+
+
+class Durable(Protocol):
+    """A part of a state: files that change in steps which the state commits.
+
+    It is opened with a folder of its own and a snapshot, or None to start empty, and drops
+    whatever was written after that snapshot.
+    """
+
+    def prepare(self) -> Snapshot:
+        """Makes the present state durable. It may go on changing, and both this snapshot and the
+        one before stay valid until `committed`."""
+
+    def committed(self) -> None:
+        """The state has stored the last snapshot, so older ones need no files."""
+
+    def close(self) -> None: ...
+
+
+def require_shape(snapshot: Snapshot | None, shape: object, folder: Path) -> None:
+    """Anyone can compute a manifest's checksum, so each part checks its own snapshot."""
+    if snapshot is not None and not fits(snapshot, shape):
+        raise CorruptFileError(f"the state's record of {folder} is damaged")
 
 
 @contextmanager
@@ -45,64 +56,49 @@ def locked(folder: Path, access: Access) -> Iterator[None]:
 @contextmanager
 def left_as_it_was(folder: Path) -> Iterator[None]:
     """Takes back what a run that commits nothing adds to the parts: new files, and longer ones."""
-    sizes = {path: path.lstat().st_size for path in folder.glob("*/*")}
+    sizes = {path: path.lstat().st_size for path in folder.glob("*/**/*")}
     try:
         yield
     finally:
-        for path in [path for path in folder.glob("*/*") if path.is_file()]:
+        for path in sorted(folder.glob("*/**/*"), reverse=True):
             if path not in sizes:
-                path.unlink()
-            elif path.lstat().st_size > sizes[path]:
+                path.rmdir() if path.is_dir() else path.unlink()
+            elif path.is_file() and path.lstat().st_size > sizes[path]:
                 os.truncate(path, sizes[path])
-
-
-def _shape(rules: dict[str, Any]) -> dict[str, object]:
-    """An index checks its own snapshot."""
-    seen = {"generation": COUNT} if rules.get("approximate") else dict
-    near = {**dict.fromkeys(["version", "bands", "rows", "signatures"], COUNT), "index": dict}
-    parts = {
-        "ledger": {"inputs": [_INPUT], "ids": _FILE, "id_offsets": _FILE},
-        "journal": {"removals": _FILE, "cuts": _FILE},
-        "exact": (seen, ...),
-        "benchmarks": (dict, ...),
-        "lines": (seen, ...),
-        "near": (near, ...),
-    }
-    return {"rules": dict, "salt": str, "parts": (parts, {}), "run": (dict, None)}
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
     manifest = MANIFEST.verify(path.read_bytes(), path)
     if not (
-        fits(rules := manifest.get("rules"), dict)
-        and fits(manifest, _shape(rules or {}))
+        fits(manifest, {"rules": dict, "salt": str, "parts": dict, "run": (dict, None)})
+        and all(fits(snapshot, dict) and snapshot for snapshot in manifest["parts"].values())
+        and (not manifest["parts"] or manifest["parts"].keys() >= {"ledger", "journal"})
         and re.fullmatch("([0-9a-f]{2})*", manifest["salt"])
     ):
         raise MANIFEST.damaged(path)
-    if manifest["rules"].get("mode") == "near":
-        # The first version was not recorded among the rules.
-        version = manifest["rules"].setdefault("near_version", 1)
-        if version not in (1, NEAR_VERSION):
-            raise IncompatibleError(
-                f"{path} has near_version {version}, and this maybeset reads 1 and {NEAR_VERSION}; "
-                "upgrade it"
-            )
     return manifest
 
 
-def stored_near_version(folder: StrPath) -> int | None:
-    """The version of near's rule that the state there must keep, if it holds anything."""
+def stored_rules(folder: StrPath) -> dict[str, Any] | None:
+    """The rules that the state there must keep, if it holds anything."""
     if not (path := Path(folder, MANIFEST.name)).exists():
         return None
     manifest = _read_manifest(path)
-    return manifest["rules"].get("near_version") if manifest["parts"] else None
+    return manifest["rules"] if manifest["parts"] else None
 
 
 class State:
     """One manifest commits all the `Durable` parts in the folder at once."""
 
-    def __init__(self, folder: Path, rules: dict[str, Any], access: Access = ANYONE) -> None:
-        """From `claim` on, its files are kept from those whom `access` does not let read."""
+    def __init__(
+        self,
+        folder: Path,
+        rules: dict[str, Any],
+        unrecorded: Mapping[str, Any],
+        access: Access = ANYONE,
+    ) -> None:
+        """`unrecorded` has what a rule was if the state does not say. From `claim` on, its files
+        are kept from those whom `access` does not let read."""
         self.folder, self._rules, self._access = folder, rules, access.readers
         stored: dict[str, Any] = {}
         if (folder / MANIFEST.name).exists():
@@ -116,7 +112,9 @@ class State:
             salt = b"" if rules.get("approximate") else os.urandom(16)
             stored = {"rules": rules, "salt": salt.hex(), "parts": {}, "run": None}
         for name in {**stored["rules"], **rules}:
-            if (then := stored["rules"].get(name)) != (now := rules.get(name)):
+            if (then := stored["rules"].get(name, unrecorded.get(name))) != (
+                now := rules.get(name)
+            ):
                 raise IncompatibleError(
                     f"the state in {folder} was made with {name} {then}, not {now}; "
                     "use the same settings, or another folder"
@@ -130,7 +128,7 @@ class State:
         """Marks a new folder as a state, before anything else is put there."""
         self._narrow()
         if self.is_new:
-            self.commit({}, None)
+            self.commit({}, {}, None)
 
     def _narrow(self) -> None:
         if self._access != ANYONE:
@@ -144,8 +142,13 @@ class State:
         folder.mkdir(self._access.folder_mode, exist_ok=True)
         return folder
 
-    def commit(self, parts: Mapping[str, Durable], run: dict[str, Any] | None) -> None:
-        snapshots = {name: part.prepare() for name, part in parts.items()}
+    def commit(
+        self,
+        parts: Mapping[str, Durable],
+        snapshots: dict[str, Snapshot],
+        run: dict[str, Any] | None,
+    ) -> None:
+        """`snapshots` are the last that the parts have prepared."""
         manifest = {"rules": self._rules, "salt": self.salt.hex(), "parts": snapshots, "run": run}
         self._narrow()
         sync_folder(self.folder)

@@ -6,14 +6,14 @@ from typing import Any
 
 from maybeset.corpus.output.destination import Destination
 from maybeset.corpus.output.drafts import OutputFolder
-from maybeset.corpus.state.ledger import Entry, Ledger
+from maybeset.corpus.state.ledger import Entry, Ledger, stored_entries
 from maybeset.corpus.state.parts import State
 from maybeset.errors import IncompatibleError, MaybesetError
 from maybeset.records.contract import Source
 
 
 def _stored_entries(state: State) -> list[Entry]:
-    return [Entry(**stored) for stored in state.snapshots.get("ledger", {}).get("inputs", [])]
+    return stored_entries(state.folder / "ledger", state.snapshots.get("ledger"))
 
 
 def require_references(state: State, given: Sequence[Source]) -> None:
@@ -39,6 +39,7 @@ class EarlierInputs:
         self._entries, used = list(entries), set(used)
         self._references: dict[tuple[str, str | None], int] = {}
         self._inputs: dict[tuple[str | None, str], deque[int]] = defaultdict(deque)
+        self._contents: dict[str | None, set[str]] = defaultdict(set)
         self._newest_reference = -1, ""
         for place, entry in enumerate(entries):
             if entry.content is not None and entry.reference:
@@ -46,6 +47,15 @@ class EarlierInputs:
                 self._newest_reference = place, entry.name
             elif entry.content is not None and place not in used:
                 self._inputs[entry.location, entry.content].append(place)
+                self._contents[entry.location].add(entry.content)
+
+    def contents(self, source: Source, reference: bool) -> frozenset[str]:
+        """The digests of its bytes for which the next `find` would give a place."""
+        if reference:
+            return frozenset(
+                known for known, read_as in self._references if read_as == source.read_as
+            )
+        return frozenset(self._contents.get(source.location, ()))
 
     def find(self, source: Source, content: str | None, reference: bool) -> int | None:
         """Its place in the ledger, if the verdicts of then are to be given again."""

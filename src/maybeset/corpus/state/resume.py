@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from maybeset.corpus.job import Job
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.report.evidence import FILES
 from maybeset.corpus.report.totals import Counts, Error, FileCounts
-from maybeset.corpus.settings import Job
+from maybeset.corpus.state.ledger import stored_entries
 from maybeset.corpus.state.parts import State
 from maybeset.records.contract import Source
 from maybeset.storage.shapes import COUNT, fits
@@ -20,7 +21,7 @@ def stamp(source: Source) -> list[Any]:
 
 def can_resume(job: Job) -> bool:
     """A pipe cannot be read again, so nothing may count as done until all is."""
-    stored = all(source.size_bytes is not None for source in (*job.sources, *job.references))
+    stored = all(source.size_bytes is not None for source in (*job.sources, *job.against))
     return stored and job.output is not None and not job.dry_run and len(job.sources) > 1
 
 
@@ -33,7 +34,7 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
         "on_error": job.on_error,
         "reading": [reading.format, reading.encoding, reading.whole_files],
         "columns": [reading.header, list(reading.fields)],
-        "references": [stamp(source) for source in job.references],
+        "references": [stamp(source) for source in job.against],
     }
 
 
@@ -43,7 +44,7 @@ def _ends_a_line(path: Path, size_bytes: int) -> bool:
 
 
 def _stored_shape(state: State) -> dict[str, object]:
-    places = range(len(state.snapshots.get("ledger", {}).get("inputs", [])))
+    places = range(len(stored_entries(state.folder / "ledger", state.snapshots.get("ledger"))))
     return {
         "job": dict,
         "inputs": list,

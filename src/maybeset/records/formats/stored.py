@@ -41,6 +41,10 @@ class StoredFile:
             self.listed_bytes = self.size_bytes
 
     @property
+    def is_packed(self) -> bool:
+        return bool(self.compression) or self.kind == "parquet"
+
+    @property
     def read_as(self) -> str:
         kind = "whole files" if self.options.whole_files else self.kind
         if kind in ("csv", "tsv") and not self.options.header:

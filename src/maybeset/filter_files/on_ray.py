@@ -1,29 +1,32 @@
-"""Builds a filter on Ray: each lane fills one with its share of the keys, and they are merged."""
+"""Builds a filter on Ray: each task fills one with its share of the keys, and they are merged."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias, cast
 
-from maybeset.corpus.cluster import session, shares
-from maybeset.corpus.cluster.mesh import Each, Lane, Mesh, fetched, open_mesh
-from maybeset.corpus.cluster.shares import Part
 from maybeset.errors import FilterFullError, InputError
+from maybeset.execution import ray_session
+from maybeset.execution.ray_tasks import RayBackend, fetched
 from maybeset.filter_files.building import LEAST_CAPACITY, Census, Hashes, Recipe, fill
 from maybeset.filter_files.editing import in_turn, merge_into, spool_beside
 from maybeset.filter_files.reading import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
 from maybeset.keys import hash_many
-from maybeset.records.contract import Problem
+from maybeset.records import shares
+from maybeset.records.contract import Problem, Source
 from maybeset.secret import derive
 from maybeset.storage import files
+
+_Share: TypeAlias = list[tuple[int, Source]]
+"""Spans of inputs, each with the number of its input."""
 
 _MERGEABLE = "bloom", "classic", "counting", "cuckoo"
 
 
 @dataclass
 class _Read:
-    """What a lane met in one part."""
+    """What a task met in one span."""
 
     input: int
     reader: KeyReader
@@ -47,8 +50,8 @@ def build_file(
     files.refuse_shared(path)
     spool_beside(path).close()
     try:
-        with session.connected(address, workers) as cores, open_mesh(cores, 0) as mesh:
-            built = _build(mesh, recipe, reader)
+        with ray_session.connected(address, workers) as cores, RayBackend(cores) as tasks:
+            built = _build(tasks, recipe, reader)
     except FilterFullError as error:
         raise FilterFullError("the input has more keys than fit; raise --capacity") from error
     with in_turn(path):
@@ -56,27 +59,41 @@ def build_file(
     return built
 
 
-def _build(mesh: Mesh, recipe: Recipe, reader: KeyReader) -> Filter:
-    parts, skips = shares.share_out(mesh, [], reader.sources), reader.skips_bad
+def _build(tasks: RayBackend, recipe: Recipe, reader: KeyReader) -> Filter:
+    skips = reader.skips_bad
+    divided = _share_out(shares.split_large(tasks, reader.sources), tasks.slots)
     if not (capacity := recipe.capacity):
-        reads, censuses = mesh.run(_count, recipe, parts, skips, values=2)
+        reads, census = _merged(tasks, [tasks.call(_count, recipe, own, skips) for own in divided])
         _add_up(reads, KeyReader(reader.sources, skips))
-        capacity = _merged(mesh, censuses).capacity
-    reads, filters = mesh.run(_fill, recipe, capacity, parts, skips, values=2)
+        capacity = census.capacity
+    reads, built = _merged(
+        tasks, [tasks.call(_fill, recipe, capacity, own, skips) for own in divided]
+    )
     _add_up(reads, reader)
-    built: Filter = _merged(mesh, filters)
-    return built
+    return cast(Filter, built)
 
 
-def _hashes(recipe: Recipe, share: list[Part], skips: bool, reads: list[_Read]) -> Iterator[Hashes]:
+def _share_out(spans: list[list[Source]], count: int) -> list[_Share]:
+    """Consecutive shares of about one size."""
+    numbered = [(at, span) for at, own in enumerate(spans) for span in own]
+    share_bytes, before = sum(shares.text_bytes(span) for _, span in numbered) / count, 0
+    divided: list[_Share] = [[] for _ in range(count)]
+    for at, span in numbered:
+        middle = before + shares.text_bytes(span) / 2
+        divided[min(int(middle / share_bytes), count - 1)].append((at, span))
+        before += shares.text_bytes(span)
+    return list(filter(None, divided))
+
+
+def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> Iterator[Hashes]:
     hash_key = secret.hash_key if (secret := derive(recipe.secret)) else None
 
     def work(parsed: Parsed) -> tuple[Parsed, Hashes]:
         return parsed, hash_many(column(parsed.keys), hash_key)
 
-    for part in share:
-        # Only the driver knows a part's first line, so it words the problems.
-        reads.append(read := _Read(part.input, KeyReader([part.source], skips_bad=True)))
+    for number, span in share:
+        # Only the driver knows a span's first line, so it words the problems.
+        reads.append(read := _Read(number, KeyReader([span], skips_bad=True)))
         for parsed, hashes in read.reader.map(work):
             if parsed.batch.problems and not read.problem:
                 first = parsed.batch.problems[0]
@@ -87,23 +104,21 @@ def _hashes(recipe: Recipe, share: list[Part], skips: bool, reads: list[_Read]) 
             yield hashes
 
 
-def _count(lane: Lane, recipe: Recipe, share: list[Part], skips: bool) -> tuple[Any, Census]:
+def _count(recipe: Recipe, share: _Share, skips: bool) -> tuple[Any, Census]:
     reads, census = list[_Read](), Census()
     for hashes in _hashes(recipe, share, skips, reads):
         census.take(hashes)
     return reads, census
 
 
-def _fill(
-    lane: Lane, recipe: Recipe, capacity: int, share: list[Part], skips: bool
-) -> tuple[Any, Filter]:
+def _fill(recipe: Recipe, capacity: int, share: _Share, skips: bool) -> tuple[Any, Filter]:
     reads: list[_Read] = []
     return reads, fill(recipe.empty(capacity), _hashes(recipe, share, skips, reads))
 
 
-def _add_up(reads: Each, total: KeyReader) -> None:
+def _add_up(reads: list[_Read], total: KeyReader) -> None:
     lines = [0] * len(total.sources)
-    for read in (read for own in fetched(reads) for read in own):
+    for read in reads:
         if read.problem:
             line, name = lines[read.input] + read.problem.line, total.sources[read.input].name
             problem = f"{name}, line {line}: {read.problem.reason}"
@@ -116,14 +131,14 @@ def _add_up(reads: Each, total: KeyReader) -> None:
         total.skipped += read.reader.skipped
 
 
-def _merge(target: Any, other: Any) -> Any:
-    merge_into(target, other)
-    return target
+def _merge(first: tuple[list[_Read], Any], second: tuple[list[_Read], Any]) -> Any:
+    merge_into(first[1], second[1])
+    return first[0] + second[0], first[1]
 
 
-def _merged(mesh: Mesh, parts: list[Any]) -> Any:
+def _merged(tasks: RayBackend, results: list[Any]) -> Any:
     """Two at a time, so that no task holds more."""
-    while len(parts) > 1:
-        pairs = [parts[at : at + 2] for at in range(0, len(parts), 2)]
-        parts = [mesh.call(_merge, *pair) if pair[1:] else pair[0] for pair in pairs]
-    return next(fetched(parts))
+    while len(results) > 1:
+        pairs = [results[at : at + 2] for at in range(0, len(results), 2)]
+        results = [tasks.call(_merge, *pair) if pair[1:] else pair[0] for pair in pairs]
+    return next(fetched(results))

@@ -1,0 +1,157 @@
+"""Follows an engine's events: numbers the records, and enters new inputs in the ledger."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from maybeset.corpus.engines.pieces import Closed, Event, Opened, Part, Piece
+from maybeset.corpus.report.totals import Error, FileCounts, zero_counts
+from maybeset.corpus.run import Run
+from maybeset.corpus.state.ledger import Entry
+from maybeset.corpus.state.replay import EarlierInputs
+from maybeset.errors import CorruptFileError, InputError, MaybesetError
+from maybeset.records.contract import Source
+from maybeset.records.presence import Presence
+
+
+@dataclass(slots=True)
+class Input:
+    """An input or a reference, as far as this run has come with it."""
+
+    source: Source
+    is_reference: bool
+    is_new: bool
+    """Otherwise the judges have seen it, and the journal has its verdicts."""
+    place: int
+    """In the ledger."""
+    first: int
+    """The number of its first record."""
+    counts: FileCounts
+    rows: int = 0
+    lines: int = 0
+    presence: Presence = field(default_factory=Presence)
+    errors: list[Error] = field(default_factory=list)
+    """The first few."""
+    hits: Counter[str] | None = None
+
+
+class Beginning(NamedTuple):
+    input: Input
+    part: Part
+
+
+class Numbered(NamedTuple):
+    input: Input
+    piece: Piece
+    rows_before: int
+    lines_before: int
+    errors: list[Error]
+
+    @property
+    def first(self) -> int:
+        """The number of its first record."""
+        return self.input.first + self.rows_before
+
+
+class Ending(NamedTuple):
+    input: Input
+    part: Part
+
+
+Step: TypeAlias = Beginning | Numbered | Ending
+
+
+class Intake:
+    """The ledger is always just as far as the steps that have been taken from it."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._job, self._ledger = run, run.job, run.ledger
+        self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries)
+        # No checkpoint is made before every field has been found.
+        self.presence = Presence(set(run.job.reading.fields if run.resumed_files else ()))
+
+    def plan(self) -> list[Part]:
+        """What is left to read, references first. A resumed run has judged those already."""
+        job, resumed = self._job, self._run.resumed_files
+        times = Counter(source.location for source in job.sources)
+
+        def judged(source: Source, is_reference: bool) -> frozenset[str]:
+            # Of two links to one file, the state may know just one.
+            if not is_reference and times[source.location] > 1:
+                return frozenset()
+            return self._earlier.contents(source, is_reference)
+
+        return [
+            Part(
+                s,
+                s,
+                True,
+                True,
+                is_reference,
+                is_reference and resumed > 0,
+                judged(s, is_reference),
+            )
+            for sources, is_reference in ((job.references, True), (job.sources[resumed:], False))
+            for s in sources
+        ]
+
+    def follow(self, parts: Sequence[Part]) -> None:
+        """Says which parts the coming events are of."""
+        self._parts = iter(parts)
+
+    def steps(self, events: Iterable[Event]) -> Iterator[Step | MaybesetError]:
+        """An error in the inputs comes as the last item, so that the steps before it are taken."""
+        try:
+            for event in events:
+                match event:
+                    case Opened():
+                        self._part = part = next(self._parts)
+                        if part.is_first:
+                            self._input = self._admit(part, event.content)
+                        yield Beginning(self._input, part)
+                    case Closed():
+                        if self._part.is_last:
+                            self._finish(self._input)
+                        yield Ending(self._input, self._part)
+                    case _:
+                        yield self._number(self._input, event)
+        except MaybesetError as error:
+            yield error
+
+    def _admit(self, part: Part, content: str | None) -> Input:
+        source, ledger = part.whole, self._ledger
+        counts = zero_counts(source.name, source.output_name)
+        if part.is_judged:
+            return Input(source, part.is_reference, False, -1, 0, counts)
+        place = self._earlier.find(source, content, part.is_reference)
+        if is_new := place is None:
+            entry = Entry.of(source, content, part.is_reference, ledger.next_number)
+            ledger.begin(entry, store_ids=self._job.tracks_causes and not source.plain_lines)
+        place = len(ledger.entries) - 1 if place is None else place
+        return Input(source, part.is_reference, is_new, place, ledger.entries[place].first, counts)
+
+    def _number(self, own: Input, piece: Piece) -> Numbered:
+        errors = [
+            Error(file=own.source.name, line=own.lines + problem.line, reason=problem.reason)
+            for problem in piece.problems
+        ]
+        if errors and self._job.on_error == "stop":
+            cure = "--on-error keep or skip passes over such records"
+            raise InputError("{file}, line {line}: {reason} ({})".format(cure, **errors[0]))
+        numbered = Numbered(own, piece, own.rows, own.lines, errors)
+        own.rows, own.lines = own.rows + len(piece.live), own.lines + piece.lines
+        own.presence.take(piece.fields_found, len(piece.live) - len(errors))
+        if own.is_new:
+            self._ledger.extend(len(piece.live), piece.ids)
+        return numbered
+
+    def _finish(self, own: Input) -> None:
+        if own.is_reference:
+            own.presence.require_any(self._job.reading.fields, own.source.name)
+        elif own.rows != (then := self._ledger.entries[own.place].records):
+            raise CorruptFileError(
+                f"{own.source.name} had {then} records when the state first saw it, and "
+                f"has {own.rows} now; read it with the same options as then"
+            )
+        self.presence.take(own.presence.found, own.presence.records)

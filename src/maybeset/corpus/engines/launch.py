@@ -1,0 +1,111 @@
+"""Chooses a job's engine, and carries the job out."""
+
+from contextlib import ExitStack, closing
+
+from maybeset.corpus.engines.driver import Driver
+from maybeset.corpus.engines.engine import Engine
+from maybeset.corpus.engines.orders import Editor
+from maybeset.corpus.engines.sharded import Room, ShardedEngine
+from maybeset.corpus.engines.streaming import StreamingEngine
+from maybeset.corpus.job import Cluster, Job
+from maybeset.corpus.judging import Judges
+from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.report import page, samples
+from maybeset.corpus.report.totals import Report
+from maybeset.corpus.run import Run
+from maybeset.execution.local import ThreadBackend
+from maybeset.execution.threads import Crew
+from maybeset.records.shares import require_files, text_bytes
+from maybeset.storage.memory import affordable
+
+# Of the memory, for what waits between the sharded engine's tasks. The judges get the rest.
+_WAITING_SHARE = 1 / 4
+# The cores that streaming keeps busy before its one reader or writer holds it up.
+_STREAMING_CORES, _STREAMING_CORES_IF_PACKED = 4, 1.5
+# Streaming hands each file from thread to thread, which costs more than a small one's own work.
+_MANY_FILES, _SMALL_FILE_BYTES = 32, 1 << 18
+# Input bytes for each record, roughly.
+_BYTES_A_LINE, _BYTES_A_DOCUMENT = 96, 2048
+
+
+def is_sharded(job: Job) -> bool:
+    """Whether the sharded engine can do the job, and would be faster than streaming."""
+    if job.resources.cluster:
+        return True
+    if any(source.size_bytes is None for source in (*job.references, *job.sources)):
+        return False
+    if job.output is None and not job.dry_run:
+        return False
+    sizes = list(map(text_bytes, job.sources))
+    if len(sizes) >= _MANY_FILES and sum(sizes) < _SMALL_FILE_BYTES * len(sizes):
+        return True
+    packed = sum(size for size, s in zip(sizes, job.sources, strict=True) if s.is_packed)
+    streamed = _STREAMING_CORES_IF_PACKED if 2 * packed > sum(sizes) else _STREAMING_CORES
+    return min(job.resources.workers, sum(sizes) / max(sizes)) > streamed
+
+
+def carry_out(job: Job) -> Report:
+    if job.resources.cluster:
+        require_files([*job.references, *job.sources])
+        if job.output is None and not job.dry_run:
+            raise ValueError("Ray cannot write to standard output; give -o, or use --engine local")
+    sharded, memory_bytes = is_sharded(job), affordable(job.resources.memory_bytes)
+    waiting_bytes = int(memory_bytes * _WAITING_SHARE) if sharded else 0
+    with ExitStack() as stack:
+        run = Run(job, stack)
+        stores = _stores(run, memory_bytes - waiting_bytes, stack)
+        judges = Judges(job.mode.open(stores))
+        if not run.resumed_files:
+            run.tally.earlier_mistakes = stores.expected_mistakes() or 0.0
+        with ExitStack() as working:
+            Driver(run, judges, _engine(run, waiting_bytes, sharded, working)).process()
+        report = job.mode.report_on(run.tally.hits, run.report())
+        if (mistakes := stores.expected_mistakes()) is not None:
+            report["expected_wrong_removals"] = mistakes - run.tally.earlier_mistakes
+        drawn = page.render(samples.collect(run, report), report) if run.evidence else b""
+        run.finish(report, drawn)
+    return report
+
+
+def _stores(run: Run, memory_bytes: int, stack: ExitStack) -> Stores:
+    job, inputs = run.job, [*run.job.references, *run.job.sources]
+    return Stores(
+        run.state.part_folder,
+        run.work,
+        run.state.salt,
+        memory_bytes,
+        stack.enter_context(closing(Crew(job.resources.workers))),
+        stack,
+        run.state.snapshots,
+        durable=run.resumable or job.state is not None,
+        wants_causes=job.tracks_causes,
+        has_references=bool(job.references),
+        input_bytes=sum(source.size_bytes or 0 for source in inputs),
+        record_bytes=_BYTES_A_LINE if inputs[0].plain_lines else _BYTES_A_DOCUMENT,
+        parts=run.parts,
+    )
+
+
+def _engine(run: Run, waiting_bytes: int, sharded: bool, stack: ExitStack) -> Engine:
+    job, workers = run.job, run.job.resources.workers
+    compress = run.output.compresses if run.output else None
+    editor = Editor(type(job.mode).cutter, run.evidence is not None, compress)
+    if not sharded:
+        return stack.enter_context(StreamingEngine(workers, editor, run.output))
+    if cluster := job.resources.cluster:
+        return _ray_engine(run, cluster, editor, waiting_bytes, stack)
+    room = Room.within(waiting_bytes, workers)
+    threads = stack.enter_context(ThreadBackend(workers, run.work, room.task_bytes))
+    return ShardedEngine(threads, room, editor, run.folder if run.output else None)
+
+
+def _ray_engine(
+    run: Run, cluster: Cluster, editor: Editor, waiting_bytes: int, stack: ExitStack
+) -> Engine:
+    from maybeset.execution import ray_session
+    from maybeset.execution.ray_tasks import RayBackend
+
+    cores = stack.enter_context(ray_session.connected(*cluster))
+    staging = run.folder.staging() if run.folder and run.output else None
+    tasks = stack.enter_context(RayBackend(cores))
+    return ShardedEngine(tasks, Room.within(waiting_bytes, cores), editor, staging)

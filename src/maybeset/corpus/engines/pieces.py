@@ -1,0 +1,118 @@
+"""The reading side of an engine, on any thread or node: what the driver hears of each block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from maybeset.corpus.judging import AllFingerprints, Fingerprinter
+from maybeset.keys import Mask
+from maybeset.records.contract import Batch, Block, Problem, Source, Status
+from maybeset.records.texts import Texts
+
+
+class Part(NamedTuple):
+    """An input, or on Ray perhaps a span of a large one."""
+
+    source: Source
+    whole: Source
+    is_first: bool = True
+    is_last: bool = True
+    is_reference: bool = False
+    is_judged: bool = False
+    """Its verdicts are known already."""
+    judged_contents: frozenset[str] = frozenset()
+    """They are also known if its bytes have one of these digests."""
+
+
+class Opened(NamedTuple):
+    """Comes before a part's pieces."""
+
+    content: str | None
+    """The digest of the whole input, if a state needs it and this is the first part."""
+    size_bytes: int = 0
+
+
+class Closed(NamedTuple):
+    """Comes after a part's pieces."""
+
+    size_bytes: int = 0
+
+
+@dataclass(slots=True)
+class Piece:
+    """A batch without its text. Most fields are as in `Batch`."""
+
+    live: Mask
+    """The records that are neither empty nor unreadable."""
+    problems: list[Problem]
+    fields_found: set[str]
+    ids: Texts | None
+    lines: int
+    input_bytes: int
+    fingerprints: AllFingerprints | None
+    """None if nobody needs them."""
+    batch: Batch | None
+    """None once it has been dropped, to be read again."""
+
+    @property
+    def size_bytes(self) -> int:
+        held = self.batch.size_bytes if self.batch else 0
+        return held + _array_bytes((self.live, self.ids, self.fingerprints))
+
+
+Event: TypeAlias = Opened | Piece | Closed
+
+
+def _array_bytes(value: Any) -> int:
+    if isinstance(value, tuple):
+        return sum(map(_array_bytes, value))
+    if isinstance(value, Texts):
+        return value.data.nbytes + 16 * len(value)
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
+class Unexamined(NamedTuple):
+    block: Block
+    needs_fingerprints: bool
+    is_reference: bool
+
+
+class Examiner(NamedTuple):
+    """Turns parts into events. It can be pickled if its fingerprinter can."""
+
+    fingerprinter: Fingerprinter
+    fingerprints_all: bool
+    """Also of a part whose verdicts are known."""
+    digests_contents: bool
+    keeps_ids: bool
+
+    def blocks(self, part: Part) -> Iterator[Opened | Unexamined | Closed]:
+        """The steps that must be taken in order."""
+        stored = self.digests_contents and part.is_first and part.whole.size_bytes is not None
+        content = part.whole.content_digest() if stored and not part.is_judged else None
+        yield Opened(content)
+        needed = self.fingerprints_all or not (part.is_judged or content in part.judged_contents)
+        if needed or not part.is_reference:
+            for block in part.source.blocks():
+                yield Unexamined(block, needed, part.is_reference)
+        yield Closed()
+
+    def examine(self, step: Opened | Unexamined | Closed) -> Event:
+        """The costly work, which any thread may do."""
+        if not isinstance(step, Unexamined):
+            return step
+        batch, fingerprints = step.block.parse(), None
+        if step.needs_fingerprints:
+            fingerprints = self.fingerprinter(batch, is_reference=step.is_reference)
+        return Piece(
+            batch.status == Status.OK.value,
+            batch.problems,
+            batch.fields_found,
+            batch.ids.compacted() if self.keeps_ids and batch.ids is not None else None,
+            batch.lines,
+            step.block.input_bytes,
+            fingerprints,
+            None if step.is_reference else batch,
+        )

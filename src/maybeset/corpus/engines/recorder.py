@@ -1,0 +1,123 @@
+"""Keeps a run's books: the counts, the lists of evidence, the journal and the progress."""
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from maybeset.corpus.engines.intake import Input, Numbered
+from maybeset.corpus.job import Progress
+from maybeset.corpus.judging import AllFingerprints, Judges
+from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.report import evidence
+from maybeset.corpus.report.totals import MAX_LISTED_ERRORS
+from maybeset.corpus.run import Run
+from maybeset.corpus.state import resume
+from maybeset.records.texts import Bytes, Indexes
+
+
+class Recorder:
+    """It is given all references first, and then every batch in order with its verdict."""
+
+    def __init__(self, run: Run, judges: Judges) -> None:
+        self._run, self._job, self._judges = run, run.job, judges
+        job, finished = run.job, run.resumed_files
+        sizes = [s.size_bytes for s in (*(() if finished else job.references), *job.sources)]
+        self._total_bytes = None if None in sizes else sum(filter(None, sizes))
+        self._done_bytes = sum(source.size_bytes or 0 for source in job.sources[:finished])
+        self._records = sum(counts["records"] for counts in run.tally.counts)
+        self._removed = sum(counts["removed"] for counts in run.tally.counts)
+
+    def tell_progress(self) -> None:
+        if self._job.progress:
+            counts = self._done_bytes, self._total_bytes, self._records, self._removed
+            self._job.progress(Progress(*counts, self._run.resumed_files))
+
+    def record(self, step: Numbered, case: Case[AllFingerprints]) -> None:
+        own, run = step.input, self._run
+        if own.is_reference and own.place < 0:
+            self._judges.learn_reference(case)
+            return
+        if step.errors and (own.is_new or not own.is_reference):
+            own.errors += step.errors[: MAX_LISTED_ERRORS - len(own.errors)]
+            if run.evidence:
+                lines = b"".join(map(evidence.json_line, step.errors))
+                run.evidence.append(evidence.ERRORS, lines)
+        if own.is_reference:
+            self._judges.learn_reference(case)
+        else:
+            self._record_verdict(step, case)
+        self._done_bytes += step.piece.input_bytes
+        self.tell_progress()
+
+    def _record_verdict(self, step: Numbered, case: Case[AllFingerprints]) -> None:
+        own, run, verdict, counts = step.input, self._run, case.verdict, step.input.counts
+        records, removed = len(case.live), int(np.count_nonzero(verdict.removed))
+        skipped = len(step.errors) if self._job.on_error == "skip" else 0
+        counts["records"] += records
+        counts["kept"] += records - removed - skipped
+        counts["removed"] += removed
+        counts["skipped"] += skipped
+        counts["empty"] += records - int(np.count_nonzero(case.live)) - len(step.errors)
+        counts["unreadable"] += len(step.errors)
+        self._records, self._removed = self._records + records, self._removed + removed
+        if len(verdict.cuts):
+            counts["edited"] += int(np.count_nonzero(np.diff(verdict.cuts[:, 0]))) + 1
+            counts["cut_lines"] += len(verdict.cuts)
+        elif not removed:
+            return
+
+        explains = run.evidence is not None and not own.source.plain_lines
+        if self._job.tracks_causes and self._judges.may_remove_causes:
+            run.journal.name_survivors(step.first, verdict)
+        if own.is_new and (run.keeps_state or explains or self._job.tracks_causes):
+            run.journal.append(step.first, verdict)
+        if removed and explains:
+            self._explain(step, verdict)
+        if removed and self._job.references:
+            counts["in_reference"] += self._count_in_reference(case)
+        if verdict.hits:
+            own.hits = own.hits or Counter()
+            own.hits.update(verdict.hits)
+
+    def _explain(self, step: Numbered, verdict: Verdict) -> None:
+        assert self._run.evidence
+        removed = np.flatnonzero(verdict.removed)
+        names = evidence.names_in(step.piece.ids, step.input.source.name, step.rows_before, removed)
+        causes = self._run.ledger.names(verdict.causes[removed])
+        self._run.evidence.append(evidence.REMOVED, evidence.removed_lines(names, causes, verdict))
+
+    @cached_property
+    def _reference_edges(self) -> Indexes:
+        """The first number of each reference, and the one after its last."""
+        references = [entry for entry in self._run.ledger.entries if entry.reference]
+        return np.array([(e.first, e.first + e.records) for e in references], np.int64).ravel()
+
+    def _count_in_reference(self, case: Case[AllFingerprints]) -> int:
+        """A removed record is in the reference if it equals or resembles a record there, or if the
+        reference alone has all its lines. So is every copy of it."""
+        removed = case.verdict.removed
+        named = np.searchsorted(self._reference_edges, case.verdict.causes, "right") % 2 == 1
+        found = removed & named | self._judges.references_remove(case, removed & ~named)
+        return int(np.count_nonzero(found))
+
+    def list_edits(self, lines: Bytes) -> None:
+        if len(lines) and self._run.evidence:
+            self._run.evidence.append(evidence.EDITED, lines)
+
+    def note_errors(self, own: Input) -> None:
+        """Moves an input's errors to the report's list."""
+        listed = self._run.tally.errors
+        listed += own.errors[: MAX_LISTED_ERRORS - len(listed)]
+        own.errors.clear()
+
+    def finish(self, own: Input, staged: str | None) -> None:
+        """The input's output has been written, by another machine if it is `staged`."""
+        run, tally = self._run, self._run.tally
+        self.note_errors(own)
+        for item, documents in (own.hits or {}).items():
+            tally.hits[item] = tally.hits.get(item, 0) + documents
+        tally.inputs.append(resume.stamp(own.source))
+        tally.outputs.append(run.take_output(own.source, staged))
+        tally.entries.append(own.place)
+        tally.counts.append(own.counts)

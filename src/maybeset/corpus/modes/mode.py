@@ -1,0 +1,115 @@
+"""The contract between a mode and the engines that run it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+
+from maybeset.arguments import positive_int
+from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.modes.verdicts import Case, Fingerprints
+from maybeset.corpus.report.totals import Report
+from maybeset.keys import Mask
+from maybeset.records.contract import Purpose
+from maybeset.records.texts import Indexes, Texts
+
+MOST_NGRAM = 100
+
+Fingerprints_contra = TypeVar("Fingerprints_contra", contravariant=True)
+
+Cutter: TypeAlias = Callable[[Texts, Indexes], tuple[Texts, Texts]]
+"""Given a batch's texts and a verdict's cuts, returns for each record that has any: what is left of
+its text, and a JSON array that lists the cuts. Raises ValueError if they do not fit the texts."""
+
+
+class Judge(Protocol[Fingerprints]):
+    """Remembers the documents so far, in what it has opened from its `Stores`."""
+
+    def judge(self, cases: Sequence[Case[Fingerprints]]) -> None:
+        """Fills in the verdicts. Cases come in order, and references before all others. The result
+        does not depend on how records are grouped into cases, or cases into calls."""
+
+
+class ReferenceSet(Protocol[Fingerprints_contra]):
+    """The references by themselves, for removals whose causes cannot tell what explains them."""
+
+    def remember(self, fingerprints: Fingerprints_contra, live: Mask) -> None: ...
+
+    def would_remove(self, fingerprints: Fingerprints_contra, chosen: Mask) -> Mask:
+        """For each record, whether it is `chosen`, and the references alone remove it."""
+
+
+class Stage(NamedTuple, Generic[Fingerprints]):
+    """One rule of a mode. A record that one stage removes is not live for the next."""
+
+    fingerprinter: Callable[[Texts], Fingerprints]
+    """A pure function that can be pickled and releases the GIL, so it may run anywhere."""
+    judge: Judge[Fingerprints]
+    reads_values: bool = False
+    """It is given `Batch.values`, not `Batch.texts`."""
+    sure_to_remove: Callable[[Fingerprints], Mask] | None = None
+    """Spares later stages their work. Any thread may ask it about a batch yet to be judged."""
+    reference_set: ReferenceSet[Fingerprints] | None = None
+
+
+@dataclass(frozen=True)
+class Mode(ABC):
+    """A rule for what to remove. Its fields are its options, and are checked when it is made."""
+
+    name: ClassVar[str]
+    cutter: ClassVar[Cutter | None] = None
+    """Set if it edits the records that it keeps."""
+    learns_references: ClassVar[bool] = True
+    """The engine passes the files of `--against` to its judges, ahead of the inputs."""
+    vouches_for_folder: ClassVar[bool] = False
+    """Users take all that is in its output folder for checked, so nothing else may be there."""
+    unrecorded: ClassVar[Mapping[str, Any]] = {}
+    """The values that some options had before states recorded them."""
+
+    @property
+    @abstractmethod
+    def purpose(self) -> Purpose:
+        """What it needs of a record's fields."""
+
+    @property
+    @abstractmethod
+    def names_causes(self) -> bool:
+        """Whether it can tell which earlier document a removed one repeats."""
+
+    @abstractmethod
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        """Its stages, in order."""
+
+    @property
+    def compared_words(self) -> int:
+        """The length of the runs of words by which report.html shows what two texts share."""
+        return 5
+
+    def rules(self) -> dict[str, Any]:
+        """Its name and options as JSON, for the report and the state."""
+        options = (option.name for option in fields(self) if option.compare)
+        return {"mode": self.name, **{name: getattr(self, name) for name in options}}
+
+    def continuing(self, stored_rules: Mapping[str, Any]) -> Self:
+        """This mode as it must be to go on with a state that has those rules."""
+        return self
+
+    def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
+        """The report with what only this mode knows. `hits` is the sum of the verdicts' own."""
+        return report
+
+    def _set(self, **checked: object) -> None:
+        """For `__post_init__`, to store an option in its usual type."""
+        vars(self).update(checked)
+
+
+def checked_ngram(ngram: int) -> int:
+    if (ngram := positive_int("ngram", ngram)) > MOST_NGRAM:
+        raise ValueError(f"ngram must be at most {MOST_NGRAM}, not {ngram}")
+    return ngram
+
+
+def checked_share(name: str, share: float, lowest: float) -> float:
+    if not lowest <= share <= 1:
+        raise ValueError(f"{name} must be from {lowest} to 1, not {share}")
+    return float(share)

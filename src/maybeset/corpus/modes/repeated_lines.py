@@ -1,0 +1,186 @@
+"""`paragraph` and `ngram`: a block of lines goes if every line in it is a repeat.
+
+A line is a repeat if earlier documents have enough of its digests: those of its n-grams or, if it
+has none, the one of its bytes. native/kernel/blocks.hpp says which lines make a block.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native import corpus as native_corpus
+from maybeset._native import lines as native
+from maybeset.arguments import positive_int
+from maybeset.corpus.modes.exact import (
+    EXACT_SHARE,
+    REFERENCE_SHARE,
+    checked_rate,
+    exact_stage,
+    xxh3_secret,
+)
+from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
+from maybeset.corpus.modes.stores import DigestSet, Stores
+from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.exact.tree import Digests
+from maybeset.execution.threads import Crew
+from maybeset.keys import Mask
+from maybeset.records.contract import Purpose
+from maybeset.records.texts import Indexes, Texts
+
+_LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])
+_DOCUMENT = np.dtype([("digests", "u4"), ("lines", "u4")])
+# Input bytes for each digest, roughly.
+_BYTES_A_LINE, _BYTES_A_SHINGLE = 256, 24
+
+
+def cut_lines(texts: Texts, cuts: Indexes) -> tuple[Texts, Texts]:
+    """A `Cutter`, for which a cut is a line's number from 0."""
+    kept, kept_offsets, listed, listed_offsets = native_corpus.cut_lines(texts, cuts)
+    return (
+        Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64)),
+        Texts.from_offsets(listed, np.frombuffer(listed_offsets, np.int64)),
+    )
+
+
+@dataclass(frozen=True)
+class _LineMode(Mode):
+    cutter = cut_lines
+    min_words: int = 5
+    code: bool = False
+    approximate: float | None = None
+
+    def __post_init__(self) -> None:
+        min_words = positive_int("min_words", self.min_words)
+        self._set(min_words=min_words, approximate=checked_rate(self.approximate))
+
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose.EDIT
+
+    @property
+    def names_causes(self) -> bool:
+        return self.approximate is None
+
+    def _open(self, stores: Stores, ngram: int, threshold: float) -> list[Stage[Any]]:
+        """An `ngram` of 0 compares whole lines."""
+        exact, share = exact_stage(stores, EXACT_SHARE, self.approximate), 1 - EXACT_SHARE
+        references = None
+        if stores.has_references:
+            digests = stores.temporary_set(REFERENCE_SHARE, self.approximate)
+            references, share = _References(digests, threshold), share - REFERENCE_SHARE
+        expected = stores.input_bytes // (_BYTES_A_SHINGLE if ngram else _BYTES_A_LINE)
+        seen = stores.digest_set("lines", share, expected, self.approximate)
+        digester = LineDigester(xxh3_secret(stores.salt), ngram, self.min_words, self.code)
+        judge = _LineJudge(seen, threshold, stores.crew)
+        return [exact, Stage(digester, judge, reference_set=references)]
+
+
+@dataclass(frozen=True)
+class Paragraph(_LineMode):
+    name = "paragraph"
+
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        return self._open(stores, 0, 1.0)
+
+
+@dataclass(frozen=True)
+class Ngram(_LineMode):
+    name = "ngram"
+    threshold: float = 0.8
+    ngram: int = 13
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        threshold = checked_share("threshold", self.threshold, 0.01)
+        self._set(threshold=threshold, ngram=checked_ngram(self.ngram))
+
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        return self._open(stores, self.ngram, self.threshold)
+
+
+class LineDigests(NamedTuple):
+    """native/kernel/lines.hpp describes the fields."""
+
+    digests: Digests
+    uses: npt.NDArray[np.uint32]
+    lines: npt.NDArray[Any]
+    documents: npt.NDArray[Any]
+
+    def of(self, live: Mask) -> tuple[Mask | slice, Digests]:
+        """Which digests belong to the live documents, and those digests."""
+        if not self.documents["digests"][~live].any():
+            return slice(None), self.digests
+        chosen = np.repeat(live, self.documents["digests"])
+        # As single items, runs of them are copied at once.
+        return chosen, self.digests.view("V16")[:, 0][chosen].view(np.uint64).reshape(-1, 2)
+
+    def decide(
+        self, chosen: Mask | slice, seen: Mask, live: Mask, threshold: float, verdict: Verdict
+    ) -> None:
+        """`seen` tells for each of the `chosen` digests whether an earlier document has it."""
+        all_seen = np.zeros(len(self.digests), np.bool_)
+        all_seen[chosen] = seen
+        repeated = np.empty(len(self.lines), np.bool_)
+        native.mark_repeated(self.lines, self.uses, all_seen, threshold, repeated)
+        cut = np.flatnonzero(repeated)
+        documents = self.lines["document"][cut]
+        counts = np.bincount(documents, minlength=len(live))
+        emptied = live & (counts > 0) & (counts == self.documents["lines"])
+        verdict.removed |= emptied
+        verdict.similarities[emptied] = np.nan
+        edits = (live & ~emptied)[documents]
+        verdict.cuts = np.empty((np.count_nonzero(edits), 2), np.int64)
+        verdict.cuts[:, 0], verdict.cuts[:, 1] = documents[edits], self.lines["number"][cut[edits]]
+
+
+@dataclass(frozen=True)
+class LineDigester:
+    secret: bytes
+    ngram: int
+    min_words: int
+    code: bool
+
+    def __call__(self, texts: Texts) -> LineDigests:
+        digests, uses, lines, documents = native.fingerprint(
+            texts, self.secret, self.ngram, self.min_words, self.code
+        )
+        return LineDigests(
+            np.frombuffer(digests, np.uint64).reshape(-1, 2),
+            np.frombuffer(uses, np.uint32),
+            np.frombuffer(lines, _LINE),
+            np.frombuffer(documents, _DOCUMENT),
+        )
+
+
+class _LineJudge(NamedTuple):
+    seen: DigestSet
+    threshold: float
+    crew: Crew
+
+    def judge(self, cases: Sequence[Case[LineDigests]]) -> None:
+        def decide(case: Case[LineDigests], chosen: Mask | slice, new: Mask) -> None:
+            if not case.is_reference:
+                case.fingerprints.decide(chosen, ~new, case.live, self.threshold, case.verdict)
+
+        crew = self.crew.for_items(sum(len(case.fingerprints.digests) for case in cases))
+        live = crew.map(lambda case: case.fingerprints.of(case.live), cases)
+        new = self.seen.add_batches([digests for _, digests in live])
+        crew.map(decide, cases, [chosen for chosen, _ in live], new)
+
+
+class _References(NamedTuple):
+    digests: DigestSet
+    threshold: float
+
+    def remember(self, fingerprints: LineDigests, live: Mask) -> None:
+        self.digests.add_batches([fingerprints.of(live)[1]])
+
+    def would_remove(self, fingerprints: LineDigests, chosen: Mask) -> Mask:
+        verdict, (own, digests) = Verdict.keeping(len(chosen)), fingerprints.of(chosen)
+        fingerprints.decide(
+            own, self.digests.contains_many(digests), chosen, self.threshold, verdict
+        )
+        return verdict.removed
