@@ -437,6 +437,7 @@ const SCHEME = RegExp(`^(?:(?:${WEB_SCHEME})+|(?!file:)(?:[a-z][a-z0-9+-]*)?://|
 const ADDRESS = RegExp(`^(?:"([^"]+)"|([^${SPACES}"@\\\\<>,;:]+))@([^@/\\\\?#]+)$`);
 const URL_START = RegExp(`^[^${SPACES}"?#\\\\.:]*[.:][^${SPACES}"?#\\\\]*[?#\\\\]`);
 const NAMED_ADDRESS = /^[^"<>@/]*(?:"[^"]*"[^"<>@/]*)*<([^<>]+)>$/;
+const COMMENTED_ADDRESS = /^(?:\([^()@]*\))?([^()/\\?#@]*@[^()/\\?#]*)(?:\([^()@]*\))?$/;
 const HOST_AND_PORT = /^(\[[\da-f:.]+\]|[^\0- :[\]]+)(?::(\d*))?$/i;
 // Most links are canonical as they stand.
 const TIDY_HOST = /(?:[a-z\d_-]+\.)+[a-z][a-z\d_-]*/.source;
@@ -473,9 +474,10 @@ function readings(text) {
   return sender ? [...targets, sender] : targets;
 }
 
-/** Without blanks around it, a display name, or the brackets that reports put round dots. */
+/** Without outer blanks, a sender's name or comment, or the brackets put round dots. */
 function bare(text) {
   text = trim(text).replaceAll("[.]", ".").replace(/[\t\r\n]/g, "");
+  if (text.includes("(")) text = trim(COMMENTED_ADDRESS.exec(text)?.[1] ?? text);
   const named = text.endsWith(">") && !URL_START.test(text) && NAMED_ADDRESS.exec(text);
   return named ? trim(named[1]) : text;
 }
@@ -575,7 +577,7 @@ function escapedOnce(text) {
 // ---- Blocklists ----
 
 // What an entry covers. A form from 1 up is a folder with that many segments.
-const DOMAIN = 0, HOST = -1, MAILBOX = -2, PAGE = -3, QUERY = -4;
+const DOMAIN = 0, HOST = -1, MAILBOX = -2, PAGE = -3, QUERY = -4, SUBDOMAINS = -5, PATH_RULE = -8;
 const EXCEPTION = 1, IMPORTANT = 2, ALLOW = 3;
 
 function readShapes(section) {
@@ -586,7 +588,7 @@ function readShapes(section) {
 
 /**
  * The keys of the entries with these shapes that would cover a target, if `wanted(start, end)`.
- * All but a sender's are parts of `=host/path?query`, which is written to `scratch` once.
+ * Most are parts of `=host/path?query`, which is written to `scratch` once.
  */
 function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
   const hostEnd = writeText(host, writeText("=", 0)), pathEnd = writeText(path, hostEnd);
@@ -598,6 +600,8 @@ function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
   }
   const own = isNumeric(host) ? 0 : labelStarts.length, isFolder = path.endsWith("/");
   const offer = (start, end) => wanted(start, end) && keys.push(textAt(start, end));
+  const offerText = (key) => offer(queryEnd, writeText(key, queryEnd));
+  let address;
   for (let i = 0; i < shapes.length; i += 2) {
     const labels = shapes[i], form = shapes[i + 1];
     if (labels !== own && (labels < 1 || labels > own)) continue;
@@ -606,11 +610,11 @@ function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
       offer(start, hostEnd);
     } else if (form === HOST) {
       if (labels === own) offer(0, hostEnd);
+    } else if (form === SUBDOMAINS) {
+      if (labels < own) offerText(`*.${host.slice(start - 1)}`);
     } else if (mailbox) {
       if (form !== MAILBOX || labels !== own) continue;
-      for (const name of new Set([mailbox, cut(mailbox, "+")[0]])) {
-        offer(queryEnd, writeText(`${name}@${host}`, queryEnd));
-      }
+      for (const name of new Set([mailbox, cut(mailbox, "+")[0]])) offerText(`${name}@${host}`);
     } else if (form === PAGE) {
       offer(start, isFolder ? writeText("#", pathEnd) : pathEnd);
     } else if (form === QUERY) {
@@ -618,13 +622,20 @@ function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
       if (query) offer(start, queryEnd);
     } else if (form > 0 && form < folderEnds.length) {
       offer(start, folderEnds[form]);
+    } else if (form <= PATH_RULE) {
+      address ??= (query ? `${path}?${query}` : path).toLowerCase();
+      const size = -form >>> 3, wholeHost = -form & 4, ending = "*^||"[-form & 3];
+      const next = address[size];
+      if (size > address.length || (wholeHost && labels !== own)) continue;
+      if (next && (ending === "|" || (ending === "^" && /[\w.%-]/.test(next)))) continue;
+      offerText((wholeHost ? "|" : "||") + host.slice(start - 1) + address.slice(0, size) + ending);
     }
   }
   return keys;
 }
 
 function readBlocklist(params, sections) {
-  expectVersion("blocklist", params.version);
+  expectVersion("blocklist", params.version, 2);
   expect(sections.length === 4, "a blocklist has four sections");
   const mayHold = readFuse(params, sections.slice(0, 1));
   const shapes = readShapes(sections[1]), exactShapes = readShapes(sections[2]);
@@ -666,9 +677,10 @@ function refuseUnless(condition, reason) {
   if (!condition) throw new IncompatibleError(reason);
 }
 
-function expectVersion(what, version) {
+function expectVersion(what, version, latest = 1) {
   expect(Number.isInteger(version), "its version is invalid");
-  refuseUnless(version === 1, `the ${what} has version ${version}; upgrade maybeset.js`);
+  const isKnown = version >= 1 && version <= latest;
+  refuseUnless(isKnown, `the ${what} has version ${version}; upgrade maybeset.js`);
 }
 
 const isObject = (value) => value && typeof value === "object" && !Array.isArray(value);

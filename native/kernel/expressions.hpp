@@ -8,11 +8,38 @@
 namespace maybeset {
 
 struct Shape {
-    // A form from 1 up is a folder with that many segments.
-    enum Form : int32_t { domain = 0, host = -1, mailbox = -2, page = -3, query = -4 };
+    // A form from 1 up is a folder with that many segments, and one from -8 down is a PathRule.
+    enum Form : int32_t {
+        domain = 0,
+        host = -1,
+        mailbox = -2,
+        page = -3,
+        query = -4,
+        subdomains = -5,
+        path_rule = -8
+    };
 
     int32_t labels;  // of the entry's host; 0 for a numeric one
     int32_t form;
+};
+
+// An Adblock rule for the first `size` bytes of the path and query.
+struct PathRule {
+    size_t size;
+    bool whole_host;
+    char ending;  // What follows: anything (*), a separator or nothing (^), or nothing (|).
+
+    explicit PathRule(int32_t form) {
+        const size_t bits = size_t(-int64_t(form));
+        size = bits >> 3, whole_host = bits & 4, ending = "*^||"[bits & 3];
+    }
+
+    bool ends_within(std::string_view address) const {
+        if (size >= address.size()) return size == address.size();
+        const char next = address[size];
+        const bool is_separator = !url::is_label(next) && next != '.' && next != '%';
+        return ending == '*' || (ending == '^' && is_separator);
+    }
 };
 
 // The end of `path`'s first `segments` folders, or 0 if it has fewer.
@@ -36,6 +63,7 @@ void for_each_key(std::span<const Shape> shapes, const Target& target, std::stri
         ((key += parts), ...);
         visit(std::string_view(key));
     };
+    std::string address;  // The path and query in lower case, once a PathRule needs them.
     for (const auto [labels, form] : shapes) {
         if (labels != own && (labels < 1 || labels > own)) continue;
         std::string_view suffix = host;
@@ -44,6 +72,8 @@ void for_each_key(std::span<const Shape> shapes, const Target& target, std::stri
             emit(suffix);
         } else if (form == Shape::host) {
             if (labels == own) emit('=', host);
+        } else if (form == Shape::subdomains) {
+            if (labels < own) emit("*.", suffix);
         } else if (!mailbox.empty()) {
             if (form != Shape::mailbox || labels != own) continue;
             emit(mailbox, '@', host);
@@ -55,6 +85,15 @@ void for_each_key(std::span<const Shape> shapes, const Target& target, std::stri
             if (!target.query.empty()) emit(suffix, path, '?', std::string_view(target.query));
         } else if (form > 0) {
             if (const size_t end = folder_end(path, form)) emit(suffix, path.substr(0, end));
+        } else if (form <= Shape::path_rule) {
+            if (address.empty()) {
+                address = target.query.empty() ? target.path : target.path + '?' + target.query;
+                std::ranges::transform(address, address.begin(), url::lower);
+            }
+            const PathRule rule(form);
+            if ((rule.whole_host && labels != own) || !rule.ends_within(address)) continue;
+            const std::string_view start = std::string_view(address).substr(0, rule.size);
+            emit(rule.whole_host ? "|" : "||", suffix, start, rule.ending);
         }
     }
 }

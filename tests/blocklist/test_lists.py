@@ -136,16 +136,40 @@ def test_bad_rows(saved):
     ("name", "data", "message"),
     [
         ("empty.txt", b"# nothing\n", "no usable entry; give a hosts file"),
-        ("page.txt", b"<html>\n", r"no usable entry \(.*page.txt:1"),
         ("wide.txt", "a.example\n".encode("utf-16"), "save it as UTF-8"),
         ("cut.gz", gzip.compress(b"a.example\n" * 99)[:-5], "cut.gz: .* fetch the file again"),
         ("long.txt", b"a" * (1 << 22), "one entry a line"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_an_unreadable_list(saved, name, data, message):
     with pytest.raises(InputError, match=message):
         Blocklist.build(saved(data, name))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<!DOCTYPE html>\n<script>\nwindow.onload\n</script>\nhttps://shop.example/", "web page"),
+        ('\ufeff\r\n <HTML lang="en">\r\nshop.example\r\n', "web page"),
+        ('<?xml version="1.0"?>\n<Error>\nbucket.example\n</Error>', "XML"),
+        ('{"message": "Not Found"}', "JSON"),
+        ('[\n  "a.example",\n  "b.example"\n]', "JSON"),
+        ("404: Not Found", "no usable entry .*:1: '404: Not Found'"),
+    ],
+)
+def test_a_failed_download_is_refused_beside_a_good_list(saved, text, message):
+    good, failed = saved("<spam@a.example>\n"), saved(text, "failed.txt")
+    for lists in {"lists": [good, failed]}, {"lists": good, "allow": failed}:
+        with pytest.raises(InputError, match=f"failed.txt .*{message}"):
+            Blocklist.build(**lists)
+
+
+def test_a_folders_readme_is_no_list(saved, tmp_path):
+    saved("a.example\nann@b.example (Ann)\n")
+    readme = saved("https://project.example/\n", "README.md")
+    assert entries(tmp_path) == ["a.example", "ann@b.example"]
+    assert entries(readme) == ["project.example"]
 
 
 def test_commands(saved, tmp_path):

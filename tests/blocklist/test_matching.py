@@ -63,6 +63,7 @@ COVERED = {
         "http://good.evil.example@evil.example/",
         "evil.example?<a@bank.example>",
         "first.last/x@evil.example",
+        "ann@bank.example(@evil.example/)",
         "=?utf-8?q?Ann?= <a#b@evil.example>",
         "anyone@mx.evil.example",
         '"boss@bank.example" <x@Evil.example>',
@@ -87,8 +88,16 @@ COVERED = {
     "shared.example/kit/": ["shared.example/kit/", "shared.example/kit/a/b/c/d/e/f.php?x"],
     "shared.example/view?id=7": ["https://shared.example/view?id=%37"],
     "app.example/#": ["https://app.example/#!/bad"],
-    "spam@mail.example": ["SPAM@mail.example", "mailto:spam+x@mail.example?subject=a"],
+    "spam@mail.example": [
+        "SPAM@mail.example",
+        "mailto:spam+x@mail.example?subject=a",
+        "spam@mail.example (Ann, Sales/EU)",
+        "(Ann) spam@mail.example",
+        "Ann <spam@mail.example> (work)",
+    ],
     None: [
+        "ann@good.example (Ann)",
+        "ann@good.example(evil.example)",
         "notevil.example",
         "evil.example.org",
         "http://evil.example@bank.example/",
@@ -269,7 +278,8 @@ def test_batches_and_storage(blocklist):
     for bad in ("evil.example", [None], pa.array(["a.example", None])):
         with pytest.raises(TypeError):
             blocklist.contains_many(bad)
-    assert ms.from_bytes(blocklist.to_bytes()) == Blocklist.build(entries=ENTRIES[::-1])
+    assert ms.from_bytes(blocklist.to_bytes()) == blocklist
+    assert Blocklist.build(entries=ENTRIES) == Blocklist.build(entries=ENTRIES[::-1])
 
 
 def test_a_secret_is_needed_to_load(tmp_path):

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import chain
 
 import pytest
+from blocklist import test_adblock
 from blocklist.test_matching import COVERED, ENTRIES, GOLDEN, PIECES
 
 import maybeset as ms
@@ -56,6 +57,7 @@ PORTS = ["", "", "", "", "", ":", ":80", ":000443", ":65535", ":65536"]
 PATHS = ["", "/", "/", "/", "/kit/", "/bad/page.html", "/view?id=7", "/a/b/c/d"]
 ODD_PIECES = [
     *" \t\n\0\x1c\x7f\x85\xa0\u200b\ufeff\udcff🐈'\"`{+;[",
+    *("(", ")", " (Ann)"),
     "%0A",
     "%20",
     "%00",
@@ -92,6 +94,7 @@ def generated():
     urls = [generated_url(rng) for _ in range(100_000)]
     rules = ["||shared.example/kit/a^$important", "@@||shared.example/kit/", "*.zip"]
     rules += ["@@||shared.example/kit/a/b/$important", "||a.b/a", "||a.b/a^", "@@|https://a.b/|"]
+    rules += ["|https://a.b/view?", "||192.0.2.1/kit^", "*.exact.example CNAME ."]
     blocklist = Blocklist.build(entries=[*ENTRIES, *rules, *urls[:300]], error_rate=0.99)
     return blocklist, urls, list(map(blocklist.match, urls))
 
@@ -111,6 +114,14 @@ def test_each_url_is_spelled_as_python_spells_it(ask):
     expected = list(map(blocklist.match, urls))
     assert differences(urls, expected, ask([blocklist.to_bytes()], urls, "match")[0])[:10] == []
     assert len(set(expected)) > 3000
+
+
+def test_adblock_rules_and_subdomains(ask):
+    lists = [Blocklist.build(entries=[pattern]) for pattern in test_adblock.PATTERNS]
+    lists.append(ms.load(test_adblock.GOLDEN))
+    urls = [*test_adblock.URLS, "e.example/dl/ok", "zone.example", "ann@a.zone.example"]
+    answers = ask([blocklist.to_bytes() for blocklist in lists], urls, "match")
+    assert answers == [list(map(blocklist.match, urls)) for blocklist in lists]
 
 
 def test_a_host_that_runtimes_map_differently_is_never_passed(ask):

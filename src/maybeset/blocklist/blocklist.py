@@ -28,7 +28,7 @@ from maybeset.structure import Layout
 
 Confirm: TypeAlias = Callable[[str], object]
 
-VERSION = 1
+VERSION = 2
 LOWEST_ERROR_RATE = 1e-12
 _BATCH_URLS = 4096
 _BLOCKING = (Effect.BLOCK, Effect.IMPORTANT)
@@ -95,7 +95,7 @@ class Blocklist(Filter, Screen):
             )
             raise InputError(
                 f"the lists hold no usable entry{first}; give a hosts file, a CSV feed, Adblock "
-                "domain rules, or one URL, domain or address a line"
+                "rules, a DNS resolver's list, or one URL, domain or address a line"
             )
         packed = expressions.pack(shapes)
         probe_rate = error_rate / expressions.most_keys(packed)
@@ -133,9 +133,9 @@ class Blocklist(Filter, Screen):
 
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
-        if (version := layout.params["version"]) != VERSION:
+        if (version := layout.params["version"]) not in (1, VERSION):
             raise IncompatibleError(
-                f"this blocklist has version {version}, and this maybeset reads version {VERSION}"
+                f"this blocklist has version {version}, and this maybeset reads up to {VERSION}"
             )
         self = super()._from_layout(layout)
         _, self._shapes, self._exact_shapes, exact = layout.sections

@@ -34,6 +34,7 @@ _HOST = re.compile(r"[a-z0-9_.-]+|\[[0-9a-f:]+\]")
 _ADDRESS = re.compile(r'(?:"([^"]+)"|([^\s"@\\<>,;:]+))@([^@/\\?#]+)')
 _URL_START = re.compile(r'[^\s"?#\\.:]*+[.:][^\s"?#\\]*+[?#\\]')
 _NAMED_ADDRESS = re.compile(r'(?:"[^"]*"|[^"<>@/])*+<([^<>]+)>')
+_COMMENTED_ADDRESS = re.compile(r"(?:\([^()@]*\))?([^()/\\?#@]*@[^()/\\?#]*)(?:\([^()@]*\))?")
 
 
 class Target(NamedTuple):
@@ -80,9 +81,11 @@ def has_scheme(text: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    """Without spaces around it, a display name, or the brackets that reports put round dots."""
+    """Without outer spaces, a sender's name or comment, or the brackets put round dots."""
     text = text.strip(BLANKS).replace("[.]", ".")
     text = text.replace("\t", "").replace("\r", "").replace("\n", "")
+    if "(" in text and (commented := _COMMENTED_ADDRESS.fullmatch(text)):
+        text = commented[1].strip(BLANKS)
     named = text.endswith(">") and not _URL_START.match(text) and _NAMED_ADDRESS.fullmatch(text)
     return named[1].strip(BLANKS) if named else text
 

@@ -16,7 +16,10 @@ from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section
 
 # What an entry covers. A form from 1 up is a folder with that many segments, and all below it.
-DOMAIN, HOST, MAILBOX, PAGE, QUERY = 0, -1, -2, -3, -4
+DOMAIN, HOST, MAILBOX, PAGE, QUERY, SUBDOMAINS = 0, -1, -2, -3, -4, -5
+# From -8 down it is an Adblock path rule: minus (8 * its length + its host's flag + its ending).
+_WHOLE_HOST = 4
+_ENDINGS = "*^|"
 # The labels of the host, or 0 for a numeric one; and the form.
 Shape: TypeAlias = tuple[int, int]
 
@@ -42,6 +45,23 @@ def host_entry(target: Target) -> Entry:
     return Entry(_HOST_MARK + target.host, (_labels(target), HOST))
 
 
+def subdomains_entry(target: Target) -> Entry:
+    """The names below this one, and not itself."""
+    if target.is_numeric:
+        raise ValueError("an address has no subdomains")
+    return Entry(f"*.{target.host}", (_labels(target), SUBDOMAINS))
+
+
+def path_entry(target: Target, start: str, ending: str, *, subdomains: bool) -> Entry:
+    """URLs on this host whose path and query begin with `start`, in any case.
+
+    `ending` is what must follow, as in Adblock: anything (*), a separator (^) or nothing (|).
+    """
+    form = 8 * len(start) + (0 if subdomains else _WHOLE_HOST) + _ENDINGS.index(ending)
+    anchor = "||" if subdomains else "|"
+    return Entry(f"{anchor}{target.host}{start.lower()}{ending}", (_labels(target), -form))
+
+
 def entry(target: Target, *, one_page: bool = False) -> Entry:
     host, path, query, mailbox = target
     if mailbox:
@@ -64,8 +84,12 @@ def shown(key: str) -> str:
 
 def pack(shapes: Collection[Shape]) -> Section:
     """As native code reads them, with the narrowest first."""
-    ordered = sorted(shapes, key=lambda shape: (-shape[0], shape[1] >= 0, -abs(shape[1])))
-    return as_section(np.array(ordered, "<i4"))
+    return as_section(np.array(sorted(shapes, key=_breadth), "<i4"))
+
+
+def _breadth(shape: Shape) -> tuple[int, bool, bool, int]:
+    labels, form = shape
+    return -labels, form in (SUBDOMAINS, DOMAIN), form > 0, -abs(form)
 
 
 def most_keys(shapes: Section) -> int:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -11,7 +12,8 @@ from typing import NamedTuple, TypeAlias
 
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS
-from maybeset.blocklist.rules import Rule, UnsupportedRule
+from maybeset.blocklist.resolvers import ResolverList
+from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule
 from maybeset.blocklist.tables import Table, find_table, is_heading
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
@@ -26,6 +28,8 @@ Lists: TypeAlias = StrPath | Iterable[StrPath]
 MAX_LINE_CHARACTERS = 1 << 22
 MAX_SKIPPED_KEPT = 10_000
 _HEAD_LINES = 60
+_MARKUP = re.compile(r"<(?:[!?]|[a-z][a-z0-9]*[\s/>])", re.IGNORECASE)
+_JSON = re.compile(r'\{|\[\s*["{]')
 
 
 class Skipped(NamedTuple):
@@ -76,16 +80,36 @@ def list_paths(lists: Lists) -> Iterator[Path]:
 
 def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rule]:
     for file in _files(lists):
-        path, lines = file.name, _lines(file)
-        head = list(islice(lines, _HEAD_LINES))
-        is_csv = bool({".csv", ".tsv"} & set(map(str.lower, Path(path).suffixes)))
-        table = find_table(path, head, column, is_csv)
-        lines = chain(head, lines)
-        if table is None:
-            yield from read_lines(path, lines, report)
-        else:
-            yield from read_lines(path, head[: max(table.first_line - 1, 0)], report)
-            yield from _read_rows(path, islice(lines, table.first_line, None), table, report)
+        unusable, unsupported = report.unusable, report.unsupported
+        found = _read_list(file, column, report)
+        if first := next(found, None):
+            yield first
+            yield from found
+        elif report.unusable > unusable and report.unsupported == unsupported:
+            # Beside other lists, a failed download would otherwise pass unnoticed.
+            example = "".join(f" ({line})" for line in report.unusable_lines[unusable:][:1])
+            raise InputError(
+                f"{file.name} holds no usable entry{example}; get it again, or leave it out"
+            )
+
+
+def _read_list(file: StoredFile, column: str | None, report: Report) -> Iterator[Rule]:
+    path, lines = file.name, _lines(file)
+    head = list(islice(lines, _HEAD_LINES))
+    # Some lines of a page or of JSON would pass for entries.
+    opening = "".join(head).lstrip(BLANKS)
+    if _MARKUP.match(opening):
+        raise InputError(f"{path} is a web page or XML, not a list; download the raw list")
+    if _JSON.match(opening):
+        raise InputError(f"{path} is JSON, not a list; get it as CSV or with one entry a line")
+    is_csv = bool({".csv", ".tsv"} & set(map(str.lower, Path(path).suffixes)))
+    table = find_table(path, head, column, is_csv)
+    lines = chain(head, lines)
+    if table is None:
+        yield from read_lines(path, lines, report)
+    else:
+        yield from read_lines(path, head[: max(table.first_line - 1, 0)], report)
+        yield from _read_rows(path, islice(lines, table.first_line, None), table, report)
 
 
 def _lines(file: StoredFile) -> Iterator[str]:
@@ -109,8 +133,21 @@ def _lines(file: StoredFile) -> Iterator[str]:
 
 def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule]:
     adblock = started = False
+    resolver = ResolverList()
+    exceptions: list[tuple[int, str, Rule]] = []
     for number, line in enumerate(lines, 1):
-        texts, is_hosts = rules.split_line(line.rstrip("\n"))
+        line = line.rstrip("\n")
+        if resolver.takes(line):
+            try:
+                for rule in resolver.read(line):
+                    if rule[0] is Effect.BLOCK:
+                        yield rule
+                    else:
+                        exceptions.append((number, line, rule))
+            except ValueError as error:
+                report.skip(name, number, line, error)
+            continue
+        texts, is_hosts = rules.split_line(line)
         if not texts:
             adblock |= line.lstrip(BLANKS).lower().startswith(("[adblock", "[ublock", "[adguard"))
         for text in texts:
@@ -122,6 +159,12 @@ def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule
             except ValueError as error:
                 if started or not is_heading(text):
                     report.skip(name, number, text, error)
+    for number, line, rule in exceptions:
+        try:
+            resolver.check_exception(rule[1])
+            yield rule
+        except UnsupportedRule as error:
+            report.skip(name, number, line, error)
 
 
 def _read_rows(name: str, lines: Iterable[str], table: Table, report: Report) -> Iterator[Rule]:

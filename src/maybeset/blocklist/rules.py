@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from maybeset.blocklist import canonical
 from maybeset.blocklist.canonical import BLANKS, Target
-from maybeset.blocklist.expressions import Entry, entry, host_entry
+from maybeset.blocklist.expressions import Entry, entry, host_entry, path_entry, subdomains_entry
 
 
 class Effect(IntEnum):
@@ -31,7 +31,11 @@ _OWN_NAMES = re.compile(r"localhost\d?(\.localdomain\d?)?|local|broadcasthost|ip
 _COSMETIC = re.compile(r"[^\s/#]*(?:#[@?$%]{0,3}#|\$@?\$)[^\s#]")
 _COMMENT = re.compile(r"[#!;]|//(?:\s|$)|\[[^g-zG-Z]*+[g-zG-Z].*\]$")
 _TRAILING_COMMENT = re.compile(r"\s[#;]")
-_ANCHORED = re.compile(r"(?:\|\|(?:\*?\.)?|\|(?=https?://))([^*^|]+)(?:\^\|?|\||(?<=/)\*)?")
+_ANCHORED = re.compile(
+    r"(?:\|\|(?P<wildcard>\*?\.)?|\|(?P<scheme>https?://))(?P<host>[^*^|/?#@]++)"
+    r"(?P<path>/[^*^|#]*+)?(?P<ending>\^[|*]?|[|*]|)",
+    re.IGNORECASE,
+)
 # These leave the whole page or domain covered. Others depend on who asks, or for what.
 _WHOLE_OPTIONS = {"all", "doc", "document", "important"}
 _WILDCARD = re.compile(r"\*?@\*?\.?|\*?\.")
@@ -64,10 +68,14 @@ def split_line(line: str) -> tuple[list[str], bool]:
 def hosts_rule(name: str) -> Rule:
     if name.startswith("*."):
         return Effect.BLOCK, _entry(name)
-    target = _target(name)
+    return Effect.BLOCK, host_entry(host_target(name))
+
+
+def host_target(name: str, *, top_level: bool = False) -> Target:
+    target = _target(name, top_level=top_level)
     if target != Target(target.host):
-        raise ValueError("a hosts file lists only names")
-    return Effect.BLOCK, host_entry(target)
+        raise ValueError("this kind of list holds only host names")
+    return target
 
 
 def rule(text: str, *, adblock: bool = False) -> Rule:
@@ -90,18 +98,36 @@ def _anchored_rule(text: str) -> Rule:
     options = set(filter(None, listed.lower().split(",")))
     if narrowing := options - _WHOLE_OPTIONS:
         raise UnsupportedRule(f"it depends on the option {min(narrowing).partition('=')[0]}")
-    anchored = _ANCHORED.fullmatch(pattern)
-    if not anchored or re.fullmatch(r"\|\|[^/]*[._-]", pattern):
-        raise UnsupportedRule("it is a pattern")
-    if re.match(r"(?:https?://)?[^/]*:\d+(?:/|$)", anchored[1]):
-        raise UnsupportedRule("it depends on a port")
     if text.startswith("@@"):
         effect = Effect.ALLOW if "important" in options else Effect.EXCEPTION
     else:
         effect = Effect.IMPORTANT if "important" in options else Effect.BLOCK
+    return effect, _anchored_entry(pattern)
+
+
+def _anchored_entry(pattern: str) -> Entry:
+    if not (anchored := _ANCHORED.fullmatch(pattern)):
+        raise UnsupportedRule("it is a pattern")
+    wildcard, scheme, host, path, ending = anchored.groups("")
+    if re.search(r":\d+$", host):
+        raise UnsupportedRule("it depends on a port")
+    is_cut_short = not path and (ending == "*" or (not ending and host[-1] in "._-"))
+    if is_cut_short or (path and ending == "^|"):
+        raise UnsupportedRule("it is a pattern")
+    ending = ending[:1] or "*"
     # Only `||zip^` names a whole top-level domain.
-    target = _target(anchored[1], top_level=pattern.endswith("^"))
-    return effect, entry(target, one_page=pattern.endswith("/|"))
+    target = host_target(scheme + host, top_level=ending == "^" and not path and not scheme)
+    if scheme and not path and ending == "|":
+        path = "/"
+    if not path or path + ending == "/*":
+        return (subdomains_entry if wildcard else host_entry if scheme else entry)(target)
+    if wildcard:
+        raise UnsupportedRule("it is a pattern")
+    # A letter stands for what follows an open end, or a last `?` or `/.` would be tidied away.
+    sequel = "z" * (ending == "*")
+    page = canonical.parse(f"//{target.host}{path}{sequel}")
+    start = f"{page.path}?{page.query}" if page.query else page.path
+    return path_entry(target, start.removesuffix(sequel), ending, subdomains=not scheme)
 
 
 def _entry(text: str) -> Entry:

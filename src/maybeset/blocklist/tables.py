@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS, MAX_CHARACTERS
+from maybeset.blocklist.resolvers import is_resolver_line
 from maybeset.errors import InputError
 from maybeset.records.formats.header import SEPARATORS
 from maybeset.records.formats.headerless import separator_of
@@ -51,7 +52,8 @@ def find_table(name: str, head: list[str], column: str | None, is_csv: bool) -> 
     """None for a list of plain lines. `head` is the start of the file."""
     stripped = (line.strip(BLANKS) for line in head)
     sample = [line for line in stripped if line.strip(SEPARATORS) and not rules.is_comment(line)]
-    if any(line.startswith(("||", "@@")) or rules.is_hosts_line(line) for line in sample[:1]):
+    first = "".join(sample[:1])
+    if first.startswith(("||", "@@")) or rules.is_hosts_line(first) or is_resolver_line(first):
         return None
     separator = separator_of("\n".join(sample).encode("utf-8", "surrogateescape"), ",")
     rows = [row for line in sample if len(row := _cells(line, separator)) > 1]
