@@ -147,7 +147,8 @@ def kill_at_work(work, progress, rounds, after_each):
     for _ in range(rounds):
         before = progress[0]
         with forked(work) as child:
-            while progress[0] == before and child.is_alive():
+            # Past its first steps, which are mostly page faults.
+            while progress[0] < before + 4 and child.is_alive():
                 time.sleep(0.0002)
             time.sleep(pauses.random() / 1000)
             assert child.is_alive()
@@ -179,6 +180,21 @@ def test_kills_in_the_middle_of_adds_lose_no_key_and_keep_none_for_ever(path):
 
     with shared:
         kill_at_work(add, batches, 40, check)
+
+
+def test_a_window_filter_whose_counts_a_crash_left_behind_still_forgets(path):
+    def crash():
+        shared = Window.open(path, clock=clock)
+        shared.update(range(50))
+        shared._layout.sections[1].fill(0)  # As if this page had not reached the disk.
+        os._exit(0)
+
+    clock = MovingClock()
+    in_child(crash)
+    with Window.open(path, clock=clock) as shared:
+        assert shared.add("cat") and shared.estimated_count == 51
+        clock.now += 2 * WINDOW
+        assert shared.add("dog") and not shared.contains_many(range(50)).any()
 
 
 @pytest.mark.parametrize("limit", [16, 40])

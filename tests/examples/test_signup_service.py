@@ -22,7 +22,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 HOST = "127.0.0.1"
 LIMIT, WINDOW = 100, 60
 # The filter grows at 65,536 keys, so sign-ups under load take it past that.
-OLD_USERS = 65_700
+OLD_USERS = 65_490
 
 
 @contextmanager
