@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from maybeset.arguments import thread_count
 from maybeset.errors import printable
+from maybeset.storage.permissions import limited_to, narrowest
 
 if TYPE_CHECKING:
     from maybeset.filter_files.reading import KeyReader
@@ -75,6 +77,11 @@ def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyRe
     )
     workers = thread_count("--workers", given["workers"])
     return KeyReader(discover(inputs or ["-"], options), given["on_error"] == "skip", workers)
+
+
+def as_private_as(reader: "KeyReader") -> AbstractContextManager[None]:
+    """A filter tells whether a key was among the inputs, so it is for those who may read them."""
+    return limited_to(narrowest(source.access for source in reader.sources))
 
 
 def tell(*notes: str) -> None:

@@ -15,7 +15,7 @@ from maybeset.exact.forking import guard_forks
 from maybeset.exact.table import Table
 from maybeset.exact.tree import Operation
 from maybeset.secret import derive
-from maybeset.storage.atomic import StrPath
+from maybeset.storage.atomic import StrPath, require_local
 from maybeset.structure import Layout
 
 
@@ -43,6 +43,7 @@ class TransactionalTree(ForgettingTree):
         clock: Callable[[], float],
         read_only: bool,
     ) -> None:
+        require_local(path or "")
         self._clock, self._owner = clock, os.getpid()
         self._transaction, self._step = threading.RLock(), threading.Lock()
         table = Table(memory_bytes, values=False, durable=True, expected=0)

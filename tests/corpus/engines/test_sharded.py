@@ -79,7 +79,9 @@ def test_matches_of_the_reference_are_counted_apart(tmp_path, mode):
 
 def test_bad_records_and_removed_files(tmp_path, room):
     (corpus := tmp_path / "in").mkdir()
-    for name, text in enumerate(['{"text": "a"}\n\noops\n' * 30, "{}\n", '{"text": "a"}\n', "{}\n"]):
+    for name, text in enumerate(
+        ['{"text": "a"}\n\noops\n' * 30, "{}\n", '{"text": "a"}\n', "{}\n"]
+    ):
         (corpus / f"{name}.jsonl").write_text(text)
     assert as_streamed("sharded", tmp_path, corpus, ms.dedup, on_error="skip")["skipped"] == 32
     assert as_streamed("sharded", tmp_path, corpus, ms.dedup, whole_files=True)["removed"] == 1

@@ -10,6 +10,7 @@ import typer
 
 from maybeset.arguments import format_size
 from maybeset.cli import keyed
+from maybeset.storage.permissions import access_of_paths, limited_to
 
 if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
@@ -48,12 +49,13 @@ def build(
     from maybeset.blocklist.blocklist import Blocklist
     from maybeset.blocklist.reading import list_paths
 
-    sources = list_paths([*lists, *(allow or ())])
+    sources = list(list_paths([*lists, *(allow or ())]))
     if output.exists() and any(path.exists() and path.samefile(output) for path in sources):
         raise ValueError(f"{output} is one of the lists; write to another path")
     secret = keyed.read_secret(secret_file)
     built = Blocklist.build(lists, error_rate, allow=allow or (), column=column, secret=secret)
-    built.save(output)
+    with limited_to(access_of_paths(sources)):
+        built.save(output)
     report = built.report
     assert report
     _show_skipped("unusable", report.unusable_lines, report.unusable, verbose)

@@ -11,6 +11,7 @@ app = typer.Typer()
 
 @app.command()
 def build(
+    context: typer.Context,
     inputs: reading.Inputs = None,
     *,
     output: keyed.Output,
@@ -52,6 +53,7 @@ def build(
     from maybeset.filter_files import building, describing
 
     reader = keyed.key_reader(inputs, locals())
+    context.with_resource(keyed.as_private_as(reader))
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
     if uses_ray(engine, ray_address):

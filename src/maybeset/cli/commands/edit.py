@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from maybeset.cli import keyed, reading
+from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
 
@@ -39,7 +40,7 @@ def _change(
         changed = change(file, [from_arguments(key)], secret)
     else:
         reader = keyed.key_reader(inputs, locals())
-        with editing.keys_of(reader, file) as batches:
+        with keyed.as_private_as(reader), editing.keys_of(reader, file) as batches:
             changed = change(file, batches, secret)
         keyed.tell(*reader.passed_over())
     keyed.tell(describing.summary(file, changed))
@@ -62,5 +63,6 @@ def merge(
 
     if len(files) < 2:
         raise ValueError("merge takes two files or more")
-    merged = editing.merge(files, output, keyed.read_secret(secret_file))
+    with limited_to(access_of_paths(files)):
+        merged = editing.merge(files, output, keyed.read_secret(secret_file))
     keyed.tell(describing.summary(output, merged))

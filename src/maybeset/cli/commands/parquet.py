@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from maybeset.arguments import format_size
+from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
 
@@ -52,6 +53,7 @@ def find(
 ) -> None:
     """Print the Parquet rows that hold a key, as JSON Lines. Exit 1 if there are none."""
     from maybeset.integrations.parquet import export
+    from maybeset.integrations.parquet.listing import list_files
     from maybeset.integrations.parquet.search import Search
 
     if output is not None:
@@ -67,7 +69,8 @@ def find(
         sys.stdout.buffer.writelines(export.json_lines(rows))
         sys.stdout.flush()
     else:
-        export.write_parquet(rows, output, search.stored_schemas)
+        with limited_to(access_of_paths(file.path for file in list_files(files))):
+            export.write_parquet(rows, output, search.stored_schemas)
     counts = search.counts
     print(
         f"rows: {len(rows):,}; row groups read: {counts.read_row_groups:,} of "

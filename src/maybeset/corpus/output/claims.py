@@ -33,17 +33,18 @@ class Claims:
     def strangers(self, found: Mapping[str, Found]) -> list[str]:
         return [name for name, file in found.items() if file.stamp not in self.stamps.get(name, ())]
 
-    def follow_rename(self, output: Folder, found: Mapping[str, Found]) -> None:
-        """Takes up the claims of the output's former name, if they cover all that was `found`."""
-        if not isinstance(output, LocalFolder):
+    def follow_rename(self, output: Folder) -> None:
+        """Takes up what the notes of the output's neighbours say of files that are now in it."""
+        if not isinstance(output, LocalFolder) or not output.path.exists():
             return
         for path in sorted((output.path.parent / HIDDEN).glob(f"*/{CLAIMS}")):
             former = Claims()
             with suppress(OSError):
                 former.load(LocalFolder(str(path.parent)))
-            if not former.strangers(found):
-                self.stamps, self.origins = former.stamps, former.origins
-                return
+                for name, file in output.find(former.stamps).items():
+                    if file.stamp in former.stamps[name] and self.strangers({name: file}):
+                        self.stamps[name] = [file.stamp]
+                        self.origins[name] = former.origins.get(name, [])
 
     def to_bytes(self) -> bytes:
         return json.dumps({"stamps": self.stamps, "origins": self.origins}).encode()

@@ -21,7 +21,7 @@ class Destination:
         self.replaced = folder.find(names)
         """The files that have those names now."""
         if self.claims.strangers(self.replaced):
-            self.claims.follow_rename(folder, self.replaced)
+            self.claims.follow_rename(folder)
 
     def require_unchanged(self) -> None:
         """For when the run has its lock, which another may have held until a moment ago."""
@@ -42,6 +42,8 @@ class Destination:
         return sorted(self.folder.find(others))
 
     def refuse_leftovers(self) -> None:
+        if not self._notes_read:
+            self.claims.follow_rename(self.folder)
         if leftovers := self.leftovers():
             more = f" and {len(leftovers) - 1:,} more" if leftovers[1:] else ""
             raise MaybesetError(
