@@ -57,7 +57,8 @@ def skipped(blocklist):
         "address=/ads.example/0.0.0.0\n",
         "address=/ads.example/#\n",
         "address=/.ads.example/:: # why\n",
-        "local=/ads.example/\n",
+        "local=/ads.example/ # see https://feed.example/\n",
+        'local="/ads.example/"\n',
         "server=/more.example/ads.example/\n",
     ],
 )

@@ -9,7 +9,7 @@ from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule, host_target,
 
 # Every line here has one, and few plain entries do.
 _SPACE_OR_SIGN = re.compile(r"[\s=]|:$")
-_DNSMASQ = re.compile(r"(address|local|server)\s*=\s*/(.*)/(\S*)(?:\s+#.*)?")
+_DNSMASQ = re.compile(r'(address|local|server)\s*=\s*"?/(\S*)/([^\s"/]*+)"?(?:\s+#.*)?')
 _UNBOUND = re.compile(r"(?:server:\s*)?local-(zone|data):([^#]*).*|server:\s*(?:#.*)?")
 _INCLUDE = re.compile(r"\$INCLUDE\s|include(?:-toplevel)?:\s|(?:conf-(?:file|dir)|addn-hosts)=")
 _DIRECTIVE = re.compile(r"\$(TTL|ORIGIN)\s+([^\s;]+)", re.IGNORECASE)
