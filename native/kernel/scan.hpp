@@ -51,19 +51,20 @@ inline const char* next_line(const char* at, const char* end) {
     return at + (at != end);
 }
 
-inline size_t count_newlines(const char* at, const char* end) {
+inline size_t count_byte(const char* at, const char* end, char byte) {
+    const auto wanted = static_cast<signed char>(byte);
     using Counts = u8 __attribute__((vector_size(16)));
     size_t total = 0;
     while (end - at >= 64) {
         Counts counts = {};
         // 63 rounds of four cannot overflow a lane.
         for (int round = 0; round < 63 && end - at >= 64; ++round, at += 64) {
-            const auto hits = [&](int part) { return load<Sixteen>(at + 16 * part) == '\n'; };
+            const auto hits = [&](int part) { return load<Sixteen>(at + 16 * part) == wanted; };
             counts -= Counts((hits(0) + hits(1)) + (hits(2) + hits(3)));
         }
         for (int lane = 0; lane < 16; ++lane) total += counts[lane];
     }
-    return total + size_t(std::count(at, end, '\n'));
+    return total + size_t(std::count(at, end, byte));
 }
 
 // The length of the well-formed UTF-8 sequence that opens with the non-ASCII byte at `at`, or 0.

@@ -37,10 +37,25 @@ const char* end_of(Text text) { return text.data() + text.size(); }
 
 size_t newlines(Text text) {
     size_t count = 0;
-    const auto work = [&] { count = count_newlines(text.data(), end_of(text)); };
+    const auto work = [&] { count = count_byte(text.data(), end_of(text), '\n'); };
     if (text.size() < 1 << 16) work();
     else without_gil(work);
     return count;
+}
+
+// The offset after the `most`th `byte`, or the size if there are fewer.
+size_t end_of_count(Text text, u8 byte, size_t most) {
+    const char *at = text.data(), *const end = end_of(text);
+    if (text.size() <= most) return text.size();
+    without_gil([&] {
+        for (constexpr size_t STEP = 1 << 14; size_t(end - at) >= STEP; at += STEP) {
+            const size_t found = count_byte(at, at + STEP, char(byte));
+            if (found >= most) break;
+            most -= found;
+        }
+        for (; most && at < end; ++at) most -= *at == char(byte);
+    });
+    return size_t(at - text.data());
 }
 
 // `starts` gets one more entry than there are lines. `ends` leave out LF and CRLF.
@@ -62,13 +77,14 @@ size_t split_lines(Text text, size_t from, std::span<i64> starts, std::span<i64>
     return count;
 }
 
-// For each line of `text` that is not UTF-8, the offset of its first bad byte.
-std::vector<i64> invalid_utf8(Text text) {
+// For each line of `text` that is not UTF-8 or holds a NUL, the offset of its first bad byte.
+std::vector<i64> bad_bytes(Text text) {
     std::vector<i64> offsets;
     without_gil([&] {
-        const char *at = text.data(), *const end = end_of(text);
-        for (; (at = find_invalid_utf8(at, end)) != end; at = next_line(at, end)) {
+        const char *at = text.data(), *const end = end_of(text), *nul = find_byte(at, end, 0);
+        while ((at = find_invalid_utf8(at, nul)) != end) {
             offsets.push_back(at - text.data());
+            if ((at = next_line(at, end)) > nul) nul = find_byte(at, end, 0);
         }
     });
     return offsets;
@@ -166,13 +182,14 @@ void quote_json(Texts texts, Texts like, std::span<i64> offsets, Room room) {
     });
 }
 
-// Where the last row ends that more text could not change.
-size_t whole_rows_end(Text text, size_t from, u8 separator, bool padded) {
+// Where the last row ends that more text could not change. The rest is a CsvDialect.
+size_t whole_rows_end(Text text, size_t from, u8 separator, bool padded, bool quotes,
+                      size_t unquoted_width) {
     require(from <= text.size(), NO_ROOM);
     const char *at = text.data() + from, *const end = end_of(text);
     without_gil([&] {
-        if (find_byte(at, end, '"') == end) at = end;
-        const CsvScanner scanner(char(separator), padded, end);
+        if (!quotes || find_byte(at, end, '"') == end) at = end;
+        const CsvScanner scanner({char(separator), padded, quotes, unquoted_width}, end);
         for (bool open = false; at < end && !open;) {
             const char* next =
                 scanner.row(at, [&](const CsvCell& cell) { open |= cell.form == cell.unclosed; });
@@ -185,15 +202,15 @@ size_t whole_rows_end(Text text, size_t from, u8 separator, bool padded) {
 // Fills `spans` as `scan_json` does, and `faults`, for each row that is not blank. `wanted` holds
 // column numbers, of which the first `needed` must be in every row; -1 stands for all cells,
 // joined by 0xFF.
-size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool stray_is_fault,
-                size_t width, Offsets wanted, size_t needed, std::span<i64> span_cells,
-                std::span<u8> faults, Room out) {
+size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool quotes,
+                size_t unquoted_width, size_t width, Offsets wanted, size_t needed,
+                std::span<i64> span_cells, std::span<u8> faults, Room out) {
     require(from <= text.size() && needed <= wanted.size(), NO_ROOM);
     const Table spans(span_cells, 2 + 4 * wanted.size());
     size_t count = 0;
     without_gil([&] {
         const char *const base = text.data(), *const end = end_of(text);
-        const CsvScanner scanner(char(separator), padded, end);
+        const CsvScanner scanner({char(separator), padded, quotes, unquoted_width}, end);
         std::vector<CsvCell> cells;
         size_t size = 0;
         const auto put = [&](const CsvCell& cell, bool joined) {
@@ -208,7 +225,8 @@ size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool stray_is
             next = scanner.row(row, [&](const CsvCell& cell) {
                 const bool filled = cell.content().find_first_not_of(" \t") != std::string::npos;
                 blank &= !filled;
-                if (stray_is_fault && cell.form >= cell.stray) fault = CsvFault::stray_quote;
+                if (!unquoted_width && cell.form >= cell.stray) fault = CsvFault::stray_quote;
+                if (cell.form == cell.ambiguous) fault = CsvFault::ambiguous_quote;
                 if (cells.size() < width) cells.push_back(cell);
                 else if (filled && fault == CsvFault::none) fault = CsvFault::too_many_cells;
             });
@@ -340,9 +358,10 @@ size_t splice(Text text, Offsets starts, Offsets ends, std::span<const u8> keep,
 PyMODINIT_FUNC PyInit_records() {
     return make_module("maybeset._native.records",
                        {function<newlines>("newlines"), function<split_lines>("split_lines"),
-                        function<invalid_utf8>("invalid_utf8"), function<scan_json>("scan_json"),
-                        function<mark_equal>("mark_equal"), function<join_cells>("join_cells"),
-                        function<splice>("splice"), function<quote_json>("quote_json"),
+                        function<bad_bytes>("bad_bytes"), function<end_of_count>("end_of_count"),
+                        function<scan_json>("scan_json"), function<mark_equal>("mark_equal"),
+                        function<join_cells>("join_cells"), function<splice>("splice"),
+                        function<quote_json>("quote_json"),
                         function<whole_rows_end>("whole_rows_end"), function<scan_csv>("scan_csv"),
                         function<label_cells>("label_cells"), function<split_json>("split_json")});
 }

@@ -26,6 +26,12 @@ JSON_LINES = rb"""
 JSON_ARRAY = b"[\n%b\n]" % b",\n".join(filter(None, JSON_LINES.splitlines()))
 TABLE = b"""id,text,note\r\n1,plain,\r\n2,"with, a ""quote"" and\na break",x\r\n
 3,caf\xc3\xa9 and a cell that is long enough to fill several vectors of bytes,"NA"\n4, "b" ,\n"""
+UNQUOTED = b'id\ttext\tnote\n1\t"a\tx\n2\tb\ty\n\n3\tc"\tz\n4\t"d\te"\n'
+WET = b"".join(
+    b"WARC/1.0\r\nWARC-Type: %b\r\nWARC-Target-URI: a\r\nWARC-Block-Digest: sha1:A\r\n"
+    b"Content-Length: 4\r\n\r\na\nb\n\r\n\r\n" % kind
+    for kind in (b"warcinfo", b"conversion", b"conversion")
+)
 URLS = [
     "http://user:pw@a.b.evil.example:8080/one/two/../three//x.html?q=1&r=%41#top",
     "https://EXAMPLE.com./%2e%2e/%252e/a%20b/",
@@ -154,6 +160,8 @@ TARGETS = {
     "json-meaning": json_meaning,
     "csv": _reader("in.csv", TABLE, [("text",), (), ("note", "id")]),
     "tsv": _reader("in.tsv", TABLE.replace(b",", b"\t"), [("text",), ("note", "id")]),
+    "tsv-unquoted": _reader("in.tsv", UNQUOTED, [("text",), ("note", "id")]),
+    "wet": _reader("in.wet", WET, [("text",), (), ("url", "text")]),
     "lines": _reader("in.txt", TABLE, [()]),
     "tokeniser": tokeniser,
     "modes": modes,

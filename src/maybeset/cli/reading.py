@@ -29,7 +29,7 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="lines, json, jsonl, csv, tsv, parquet or arrow.",
+        help="lines, json, jsonl, csv, tsv, wet, parquet or arrow.",
         show_default="by file name",
         rich_help_panel=_PANEL,
     ),
@@ -53,6 +53,24 @@ NoHeader = Annotated[
         "--no-header",
         help="CSV or TSV has no header; --field takes a column's number, from 1.",
         rich_help_panel=_PANEL,
+    ),
+]
+Quoting = Annotated[
+    str,
+    typer.Option(
+        "--quoting",
+        metavar="auto|csv|none",
+        help="Whether a quote may enclose a cell of CSV or TSV, or is plain text.",
+        rich_help_panel=_PANEL,
+    ),
+]
+CompressionLevel = Annotated[
+    int | None,
+    typer.Option(
+        "--compression-level",
+        metavar="N",
+        help="Of compressed output, on its codec's own scale.",
+        show_default="a fast one",
     ),
 ]
 WholeFiles = Annotated[

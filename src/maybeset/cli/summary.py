@@ -29,6 +29,8 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
     if report["empty"]:
         fields = ", ".join(settings["fields"])
         yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"
+    if report["binary"]:
+        yield f"{counted(report['binary'], 'binary file')} copied without comparison"
     if report["errors"]:
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
         fate += " unchecked" * (settings["mode"] == "decontaminate")

@@ -3,16 +3,20 @@
 import enum
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeAlias
 
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Texts
 from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
+MOST_BLOCK_LINES = 1 << 17
+"""Each record takes memory, however short. Only a record of more lines makes a longer block."""
 MOST_NESTING = 128
 MOST_NAME_BYTES = 128
 """native/kernel/json.hpp agrees."""
+
+Quoting: TypeAlias = Literal["auto", "csv", "none"]
 
 
 class Purpose(enum.Enum):
@@ -58,6 +62,11 @@ class ReadOptions:
     """A record with nothing in `text`, or with none of several `fields`, is read as for WHOLE."""
     compression_level: int | None = None
     """For writers, on the scale of each file's own codec."""
+    quoting: Quoting = "auto"
+    """Whether cells may be quoted. `auto` means so in CSV, and in TSV goes by the rows."""
+    stops_at_bad: bool = False
+    """The caller stops at the first problem, so a batch may list no other, and may call later
+    records BAD unexamined."""
 
 
 class Status(enum.IntEnum):
@@ -66,6 +75,8 @@ class Status(enum.IntEnum):
     """Every field is null, empty or a missing value. Never so for a line of plain text."""
     BAD = 2
     """Malformed, or without the only field; `Batch.problems` says why."""
+    BINARY = 3
+    """A whole file that is not text. It is copied, and never compared."""
 
 
 class Problem(NamedTuple):

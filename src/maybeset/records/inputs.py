@@ -4,11 +4,11 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from maybeset.errors import InputError
 from maybeset.records import fields
-from maybeset.records.contract import ReadOptions, Source
+from maybeset.records.contract import Quoting, ReadOptions, Source
 from maybeset.records.formats import saved_dataset
 from maybeset.records.formats.charset import codec_name
 from maybeset.records.formats.compression import check_level
@@ -39,9 +39,11 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
     codec_name(options.encoding)
     if options.format and not parse_format(options.format)[0]:
         raise ValueError(
-            f"unknown format {options.format!r}; choose lines, jsonl, csv, tsv, parquet or arrow, "
-            "with .gz, .zst, .xz or .bz2 after it for compressed text"
+            f"unknown format {options.format!r}; choose lines, jsonl, csv, tsv, wet, parquet or "
+            "arrow, with .gz, .zst, .xz or .bz2 after it for compressed text"
         )
+    if options.quoting not in get_args(Quoting):
+        raise ValueError(f"unknown quoting {options.quoting!r}; choose auto, csv or none")
     if options.format and options.whole_files:
         raise ValueError("whole files have no format; leave out --format or --whole-files")
     names = [os.fspath(given) for given in inputs]
@@ -113,6 +115,10 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
         from maybeset.records.formats.arrow_ipc import ArrowIpc
 
         return ArrowIpc(**shared)
+    if kind == "wet":
+        from maybeset.records.formats.wet import Wet
+
+        return Wet(**shared)
     if kind in ("csv", "tsv"):
         return Delimited(**shared, separator="," if kind == "csv" else "\t")
     if kind == "jsonl" or (options.fields and not kind):

@@ -68,6 +68,7 @@ def _totals(report: Report) -> Iterator[str]:
         (report["edited"], "kept with lines cut", False),
         (report["cut_lines"], "lines cut", False),
         (report["empty"], "empty, and kept", False),
+        (report.get("binary", 0), "binary, and copied", False),
         (report["unreadable"], "unreadable", False),
     ):
         if count or always:

@@ -21,6 +21,8 @@ class Counts(TypedDict):
     cut_lines: int
     empty: int
     """Kept without comparison, as their fields are missing values."""
+    binary: int
+    """Whole files that are not text, copied without comparison."""
     unreadable: int
     """Passed over by `on_error`, whether kept or skipped."""
 

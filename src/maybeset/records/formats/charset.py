@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from maybeset._native import records
 from maybeset.records.texts import Bytes, Indexes
 
 _BOM = "\ufeff"
@@ -67,6 +68,14 @@ class Charset:
         units = stored[: len(stored) - len(stored) % width].view(f"<u{width}")
         hits = reduce(np.logical_or, (units == int.from_bytes(e, "little") for e in endings))
         return (np.flatnonzero(hits) + 1) * width
+
+    def end_of_lines(self, stored: Bytes, most: int) -> int:
+        """Where `stored`, which is whole lines, is cut so that about `most` of them come first;
+        0 if not even one is sure to."""
+        marks = {max(ending.encode(self.codec)) for ending in ("\n", self.newline)}
+        end = min(records.end_of_count(stored, mark, most) for mark in marks)
+        # The rest of a wide character may follow its mark.
+        return end if end == len(stored) else self.last_line_end(stored[: end + 3])
 
     def last_line_end(self, stored: Bytes, start: int = 0) -> int:
         """Or 0, if no line ends after `start`."""

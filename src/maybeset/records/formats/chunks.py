@@ -6,7 +6,7 @@ import io
 import re
 import select
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -15,16 +15,18 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.errors import InputError
-from maybeset.records.contract import MOST_RECORD_BYTES
+from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
-from maybeset.records.formats.names import unread_opening
+from maybeset.records.formats.names import WARC, unread_opening
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 Cutter: TypeAlias = Callable[[Bytes, int, bool], int]
 """Given whole lines, where they start and whether more follow: where their last record ends."""
+
+HOLDS_NUL = "the record holds a NUL byte, so it is damaged or not text"
 
 _PATIENCE_SECONDS = 0.05
 _HEAD_BYTES = 4096
@@ -67,9 +69,14 @@ class Chunk:
 
     def undecodable_rows(self, rows: Texts) -> dict[int, str]:
         """The reason for each of `rows` that holds a bad byte."""
-        offsets = np.frombuffer(records.invalid_utf8(self.text), np.int64)
+        offsets = np.frombuffer(records.bad_bytes(self.text), np.int64)
         found = np.searchsorted(rows.starts, offsets, "right") - 1
-        return dict.fromkeys(found[found >= 0].tolist(), self.undecodable)
+        inside = offsets < np.r_[rows.ends, 0][found]
+        reasons = (self.undecodable, HOLDS_NUL)
+        is_nul = self.text[offsets[inside]] == 0
+        return dict(
+            zip(found[inside].tolist(), map(reasons.__getitem__, is_nul.tolist()), strict=True)
+        )
 
 
 @contextmanager
@@ -163,12 +170,9 @@ class ChunkReader:
             if self.at_head:
                 self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)
             end = self.charset.last_line_end(stored, searched) if more else self.filled
-            if end and (chunk := self.cut(stored[:end], more)):
-                rest = stored[len(chunk.stored) :]
-                self.at_head, self.lines = False, self.lines + chunk.lines
+            if used := (yield from self.chunks(stored[:end], more)):
                 if more:
-                    self.move(rest, max(BLOCK_BYTES, 2 * len(rest)))
-                yield chunk
+                    self.move(stored[used:], max(BLOCK_BYTES, 2 * (self.filled - used)))
             elif self.filled > MOST_RECORD_BYTES:
                 raise self.error(
                     f"a record is longer than the limit of {MOST_RECORD_BYTES >> 20} MiB; "
@@ -177,6 +181,22 @@ class ChunkReader:
             elif self.filled == len(self.buffer):
                 self.move(stored, 4 * self.filled + BLOCK_BYTES)
             searched = self.filled
+
+    def chunks(self, stored: Bytes, more: bool) -> Generator[Chunk, None, int]:
+        """Cuts whole lines, and returns how many bytes of them made whole records."""
+        used, most = 0, MOST_BLOCK_LINES
+        while len(rest := stored[used:]):
+            end = self.charset.end_of_lines(rest, most)
+            if end and (chunk := self.cut(rest[:end], more or end < len(rest))):
+                used, most = used + len(chunk.stored), MOST_BLOCK_LINES
+                self.at_head, self.lines = False, self.lines + chunk.lines
+                yield chunk
+                if end < len(rest):
+                    continue
+            if end == len(rest):
+                break
+            most *= 2
+        return used
 
     def move(self, kept: Bytes, size_bytes: int) -> None:
         self.buffer, self.filled = borrow(min(size_bytes, MOST_RECORD_BYTES + 1)), len(kept)
@@ -216,14 +236,17 @@ class ChunkReader:
         self.charset = charset = Charset.of(self.source.options.encoding, head)
         if self.source.options.whole_files:
             return
-        if reason := unread_opening(head):
+        reason = unread_opening(head)
+        if reason and not (reason == WARC and self.source.kind == "wet"):
             raise InputError(f"{name} {reason}")
         marked = next((codec for codec, boms in _BOMS.items() if head.startswith(boms)), None)
         if marked and not charset.codec.startswith(marked):
             raise InputError(f"{name} opens with a {marked} mark; pass --encoding {marked}")
         text = head.decode(charset.codec, "replace")
-        # A later NUL amid valid text is one record's matter.
-        if "\0" in (text if text.count("\ufffd") > len(text) // 16 else text.partition("\n")[0]):
+        # One NUL, or some further on amid valid text, is a record's matter.
+        garbled = text.count("\ufffd") > len(text) // 16
+        opening = text if garbled or "\n" not in text else text[: text.index("\n") + 2]
+        if opening.count("\0") > 1:
             raise InputError(
                 f"{name} holds NUL bytes, so it is not {charset.codec} text; "
                 "if it is UTF-16, pass --encoding utf-16"

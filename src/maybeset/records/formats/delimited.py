@@ -29,14 +29,19 @@ from maybeset.records.texts import Bytes, Texts
 
 MISSING = ("NA", "N/A", "NULL", "\\N")
 
+_LONG_HEADER = f"the header does not end within the limit of {HEAD_BYTES >> 20} MiB"
 _ALL_CELLS = -1
+_NO_HEADER = Header([], ",", 0, False)
 _NO_COLUMN = _ANY_WIDTH = 1 << 40
 # By CsvFault.
 _FAULTS = (
     "",
-    'a quoted cell does not end with its quote; inside a cell, write "" for each quote',
+    'a quoted cell does not end with its quote; inside a cell, write "" for each quote, '
+    "or pass --quoting none if quotes are plain text",
     "the row ends before the field's column; {model} has {width} cells",
     "the row has more cells than the header's {width}; quote a cell that holds {separator!r}",
+    "a quote opens a cell here and ends one further down, yet the lines look like rows; "
+    "pass --quoting none if they are rows, or --quoting csv if they are one cell",
 )
 
 
@@ -74,6 +79,13 @@ class _Table:
             return ord(header.separator)
         return ord("\n")
 
+    @property
+    def dialect(self) -> tuple[int, bool, bool, int]:
+        """A CsvDialect of native/kernel/csv.hpp. Many programs write TSV without any quoting."""
+        header, quoting = self.header or _NO_HEADER, self.options.quoting
+        guessed = quoting == "auto" and header.separator == "\t"
+        return self.separator, header.padded, quoting != "none", len(header.names) * guessed
+
     def cut(self, text: Bytes, start: int, more: bool) -> int:
         if self.header is None:
             head = text[start : start + HEAD_BYTES].tobytes()
@@ -82,35 +94,40 @@ class _Table:
                 self.header = None if is_blank(head) else self._find_header(head, may_grow)
             except LookupError as error:
                 if not (may_grow and self.options.header):
-                    raise InputError(f"{self.source.name}: {error}") from None
+                    too_long = len(head) == HEAD_BYTES and b"\n" not in head
+                    reason = _LONG_HEADER if too_long and self.options.header else error
+                    raise InputError(f"{self.source.name}: {reason}") from None
             if self.header is None:
                 if len(head) == HEAD_BYTES:
                     raise InputError(f"{self.source.name}: no header in the first MiB")
                 return start if more else len(text)
+            if self.header.end == HEAD_BYTES:
+                raise InputError(f"{self.source.name}: {_LONG_HEADER}")
             self.body_start = start + self.header.end
         if not more:
             return len(text)
-        return records.whole_rows_end(text, self.body_start, self.separator, self.header.padded)
+        return records.whole_rows_end(text, self.body_start, *self.dialect)
 
     def _find_header(self, head: bytes, may_grow: bool) -> Header | None:
         """None asks for more rows. Raises LookupError if the fields are not to be found."""
         options, usual = self.options, self.source.separator
+        quotes = options.quoting != "none"
         takes_all = not self.paths or (options.checks_all and not options.fields)
         by_number = bool(options.fields) and all(map(_is_number, options.fields))
         if not options.header:
-            header = without_header(head, usual)
+            header = without_header(head, usual, quotes)
             if not (takes_all or by_number or (not options.fields and len(header.names) == 1)):
                 raise LookupError("without a header, give --field a column's number, from 1")
             if not (takes_all or by_number):
                 return replace(header, names=[fields.DEFAULT_FIELD])
             return header
         if not (takes_all or (by_number and options.purpose is Purpose.FIELDS)):
-            return find_header(head, usual, self.paths)
+            return find_header(head, usual, self.paths, quotes)
         with suppress(LookupError):
             # A cell that says "text" further down must not turn the rows above into titles.
-            if takes_all and (header := find_header(head, usual, self.paths)).below_titles:
+            if takes_all and (header := find_header(head, usual, self.paths, quotes)).below_titles:
                 return header
-        return None if may_grow else guess_header(head, usual)
+        return None if may_grow else guess_header(head, usual, quotes)
 
     def _column(self, header: Header, path: str) -> int:
         if named := header.columns(path):
@@ -124,13 +141,14 @@ class _Table:
         if ids is not None:
             no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD)
             ids = without(json_strings(ids, like=ids), no_id)
-        return _Rows(self.source, chunk, rows, cells, picked, ids)
+        rows_type = TextBatch if self.options.quoting == "none" else _Rows
+        return rows_type(self.source, chunk, rows, cells, picked, ids)
 
     def _scan(
         self, start: int, chunk: Chunk, options: ReadOptions
     ) -> tuple[Picked, tuple[Texts, Texts, Texts | None]]:
         """Also gives the rows, their first fields as written, and their ids."""
-        header, paths = self.header or Header([], ",", 0, False), fields.paths_of(options)
+        header, paths = self.header or _NO_HEADER, fields.paths_of(options)
         chosen = [self._column(header, path) for path in paths] or [_ALL_CELLS]
         wanted = np.array(chosen + header.columns("id")[:1], np.int64)
         spans = np.empty((1 + 2 * len(wanted), 2, chunk.lines), np.int64)
@@ -141,9 +159,7 @@ class _Table:
         count = records.scan_csv(
             chunk.text,
             start,
-            self.separator,
-            header.padded,
-            header.separator != "\t",  # Many programs write TSV without any quoting.
+            *self.dialect,
             len(header.names) if header.end else _ANY_WIDTH,
             wanted,
             0 if optional else len(chosen),

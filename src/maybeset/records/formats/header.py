@@ -45,17 +45,18 @@ def is_blank(head: bytes) -> bool:
     return not head.strip(SEPARATORS.encode() + b' "\r\n')
 
 
-def rows_by_separator(head: bytes, usual: str) -> dict[str, list[Header]]:
+def rows_by_separator(head: bytes, usual: str, quotes: bool) -> dict[str, list[Header]]:
     """The first rows that are not blank, each as if it were the header. `usual` comes first."""
     text = head.decode("utf-8", "surrogateescape")
     return {
-        separator: list(_rows(text, separator)) for separator in dict.fromkeys(usual + SEPARATORS)
+        separator: list(_rows(text, separator, quotes))
+        for separator in dict.fromkeys(usual + SEPARATORS)
     }
 
 
-def find_header(head: bytes, usual: str, fields: Sequence[str]) -> Header:
+def find_header(head: bytes, usual: str, fields: Sequence[str], quotes: bool) -> Header:
     """The row that has most of the fields. Raises LookupError, with the reason, if none has any."""
-    rows = [row for table in rows_by_separator(head, usual).values() for row in table]
+    rows = [row for table in rows_by_separator(head, usual, quotes).values() for row in table]
     counts = [sum(bool(row.columns(field)) for field in fields) for row in rows]
     most = max([1, *counts])
     matching = [row for row, count in zip(rows, counts, strict=True) if count == most]
@@ -84,7 +85,7 @@ def _likeliest(rows: list[Header]) -> Header:
     return next((row for row in rows if row.fits and row.named > first.named), first)
 
 
-def _rows(text: str, separator: str) -> Iterator[Header]:
+def _rows(text: str, separator: str, quotes: bool) -> Iterator[Header]:
     offset = 0
 
     def lines() -> Iterator[str]:
@@ -94,7 +95,10 @@ def _rows(text: str, separator: str) -> Iterator[Header]:
             yield line
 
     rows: list[tuple[list[str], int]] = []
-    filled = (row for row in csv.reader(lines(), delimiter=separator) if "".join(row).strip())
+    table = csv.reader(
+        lines(), delimiter=separator, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    )
+    filled = (row for row in table if "".join(row).strip())
     with suppress(csv.Error):  # What precedes a huge or malformed cell is enough.
         for cells in islice(filled, HEAD_ROWS):
             rows.append((cells, offset))

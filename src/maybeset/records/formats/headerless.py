@@ -15,15 +15,15 @@ _LEAST_WORDS_OF_PROSE = 5
 _LEAST_AGREEMENT = 0.5
 
 
-def without_header(head: bytes, usual: str) -> Header:
+def without_header(head: bytes, usual: str, quotes: bool) -> Header:
     """The shape of a table whose every row is a record."""
-    return _numbered(*_table(head, usual), usual)
+    return _numbered(*_table(head, usual, quotes), usual)
 
 
-def guess_header(head: bytes, usual: str) -> Header:
+def guess_header(head: bytes, usual: str, quotes: bool) -> Header:
     """The first full row if it clearly names the columns. In doubt there is no header, so that a
     record is never taken for one."""
-    rows, width = _table(head, usual)
+    rows, width = _table(head, usual, quotes)
     for at, row in enumerate(rows):
         if row.named > width // 2:  # Anything narrower is a title.
             below = [other.names for other in rows[at + 1 :] if other.names != row.names]
@@ -35,13 +35,13 @@ def guess_header(head: bytes, usual: str) -> Header:
 
 def separator_of(head: bytes, usual: str) -> str:
     """The one that splits the first rows most evenly; in doubt, `usual`."""
-    return without_header(head, usual).separator
+    return without_header(head, usual, quotes=True).separator
 
 
-def _table(head: bytes, usual: str) -> tuple[list[Header], int]:
+def _table(head: bytes, usual: str, quotes: bool) -> tuple[list[Header], int]:
     """The first rows, split by the separator that fits them best, and their usual width."""
     tables = []
-    for separator, rows in rows_by_separator(head, usual).items():
+    for separator, rows in rows_by_separator(head, usual, quotes).items():
         widths = Counter(len(row.names) for row in rows)
         width = max(widths, key=lambda width: (widths[width], width), default=1)
         # A title is one cell whatever the separator, and counts against none.

@@ -10,7 +10,7 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.errors import InputError
-from maybeset.records.contract import MOST_RECORD_BYTES, Writer
+from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES, Writer
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import ChunkReader
 from maybeset.records.formats.compression import Rendered
@@ -18,7 +18,6 @@ from maybeset.records.formats.json_layout import Layout, holds_records
 from maybeset.records.texts import Bytes, Indexes
 
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
-_ALL = 1 << 62
 
 
 class Stretch(NamedTuple):
@@ -83,7 +82,7 @@ class Cutter:
             comma = bool(closer) and not opens
             if comma and following != ",":
                 raise self._unexpected("',' or ']'")
-            spans = self._spans(comma, bool(closer), _ALL)
+            spans = self._spans(comma, bool(closer), MOST_BLOCK_LINES)
             yield self._give(spans, opens)
             opens = False
         if closer:

@@ -17,7 +17,7 @@ from maybeset.records import fields
 from maybeset.records.contract import MOST_NESTING, Batch, Block, Purpose, ReadOptions, Writer
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
-from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
+from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
 from maybeset.records.formats.json_layout import Layout, layout_of
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
@@ -127,10 +127,10 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
     spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
     rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
     columns = [Texts(out, *decoded) for decoded in spans[2:-2:2]]
-    reasons = {
-        index: _explain(rows[index], faults[index], chunk, by_lines)
-        for index in np.flatnonzero(faults).tolist()
-    }
+    faulty = np.flatnonzero(faults).tolist()
+    explained = faulty[:1] if options.stops_at_bad else faulty
+    reasons = dict.fromkeys(faulty, "not valid JSON")
+    reasons |= {at: _explain(rows[at], faults[at], chunk, by_lines) for at in explained}
     absent = _absent(chunk.text, wanted, spans) if fields.may_be_absent(options) else None
     picked = pick(
         columns,
@@ -201,6 +201,8 @@ def _decode(rows: Texts) -> Iterator[Any]:
 def _explain(row: bytes, fault: int, chunk: Chunk, by_lines: bool) -> str:
     if fault == _TOO_DEEP:
         return f"the JSON nests deeper than the limit of {MOST_NESTING} levels"
+    if b"\0" in row:
+        return HOLDS_NUL
     detail = ""
     try:
         json.loads(row.decode().rstrip("\r\n"), parse_int=str)

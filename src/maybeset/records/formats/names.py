@@ -13,6 +13,7 @@ FORMATS = {
     "csv": "csv",
     "tsv": "tsv",
     "tab": "tsv",
+    "wet": "wet",
     "parquet": "parquet",
     "parq": "parquet",
     "pq": "parquet",

@@ -161,6 +161,10 @@ def _pick_rare(
         except fields.UnusableError as error:
             picked.reasons[index] = str(error)
             results.append((b"", b"", Status.BAD))
+            if options.stops_at_bad:
+                picked.reasons |= dict.fromkeys(indexes[len(results) :].tolist(), str(error))
+                picked.status[indexes], indexes = Status.BAD, indexes[: len(results)]
+                break
     values, texts, statuses = zip(*results, strict=True)
     picked.status[indexes] = statuses
     picked.values = _replaced(picked.values, indexes, values)

@@ -49,6 +49,8 @@ class StoredFile:
         kind = "whole files" if self.options.whole_files else self.kind
         if kind in ("csv", "tsv") and not self.options.header:
             kind += " without a header"
+        if self.kind in ("csv", "tsv") and self.options.quoting != "auto":
+            kind += f" with quoting {self.options.quoting}"
         return f"{kind} in {codec_name(self.options.encoding)}"
 
     @contextmanager

@@ -84,7 +84,7 @@ class TextBatch:
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
         self.ids, self.lines = ids, chunk.lines
         self.fields_found = picked.fields_found(source.options)
-        bad = sorted(picked.reasons)
+        bad = sorted(picked.reasons)[: 1 if source.options.stops_at_bad else None]
         lines = chunk.lines_at(rows.starts[bad]) if bad else []
         self.problems = [
             Problem(index, line, picked.reasons[index])

@@ -1,30 +1,53 @@
-"""A whole text file as one document."""
+"""A whole text file as one document. A binary file is a record that is only copied."""
 
+import codecs
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from maybeset._native import records
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Block
-from maybeset.records.formats.chunks import Chunk, read_chunks
+from maybeset.records.contract import Batch, Block, Status
+from maybeset.records.formats.buffers import BLOCK_BYTES
+from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.compression import Rendered
-from maybeset.records.formats.picking import pick
+from maybeset.records.formats.picking import Picked, pick
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Texts
+
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 @dataclass
 class WholeFile(TextSource):
     def blocks(self) -> Iterator[Block]:
-        for chunk in read_chunks(self, cutter=_only_at_the_end):
-            yield TextBlock(chunk, self.parse, chunk.input_bytes)
+        with open_reader(self, cutter=_only_at_the_end) as reader:
+            if not _is_binary(reader):
+                yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
+            elif self.compression and self.size_bytes is not None:
+                with open_reader(replace(self, compression=None)) as stored:
+                    yield from self._copy(stored)
+            else:
+                yield from self._copy(reader)
+
+    def _copy(self, reader: ChunkReader) -> Iterator[Block]:
+        """The first block holds the record, and the others none."""
+        done = 0
+        for piece in reader.pieces():
+            size = reader.tally.count - done
+            chunk = Chunk(piece, piece, 0, reader.charset, 0, size)
+            yield TextBlock(
+                chunk, partial(_Binary, self, not done, not reader.source.compression), size
+            )
+            done += size
 
     def parse(self, chunk: Chunk) -> Batch:
         document = Texts(chunk.text, np.array([chunk.start]), np.array([len(chunk.text)]))
-        bad_bytes = np.frombuffer(records.invalid_utf8(chunk.text), np.int64)[:1]
-        reasons = {0: chunk.undecodable} if len(bad_bytes) else {}
+        bad_bytes = np.frombuffer(records.bad_bytes(chunk.text), np.int64)[:1]
+        reason = chunk.undecodable if chunk.text[bad_bytes].all() else HOLDS_NUL
+        reasons = {0: reason} if len(bad_bytes) else {}
         picked = pick([document], np.zeros((1, 1), np.uint8), self.options, reasons)
         if b"\r\n" in (text := document[0]):  # As with lines, endings are no part of the value.
             picked.values = Texts.from_list([text.replace(b"\r\n", b"\n")])
@@ -38,6 +61,29 @@ class _Document(TextBatch):
         if not keep[0]:
             return Rendered(np.empty(0, np.uint8), no_file=True)
         return super().render(keep, edits, compress=compress)
+
+
+class _Binary(TextBatch):
+    def __init__(self, source: WholeFile, opens: bool, as_stored: bool, chunk: Chunk) -> None:
+        nothing = Texts.from_list([b""] * opens)
+        status = np.full(len(nothing), Status.BINARY, np.uint8)
+        super().__init__(source, chunk, nothing, nothing, Picked(nothing, nothing, status, {}))
+        self._as_stored = as_stored
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+        return Rendered(self._chunk.stored, no_file=not keep.all(), verbatim=self._as_stored)
+
+
+def _is_binary(reader: ChunkReader) -> bool:
+    """It is a PDF, or has a NUL near its start. UTF-16 with its mark is text in want of
+    --encoding."""
+    head = reader.peek(BLOCK_BYTES)[0]
+    opening = head[:5].tobytes()
+    if opening == b"%PDF-":
+        return True
+    if reader.charset.codec.startswith(("utf-16", "utf-32")):
+        return "\0" in str(head.data, reader.charset.codec, "replace")
+    return not head.all() and not opening.startswith(_WIDE_BOMS)
 
 
 def _only_at_the_end(text: Bytes, start: int, more: bool) -> int:

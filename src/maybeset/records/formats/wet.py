@@ -1,0 +1,188 @@
+"""WET, Common Crawl's extracted text: each `conversion` record of a WARC file is a record."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from maybeset._native import records
+from maybeset.errors import InputError
+from maybeset.keys import Mask
+from maybeset.records import fields
+from maybeset.records.contract import Block, Purpose, ReadOptions, Status
+from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
+from maybeset.records.formats.compression import Rendered
+from maybeset.records.formats.names import WARC
+from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
+from maybeset.records.texts import Bytes, Texts
+
+_HEADERS = re.compile(rb"WARC/\d\.\d+\r?\n(?:[^\r\n][^\n]*+\n)*+(\r?\n)?")
+_LINE_ENDINGS = re.compile(rb"[\r\n]*+")
+_DIGEST = re.compile(rb"(?im)^(WARC-(?:Block|Payload)-Digest:[ \t]*)([\w-]+):(\S*)")
+_SHORT_NAMES = {"url": "WARC-Target-URI", "id": "WARC-Record-ID", "date": "WARC-Date"}
+
+
+def _header(name: str) -> re.Pattern[bytes]:
+    spelled = re.escape(_SHORT_NAMES.get(name, name).encode("utf-8", "surrogateescape"))
+    return re.compile(rb"(?i)\n%b:[ \t]*([^\r\n]*)" % spelled)
+
+
+_TYPE = _header("WARC-Type")
+_LENGTH = re.compile(rb"(?i)(\nContent-Length:[ \t]*)(\d{1,18})(?=[ \t]*\r?\n)")
+
+
+class _Entry(NamedTuple):
+    """Where a WARC record's parts are."""
+
+    start: int
+    body: int
+    body_end: int
+    end: int
+    """Past the blank lines that follow the body."""
+    is_page: bool
+    """It is a `conversion` record, and not the `warcinfo` that describes the file."""
+
+
+@dataclass
+class Wet(TextSource):
+    def blocks(self) -> Iterator[Block]:
+        if not self.read_as.endswith("utf-8"):
+            raise InputError(f"{self.name} is WET, which is always UTF-8; leave out --encoding")
+        with open_reader(self) as reader:
+            reader.cutter = cutter = _Cutter(reader)
+            for chunk in reader:
+                yield TextBlock(chunk, partial(_Pages, self, cutter.entries), chunk.input_bytes)
+
+
+class _Cutter:
+    """Follows the records' lengths, and keeps the `entries` of the last chunk."""
+
+    def __init__(self, reader: ChunkReader) -> None:
+        self._reader = reader
+        self.entries: list[_Entry] = []
+
+    def __call__(self, text: Bytes, start: int, more: bool) -> int:
+        self.entries, at = [], _past_line_endings(text.data, start)
+        while at < len(text) and (entry := self._entry(text, at, more)):
+            self.entries.append(entry)
+            at = entry.end
+        return at if self.entries or not more else start
+
+    def _entry(self, text: Bytes, at: int, more: bool) -> _Entry | None:
+        """None if `more` text is needed to tell where the record at `at` ends."""
+        data = text.data
+        if not (headers := _HEADERS.match(data, at)):
+            raise self._error(text, at, "no WARC record begins here")
+        body = end = headers.end()
+        if headers[1]:
+            kind, length = _TYPE.search(data, at, body), _LENGTH.search(data, at, body)
+            if not (kind and length):
+                raise self._error(text, at, "the record lacks its WARC-Type or Content-Length")
+            if (name := kind[1].rstrip()) not in (b"conversion", b"warcinfo"):
+                raise InputError(f"{self._reader.source.name} {WARC}")
+            body_end = body + int(length[2])
+            end = _past_line_endings(data, min(body_end, len(text)))
+            if end == body_end < len(text):
+                raise self._error(text, at, "the record is not as long as its Content-Length")
+            if end < len(text) or (not more and body_end <= len(text)):
+                return _Entry(at, body, body_end, end, name == b"conversion")
+        if end < len(text) or not more:
+            raise self._error(text, at, "the record that begins here does not end")
+        return None
+
+    def _error(self, text: Bytes, at: int, reason: str) -> InputError:
+        line = self._reader.lines + records.newlines(text[:at]) + 1
+        return InputError(
+            f"{self._reader.source.name}, line {line}: {reason}; the file is cut or damaged, "
+            "or its line endings were changed, so fetch it again"
+        )
+
+
+def _past_line_endings(data: memoryview, at: int) -> int:
+    found = _LINE_ENDINGS.match(data, at)
+    return found.end() if found else at
+
+
+class _Pages(TextBatch):
+    def __init__(self, source: Wet, entries: list[_Entry], chunk: Chunk) -> None:
+        self._entries, self._chunk = entries, chunk
+        self._pages = [entry for entry in entries if entry.is_page]
+        spans = np.array(self._pages, np.int64).reshape(-1, len(_Entry._fields)).T.copy()
+        self._rows = Texts(chunk.text, spans[0], spans[3])
+        self._cells = Texts(chunk.text, spans[1], spans[2])
+        picked, _ = pick_or_all(self._pick, source.options)
+        ids = self._field("id")[0]
+        no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD.value)
+        quoted = None if no_id.all() else without(json_strings(ids, like=ids), no_id)
+        super().__init__(source, chunk, self._rows, self._cells, picked, quoted)
+
+    def _field(self, name: str) -> tuple[Texts, Mask]:
+        """Each page's text or header, and the pages that lack it."""
+        if name == fields.DEFAULT_FIELD:
+            return self._cells, np.zeros(len(self._pages), np.bool_)
+        search, text = _header(name).search, self._chunk.text
+        found = (search(text.data, page.start, page.body) for page in self._pages)
+        spans = np.array([each.span(1) if each else (0, 0) for each in found], np.int64)
+        starts, ends = spans.reshape(-1, 2).T.copy()
+        return Texts(text, starts, ends), ends == 0
+
+    def _pick(self, options: ReadOptions) -> tuple[Picked, None]:
+        names = fields.paths_of(options) or (fields.DEFAULT_FIELD,)
+        if options.purpose is Purpose.EDIT and names != (fields.DEFAULT_FIELD,):
+            raise ValueError("only the text of a WET record can be edited; leave out --field")
+        columns, lacking = zip(*map(self._field, names), strict=True)
+        reasons, optional = self._chunk.undecodable_rows(self._rows), fields.may_be_absent(options)
+        if not optional:
+            why = f"no field {names[0]!r}: a WET record has text, url, id, date and its headers"
+            reasons |= dict.fromkeys(np.flatnonzero(lacking[0]).tolist(), why)
+        kinds = np.zeros((len(names), len(self._pages)), np.uint8)
+        absent = np.array(lacking) if optional else None
+        return pick(columns, kinds, options, reasons, names=names, absent=absent), None
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+        text, pieces, page = self._chunk.text, [], -1
+        for entry in self._entries:
+            page += entry.is_page
+            if entry.is_page and not keep[page]:
+                continue
+            if entry.is_page and page in edits:
+                headers = _headers_for(edits[page], text[entry.start : entry.body].tobytes())
+                pieces.append(headers + edits[page] + text[entry.body_end : entry.end].tobytes())
+            else:
+                pieces.append(text[entry.start : entry.end].tobytes())
+        lead = text[: self._entries[0].start if self._entries else len(text)].tobytes()
+        pieces = [lead, *pieces] if lead else pieces
+        plain = np.frombuffer(b"".join(pieces), np.uint8)
+        if not (compress and self._packing.compression == "gzip"):
+            return self.rendered(plain, compress)
+        # A member for each record, so that an index can point at any.
+        bounds = pairwise(np.cumsum([0, *map(len, pieces)]).tolist())
+        members = (self._packing.member(plain[start:end]) or b"" for start, end in bounds)
+        return Rendered(plain, b"".join(members))
+
+
+def _headers_for(body: bytes, headers: bytes) -> bytes:
+    """`headers` with the length and the digests of a new body."""
+
+    def digest(old: re.Match[bytes]) -> bytes:
+        algorithm, hashed = b"sha1", hashlib.sha1(body).digest()
+        with suppress(ValueError, TypeError):  # An algorithm that Python lacks gives way to SHA-1.
+            hashed = hashlib.new(old[2].decode().replace("-", "").lower(), body).digest()
+            algorithm = old[2]
+        is_hex = len(old[3]) == 2 * len(hashed)
+        return (
+            old[1]
+            + algorithm
+            + b":"
+            + (hashed.hex().encode() if is_hex else base64.b32encode(hashed))
+        )
+
+    return _DIGEST.sub(digest, _LENGTH.sub(rb"\g<1>%d" % len(body), headers, count=1))
