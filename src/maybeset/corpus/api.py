@@ -14,7 +14,7 @@ from maybeset.corpus.output import safety
 from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import stored_rules
 from maybeset.execution.backend import EngineName, uses_ray
-from maybeset.records.contract import Purpose, ReadOptions
+from maybeset.records.contract import Purpose, Quoting, ReadOptions
 from maybeset.records.inputs import discover
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import StrPath, require_local
@@ -48,7 +48,9 @@ def dedup(
     encoding: str = "utf-8",
     missing: Names = (),
     header: bool = True,
+    quoting: Quoting = "auto",
     whole_files: bool = False,
+    compression_level: int | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Report:
     """Copies `inputs` to the folder `output` without their duplicates, and returns the report.
@@ -68,7 +70,16 @@ def dedup(
     if state and (stored := stored_rules(as_path(state))):
         rule = rule.continuing(stored)
     reading = ReadOptions(
-        rule.purpose, _names(field), format, encoding, _names(missing), whole_files, header
+        rule.purpose,
+        _names(field),
+        format,
+        encoding,
+        _names(missing),
+        whole_files,
+        header,
+        compression_level=compression_level,
+        quoting=quoting,
+        stops_at_bad=on_error == "stop",
     )
     job = _job(
         rule,
@@ -103,7 +114,9 @@ def decontaminate(
     encoding: str = "utf-8",
     missing: Names = (),
     header: bool = True,
+    quoting: Quoting = "auto",
     whole_files: bool = False,
+    compression_level: int | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Report:
     """Copies `inputs` to `output` without the documents that hold an item of the benchmarks
@@ -118,13 +131,26 @@ def decontaminate(
     overlap = Decontaminate.min_overlap if min_overlap is None else min_overlap
     rule = Decontaminate(overlap, ngram, chosen)
     reading = ReadOptions(
-        rule.purpose, _names(field), format, encoding, _names(missing), whole_files, header, True
+        rule.purpose,
+        _names(field),
+        format,
+        encoding,
+        _names(missing),
+        whole_files,
+        header,
+        checks_all=True,
+        compression_level=compression_level,
+        quoting=quoting,
+        stops_at_bad=on_error == "stop",
     )
     by_name = not all(map(str.isdecimal, chosen))
+    items = ReadOptions(
+        Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name, quoting=quoting
+    )
     job = _job(
         rule,
         (inputs, reading),
-        (against, ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name)),
+        (against, items),
         (output, evidence, None),
         _resources(memory, workers, engine, ray_address),
         dry_run=dry_run,

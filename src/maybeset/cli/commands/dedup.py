@@ -117,7 +117,9 @@ def dedup(
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
+    quoting: reading.Quoting = "auto",
     whole_files: reading.WholeFiles = False,
+    compression_level: reading.CompressionLevel = None,
     on_error: OnError = "stop",
 ) -> None:
     """Remove duplicates, keeping the first of each and the order."""
@@ -171,7 +173,9 @@ def decontaminate(
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
+    quoting: reading.Quoting = "auto",
     whole_files: reading.WholeFiles = False,
+    compression_level: reading.CompressionLevel = None,
     on_error: Annotated[
         Literal["stop", "keep", "skip"],
         typer.Option(

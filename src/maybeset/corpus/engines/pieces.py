@@ -46,6 +46,8 @@ class Piece:
 
     live: Mask
     """The records that are neither empty nor unreadable."""
+    binary: int
+    """How many of the others are binary files."""
     problems: list[Problem]
     fields_found: set[str]
     ids: Texts | None
@@ -108,6 +110,7 @@ class Examiner(NamedTuple):
             fingerprints = self.fingerprinter(batch, is_reference=step.is_reference)
         return Piece(
             batch.status == Status.OK.value,
+            int(np.count_nonzero(batch.status == Status.BINARY.value)),
             batch.problems,
             batch.fields_found,
             batch.ids.compacted() if self.keeps_ids and batch.ids is not None else None,

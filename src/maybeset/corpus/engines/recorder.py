@@ -58,7 +58,9 @@ class Recorder:
         counts["kept"] += records - removed - skipped
         counts["removed"] += removed
         counts["skipped"] += skipped
-        counts["empty"] += records - int(np.count_nonzero(case.live)) - len(step.errors)
+        uncompared = records - int(np.count_nonzero(case.live))
+        counts["empty"] += uncompared - step.piece.binary - len(step.errors)
+        counts["binary"] += step.piece.binary
         counts["unreadable"] += len(step.errors)
         self._records, self._removed = self._records + records, self._removed + removed
         if len(verdict.cuts):

@@ -32,8 +32,13 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
         "work": output and output.work_id(),
         "causes": job.tracks_causes,
         "on_error": job.on_error,
-        "reading": [reading.format, reading.encoding, reading.whole_files],
-        "columns": [reading.header, list(reading.fields)],
+        "reading": [
+            reading.format,
+            reading.encoding,
+            reading.whole_files,
+            reading.compression_level,
+        ],
+        "columns": [reading.header, reading.quoting, list(reading.fields)],
         "references": [stamp(source) for source in job.against],
     }
 
