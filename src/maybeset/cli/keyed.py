@@ -74,6 +74,8 @@ def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyRe
         missing=tuple(given["missing"] or ()),
         whole_files=given["whole_files"],
         header=not given["no_header"],
+        quoting=given["quoting"],
+        stops_at_bad=given["on_error"] != "skip",
     )
     workers = thread_count("--workers", given["workers"])
     return KeyReader(discover(inputs or ["-"], options), given["on_error"] == "skip", workers)

@@ -39,6 +39,7 @@ def check(
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
+    quoting: reading.Quoting = "auto",
     whole_files: reading.WholeFiles = False,
     on_error: keyed.OnError = "stop",
     workers: reading.Workers = None,
