@@ -2,9 +2,10 @@
 
 import numbers
 import operator
-import os
 import re
 from typing import SupportsIndex, get_args
+
+from maybeset.storage import system
 
 # Below this, collisions of the 128-bit hash would outnumber a large filter's own errors.
 LOWEST_ERROR_RATE = 1e-24
@@ -64,7 +65,7 @@ def format_size(size: float) -> str:
 
 def thread_count(name: str, value: int | None) -> int:
     """`None` means every core that this process may use."""
-    return len(os.sched_getaffinity(0)) if value is None else positive_int(name, value)
+    return system.usable_cores() if value is None else positive_int(name, value)
 
 
 def one_of(name: str, value: str, choices: object) -> None:

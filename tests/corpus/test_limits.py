@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import cli
+from support import cgroups, cli
 from support.corpora import contents, documents, texts_in, write_jsonl
 
 import maybeset as ms
-from maybeset.storage import memory
 
 MIB = 1 << 20
 
@@ -67,8 +66,7 @@ def test_too_many_workers_for_the_memory_are_named(tmp_path):
 def test_the_default_budget_gives_way_to_a_container(tmp_path, monkeypatch, mode):
     path = write_jsonl(tmp_path / "in.jsonl", documents(1, 50))
     expected = ms.dedup(path, tmp_path / "out", mode=mode)
-    (tmp_path / "memory.max").write_text(f"{128 * MIB}\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    cgroups.enter(monkeypatch, tmp_path, "0::/job", {"v2/job/memory.max": 128 * MIB})
     assert ms.dedup(path, tmp_path / "out", mode=mode) == expected
     with ms.Deduper() as deduper:
         assert deduper.add_many(["a", "a"]).tolist() == [True, False]

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import signal
 import sys
 import traceback
@@ -11,6 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import maybeset
+from maybeset.cli import process
 from maybeset.cli.commands import blocklist, build, check, dedup, edit, info, parquet, plan, top
 from maybeset.errors import MaybesetError, printable
 
@@ -24,14 +24,6 @@ _PANELS = {
     "Filters": (build, check, edit, info, plan, top),
     "Look-ups": (parquet, blocklist),
 }
-
-
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM ends a command as Ctrl-C does, so that it removes its temporary files."""
-
-
-def _terminate(number: int, frame: object) -> NoReturn:
-    raise _Terminated
 
 
 def _show_version(wanted: bool) -> None:
@@ -78,11 +70,6 @@ class _Printable(logging.Formatter):
         return printable(record.getMessage())
 
 
-def _drop_stdout() -> None:
-    """Or the interpreter would fail again, flushing it at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 def _run(arguments: list[str]) -> int:
     # Typer's own runner would end a broken pipe with status 1, which here means "no match".
     command = typer.main.get_command(make_app())
@@ -91,6 +78,10 @@ def _run(arguments: list[str]) -> int:
             command.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # So would Rich, which prints the help.
+            raise stop.__context__ from None
+        raise
     return 0
 
 
@@ -98,15 +89,18 @@ def main() -> NoReturn:
     if logging.lastResort:
         logging.lastResort.setFormatter(_Printable())
     gc.set_threshold(100_000)  # Imports make many objects, and hardly any garbage.
-    signal.signal(signal.SIGTERM, _terminate)
+    process.stop_on_signals()
     try:
+        process.prepare_streams()
+        process.fit_libraries_to_limits()
         status = _run(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:
-        _drop_stdout()
+        process.drop_output()
         status = 128 + signal.SIGPIPE
     except KeyboardInterrupt as stop:
-        status = 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+        process.drop_output()
+        status = 128 + (stop.number if isinstance(stop, process.Stopped) else signal.SIGINT)
     except (
         _ArgumentError,
         MaybesetError,
@@ -119,7 +113,7 @@ def main() -> NoReturn:
         try:
             sys.stdout.flush()
         except OSError:
-            _drop_stdout()
+            process.drop_output()
         status = EXIT_ERROR
     except Exception:
         print(*map(printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)

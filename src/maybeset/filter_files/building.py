@@ -21,6 +21,7 @@ from maybeset.filters.base import Filter, MutableFilter
 from maybeset.filters.fuse import FuseFilter
 from maybeset.keys import Described, hash_many
 from maybeset.loading import KINDS
+from maybeset.records.standard_output import refuse_as_output
 from maybeset.secret import derive
 from maybeset.storage import files
 from maybeset.storage.memory import allocate
@@ -111,7 +112,7 @@ def fill(target: MutableFilter, pieces: Iterable[Hashes]) -> MutableFilter:
 def build_file(path: str, recipe: Recipe, reader: KeyReader) -> Filter:
     # A bad recipe or path is refused before any input is read.
     built: Filter = recipe.empty(recipe.capacity or LEAST_CAPACITY)
-    reader.refuse_as_output(path)
+    refuse_as_output(reader.sources, path)
     files.refuse_shared(path)
     with spool_beside(path) as spool:
         if recipe.capacity and isinstance(built, MutableFilter):

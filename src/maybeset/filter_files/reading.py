@@ -1,11 +1,9 @@
 """The keys of records, a batch at a time."""
 
 import os
-import stat
-import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -87,14 +85,6 @@ class KeyReader:
         return Parsed(
             batch, readable, keyed, batch.texts if keyed.all() else batch.texts.take(keyed)
         )
-
-    def refuse_as_output(self, output: str | int) -> None:
-        """Raises if that path or file descriptor is one of the inputs."""
-        for source in self.sources:
-            with suppress(OSError):  # The input may be a URL, and the output may be new.
-                read = os.stat(source.location or sys.stdin.fileno())
-                if stat.S_ISREG(read.st_mode) and os.path.samestat(read, os.stat(output)):
-                    raise ValueError(f"the output would go to one of the inputs: {source.name}")
 
     def passed_over(self) -> list[str]:
         """What the user should know of the records that gave no key."""

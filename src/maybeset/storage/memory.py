@@ -1,8 +1,6 @@
 """Memory for structures: zeroed, aligned to a cache line, and on huge pages where that helps."""
 
 import mmap
-import os
-import resource
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -11,38 +9,26 @@ import numpy.typing as npt
 
 from maybeset._native import core
 from maybeset.arguments import format_size
+from maybeset.storage import system
 
 Section: TypeAlias = npt.NDArray[np.uint8]
 
 LINE_BYTES = 64
 HUGE_PAGE_BYTES = 2 << 20
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-
-
-def _machine_bytes() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError), open(path) as container_limit:
-            return min(physical, int(container_limit.read()))
-    return physical
 
 
 def affordable(budget_bytes: int) -> int:
     """A budget for something that can spill, cut to what the machine and `ulimit` can spare."""
-    shares = []
-    for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            with open("/proc/self/statm") as pages:
-                taken = int(pages.read().split()[column]) * mmap.PAGESIZE
-            # Libraries, threads' stacks and mapped files will take much of what is left.
-            shares.append(max((limit - taken) // 8, HUGE_PAGE_BYTES))
-    machine = _machine_bytes()
-    return min(budget_bytes, max(machine * 3 // 4 - (256 << 20), machine // 8), *shares)
+    if (room := system.room_under_ulimit()) is not None:
+        # Libraries, threads' stacks and mapped files will take much of what is left.
+        budget_bytes = min(budget_bytes, max(room // 8, HUGE_PAGE_BYTES))
+    machine = system.unthrottled_memory_bytes()
+    return min(budget_bytes, max(machine * 3 // 4 - (256 << 20), machine // 8))
 
 
 def require_fit(size_bytes: float) -> None:
     """The system would grant too much memory now, and kill the process once it is used."""
-    if size_bytes > (physical := _machine_bytes()):
+    if size_bytes > (physical := system.memory_bytes()):
         needed = format_size(size_bytes) if size_bytes < 1e18 else "over 1,000 PB"
         raise MemoryError(f"this needs {needed}, and the machine has {format_size(physical)}")
 

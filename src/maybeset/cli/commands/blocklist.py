@@ -1,5 +1,6 @@
 """`maybeset blocklist build` and `maybeset blocklist check`."""
 
+import io
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
 
 _SKIPPED_SHOWN = 10
+from maybeset.records.streams import InputStream
 
 app = typer.Typer()
 blocklist = typer.Typer(help="Build and check blocklists of URLs, domains and mail senders.")
@@ -111,5 +113,7 @@ def check(
 
 
 def _input_lines() -> Iterable[str]:
-    with open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False) as lines:
+    with io.TextIOWrapper(
+        io.BufferedReader(InputStream()), "utf-8-sig", "surrogateescape"
+    ) as lines:
         yield from filter(None, map(str.strip, lines))

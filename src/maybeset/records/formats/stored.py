@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.formats.charset import codec_name
+from maybeset.records.streams import InputStream
 from maybeset.storage.permissions import ANYONE, Access
 
 
@@ -63,8 +63,7 @@ class StoredFile:
                 file = filesystem.open_input_file(path)
             else:
                 self.require_unchanged()
-                stdin = self.location is None
-                file = open(self.location or sys.stdin.fileno(), "rb", 0, closefd=not stdin)  # noqa: SIM115
+                file = open(self.location, "rb", 0) if self.location else InputStream()  # noqa: SIM115
             with file:
                 redirected = _stamp(os.fstat(file.fileno())) if self.location is None else None
                 try:

@@ -1,0 +1,86 @@
+"""Readies the process for a command, however its parent started it."""
+
+import io
+import math
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from maybeset.records.streams import InputStream, OutputStream
+from maybeset.storage import system
+
+_SAME_REQUEST_SECONDS = 5
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ends a command as Ctrl-C does, so that it removes its temporary files."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def stop_on_signals() -> None:
+    stopped_at = -math.inf
+
+    def stop(number: int, frame: object) -> None:
+        # A closing terminal sends SIGHUP twice, and systemd may send both signals. The second
+        # would cut the cleaning short.
+        nonlocal stopped_at
+        if time.monotonic() - stopped_at > _SAME_REQUEST_SECONDS:
+            stopped_at = time.monotonic()
+            raise Stopped(number)
+
+    signal.signal(signal.SIGTERM, stop)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+        signal.signal(signal.SIGHUP, stop)
+
+
+class _Notes(OutputStream):
+    """A note that cannot be shown changes neither the work nor the exit status."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            super().write(data)
+        return memoryview(data).nbytes
+
+
+def prepare_streams() -> None:
+    """Afterwards the three streams of `sys` wait as blocking ones do. Reading a closed input or
+    writing a closed output raises OSError, and no file can take their descriptors."""
+    for fd, name, flags in (
+        (0, "stdin", os.O_WRONLY),
+        (1, "stdout", os.O_RDONLY),
+        (2, "stderr", os.O_WRONLY),
+    ):
+        if getattr(sys, name) is None:
+            _point_at_nothing(fd, flags)
+            setattr(sys, name, open(fd, encoding="utf-8", closefd=False))  # noqa: SIM115
+    sys.stdin = _as_text(io.BufferedReader(InputStream()), sys.stdin, by_line=False)
+    sys.stdout = _as_text(io.BufferedWriter(OutputStream()), sys.stdout, by_line=os.isatty(1))
+    sys.stderr = _as_text(io.BufferedWriter(_Notes(2, "standard error")), sys.stderr, by_line=True)
+    sys.stderr.reconfigure(errors="backslashreplace")
+
+
+def _as_text(stream: Any, old: Any, *, by_line: bool) -> io.TextIOWrapper:
+    return io.TextIOWrapper(stream, old.encoding, old.errors, line_buffering=by_line)
+
+
+def _point_at_nothing(fd: int, flags: int) -> None:
+    if (opened := os.open(os.devnull, flags)) != fd:
+        os.dup2(opened, fd)
+        os.close(opened)
+    os.set_inheritable(fd, True)
+
+
+def drop_output() -> None:
+    """Or the interpreter, flushing it at exit, would fail again or wait for a reader."""
+    _point_at_nothing(1, os.O_WRONLY)
+
+
+def fit_libraries_to_limits() -> None:
+    """Arrow starts a thread for each of the machine's cores, whatever the quota."""
+    if (cores := system.usable_cores()) < (os.cpu_count() or 1):
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
