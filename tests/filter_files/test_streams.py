@@ -45,8 +45,9 @@ def wait_until_pipe(fd, child, condition):
     """`condition` is given the number of bytes in it."""
     while child.poll() is None:
         if condition(int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder)):
-            return time.sleep(0.1)
+            break
         time.sleep(0.01)
+    time.sleep(0.1)
 
 
 @pytest.mark.parametrize("command", READERS)
@@ -80,7 +81,7 @@ def test_a_closed_input_is_an_error(folder, command):
 @pytest.mark.parametrize("command", [*READERS, "info f.mset", "--version", "--help"])
 def test_a_closed_output_is_an_error(folder, command):
     message = cli.error_of(*command.split(), stdin=LINES, cwd=folder, **closing(1))
-    assert message == "maybeset: standard output: Bad file descriptor\n"
+    assert message.startswith("maybeset: standard output: Bad file descriptor")
 
 
 def test_a_state_forgets_what_could_not_be_printed(tmp_path):

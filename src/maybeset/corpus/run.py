@@ -21,7 +21,6 @@ from maybeset.corpus.output.evidence_folder import (
     refuse_foreign_evidence,
 )
 from maybeset.corpus.output.folders import Folder, LocalFolder, Stamp, open_folder
-from maybeset.corpus.output.sinks import StandardOutput
 from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import Report, make_report
 from maybeset.corpus.state.journal import Journal
@@ -31,6 +30,7 @@ from maybeset.corpus.state.replay import keep_deliveries, require_deliverer, req
 from maybeset.corpus.state.resume import Tally, can_resume
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.records.contract import Source
+from maybeset.records.standard_output import StandardOutput
 from maybeset.storage.atomic import make_folder
 from maybeset.storage.manifest import sole_user, sole_user_here
 from maybeset.storage.permissions import access_of_paths, narrowest

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import secrets
+import signal
 import site
 import socket
 import sys
@@ -11,12 +12,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
 
+from maybeset.arguments import thread_count
 from maybeset.errors import MaybesetError
 
 _CONNECT_SECONDS = 10
@@ -70,10 +73,13 @@ def _connect(address: str | None, workers: int | None, stack: ExitStack) -> None
             else:
                 # Tasks need the real home, which may hold the keys to remote storage.
                 options["runtime_env"] = {"env_vars": {"HOME": str(Path.home())}}
-                options |= {"address": "local", "num_cpus": workers, "include_dashboard": False}
+                options |= {"address": "local", "include_dashboard": False}
+                options["num_cpus"] = thread_count("workers", workers)
                 home = stack.enter_context(tempfile.TemporaryDirectory(prefix="maybeset-"))
                 starting.enter_context(_private(home))
             stack.callback(ray.shutdown)
+            if (handler := signal.getsignal(signal.SIGTERM)) and current_thread() is main_thread():
+                starting.callback(signal.signal, signal.SIGTERM, handler)  # Ray sets its own.
             ray.init(**options)
     except (OSError, RuntimeError, ValueError) as error:
         action = f"join Ray at {address}" if address else "start Ray"

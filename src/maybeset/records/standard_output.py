@@ -63,7 +63,7 @@ class _JoinedFiles(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         given = rest = memoryview(data).cast("B")
-        if self._at_file_start and not self._keeps_mark and rest[:3] == codecs.BOM_UTF8:
+        if self._at_file_start and not self._keeps_mark and bytes(rest[:3]) == codecs.BOM_UTF8:
             rest = rest[3:]
         if rest:
             if self._at_file_start:

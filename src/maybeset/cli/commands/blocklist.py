@@ -11,13 +11,13 @@ import typer
 
 from maybeset.arguments import format_size
 from maybeset.cli import keyed
+from maybeset.records.streams import InputStream
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
 
 _SKIPPED_SHOWN = 10
-from maybeset.records.streams import InputStream
 
 app = typer.Typer()
 blocklist = typer.Typer(help="Build and check blocklists of URLs, domains and mail senders.")

@@ -11,9 +11,9 @@ from typing import Any, Self
 from maybeset.corpus.engines.orders import Edited, Editor, Order, Written, naming_place
 from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece
 from maybeset.corpus.output.drafts import OutputFolder
-from maybeset.corpus.output.sinks import StandardOutput
 from maybeset.execution.threads import Backlog, ordered_groups
 from maybeset.records.contract import Source, Writer
+from maybeset.records.standard_output import StandardOutput
 
 
 class StreamingEngine:

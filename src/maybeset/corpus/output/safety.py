@@ -1,6 +1,5 @@
 """Refuses, before anything is written, the jobs that would harm an input or mangle the output."""
 
-import codecs
 import os
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -13,8 +12,7 @@ from maybeset.corpus.output.places import DRY_RUN, HIDDEN, WORK
 from maybeset.errors import printable
 from maybeset.records import locations
 from maybeset.records.contract import Source
-from maybeset.records.formats.jsonl import JsonLines, is_json_document
-from maybeset.records.formats.lines import Lines
+from maybeset.records.standard_output import refuse_as_output, require_printable
 
 
 def _refusal(message: str) -> ValueError:
@@ -54,7 +52,8 @@ def check(job: Job, given_inputs: Sequence[str]) -> None:
     if job.dry_run:
         return
     if job.output is None:
-        _check_stream(job)
+        require_printable(job.sources, "give -o")
+        refuse_as_output(job.against, 1)
     else:
         _check_names(job.sources)
         _check_overwrites(job, job.output)
@@ -131,16 +130,3 @@ def _clash(first: Source, second: Source) -> ValueError:
         f"{first.name} and {second.name} would both be written to {first.output_name}; "
         "give their common folder as the input, or rename one"
     )
-
-
-def _check_stream(job: Job) -> None:
-    if len(job.sources) > 1 and not (
-        all(isinstance(source, Lines | JsonLines) for source in job.sources)
-        and not any(map(is_json_document, job.sources))
-        and codecs.lookup(job.reading.encoding).name.startswith("utf-8")
-    ):
-        raise ValueError("only UTF-8 lines of several inputs can share standard output; give -o")
-    for source in (*job.sources, *job.against):
-        stored = source.size_bytes is not None and os.path.exists(path := source.location or "")
-        if stored and os.path.samestat(os.stat(path), os.fstat(1)):
-            raise ValueError(f"{source.name} is an input, and standard output goes to it")
