@@ -14,11 +14,31 @@ def duckdb_lines(source: Path, target: Path) -> None:
     duckdb.sql(f"copy (select distinct line from {lines}) to '{target / source.name}' ({written})")
 
 
-def polars_records(source: Path, target: Path) -> None:
+def _unique_records(source: Path, field: str = "text"):
     import polars
 
-    records = polars.scan_ndjson(sorted(source.iterdir()))
-    records.unique("text", keep="first", maintain_order=True).sink_ndjson(target / "all.jsonl")
+    scan = polars.scan_parquet if any(source.glob("*.parquet")) else polars.scan_ndjson
+    return scan(sorted(source.iterdir())).unique(field, keep="first", maintain_order=True)
+
+
+def polars_records(source: Path, target: Path) -> None:
+    _unique_records(source).sink_ndjson(target / "all.jsonl")
+
+
+def polars_chats(source: Path, target: Path) -> None:
+    _unique_records(source, "messages").sink_ndjson(target / "all.jsonl")
+
+
+def polars_gzip(source: Path, target: Path) -> None:
+    _unique_records(source).sink_ndjson(target / "all.jsonl.gz", compression="gzip")
+
+
+def polars_zstd(source: Path, target: Path) -> None:
+    _unique_records(source).sink_ndjson(target / "all.jsonl.zst", compression="zstd")
+
+
+def polars_parquet(source: Path, target: Path) -> None:
+    _unique_records(source).sink_parquet(target / "all.parquet", compression="zstd")
 
 
 def loop_records(source: Path, target: Path) -> None:
