@@ -193,7 +193,7 @@ def test_a_refill_that_fails_is_logged_and_tried_again(shared, table, caplog):
     assert "the store is away" in caplog.text and misses_nothing(gate, table)
 
 
-@pytest.mark.parametrize("shared", ["redis"], indirect=True)
+@pytest.mark.parametrize("shared", ["file", "redis"], indirect=True)
 def test_without_keys_a_gate_waits_for_another_to_complete_the_filter(shared, table, caplog):
     gate = ms.Gate(table.get, filter=shared.filter())
     gate.update(range(STORED // 4))

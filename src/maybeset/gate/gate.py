@@ -363,17 +363,23 @@ def _require_function(name: str, value: object, role: str) -> None:
 
 
 def _screen(filter: Any, *, is_filled: bool) -> Screen:
-    """A filter in Redis says for itself whether it is filled."""
+    """A shared filter says for itself whether it is filled."""
     forgets = hasattr(filter, "window") or getattr(filter, "ttl", None)
     if forgets or not hasattr(filter, "contains_many"):
         raise TypeError(
             f"a Gate needs a maybeset filter that never forgets, not this {type(filter).__name__}"
         )
-    if hasattr(filter, "begin_fill"):
-        return ServerScreen(filter)
-    if isinstance(filter, BloomFilter | GateFilter) and filter._file and not is_filled:
-        return FileScreen(filter)
-    return PrivateScreen(filter, complete=is_filled)
+    if not is_shared(filter):
+        return PrivateScreen(filter, complete=is_filled)
+    return (
+        FileScreen(filter) if isinstance(filter, BloomFilter | GateFilter) else ServerScreen(filter)
+    )
+
+
+def is_shared(filter: object) -> bool:
+    """Whether other processes write to the filter, so that a gate needs `keys` to trust it."""
+    in_file = isinstance(filter, BloomFilter | GateFilter) and filter._file is not None
+    return in_file or hasattr(filter, "begin_fill")
 
 
 def _in_order(asked: list[Any], found: Any) -> list[Any]:

@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from maybeset.filters.scalable import ScalableBloomFilter
-from maybeset.gate import Gate, GateStats, KeyFilter
+from maybeset.gate import Gate, GateStats, KeyFilter, is_shared
 
 
 def _speller(store: ByteStore) -> Callable[[str], str]:
@@ -62,8 +62,8 @@ class GatedStore(ByteStore):
     """Answers as `store` does, without asking it for most keys that it lacks.
 
     It reads the store's keys once, and learns later ones from its own `mset`. If others write to
-    the store, call `rebuild` afterwards, or give all writers one `filter`, which is trusted to
-    hold the store's keys already.
+    the store, call `rebuild` afterwards, or give all writers one `filter`. One in a file or in
+    Redis is filled from the store; any other is trusted to hold the store's keys already.
     """
 
     def __init__(self, store: ByteStore, *, filter: KeyFilter | None = None) -> None:
@@ -77,8 +77,12 @@ class GatedStore(ByteStore):
             self.rebuild()
 
     def _new_gate(self) -> Gate:
-        keys = ScalableBloomFilter() if self._shared_filter is None else self._shared_filter
-        return Gate(lambda key: _fetch([key])[0], filter=keys, lookup_many=_fetch)
+        filter = ScalableBloomFilter() if self._shared_filter is None else self._shared_filter
+        keys = self._stored_keys if is_shared(filter) else None
+        return Gate(lambda key: _fetch([key])[0], keys, filter=filter, lookup_many=_fetch)
+
+    def _stored_keys(self) -> Iterator[str]:
+        return map(self._spell, self.store.yield_keys())
 
     @property
     def stats(self) -> GateStats:
@@ -97,7 +101,7 @@ class GatedStore(ByteStore):
                 # These writes may reach the store after the scan has passed their place.
                 for keys in self._writes.values():
                     gate.update(keys)
-            gate.update(map(self._spell, self.store.yield_keys()))
+            gate.update(self._stored_keys())
             with self._changing:
                 self._gate = gate
 
