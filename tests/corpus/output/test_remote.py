@@ -3,6 +3,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.corpus import api
-from maybeset.corpus.run import open_run
+from maybeset.corpus.run import Run
 
 # ruff: noqa: F811
 
@@ -99,8 +100,9 @@ def test_threads_write_drafts_and_adopt_staged_ones(tmp_path, bucket, monkeypatc
     for number in range(4):
         write_jsonl(tmp_path / f"in/{number}.jsonl", [str(number)])
 
-    def execute(job, options):
-        with open_run(job, resumes=False) as run, ThreadPoolExecutor(4) as pool:
+    def carry_out(job):
+        with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
+            run = Run(job, stack)
             staging = pickle.loads(pickle.dumps(run.folder.staging()))
 
             def copy(number, source):
@@ -114,9 +116,9 @@ def test_threads_write_drafts_and_adopt_staged_ones(tmp_path, bucket, monkeypatc
                             writer.write(batch.render(batch.status == batch.status, {}))
 
             list(pool.map(copy, range(4), job.sources))
-            run.finish({}, run.report(), b"")
+            run.finish(run.report(), b"")
 
-    monkeypatch.setattr(api, "_execute", execute)
+    monkeypatch.setattr(api, "carry_out", carry_out)
     for _ in range(2):
         ms.dedup(tmp_path / "in", bucket.url("out") if remote else tmp_path / "out")
     stored = {path.removeprefix("out/"): bucket.get(path) for path in files_in(bucket, "out/")}
