@@ -32,6 +32,7 @@ def source(tmp_path):
     return write_jsonl(tmp_path / "in/a.jsonl", ["a", "b", "a"])
 
 
+@pytest.mark.system
 def test_other_tools_read_the_output_and_nothing_else(tmp_path, source):
     pq.write_table(pa.table({"text": ["a", "b", "a"]}), tmp_path / "a.parquet")
     ms.dedup(source, tmp_path / "clean/jsonl")
@@ -91,6 +92,7 @@ MOUNTS = {
 }
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("mount", "evidence"), MOUNTS.values(), ids=MOUNTS)
 def test_an_output_that_is_a_mount_point(tmp_path, source, mount, evidence):
     (tmp_path / "top/out").mkdir(parents=True)

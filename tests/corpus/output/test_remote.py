@@ -106,14 +106,11 @@ def test_threads_write_drafts_and_adopt_staged_ones(tmp_path, bucket, monkeypatc
             staging = pickle.loads(pickle.dumps(run.folder.staging()))
 
             def copy(number, source):
+                with (staging if number % 2 else run.folder).writing(source) as writer:
+                    for batch in (block.parse() for block in source.blocks()):
+                        writer.write(batch.render(batch.status == batch.status, {}))
                 if number % 2:
-                    with staging.create(path := staging.fresh_path(), source.output_name) as sink:
-                        sink.write(Path(source.location).read_bytes())
-                    run.folder.adopt(source.output_name, path)
-                else:
-                    with run.folder.writing(source) as writer:
-                        for batch in (block.parse() for block in source.blocks()):
-                            writer.write(batch.render(batch.status == batch.status, {}))
+                    run.folder.adopt(source.output_name, writer.path)
 
             list(pool.map(copy, range(4), job.sources))
             run.finish(run.report(), b"")
