@@ -4,6 +4,7 @@ import base64
 import datetime
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyarrow.parquet.encryption as encryption
@@ -184,3 +185,47 @@ def test_removed_text_does_not_stay_in_a_dictionary(tmp_path):
     output = read(path, path.read_bytes(), drop={1}).output
     assert b"secret" not in output
     assert pq.read_table(pa.BufferReader(output))["text"].to_pylist() == ["a", "z"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"store_schema": False},
+        {"version": "1.0", "allow_truncated_timestamps": True},
+        {"use_compliant_nested_type": False, "store_decimal_as_integer": True},
+        {"coerce_timestamps": "ms", "allow_truncated_timestamps": True},
+        {"use_deprecated_int96_timestamps": True},
+        "polars",
+    ],
+    ids=str,
+)
+def test_every_type_of_arrow(tmp_path, settings):
+    numbers = pa.array([0, 1, 0], pa.int32())
+    kinds = [pa.uint8(), pa.uint32(), pa.uint64(), pa.float16(), pa.date32(), pa.time32("s")]
+    kinds += [pa.decimal128(12, 2), pa.decimal128(30, 2), pa.bool_()]
+    columns = [numbers.cast(kind) for kind in kinds]
+    kinds = [
+        pa.time64("ns"),
+        pa.duration("ms"),
+        pa.timestamp("s", "Asia/Tokyo"),
+        pa.timestamp("ns"),
+    ]
+    columns += [numbers.cast(pa.int64()).cast(kind) for kind in kinds]
+    columns += [pa.nulls(3), numbers.dictionary_encode(), pa.array([0] * 3, pa.date64())]
+    for kind in pa.list_(pa.int8(), 1), pa.large_list(pa.timestamp("us", "UTC")):
+        columns.append(pa.array([[1]] * 3, kind))
+    columns.append(
+        pa.array([[("k", {"a.b": 1})]] * 3, pa.map_(pa.string(), pa.struct({"a.b": "i1"})))
+    )
+    table = pa.table({"text": list("010")} | {f"c.{at}": c for at, c in enumerate(columns)})
+    path = tmp_path / "a.parquet"
+    if settings == "polars":
+        pl.from_arrow(table).write_parquet(path)
+    else:
+        pq.write_table(table, path, **settings)
+    before, after = pq.ParquetFile(path), pq.ParquetFile(deduplicated(path))
+    assert after.schema_arrow.equals(before.schema_arrow, check_metadata=True)
+    assert after.read().to_pylist() == before.read()[:2].to_pylist()
+    assert pl.read_parquet(tmp_path / "out").equals(pl.read_parquet(path)[:2])
+    assert pq.read_table(found(path)).to_pylist() == before.read().to_pylist()

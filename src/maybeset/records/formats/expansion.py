@@ -68,6 +68,12 @@ def rows_per_read(
     return max(1, min(step, MOST_READ_BYTES // (most + 1)))
 
 
+def _cannot_expand(schema: Any, chunk: ColumnChunk) -> bool:
+    """One number a row, whose pages need no look: Snappy cannot pass 22 to 1."""
+    is_number = not schema.physical_type.endswith("BYTE_ARRAY")
+    return is_number and not schema.max_repetition_level and chunk.codec in ("none", "snappy")
+
+
 def _memory_bytes(page: Page) -> int:
     """These pages' lengths or entries are all decoded as soon as the page is opened."""
     eager = page.is_dictionary or page.encoding in (DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY)
@@ -79,7 +85,7 @@ class _Column:
 
     def __init__(self, stored: Ranges, schema: Any, chunk: ColumnChunk, rows: int) -> None:
         self._stored, self.schema = stored, schema
-        every = list(parquet_pages.pages(stored, chunk))
+        every = [] if _cannot_expand(schema, chunk) else list(parquet_pages.pages(stored, chunk))
         dictionaries = [page for page in every if page.is_dictionary]
         data = [page for page in every if not page.is_dictionary]
         self.held = dictionaries + sorted(data, key=_memory_bytes)[-1:]
@@ -88,7 +94,7 @@ class _Column:
         if schema.physical_type == "BYTE_ARRAY":
             self._copying = dictionaries + [p for p in data if p.encoding == DELTA_BYTE_ARRAY]
             entry_bytes = sum(page.unpacked_bytes // max(page.values, 1) for page in dictionaries)
-        values = sum(page.values for page in data)
+        values = max(rows, sum(page.values for page in data))
         copies = sum(page.values for page in data if page.encoding in DICTIONARY_ENCODINGS)
         own_bytes = max(sum(page.unpacked_bytes for page in data), self._width * values)
         self.usual_row_bytes = (own_bytes + entry_bytes * copies) // rows

@@ -99,8 +99,7 @@ def items(decoded: Any) -> list[Any]:
 
 def counts(decoded: Any, *ids: int) -> list[int]:
     """Those fields of a Thrift struct, each of which must be a whole number from 0."""
-    found = [decoded.get(id) if isinstance(decoded, dict) else None for id in ids]
-    numbers = [number for number in found if type(number) is int and number >= 0]
-    if len(numbers) < len(ids):
+    found: list[Any] = list(map((decoded if isinstance(decoded, dict) else {}).get, ids))
+    if set(map(type, found)) != {int} or min(found) < 0:
         raise pa.ArrowInvalid("its metadata lacks a size or a count")
-    return numbers
+    return found

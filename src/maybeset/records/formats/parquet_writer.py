@@ -17,6 +17,9 @@ from maybeset.records.formats.parquet_types import Element
 _MOST_GROUP_BYTES = 64 << 20
 # A dictionary of such long values, each all but unique, costs hashing and saves nothing.
 _LONG_VALUE_BYTES = 256
+# pyarrow ends a page of 1 MiB only between batches of values. Its usual 1,024 documents make
+# pages of many MiB, which leave the processor's cache and take an eighth longer to pack.
+_PAGE_STEP_BYTES = 128 << 10
 # Readers have given up Hadoop's framing of LZ4, and pyarrow's "lz4" is the raw form.
 _CODECS = {"legacy lz4": "lz4", "lz4_raw": "lz4"}
 
@@ -105,7 +108,7 @@ def _layout(original: ParquetReader) -> dict[str, Any]:
 
 
 def _packing(original: ParquetReader, paths: list[str], level: int | None) -> dict[str, Any]:
-    """Codecs, dictionaries and checksums, after the first row group that has rows."""
+    """Codecs, pages, dictionaries and checksums, after the first row group that has rows."""
     groups = map(original.footer.row_group, range(len(original.footer)))
     if not (first := next((group for group in groups if group.rows), None)):
         return {}
@@ -113,7 +116,10 @@ def _packing(original: ParquetReader, paths: list[str], level: int | None) -> di
     codecs = {path: _CODECS.get(chunk.codec, chunk.codec) for path, chunk in chunks.items()}
     levels = {path: level_for(codec, level) for path, codec in codecs.items()}
     pages = (page for chunk in first.chunks for page in parquet_pages.pages(original.stored, chunk))
+    values = sum(chunk.values for chunk in first.chunks)
+    unpacked_bytes = sum(chunk.unpacked_bytes for chunk in first.chunks)
     return {
+        "write_batch_size": min(max(_PAGE_STEP_BYTES * values // (unpacked_bytes + 1), 1), 1024),
         "compression": codecs,
         "compression_level": {path: n for path, n in levels.items() if n is not None},
         "use_dictionary": [
