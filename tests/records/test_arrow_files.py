@@ -10,9 +10,10 @@ from support.offline import run_offline
 from support.reading import read, run, source_of
 
 import maybeset as ms
-from maybeset.records.contract import Purpose, Status
+from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats import ipc_headers
 from maybeset.records.formats.ranges import Ranges
+from maybeset.records.inputs import discover
 
 FORMS = {
     "file": (pa.ipc.new_file, pa.ipc.open_file),
@@ -150,6 +151,8 @@ def test_saved_datasets_load_again(tmp_path):
         "b": [1, "z"],
         "c": [0],
     }
+    benchmark = discover([tmp_path / "many/a"], ReadOptions(Purpose.FIELDS))
+    assert [source.output_name for source in benchmark] == ["data-00000-of-00001.arrow"]
     (tmp_path / "one/data-00001-of-00003.arrow").unlink()
     with pytest.raises(ms.InputError, match=r"state\.json lists data-00001"):
         ms.dedup(tmp_path / "one", tmp_path / "again")

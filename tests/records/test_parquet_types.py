@@ -192,7 +192,7 @@ def test_removed_text_does_not_stay_in_a_dictionary(tmp_path):
     [
         {},
         {"store_schema": False},
-        {"version": "1.0", "allow_truncated_timestamps": True},
+        {"version": "1.0", "coerce_timestamps": "us", "allow_truncated_timestamps": True},
         {"use_compliant_nested_type": False, "store_decimal_as_integer": True},
         {"coerce_timestamps": "ms", "allow_truncated_timestamps": True},
         {"use_deprecated_int96_timestamps": True},

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from maybeset.errors import InputError
 from maybeset.records import fields
-from maybeset.records.contract import Quoting, ReadOptions, Source
+from maybeset.records.contract import Purpose, Quoting, ReadOptions, Source
 from maybeset.records.formats import saved_dataset
 from maybeset.records.formats.charset import codec_name
 from maybeset.records.formats.compression import check_level
@@ -54,6 +54,8 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
 
 def _sources(files: list[FoundFile], options: ReadOptions) -> list[Source]:
     described = set() if options.whole_files else saved_dataset.descriptions(files)
+    if options.purpose in (Purpose.FIELDS, Purpose.KEYS):  # No folder mirrors a benchmark or keys.
+        files = [file for file in files if file.output_name not in described]
     return [
         saved_dataset.DatasetDescription(**vars(file), options=options, kind="a description")
         if file.output_name in described
