@@ -109,10 +109,10 @@ def test_threads_write_drafts_and_adopt_staged_ones(tmp_path, bucket, monkeypatc
                 with (staging if number % 2 else run.folder).writing(source) as writer:
                     for batch in (block.parse() for block in source.blocks()):
                         writer.write(batch.render(batch.status == batch.status, {}))
-                if number % 2:
-                    run.folder.adopt(source.output_name, writer.path)
+                return source.output_name, writer.path if number % 2 else None
 
-            list(pool.map(copy, range(4), job.sources))
+            for name, staged in pool.map(copy, range(4), job.sources):
+                run.folder.accept(name, staged)
             run.finish(run.report(), b"")
 
     monkeypatch.setattr(api, "carry_out", carry_out)
