@@ -52,8 +52,8 @@ class AsyncTransport(BaseTransport):
             borrowed.push_async_callback(source.release, connection)
         else:
             connection = source.acquire_connection()
-            # valkey-py's nodes have no call that takes a connection back.
-            release = source.release if self._library == "redis" else source._free.append
+            # In valkey-py, and redis-py before 6.2, a node has no call that takes a connection back.
+            release = source.release if hasattr(source, "release") else source._free.append
             borrowed.callback(release, connection)
         return connection
 

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Generator
 from contextlib import ExitStack
+from inspect import signature
 from typing import Any, Protocol, TypeAlias
 
 from maybeset.integrations.redis.steps import Command, Steps, T
@@ -110,8 +111,9 @@ class Transport(BaseTransport):
         node = self._client
         if self.clustered:
             if self._map_is_stale:
-                keep = {"disconnect_startup_nodes_pools": False} if self._library == "redis" else {}
-                node.nodes_manager.initialize(**keep)
+                # From 7.2, redis-py would otherwise close connections that are in use.
+                refresh, option = node.nodes_manager.initialize, "disconnect_startup_nodes_pools"
+                refresh(**({option: False} if option in signature(refresh).parameters else {}))
                 self._map_is_stale = False
             node = getattr(node, f"get_{self._library}_connection")(node.get_node_from_key(key))
         return node.connection_pool

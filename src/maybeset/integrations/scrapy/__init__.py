@@ -79,6 +79,9 @@ class DupeFilter(RFPDupeFilter):
             self._job.begin()
         self._begun = True
 
+    def _fingerprint(self, request: Request) -> bytes:
+        return bytes.fromhex(self.request_fingerprint(request))
+
     def request_seen(self, request: Request) -> bool:
         if not self._begun:
             self._begin()
