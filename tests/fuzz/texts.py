@@ -45,6 +45,9 @@ LISTS = [
     "\n".join(URLS),
     "# hosts\n0.0.0.0 ads.example b.example\n127.0.0.1 localhost\n",
     "! rules\n||evil.example^\n@@||b.evil.example^\n||c.example^$important\n|http://d.example/x|\n",
+    "||a.example/dl^\n@@||a.example/dl/x?\n||*.b.example^\nann@c.example (Ann)\n",
+    "$ORIGIN z.\n@ SOA a. b. (\n1 )\n*.a.example CNAME .\nb.example.z. 9 IN CNAME rpz-passthru.\n",
+    'local-zone: "a.example" refuse\nlocal-data: "b.example A 0.0.0.0"\nserver=/c.example/#\n',
     'id,url,seen\n1,"http://phish.example/a,b",2020\n2,http://e.example/,2021\n',
 ]
 MARKUP = [
