@@ -4,10 +4,12 @@ from langchain_classic.storage import LocalFileStore
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.stores import InMemoryByteStore
 from langchain_tests.integration_tests.base_store import BaseStoreAsyncTests, BaseStoreSyncTests
+from support import redis_server
 from support.keys import urls
 
 import maybeset as ms
 from maybeset.integrations.langchain import GatedStore
+from maybeset.integrations.redis import RedisScalableBloomFilter
 
 
 class Empty:
@@ -119,3 +121,22 @@ async def test_spellings_that_a_store_tells_apart_stay_apart():
     keys, wanted = ["./a", "a", ".//a", "b//c", "b/c"], [b"1", b"2", None, b"3", None]
     for store in GatedStore(behind), GatedStore(behind, filter=shared):
         assert store.mget(keys) == await store.amget(keys) == wanted
+
+
+@pytest.mark.asyncio
+@pytest.mark.system
+async def test_a_filter_in_redis_is_filled_and_keeps_a_write_that_overlaps_a_refill():
+    behind = Watched()
+    behind.mset([("old", b"1")])
+    with redis_server.server() as port, redis_server.client(port) as client:
+
+        def new_store():
+            return GatedStore(behind, filter=RedisScalableBloomFilter(client, "cache"))
+
+        store = new_store()
+        await store.amset([("awaited", b"2")])
+        assert await store.amget(["old", "awaited", "absent"]) == [b"1", b"2", None]
+        assert store.stats.skipped == 1
+        behind.before_write = lambda: (client.flushall(), new_store())
+        store.mset([("overlapping", b"3")])
+        assert new_store().mget(["old", "overlapping"]) == [b"1", b"3"]

@@ -69,6 +69,7 @@ class GatedStore(ByteStore):
     def __init__(self, store: ByteStore, *, filter: KeyFilter | None = None) -> None:
         self.store = store
         self._shared_filter, self._spell = filter, _speller(store)
+        self._is_refilled = is_shared(filter)
         self._changing, self._rebuilding = threading.Lock(), threading.Lock()
         self._writes: dict[object, list[str]] = {}
         # `_next` is the gate that a rebuild is filling, and otherwise the one in use.
@@ -78,7 +79,7 @@ class GatedStore(ByteStore):
 
     def _new_gate(self) -> Gate:
         filter = ScalableBloomFilter() if self._shared_filter is None else self._shared_filter
-        keys = self._stored_keys if is_shared(filter) else None
+        keys = self._stored_keys if self._is_refilled else None
         return Gate(lambda key: _fetch([key])[0], keys, filter=filter, lookup_many=_fetch)
 
     def _stored_keys(self) -> Iterator[str]:
@@ -106,8 +107,9 @@ class GatedStore(ByteStore):
                 self._gate = gate
 
     @contextmanager
-    def _writing(self, pairs: list[tuple[str, bytes]]) -> Iterator[None]:
-        write, keys = object(), [self._spell(key) for key, _ in pairs]
+    def _writing(self, keys: list[str]) -> Iterator[None]:
+        """Keeps a write in this store's own filter, though a rebuild replaces that meanwhile."""
+        write = object()
         with self._changing:
             for gate in {self._gate, self._next}:
                 gate.update(keys)
@@ -144,12 +146,31 @@ class GatedStore(ByteStore):
         }
 
     def mset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
-        with self._writing(pairs := list(key_value_pairs)):
+        pairs = list(key_value_pairs)
+        keys = [self._spell(key) for key, _ in pairs]
+        if self._shared_filter is None:
+            with self._writing(keys):
+                self.store.mset(pairs)
+            return
+        self._gate.update(keys)
+        try:
             self.store.mset(pairs)
+        finally:
+            # The filter may have been lost and refilled before the write reached the store.
+            self._gate.update(keys if self._is_refilled else [])
 
     async def amset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
-        with self._writing(pairs := list(key_value_pairs)):
+        pairs = list(key_value_pairs)
+        keys = [self._spell(key) for key, _ in pairs]
+        if self._shared_filter is None:
+            with self._writing(keys):
+                await self.store.amset(pairs)
+            return
+        await self._gate.aupdate(keys)
+        try:
             await self.store.amset(pairs)
+        finally:
+            await self._gate.aupdate(keys if self._is_refilled else [])
 
     def mdelete(self, keys: Sequence[str]) -> None:
         self.store.mdelete(keys)
