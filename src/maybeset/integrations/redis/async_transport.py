@@ -52,7 +52,7 @@ class AsyncTransport(BaseTransport):
             borrowed.push_async_callback(source.release, connection)
         else:
             connection = source.acquire_connection()
-            # In valkey-py, and redis-py before 6.2, a node has no call that takes a connection back.
+            # In valkey-py, and redis-py before 6.2, no call gives a node its connection back.
             release = source.release if hasattr(source, "release") else source._free.append
             borrowed.callback(release, connection)
         return connection
