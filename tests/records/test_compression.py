@@ -86,3 +86,9 @@ def test_a_blocklist_reads_the_same_codecs(tmp_path, suffix):
     (tmp_path / f"list.txt.{suffix}").write_bytes(PACK[suffix](b"bad.example\n"))
     listed = ms.Blocklist.build(tmp_path)
     assert "bad.example" in listed and "good.example" not in listed
+
+
+def test_a_small_file_makes_a_small_batch(tmp_path):
+    (path := tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a\n"))
+    batch = next(source_of(path).blocks()).parse()
+    assert batch.values.data.base.nbytes <= batch.size_bytes < 1000

@@ -10,7 +10,7 @@ from maybeset.records.texts import Bytes, Texts
 from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
-MOST_BLOCK_LINES = 1 << 17
+MOST_BLOCK_LINES = 1 << 16
 """Each record takes memory, however short. Only a record of more lines makes a longer block."""
 MOST_NESTING = 128
 MOST_NAME_BYTES = 128

@@ -167,6 +167,8 @@ class ChunkReader:
         while more:
             more = self.advance()
             stored = self.buffer[: self.filled]
+            if not more and self.filled < len(self.buffer) // 8:
+                stored = stored.copy()  # Or each small compressed file would hold a whole buffer.
             if self.at_head:
                 self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)
             end = self.charset.last_line_end(stored, searched) if more else self.filled
