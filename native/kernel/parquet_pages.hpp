@@ -1,4 +1,4 @@
-// How long the values of an unpacked Parquet page can be, found without making them.
+// How long the values and rows of an unpacked Parquet page can be, found without making them.
 // A malformed page gives nothing.
 #pragma once
 
@@ -22,12 +22,39 @@ inline std::optional<uint32_t> longest_plain_entry(std::span<const uint8_t> page
     return longest;
 }
 
-// Reads 32-bit numbers in DELTA_BINARY_PACKED. A DELTA_BYTE_ARRAY page starts with such a run:
-// how many bytes each value takes over from the one before it.
-class DeltaRun {
-public:
-    explicit DeltaRun(std::span<const uint8_t> bytes) : rest_(bytes) {}
+struct RowLengths {
+    uint64_t longest, last;
+};
 
+// Reads a run of packed numbers at the start of some bytes.
+class PackedRun {
+public:
+    explicit PackedRun(std::span<const uint8_t> bytes) : rest_(bytes) {}
+
+    // Of repetition levels in the RLE hybrid, where 0 starts a row: how many values the rows hold.
+    // `carried` values of the first came in earlier pages.
+    std::optional<RowLengths> rows(uint32_t count, unsigned width, uint64_t carried) {
+        RowLengths found{carried, carried};
+        const auto add = [&](bool starts_rows, uint64_t repeats) {
+            found.last = starts_rows ? 1 : found.last + repeats;
+            found.longest = std::max(found.longest, found.last);
+            count -= uint32_t(repeats);
+        };
+        while (count) {
+            const uint64_t header = varint(), size = header >> 1;
+            const auto packed = take(header & 1 ? size * width : (width + 7) / 8);
+            if (!whole_ || !size || !width || width > 32) return {};
+            if (header & 1) {
+                for (uint64_t i = 0; i < 8 * size && count; ++i) add(!bits(packed, i, width), 1);
+            } else {
+                add(!bits(packed, 0, width), std::min<uint64_t>(size, count));
+            }
+        }
+        return found;
+    }
+
+    // Of 32-bit numbers in DELTA_BINARY_PACKED. A DELTA_BYTE_ARRAY page starts with such a run:
+    // how many bytes each value takes over from the one before it.
     std::optional<uint32_t> largest(uint32_t most_count) {
         const uint32_t block_count = varint(), miniblocks = varint(), count = varint();
         uint32_t number = zigzag(), largest = number;
@@ -39,13 +66,8 @@ public:
                 if (!here) break;
                 const auto packed = take((here * width + 7) / 8);
                 if (width > 32 || !whole_) return {};
-                for (uint64_t bit = 0, i = 0; i < here; ++i, bit += width) {
-                    uint64_t word = 0;
-                    const size_t at = bit / 8;
-                    std::memcpy(&word, packed.data() + at,
-                                std::min(sizeof word, packed.size() - at));
-                    number +=
-                        least_delta + uint32_t(word >> bit % 8 & ((uint64_t(1) << width) - 1));
+                for (uint64_t i = 0; i < here; ++i) {
+                    number += least_delta + bits(packed, i, width);
                     largest = std::max(largest, number);
                 }
                 done += uint32_t(here);
@@ -55,6 +77,14 @@ public:
     }
 
 private:
+    static uint32_t bits(std::span<const uint8_t> packed, uint64_t index, unsigned width) {
+        const uint64_t bit = index * width;
+        const auto from = packed.subspan(bit / 8);
+        uint64_t word = 0;
+        if (width) std::memcpy(&word, from.data(), std::min(sizeof word, from.size()));
+        return uint32_t(word >> bit % 8 & ((uint64_t(1) << width) - 1));
+    }
+
     std::span<const uint8_t> take(uint64_t size) {
         whole_ = whole_ && size <= rest_.size();
         const auto taken = rest_.first(whole_ ? size : 0);

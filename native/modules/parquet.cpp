@@ -32,9 +32,16 @@ u32 longest_entry(std::span<const u8> dictionary) {
 
 u32 longest_prefix(std::span<const u8> values, u32 most_count) {
     std::optional<u32> longest;
-    without_gil([&] { longest = DeltaRun(values).largest(most_count); });
+    without_gil([&] { longest = PackedRun(values).largest(most_count); });
     require(longest.has_value(), "a DELTA_BYTE_ARRAY page is malformed");
     return *longest;
+}
+
+std::tuple<u64, u64> row_lengths(std::span<const u8> levels, u32 count, u32 width, u64 carried) {
+    std::optional<RowLengths> found;
+    without_gil([&] { found = PackedRun(levels).rows(count, width, carried); });
+    require(found.has_value(), "a page's repetition levels are malformed");
+    return {found->longest, found->last};
 }
 
 std::vector<u64> sorted_hashes(Texts plain) {
@@ -113,7 +120,7 @@ PyMODINIT_FUNC PyInit_parquet() {
         "maybeset._native.parquet",
         {function<read_thrift>("read_thrift"), function<thrift_size>("thrift_size"),
          function<longest_entry>("longest_entry"), function<longest_prefix>("longest_prefix"),
-         function<sorted_hashes>("sorted_hashes"), function<file_may_hold>("file_may_hold"),
+         function<row_lengths>("row_lengths"), function<sorted_hashes>("sorted_hashes"), function<file_may_hold>("file_may_hold"),
          function<block_checksums>("block_checksums"), function<index_may_hold>("index_may_hold")});
 }
 

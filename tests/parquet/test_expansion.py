@@ -88,3 +88,23 @@ def test_an_index_of_values_that_are_not_held_at_once(tmp_path, monkeypatch):
     parquet.index(tmp_path, "id")
     for key in 0, 3_999_998:
         assert parquet.find(tmp_path, "id", [key, 1])["id"].to_pylist() == [key]
+
+
+def test_one_huge_list_among_many_rows(tmp_path):
+    offsets = np.r_[0, np.full(9999, 20_000_000)].astype(np.int32)
+    lists = pa.ListArray.from_arrays(offsets, pa.nulls(20_000_000, pa.int8()))
+    pq.write_table(pa.table({"id": range(9999), "list": lists}), tmp_path / "a.parquet")
+    with pytest.raises(ms.InputError, match="a row is longer"):
+        parquet.find(tmp_path, "id", [7])
+
+
+@given(st.lists(st.lists(st.integers(1, 20), max_size=3), min_size=1), st.sampled_from(["1.0", "2.0"]))
+def test_the_longest_row(rows, version):
+    lists = pa.array([[[0] * n for n in row] for row in rows], pa.list_(pa.list_(pa.int8())))
+    sink, small_pages = pa.BufferOutputStream(), {"data_page_size": 1, "write_batch_size": 25}
+    table = pa.table({"a": lists})
+    pq.write_table(table, sink, use_dictionary=False, data_page_version=version, **small_pages)
+    reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
+    pages = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
+    longest = parquet_pages.longest_row(reader.stored, pages, reader.leaves[0])
+    assert longest == max(1, *map(sum, rows))

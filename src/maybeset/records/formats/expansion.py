@@ -21,7 +21,7 @@ MOST_READ_BYTES = 16 << 20
 # Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
 _MOST_RATIO = 500
 _VALUE_BYTES = 8
-# A list's length is not known before it is read, so long ones may hide among short ones.
+# Lists that pack no better than usual are not measured, so long ones may hide among short ones.
 _MOST_ROWS_WITH_LISTS = 1024
 _LIMIT = f"the limit of {MOST_RECORD_BYTES >> 20} MiB"
 
@@ -50,6 +50,8 @@ def rows_per_read(
         sum(page.packed_bytes for page in held),
         sum(map(_memory_bytes, held)),
     )
+    for column in columns:
+        column.measure_lists()
     usual = sum(column.usual_row_bytes for column in columns)
     step = min(rows, target_bytes // (usual + 1) + 1)
     if any(column.schema.max_repetition_level for column in columns):
@@ -61,9 +63,7 @@ def rows_per_read(
             most -= column.most_row_bytes
             column.measure_copies()
             most += column.most_row_bytes
-    if max(usual, *(column.copy_bytes + column.densest_bytes for column in columns)) > (
-        MOST_RECORD_BYTES
-    ):
+    if max(usual, *(column.longest_row_bytes for column in columns)) > MOST_RECORD_BYTES:
         raise pa.ArrowInvalid(f"a row is longer than {_LIMIT}")
     return max(1, min(step, MOST_READ_BYTES // (most + 1)))
 
@@ -99,6 +99,7 @@ class _Column:
         own_bytes = max(sum(page.unpacked_bytes for page in data), self._width * values)
         self.usual_row_bytes = (own_bytes + entry_bytes * copies) // rows
         self._values_per_row = -(-values // rows)
+        self._data, self._spelled_bytes = data, self._width * values
         self.densest_bytes = max((p.unpacked_bytes // max(p.values, 1) for p in data), default=0)
         """A value's size, in the page where values are longest."""
         self.copy_bytes = max((page.unpacked_bytes for page in self._copying), default=0)
@@ -107,6 +108,18 @@ class _Column:
     @property
     def most_row_bytes(self) -> int:
         return self._values_per_row * (max(self._width, self.densest_bytes) + self.copy_bytes)
+
+    @property
+    def longest_row_bytes(self) -> int:
+        return max(self._values_per_row * self._width, self.copy_bytes + self.densest_bytes)
+
+    def measure_lists(self) -> None:
+        """Runs of nulls or of one value take next to no room, and may all lie in one row."""
+        packed_bytes = sum(page.packed_bytes for page in self._data)
+        is_suspect = self._spelled_bytes > max(MOST_READ_BYTES, _MOST_RATIO * packed_bytes)
+        if self.schema.max_repetition_level and is_suspect:
+            longest = parquet_pages.longest_row(self._stored, self._data, self.schema)
+            self._values_per_row = max(self._values_per_row, longest)
 
     def measure_copies(self) -> None:
         lengths = (parquet_pages.longest_copy(self._stored, p, self.schema) for p in self._copying)

@@ -1,6 +1,6 @@
 """The pages of a Parquet column chunk. Their headers, not the footer, decide what is unpacked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ _V2_ENCODING, _DEFINITION_BYTES, _REPETITION_BYTES, _IS_PACKED = 4, 5, 6, 7  # D
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3  # PageType
 _DETAILS = {_DATA: 5, _DICTIONARY: 7, _DATA_V2: 8}
 _WANTED = dict.fromkeys([_TYPE, _UNPACKED, _PACKED, _CRC, *_DETAILS.values()])
+_UNPACKABLE = ("none", "snappy", "gzip", "brotli", "zstd", "lz4_raw")
 # Statistics can make a header long. The last size is pyarrow's own limit.
 _HEADER_BYTES = (1 << 10, 1 << 16, 16 << 20)
 
@@ -73,15 +74,9 @@ def _header(stored: Ranges, at: int) -> bytes:
 def longest_copy(stored: Ranges, page: Page, column: Any) -> int:
     """The most bytes that one value takes from this dictionary, or from the value before it in
     this DELTA_BYTE_ARRAY page. It unpacks the page. `column` is pyarrow's ColumnSchema."""
-    if page.codec not in ("none", "snappy", "gzip", "brotli", "zstd", "lz4_raw"):
+    if page.codec not in _UNPACKABLE:
         return page.unpacked_bytes
-    skipped = page.level_bytes or 0
-    body: Any = stored.read_at(page.start + skipped, page.packed_bytes - skipped)
-    if not body or page.unpacked_bytes <= skipped:
-        return 0
-    if page.codec != "none":
-        body = pa.Codec(page.codec).decompress(body, page.unpacked_bytes - skipped)
-    body = memoryview(body).cast("B")
+    body = _unpacked(stored, page)
     try:
         if page.is_dictionary:
             return native.longest_entry(body)
@@ -91,3 +86,31 @@ def longest_copy(stored: Ranges, page: Page, column: Any) -> int:
         return native.longest_prefix(body, page.values) if body else 0
     except ValueError as error:
         raise pa.ArrowInvalid(str(error)) from error
+
+
+def longest_row(stored: Ranges, data: Iterable[Page], column: Any) -> int:
+    """The most values in one row of a list column's data pages. It may unpack them."""
+    longest = last = 0
+    for page in data:
+        if page.level_bytes is not None:
+            levels: Any = stored.read_at(page.start, page.level_bytes)
+        elif page.codec in _UNPACKABLE:
+            levels = _unpacked(stored, page)[4:]
+        else:
+            continue
+        width = column.max_repetition_level.bit_length()
+        try:
+            here, last = native.row_lengths(levels, page.values, width, last)
+        except (ValueError, OverflowError) as error:
+            raise pa.ArrowInvalid(str(error)) from error
+        longest = max(longest, here)
+    return longest
+
+
+def _unpacked(stored: Ranges, page: Page) -> memoryview:
+    """In version 2, without the levels."""
+    skipped = page.level_bytes or 0
+    body = stored.read_at(page.start + skipped, page.packed_bytes - skipped)
+    if body and page.unpacked_bytes > skipped and page.codec != "none":
+        body = pa.Codec(page.codec).decompress(body, page.unpacked_bytes - skipped)
+    return memoryview(body).cast("B")
