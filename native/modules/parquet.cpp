@@ -120,8 +120,9 @@ PyMODINIT_FUNC PyInit_parquet() {
         "maybeset._native.parquet",
         {function<read_thrift>("read_thrift"), function<thrift_size>("thrift_size"),
          function<longest_entry>("longest_entry"), function<longest_prefix>("longest_prefix"),
-         function<row_lengths>("row_lengths"), function<sorted_hashes>("sorted_hashes"), function<file_may_hold>("file_may_hold"),
-         function<block_checksums>("block_checksums"), function<index_may_hold>("index_may_hold")});
+         function<row_lengths>("row_lengths"), function<sorted_hashes>("sorted_hashes"),
+         function<file_may_hold>("file_may_hold"), function<block_checksums>("block_checksums"),
+         function<index_may_hold>("index_may_hold")});
 }
 
 }  // namespace maybeset

@@ -17,7 +17,13 @@ from support.corpora import documents, write_jsonl, write_shards
 import maybeset as ms
 from fuzz.mutation import damaged, edited, lying, overwritten
 from fuzz.structures import GOLDEN, resealed
-from maybeset._native.parquet import longest_entry, longest_prefix, read_thrift, thrift_size
+from maybeset._native.parquet import (
+    longest_entry,
+    longest_prefix,
+    read_thrift,
+    row_lengths,
+    thrift_size,
+)
 from maybeset.integrations import parquet
 
 MODES = [{}, {"mode": "near"}, {"mode": "paragraph"}, {"mode": "ngram", "approximate": 0.1}]
@@ -173,10 +179,16 @@ def parquet_pages(folder):
     pq.write_table(table, path := folder / "a.parquet", compression="none", **encodings)
     data = path.read_bytes()
 
+    def prefix(page):
+        longest_prefix(page, 999)
+
+    def rows(page):
+        row_lengths(page, 999, 2, 0)
+
     def attempt(rng):
         path.write_bytes(changed := overwritten(rng, data))
         bare = np.frombuffer(changed[rng.randrange(99) :][: rng.randrange(999)], np.uint8).copy()
-        for parse in thrift_size, longest_entry, lambda page: longest_prefix(page, 999):
+        for parse in thrift_size, longest_entry, prefix, rows:
             with suppress(ValueError):
                 parse(bare)
         ms.dedup(path, folder / "out", dry_run=True, workers=1)

@@ -98,7 +98,9 @@ def test_one_huge_list_among_many_rows(tmp_path):
         parquet.find(tmp_path, "id", [7])
 
 
-@given(st.lists(st.lists(st.integers(1, 20), max_size=3), min_size=1), st.sampled_from(["1.0", "2.0"]))
+@given(
+    st.lists(st.lists(st.integers(1, 20), max_size=3), min_size=1), st.sampled_from(["1.0", "2.0"])
+)
 def test_the_longest_row(rows, version):
     lists = pa.array([[[0] * n for n in row] for row in rows], pa.list_(pa.list_(pa.int8())))
     sink, small_pages = pa.BufferOutputStream(), {"data_page_size": 1, "write_batch_size": 25}

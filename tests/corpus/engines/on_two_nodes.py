@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
+from maybeset.corpus.cluster import mesh
 from ray.cluster_utils import Cluster
 from support import cli, references
 from support.corpora import (
@@ -31,7 +32,6 @@ from support.near import families, prose, records_in_parts, window
 from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
-from maybeset.corpus.cluster import mesh
 from maybeset.filter_files import building, parts
 from maybeset.filter_files.reading import KeyReader
 from maybeset.integrations.ray import drop_duplicates
