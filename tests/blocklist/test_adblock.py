@@ -73,6 +73,13 @@ def test_a_path_rule_sees_through_disguises():
     assert "hxxp://xn--bcher-kva.example/x/..//%C3%A9/%64L/x" in blocklist
 
 
+def test_a_rate_too_low_for_so_many_lengths_is_refused_with_the_lowest():
+    rules = [f"||e.example/{'a' * length}" for length in range(1, 1501)]
+    with pytest.raises(ValueError, match=r"1,500 keys; raise error_rate above 1\.5e-12"):
+        Blocklist.build(entries=rules, error_rate=1e-12)
+    assert "e.example/ab" in Blocklist.build(entries=rules, error_rate=1.6e-12)
+
+
 def test_the_golden_file():
     answers = {
         "a.e.example/DL/x.exe": "||e.example/dl^",

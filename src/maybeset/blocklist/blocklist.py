@@ -18,6 +18,7 @@ from maybeset.blocklist.rules import Effect, Rule
 from maybeset.errors import IncompatibleError, InputError
 from maybeset.filters.base import Filter
 from maybeset.filters.fuse import FuseFilter
+from maybeset.filters.packed import LOWEST_ERROR_RATE as LOWEST_PROBE_RATE
 from maybeset.keys import Key, Keys, Mask, hash_many, spell_many
 from maybeset.nulls import past_nulls
 from maybeset.secret import derive
@@ -98,7 +99,12 @@ class Blocklist(Filter, Screen):
                 "rules, a DNS resolver's list, or one URL, domain or address a line"
             )
         packed = expressions.pack(shapes)
-        probe_rate = error_rate / expressions.most_keys(packed)
+        probes = expressions.most_keys(packed)
+        if (probe_rate := error_rate / probes) < LOWEST_PROBE_RATE:
+            raise ValueError(
+                f"the lists' entries have so many shapes that a check may try {probes:,} keys; "
+                f"raise error_rate above {probes * LOWEST_PROBE_RATE:g}"
+            )
         fuse = FuseFilter._from_hashes(hashes, probe_rate, derived)._layout
         exact = container.as_section(json.dumps(effects, sort_keys=True).encode())
         params = {**fuse.params, "error_rate": error_rate, "version": VERSION}
