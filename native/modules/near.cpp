@@ -102,9 +102,11 @@ void make_records(Signatures signatures, size_t parts, std::span<const i64> numb
     }
 }
 
-// Compares each of `chosen` with the document in its slot. False if one is absent or damaged.
+// Compares each of `chosen` with the document in its slot; `records` begin at `first_slot`. False
+// if one is absent or damaged.
 bool compare(Signatures signatures, size_t parts, std::span<const u64> chosen,
-             std::span<const Record> records, std::span<const u64> slots, std::span<Match> best) {
+             std::span<const Record> records, u64 first_slot, std::span<const u64> slots,
+             std::span<Match> best) {
     const auto documents = checked_documents(signatures, parts);
     require(chosen.size() == slots.size() && best.size() == documents.size(), "the lengths differ");
     bool whole = true;
@@ -115,7 +117,7 @@ bool compare(Signatures signatures, size_t parts, std::span<const u64> chosen,
         };
         std::vector<Recent> recent(1024);
         for (size_t i = 0; i < slots.size() && whole; ++i) {
-            const u64 slot = slots[i], document = chosen[i];
+            const u64 slot = slots[i] - first_slot, document = chosen[i];
             require(document < documents.size(), "there is no such document");
             if (!(whole = slot < records.size())) break;
             const Recent before = std::exchange(recent[slot % recent.size()], {slot, document});
@@ -125,8 +127,8 @@ bool compare(Signatures signatures, size_t parts, std::span<const u64> chosen,
             Match match{BINS, records[slot].number};
             for (size_t part = 0; part < parts; ++part) {
                 const Record& record = records[slot + part];
-                whole &=
-                    before.slot == slot || record.checksum == record.expected_checksum(slot + part);
+                whole &= before.slot == slot ||
+                         record.checksum == record.expected_checksum(slots[i] + part);
                 const i64 own = agreements(documents[document][part], record.signature);
                 match.agreements =
                     std::min(match.agreements, record.number == match.number ? own : 0);

@@ -49,13 +49,22 @@ def test_the_default_budget_gives_way_to_a_ulimit(tmp_path, kind, size_bytes):
     assert texts_in(tmp_path / "out") == ["a", "b"]
 
 
+def test_threads_reserve_little_under_a_ulimit(tmp_path):
+    for number in range(20):
+        write_jsonl(tmp_path / f"in/{number}.jsonl", documents(number, 200))
+    ms.dedup(tmp_path / "in", tmp_path / "free", mode="near")
+    arguments = "dedup", tmp_path / "in", "-o", tmp_path / "out", "--mode", "near", "--workers", 8
+    cli.run(*arguments, **capped(250 * MIB, resource.RLIMIT_AS))
+    assert texts_in(tmp_path / "out") == texts_in(tmp_path / "free")
+
+
 def test_too_many_workers_for_the_memory_are_named(tmp_path):
     for number in range(3):
         write_jsonl(tmp_path / f"in/{number}.jsonl", ["a"])
 
     def no_room_for_threads():
         resource.setrlimit(resource.RLIMIT_STACK, (400 * MIB, 400 * MIB))
-        resource.setrlimit(resource.RLIMIT_AS, (600 * MIB, 600 * MIB))
+        resource.setrlimit(resource.RLIMIT_DATA, (600 * MIB, 600 * MIB))
 
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     message = cli.error_of("dedup", tmp_path / "in", preexec_fn=no_room_for_threads, env=one_thread)

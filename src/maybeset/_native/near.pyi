@@ -44,5 +44,12 @@ def make_records(
     /,
 ) -> None: ...
 def compare(
-    signatures: _Array, parts: int, chosen: _Array, records: _Array, slots: _Array, best: _Array, /
+    signatures: _Array,
+    parts: int,
+    chosen: _Array,
+    records: _Array,
+    first_slot: int,
+    slots: _Array,
+    best: _Array,
+    /,
 ) -> bool: ...

@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from maybeset.records.streams import InputStream, OutputStream
 from maybeset.storage import system
 
 _SAME_REQUEST_SECONDS = 5
+_STACK_BYTES = 2 << 20
 
 
 class Stopped(KeyboardInterrupt):
@@ -81,6 +83,10 @@ def drop_output() -> None:
 
 
 def fit_libraries_to_limits() -> None:
-    """Arrow starts a thread for each of the machine's cores, whatever the quota."""
+    """Their defaults suit the whole machine. Arrow reads these settings when it is imported."""
     if (cores := system.usable_cores()) < (os.cpu_count() or 1):
         os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+    if system.address_space_is_capped():
+        system.spare_address_space()
+        threading.stack_size(_STACK_BYTES)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own reserves 1 GiB.

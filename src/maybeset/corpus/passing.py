@@ -15,6 +15,7 @@ from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.execution.threads import Crew
 from maybeset.keys import Mask
+from maybeset.storage import system
 from maybeset.storage.memory import affordable
 
 
@@ -25,6 +26,7 @@ class PassingJudges(Judges):
     def __init__(self, mode: Mode, memory_bytes: int, workers: int, stack: ExitStack) -> None:
         folder = Path(tempfile.mkdtemp(prefix="maybeset-"))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        system.spare_address_space()
         crew = stack.enter_context(closing(Crew(workers)))
         stores = Stores(
             folder.joinpath, folder, os.urandom(16), affordable(memory_bytes), crew, stack

@@ -10,7 +10,6 @@ from maybeset.exact.tree import NO_VALUES, Digests, Snapshot, Tree, Values
 from maybeset.keys import Mask
 
 ABSENT = -1
-_PIECE_SLOTS = 1 << 20
 
 
 class DigestIndex(Tree):
@@ -23,6 +22,8 @@ class DigestIndex(Tree):
     `durable=False` there is no `prepare`, and nothing is written until the budget is used up.
     `expected` is a hint for the size of the first table.
     """
+
+    _piece_slots = 1 << 20
 
     def __init__(
         self,
@@ -65,8 +66,8 @@ class DigestIndex(Tree):
         table = self._opened()
         for slots in table.slots, *(run.slots for run in self._runs):
             words = slots.view(np.uint64).reshape(-1, table.entry_bytes // 8)
-            for start in range(0, len(words), _PIECE_SLOTS):
-                piece = words[start : start + _PIECE_SLOTS]
+            for start in range(0, len(words), self._piece_slots):
+                piece = words[start : start + self._piece_slots]
                 piece = piece.compress(piece[:, 0] != 0, axis=0)
                 yield np.ascontiguousarray(piece[:, :2]), piece[:, 2:].ravel().view(np.int64)
 

@@ -25,6 +25,7 @@ _FOOTER = struct.Struct("<8s6Q")
 # Whole lines of either kind of entry.
 _WINDOW_STEP = 3 * LINE_BYTES
 _MAX_WINDOW_BYTES = 4096 * _WINDOW_STEP
+_UNMAPPED: Section = np.empty(0, np.uint8)
 
 # `fill(homes, first, window)` gives the slots from `first` on, and whether entries remain.
 Fill: TypeAlias = Callable[[int, int, Section], bool]
@@ -60,9 +61,29 @@ class Run:
             or self._filter_start + filter_bytes + _FOOTER.size != self.size_bytes
         ):
             raise CorruptFileError(f"{path} is cut short or damaged")
+        self._find_sections()
+        self.filter = self.mapped_filter
+
+    def _find_sections(self) -> None:
         whole = np.frombuffer(self._pages, np.uint8)
         self.slots = whole[: self._filter_start]
-        self.mapped_filter = self.filter = whole[self._filter_start : -_FOOTER.size]
+        self.mapped_filter = whole[self._filter_start : -_FOOTER.size]
+
+    def unmap(self) -> None:
+        """Gives back the address space. Nothing can be looked up until `map`."""
+        if self.filter is self.mapped_filter:
+            self.filter = _UNMAPPED
+        self.slots = self.mapped_filter = _UNMAPPED
+        del self._pages
+
+    def map(self) -> None:
+        with open(self.path, "rb") as file:
+            self._pages = map_file(file.fileno(), self.size_bytes)
+        was_mapped = self.filter is self.mapped_filter
+        self._find_sections()
+        if was_mapped:
+            self.filter = self.mapped_filter
+        self.expect_sweep(False)
 
     @classmethod
     def open(cls, path: Path, checksum: int, values: bool) -> Self:

@@ -1,7 +1,10 @@
 """An exact index of digests that many threads work on at once."""
 
+import math
 import shutil
+import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,8 +17,10 @@ from maybeset.exact.index import DigestIndex
 from maybeset.exact.snapshots import FILE_NAME, reporting_damage
 from maybeset.exact.table import MIN_MEMORY_BYTES
 from maybeset.exact.tree import Digests, Snapshot, Values
+from maybeset.exact.unmapping import UnmappingIndex
 from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
 from maybeset.keys import Mask
+from maybeset.storage.memory import mappable_bytes
 
 # native/modules/shards.cpp agrees.
 SHARDS = 32
@@ -32,7 +37,9 @@ _Question: TypeAlias = Callable[..., _Answers]
 class ShardedIndex:
     """Gives the answers of one `DigestIndex`, within the same memory, on the threads of `crew`.
 
-    A small index is whole. Once it is large it splits into `SHARDS`, by the digests' lowest bits.
+    A small index is whole. Once it is large, or too large to map under `ulimit -v`, it splits into
+    `SHARDS`, by the digests' lowest bits.
+
     Its owner commits it as a `DigestIndex`, and the whole one's files stay until a snapshot with
     shards has been committed. One thread at a time may add, and any may ask meanwhile.
     """
@@ -51,6 +58,7 @@ class ShardedIndex:
         self._folder, self._memory_bytes, self._crew = folder, memory_bytes, crew
         self._values, self._durable, self._expected = values, durable, expected
         self._shards: list[DigestIndex] = []
+        self._mappable_bytes, self._turn = mappable_bytes(), threading.Lock()
         with reporting_damage(folder):
             stored = snapshot.get("shards") if snapshot else None
             if snapshot and stored is not None and snapshot["version"] != FORMAT_VERSION:
@@ -82,7 +90,11 @@ class ShardedIndex:
     def _open(
         self, folder: Path, memory_bytes: int, snapshot: Snapshot | None, expected: int
     ) -> DigestIndex:
-        return DigestIndex(
+        kind: Callable[..., DigestIndex] = DigestIndex
+        if self._mappable_bytes < math.inf:
+            share = self._mappable_bytes / (1 if folder == self._folder else SHARDS)
+            kind = partial(UnmappingIndex, share, self._turn)
+        return kind(
             folder,
             max(memory_bytes, MIN_MEMORY_BYTES),
             values=self._values,
@@ -117,7 +129,9 @@ class ShardedIndex:
         return sum(map(len, self._shards))
 
     def _add(self, question: _Question, *columns: Sequence[_Answers]) -> list[_Answers]:
-        if len(self._shards) == 1 and self._is_large(len(self)):
+        first = self._shards[0]
+        unmappable = isinstance(first, UnmappingIndex) and first.is_too_large
+        if len(self._shards) == 1 and (unmappable or self._is_large(len(self))):
             self._split()
         return _ask(self._shards, self._crew, question, *columns)
 

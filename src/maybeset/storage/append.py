@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
+from maybeset.storage.memory import map_file
 from maybeset.storage.shapes import COUNT
 
 
@@ -54,10 +55,20 @@ class AppendFile:
 
     def view(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         """The file so far, mapped."""
-        if len(self._mapped) != self.size_bytes:
+        if len(mapped := self._mapped) != self.size_bytes:
+            del mapped
+            self._mapped = np.empty(0, np.uint8)  # Or both mappings would need room at once.
             pages = mmap.mmap(self._fd, self.size_bytes, access=mmap.ACCESS_READ)
-            self._mapped = np.frombuffer(pages, np.uint8)
-        return self._mapped.view(dtype)
+            self._mapped = mapped = np.frombuffer(pages, np.uint8)
+        return mapped.view(dtype)
+
+    def window(self, start: int, size_bytes: int) -> npt.NDArray[np.uint8]:
+        """That much of the file, or up to its end, mapped in place of the whole."""
+        self._mapped, skipped = np.empty(0, np.uint8), start % mmap.ALLOCATIONGRANULARITY
+        if (size_bytes := min(size_bytes, self.size_bytes - start)) <= 0:
+            return np.empty(0, np.uint8)
+        pages = map_file(self._fd, skipped + size_bytes, start - skipped)
+        return np.frombuffer(pages, np.uint8)[skipped:]
 
     def sync(self) -> int:
         """Makes the contents durable and returns their size."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from maybeset.errors import printable
+from maybeset.storage import system
 from maybeset.storage.permissions import ANYONE, Access, access_of, present_limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -58,7 +59,7 @@ def sync_files(paths: Sequence[str]) -> None:
     elif len(paths) > 2:
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(2 if system.address_space_is_capped() else _SYNCS_AT_ONCE) as pool:
             list(pool.map(_sync_file, paths))
     else:
         for path in paths:

@@ -1,5 +1,6 @@
 """Memory for structures: zeroed, aligned to a cache line, and on huge pages where that helps."""
 
+import math
 import mmap
 from contextlib import suppress
 from typing import TypeAlias
@@ -26,6 +27,11 @@ def affordable(budget_bytes: int) -> int:
     return min(budget_bytes, max(machine * 3 // 4 - (256 << 20), machine // 8))
 
 
+def mappable_bytes() -> float:
+    """How much of its files one store may keep mapped. Only `ulimit -v` makes that finite."""
+    return (system.room_under_ulimit() or 0) / 16 if system.address_space_is_capped() else math.inf
+
+
 def require_fit(size_bytes: float) -> None:
     """The system would grant too much memory now, and kill the process once it is used."""
     if size_bytes > (physical := system.memory_bytes()):
@@ -37,14 +43,16 @@ def allocate(size_bytes: int) -> Section:
     if size_bytes < HUGE_PAGE_BYTES // 2:
         return _aligned(np.zeros(size_bytes + LINE_BYTES, np.uint8), LINE_BYTES)[:size_bytes]
     require_fit(size_bytes)
+    # Under `ulimit -v`, the slack for aligning to a huge page would count as memory.
+    alignment = LINE_BYTES if system.address_space_is_capped() else HUGE_PAGE_BYTES
     try:
         # Private, or a forked child would share it.
-        pages = mmap.mmap(-1, size_bytes + 2 * HUGE_PAGE_BYTES, flags=mmap.MAP_PRIVATE)
+        pages = mmap.mmap(-1, size_bytes + 2 * alignment, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {format_size(size_bytes)}") from error
     with suppress(OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
-    return _aligned(np.frombuffer(pages, np.uint8), HUGE_PAGE_BYTES)[:size_bytes]
+    return _aligned(np.frombuffer(pages, np.uint8), alignment)[:size_bytes]
 
 
 def map_file(fd: int, size_bytes: int, offset: int = 0) -> mmap.mmap:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from maybeset.storage import cgroups
 
 _PROCESS = "/proc/self"
+_M_ARENA_MAX = -8
 
 
 @lru_cache(maxsize=1)
@@ -46,3 +47,18 @@ def room_under_ulimit() -> int | None:
             with open("/proc/self/statm") as pages:
                 rooms.append(limit - int(pages.read().split()[column]) * mmap.PAGESIZE)
     return min(rooms, default=None)
+
+
+def address_space_is_capped() -> bool:
+    """Whether `ulimit -v` is set, under which even untouched and mapped pages count."""
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
+def spare_address_space() -> None:
+    """Under `ulimit -v`, stops glibc from reserving 64 MiB for each further thread."""
+    if address_space_is_capped():
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            # Threads that share a heap wait for each other, so a high limit allows several.
+            mallopt(_M_ARENA_MAX, 1 + max(room_under_ulimit() or 0, 0) // (1 << 30))

@@ -16,7 +16,8 @@ from maybeset.corpus.run import Run
 from maybeset.execution.local import ThreadBackend
 from maybeset.execution.threads import Crew
 from maybeset.records.shares import require_files, text_bytes
-from maybeset.storage.memory import affordable
+from maybeset.storage import system
+from maybeset.storage.memory import affordable, mappable_bytes
 
 # Of the memory, for what waits between the sharded engine's tasks. The judges get the rest.
 _WAITING_SHARE = 1 / 4
@@ -37,6 +38,8 @@ def is_sharded(job: Job) -> bool:
     if job.output is None and not job.dry_run:
         return False
     sizes = list(map(text_bytes, job.sources))
+    if max(sizes) * job.resources.workers > mappable_bytes():  # Its tasks' results wait mapped.
+        return False
     if len(sizes) >= _MANY_FILES and sum(sizes) < _SMALL_FILE_BYTES * len(sizes):
         return True
     packed = sum(size for size, s in zip(sizes, job.sources, strict=True) if s.is_packed)
@@ -49,6 +52,7 @@ def carry_out(job: Job) -> Report:
         require_files([*job.references, *job.sources])
         if job.output is None and not job.dry_run:
             raise ValueError("Ray cannot write to standard output; give -o, or use --engine local")
+    system.spare_address_space()
     sharded, memory_bytes = is_sharded(job), affordable(job.resources.memory_bytes)
     waiting_bytes = int(memory_bytes * _WAITING_SHARE) if sharded else 0
     with ExitStack() as stack:

@@ -25,9 +25,11 @@ from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.index import ABSENT
 from maybeset.exact.shards import ShardedIndex
 from maybeset.execution.threads import ALONE, Crew
+from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes
 from maybeset.storage.append import AppendFile
 from maybeset.storage.atomic import sync_folder
+from maybeset.storage.memory import mappable_bytes
 from maybeset.storage.shapes import COUNT
 
 RECORD = np.dtype([("checksum", "u8"), ("number", "i8"), ("signature", "u1", BINS)])
@@ -82,6 +84,7 @@ class NearJudge:
             snapshot=snapshot and snapshot["index"],
             durable=durable,
         )
+        self._mappable_bytes = mappable_bytes()
         stored = snapshot["signatures"] if snapshot else 0
         self._records = AppendFile(folder / "signatures", stored * RECORD.itemsize)
 
@@ -162,16 +165,29 @@ class NearJudge:
         """Follows every path to its first free key, comparing with the documents on the way."""
         places, best = self._bands.start(keys), minhash.no_matches(len(keys))
         walking, parts = np.arange(len(places)), signatures.shape[1]
-        records = self._records.view(np.uint8)
         while len(walking):
             slots = self._index.get_many(minhash.key_digests(places["key"][walking]))
             held = slots != ABSENT
             walking = walking[held]
-            documents = walking // self._bands.bands
-            if not native.compare(signatures, parts, documents, records, slots[held], best):
-                raise CorruptFileError(f"{self._records.path} is damaged")
+            documents, slots = walking // self._bands.bands, slots[held]
+            for records, first, own in self._windows(slots, parts):
+                if not native.compare(
+                    signatures, parts, documents[own], records, first, slots[own], best
+                ):
+                    raise CorruptFileError(f"{self._records.path} is damaged")
             walking = self._bands.advance(signatures, places, walking)
         return places, best
+
+    def _windows(self, slots: Indexes, parts: int) -> Iterator[tuple[Bytes, int, slice | Mask]]:
+        """Mapped records, the slot of their first, and which of `slots` begin among them."""
+        if self._records.size_bytes <= self._mappable_bytes:
+            yield self._records.view(np.uint8), 0, slice(None)
+            return
+        step = int(self._mappable_bytes) // (2 * self._crew.size * RECORD.itemsize) + 1
+        firsts = slots.clip(0) // step * step
+        for first in np.unique(firsts).tolist():
+            span = first * RECORD.itemsize, (step + parts) * RECORD.itemsize
+            yield self._records.window(*span), first, firsts == first
 
     def _store(self, signatures: Bytes, numbers: Indexes, places: Places, kept: Indexes) -> None:
         first_slot, parts = self._records.size_bytes // RECORD.itemsize, signatures.shape[1]
