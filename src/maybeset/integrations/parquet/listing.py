@@ -1,6 +1,7 @@
 """Which files a search covers."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +12,8 @@ from maybeset.records.walking import FoundFile, walk
 from maybeset.storage.atomic import StrPath
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
+
+_AUXILIARY_FOLDER = re.compile(r"(?:^|/)_[^/=]*/")
 
 
 class Listed(NamedTuple):
@@ -42,15 +45,17 @@ def _expand(given: str) -> Iterator[Listed]:
     files, searched = walk(given)
     for file in files:
         if not searched or _is_data(file):
-            yield Listed(*os.path.split(file.name), file.name)
+            folder, slash, name = file.name.rpartition("/")
+            yield Listed(folder or slash, name, file.name)
 
 
 def _is_data(file: FoundFile) -> bool:
     """Passes over what writers keep beside the data: `_SUCCESS`, `_metadata`, `_temporary/`."""
-    *folders, auxiliary = (p.startswith("_") and "=" not in p for p in file.output_name.split("/"))
-    if any(folders) or file.size_bytes is None:
+    if file.size_bytes is None or _AUXILIARY_FOLDER.search(name := file.output_name):
         return False
-    return by_name(file.output_name)[0] == "parquet" or (not auxiliary and _has_magic(file.name))
+    if name.endswith(".parquet") or by_name(name)[0] == "parquet":
+        return True
+    return not _AUXILIARY_FOLDER.search(name + "/") and _has_magic(file.name)
 
 
 def _has_magic(path: str) -> bool:
