@@ -82,3 +82,27 @@ def test_headers_are_fields():
 def test_what_is_not_whole_wet_is_refused(tmp_path, stored, reason):
     with pytest.raises(InputError, match=reason):
         read(tmp_path / "a.wet", stored)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("page", ["a", "a\n", "a\r\n", "a\nb\n", "a\n\n", "a\r\nb\r\n", "a\nb"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_changed_line_endings_are_refused_unless_the_pages_are_intact(
+    tmp_path, ending, page, copies
+):
+    def converted(text):
+        return text.replace(b"\r\n", b"\n").replace(b"\n", ending)
+
+    body = page.encode()
+    record = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: %d\r\n\r\n%b\r\n\r\n"
+    stored = converted(record % (len(body), body) * copies)
+    if converted(body) == body:
+        assert read(tmp_path / "a.wet", stored, Purpose.EDIT).values == [body] * copies
+    else:
+        with pytest.raises(InputError, match=r"line 1: .*its line endings were changed"):
+            read(tmp_path / "a.wet", stored)
+
+
+def test_more_blank_lines_between_records_do_no_harm(tmp_path):
+    stored = SAMPLE.read_bytes().replace(b"\r\nWARC/", b"\r\n\r\nWARC/") + b"\r\n"
+    assert read(tmp_path / "a.wet", stored).values == run(source_of(SAMPLE)).values

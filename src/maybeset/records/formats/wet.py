@@ -26,6 +26,7 @@ from maybeset.records.texts import Bytes, Texts
 
 _HEADERS = re.compile(rb"WARC/\d\.\d+\r?\n(?:[^\r\n][^\n]*+\n)*+(\r?\n)?")
 _LINE_ENDINGS = re.compile(rb"[\r\n]*+")
+_BARE_LF = re.compile(rb"(?<!\r)\n")
 _DIGEST = re.compile(rb"(?im)^(WARC-(?:Block|Payload)-Digest:[ \t]*)([\w-]+):(\S*)")
 _SHORT_NAMES = {"url": "WARC-Target-URI", "id": "WARC-Record-ID", "date": "WARC-Date"}
 
@@ -93,6 +94,8 @@ class _Cutter:
             if end == body_end < len(text):
                 raise self._error(text, at, "the record is not as long as its Content-Length")
             if end < len(text) or (not more and body_end <= len(text)):
+                if _was_converted(headers[1], data[body:body_end], end - body_end):
+                    raise self._error(text, at, "the record is not as long as its Content-Length")
                 return _Entry(at, body, body_end, end, name == b"conversion")
         if end < len(text) or not more:
             raise self._error(text, at, "the record that begins here does not end")
@@ -104,6 +107,16 @@ class _Cutter:
             f"{self._reader.source.name}, line {line}: {reason}; the file is cut or damaged, "
             "or its line endings were changed, so fetch it again"
         )
+
+
+def _was_converted(line_ending: bytes, body: memoryview, gap_bytes: int) -> bool:
+    """Whether a change of line endings explains why not exactly two of them follow the body.
+
+    A change to CRLF pushes the end of a body out into that gap, and one to LF pulls the gap in.
+    """
+    if line_ending == b"\n":
+        return gap_bytes < 2 and body[-1:] == b"\n"
+    return gap_bytes > 4 and b"\r" in bytes(body) and not _BARE_LF.search(body)
 
 
 def _past_line_endings(data: memoryview, at: int) -> int:
