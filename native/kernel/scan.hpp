@@ -40,6 +40,29 @@ inline unsigned first_hit(Sixteen hits) {
 #endif
 }
 
+// A bit for each of the 64 bytes from `at`, set where `test` holds. It is given 16 at a time.
+inline u64 hit_bits(const char* at, auto test) {
+#if defined(__aarch64__)
+    const auto part = [&](int index) {
+        const Sixteen hits = test(at + 16 * index);
+        return load<uint8x16_t>(&hits) & vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
+    };
+    const uint8x16_t sums = vpaddq_u8(vpaddq_u8(part(0), part(1)), vpaddq_u8(part(2), part(3)));
+    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
+#else
+    u64 bits = 0;
+    for (int start = 0; start < 64; start += 16) {
+        const Sixteen hits = test(at + start);
+#if defined(__x86_64__)
+        bits |= u64(_mm_movemask_epi8(load<__m128i>(&hits))) << start;
+#else
+        for (int lane = 0; lane < 16; ++lane) bits |= u64(hits[lane] & 1) << (start + lane);
+#endif
+    }
+    return bits;
+#endif
+}
+
 // Where `byte` first is, or `end`.
 inline const char* find_byte(const char* at, const char* end, char byte) {
     const void* found = at == end ? nullptr : std::memchr(at, byte, size_t(end - at));

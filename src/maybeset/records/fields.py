@@ -1,6 +1,7 @@
 """What a decoded record's fields mean. Every format follows these rules.
 
-`formats/columns.py` is their fast path for strings, integers and nulls.
+`formats/picking.py` is their fast path for strings, integers and nulls, and `formats/nested.py`
+for the rest. native/kernel/fields.hpp must agree with them byte for byte.
 """
 
 import json

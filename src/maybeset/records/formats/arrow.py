@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats import nested
 from maybeset.records.formats.arrow_types import with_leaves, without_view
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
 from maybeset.records.texts import Bytes, Indexes, Texts
@@ -41,11 +42,17 @@ def _pick(rows: Any, options: ReadOptions) -> Picked:
             record = dict.fromkeys(names) | {name: cells[index] for name, cells in chosen.items()}
             yield next((v for v in record.values() if isinstance(v, Exception)), record)
 
+    def read_nested(indexes: Indexes) -> nested.Results | None:
+        chosen = {names[at]: _decodable(rows.column(at)) for at in used}
+        return nested.of_arrow(pa.record_batch(chosen), indexes, options) if chosen else None
+
     absent = None
     if fields.may_be_absent(options):
         lacking = [[not any(map(path.startswith, names))] for path in paths]
         absent = np.broadcast_to(lacking, (len(paths), len(rows)))
-    picked = pick(columns, np.stack(kinds), options, {}, decode, paths or names, absent)
+    picked = pick(
+        columns, np.stack(kinds), options, {}, decode, paths or names, absent, read_nested
+    )
     if options.purpose is Purpose.EDIT and arrays[0] is None:
         for index in np.flatnonzero(picked.status == Status.OK).tolist():
             picked.status[index] = Status.BAD
@@ -198,10 +205,7 @@ def _cells(array: Any, count: int) -> tuple[Texts, Bytes]:
 
 def _to_python(array: Any, indexes: Indexes) -> list[Any]:
     """A value that Python cannot hold becomes an UnusableError."""
-    array = _bare(array)
-    if (plain := _plain(array.type)) != array.type:
-        array = array.cast(plain)
-    values = []
+    array, values = _decodable(array), []
     for index in indexes.tolist():
         try:
             values.append(array[index].as_py(maps_as_pydicts="strict"))
@@ -210,6 +214,11 @@ def _to_python(array: Any, indexes: Indexes) -> list[Any]:
         except KeyError:
             values.append(fields.UnusableError("a map holds one key twice"))
     return values
+
+
+def _decodable(array: Any) -> Any:
+    array = _bare(array)
+    return array if (plain := _plain(array.type)) == array.type else array.cast(plain)
 
 
 def _plain(kind: Any) -> Any:

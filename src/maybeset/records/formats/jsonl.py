@@ -15,6 +15,7 @@ from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import MOST_NESTING, Batch, Block, Purpose, ReadOptions, Writer
+from maybeset.records.formats import nested
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
@@ -140,6 +141,7 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         lambda at: _decode(rows.take(at)),
         names=wanted or None,
         absent=absent,
+        read_nested=lambda at: nested.of_json(rows.take(at), options),
     )
     ids = without(Texts(chunk.text, *spans[-2]), (kinds[-1] == Kind.NULL) | (faults != 0))
     return picked, _Found(rows, cells, ids if (ids.ends > ids.starts).any() else None)

@@ -1,4 +1,4 @@
-"""Applies the rules of `records/fields.py` to whole columns, and to rare shapes one by one."""
+"""Applies the rules of `records/fields.py` to whole columns, and to other shapes one by one."""
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +13,7 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats.buffers import borrow
+from maybeset.records.formats.nested import Results
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 Rest = TypeVar("Rest")
@@ -54,11 +55,13 @@ def pick(
     decode: Callable[[Indexes], Iterable[Any]] | None = None,
     names: Sequence[str] | None = None,
     absent: Mask | None = None,
+    read_nested: Callable[[Indexes], Results | None] | None = None,
 ) -> Picked:
     """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
     gives the records at some indexes, or an UnusableError in a record's place. `names` are
     those of the cells, for Purpose.FIELDS; without them, the one column holds its own. `absent`
-    is like `kinds`, and marks empty cells that stand for fields which a record may lack."""
+    is like `kinds`, and marks empty cells that stand for fields which a record may lack.
+    `read_nested` is tried on records before `decode` is."""
     purpose = options.purpose
     if purpose is Purpose.WHOLE:
         options = replace(options, missing=())
@@ -95,7 +98,11 @@ def pick(
         if purpose is Purpose.EDIT:
             rare |= kinds[0] == Kind.INTEGER
         rare[list(reasons)] = False
-        if len(indexes := np.flatnonzero(rare)):
+        indexes = np.flatnonzero(rare)
+        if len(indexes) and read_nested and (results := read_nested(indexes)):
+            _take_results(picked, indexes, results, purpose)
+            indexes = indexes[results.status == Status.BAD.value]
+        if len(indexes):
             _pick_rare(picked, indexes, decode(indexes), options)
     picked.status[list(reasons)] = Status.BAD
     return picked
@@ -115,7 +122,7 @@ def pick_or_all(
         whole, _ = scan(replace(options, purpose=Purpose.WHOLE))
         texts = whole.texts
         if not bare.all():
-            texts = _replaced(picked.texts, indexes, list(texts.take(indexes)))
+            texts = _replaced(picked.texts, indexes, texts.take(indexes).compacted())
         picked.values = picked.texts = texts
         picked.status[indexes] = whole.status[indexes]
         picked.reasons |= {index: why for index, why in whole.reasons.items() if bare[index]}
@@ -146,6 +153,15 @@ def _total_bytes(texts: Texts) -> int:
     return int((texts.ends - texts.starts).sum())
 
 
+def _take_results(picked: Picked, indexes: Indexes, results: Results, purpose: Purpose) -> None:
+    picked.status[indexes] = results.status
+    if picked.present is not None:
+        picked.present[:, indexes] = results.present
+    picked.values = _replaced(picked.values, indexes, results.values)
+    same = purpose is Purpose.COMPARE
+    picked.texts = picked.values if same else _replaced(picked.texts, indexes, results.texts)
+
+
 def _pick_rare(
     picked: Picked, indexes: Indexes, decoded: Iterable[Any], options: ReadOptions
 ) -> None:
@@ -167,17 +183,21 @@ def _pick_rare(
                 break
     values, texts, statuses = zip(*results, strict=True)
     picked.status[indexes] = statuses
-    picked.values = _replaced(picked.values, indexes, values)
+    picked.values = _replaced(picked.values, indexes, Texts.from_list(values))
     compare = options.purpose is Purpose.COMPARE
-    picked.texts = picked.values if compare else _replaced(picked.texts, indexes, texts)
+    picked.texts = (
+        picked.values if compare else _replaced(picked.texts, indexes, Texts.from_list(texts))
+    )
 
 
-def _replaced(texts: Texts, indexes: Indexes, items: Sequence[bytes]) -> Texts:
-    added = Texts.from_list(items)
+def _replaced(texts: Texts, indexes: Indexes, added: Texts) -> Texts:
+    if len(indexes) == len(texts):
+        return added
     starts, ends = texts.starts.copy(), texts.ends.copy()
     used = int(ends.max())
     starts[indexes], ends[indexes] = added.starts + used, added.ends + used
-    data = np.concatenate([texts.data[:used], added.data], out=borrow(used + len(added.data)))
+    more = added.data[: added.ends.max()]
+    data = np.concatenate([texts.data[:used], more], out=borrow(used + len(more)))
     return Texts(data, starts, ends)
 
 

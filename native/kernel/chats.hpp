@@ -1,0 +1,137 @@
+// Sorts what a chat says by who says it. records/chats.py is the rule, and this must agree.
+#pragma once
+
+#include <optional>
+
+#include "kernel/tree.hpp"
+
+namespace maybeset::chats {
+
+enum Voice { SYSTEM, USER, OTHERS, VOICES };
+
+using Leaves = std::vector<Value>;
+using Said = std::array<Leaves, VOICES>;
+
+inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+    return std::ranges::find(words, word) != words.end();
+}
+
+inline bool is_small_letter(char byte) { return u8(byte - 'a') < 26; }
+
+inline std::string lowered(std::string_view text) {
+    std::string lower(text);
+    for (char& byte : lower) byte |= u8(byte - 'A') < 26 ? 0x20 : 0;
+    return lower;
+}
+
+inline bool is_bookkeeping(std::string_view key) {
+    if (key.find('\n') != key.npos) return false;
+    const auto ends_in = [&](std::string_view end, auto may_precede) {
+        return key.size() > end.size() && key.ends_with(end) &&
+               may_precede(key[key.size() - end.size() - 1]);
+    };
+    for (const std::string_view end : {"id", "signature", "tokens"}) {
+        if (key == end || ends_in(end, [](char byte) { return byte == '_'; })) return true;
+    }
+    return ends_in("Id", is_small_letter) || ends_in("Signature", is_small_letter) ||
+           is_among(key, {"type", "index", "cache_control", "annotations"});
+}
+
+inline bool is_speech_key(std::string_view key) {
+    if (is_among(key, {"content", "value"})) return true;
+    if (is_among(key, {"role", "from"}) || is_bookkeeping(key)) return false;
+    // Python's patterns take these for cases of i, k and s.
+    for (const std::string_view letter : {"\u0130", "\u0131", "\u212a", "\u017f"}) {
+        if (key.find(letter) != key.npos) throw LeftToPython();
+    }
+    const std::string lower = lowered(key);
+    std::string_view rest = lower;
+    const auto skip = [&](std::string_view start) {
+        return rest.starts_with(start) && (rest.remove_prefix(start.size()), true);
+    };
+    if (skip("reasoning") || skip("thinking") || skip("thought")) {
+        skip("s");
+        return !(skip("_") && rest.empty()) && std::ranges::all_of(rest, is_small_letter);
+    }
+    if (skip("tool") || skip("function")) {
+        if (rest == "s") return true;
+        skip("_");
+        return (skip("call") || skip("result") || skip("response")) && is_among(rest, {"", "s"});
+    }
+    return is_among(rest, {"content", "value", "text", "parts", "refusal", "analysis"});
+}
+
+// As Python's `bool` has it.
+inline bool is_true(const Value& value) {
+    if (value.type == Value::null || value.is_nested()) return !value.items.empty();
+    if (value.type == Value::string) return !value.text.empty();
+    return !is_among(value.text, {"false", "0", "0.0", "-0.0"});
+}
+
+// Who speaks, if `item` is a chat turn; else null.
+inline const Value* role_of(const Value& item) {
+    const Value* role = item.find("role");
+    if (!role || !is_true(*role)) role = item.find("from");
+    const bool is_turn = role && role->type == Value::string &&
+                         std::ranges::any_of(item.items, is_speech_key, &Value::key);
+    return is_turn ? role : nullptr;
+}
+
+inline std::optional<Voice> voice_of(const Value& item) {
+    const Value* const role = role_of(item);
+    if (!role) return std::nullopt;
+    const std::string name = lowered(role->text);
+    if (is_among(name, {"system", "developer"})) return SYSTEM;
+    return is_among(name, {"user", "human"}) ? USER : OTHERS;
+}
+
+inline void add_leaves(const Value& value, Leaves& leaves) {
+    for (const Value& item : value.items) add_leaves(item, leaves);
+    if (!value.is_nested() && value.type != Value::null) leaves.push_back(value);
+}
+
+inline void add_with_keys(const Value& value, Leaves& leaves, Tree& tree) {
+    if (!value.is_nested()) return add_leaves(value, leaves);
+    if (value.type == Value::list) {
+        for (const Value& item : value.items) add_with_keys(item, leaves, tree);
+        return;
+    }
+    for (const Value* item : tree.sorted(value)) {
+        if (item->type == Value::null) continue;
+        leaves.push_back(Value::of(item->key));
+        add_with_keys(*item, leaves, tree);
+    }
+}
+
+// A turn's content or tool calls without their bookkeeping.
+inline void add_speech(const Value& value, Leaves& leaves, Tree& tree) {
+    if (!value.is_nested()) return add_leaves(value, leaves);
+    if (value.type == Value::list) {
+        for (const Value& item : value.items) add_speech(item, leaves, tree);
+        return;
+    }
+    for (const Value* item : tree.sorted(value)) {
+        if (is_among(item->key,
+                     {"arguments", "args", "input", "parameters", "response", "output"})) {
+            add_with_keys(*item, leaves, tree);
+        } else if (!is_bookkeeping(item->key)) {
+            add_speech(*item, leaves, tree);
+        }
+    }
+}
+
+// Returns whether `value` holds a turn. If not, all of it is said by the others.
+inline bool sort_by_voice(const Value& value, Said& said, Tree& tree) {
+    if (const auto voice = voice_of(value)) {
+        for (const Value* item : tree.sorted(value)) {
+            if (is_speech_key(item->key)) add_speech(*item, said[*voice], tree);
+        }
+        return true;
+    }
+    if (!value.is_nested()) add_leaves(value, said[OTHERS]);
+    bool holds_turn = false;
+    for (const Value& item : value.items) holds_turn |= sort_by_voice(item, said, tree);
+    return holds_turn;
+}
+
+}  // namespace maybeset::chats

@@ -1,0 +1,238 @@
+// One decoded record, whatever its format, and the canonical JSON of its values.
+#pragma once
+
+#include <charconv>
+#include <cmath>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernel/json.hpp"
+
+namespace maybeset {
+
+// Thrown for a record that the rules in Python must read: a rare shape, or one that is BAD.
+struct LeftToPython {};
+
+struct Value {
+    // A `word` is true, false, NaN or an infinity.
+    enum Type : u8 { null, word, number, string, list, object };
+
+    Type type = null;
+    // Of a string: `text` is as canonical JSON has it between the quotes, escapes and all.
+    bool escaped = false;
+    std::string_view text = {};         // of what is not a string, as Python writes it in JSON
+    std::span<const Value> items = {};  // of a list or an object, in the record's order
+    std::string_view key = {};          // of an object's item
+
+    static Value of(std::string_view text) { return {string, false, text}; }
+
+    bool is_nested() const { return type >= list; }
+
+    // Null if there is none.
+    const Value* find(std::string_view wanted) const {
+        if (type != object) return nullptr;
+        const auto found = std::ranges::find(items, wanted, &Value::key);
+        return found == items.end() ? nullptr : &*found;
+    }
+
+    Value named(std::string_view name) const { return {type, escaped, text, items, name}; }
+};
+
+// Undoes canonical JSON's escapes, of which `escaped` has no `\u`. `out` has room for 16 bytes more
+// than `escaped`.
+inline char* put_unescaped(char* out, std::string_view escaped) {
+    const char *at = escaped.data(), *const end = at + escaped.size();
+    while (end - at > 128) {
+        const char* const block = at;
+        u64 marks = hit_bits(block, [](auto from) { return load<Sixteen>(from) == '\\'; });
+        while (marks) {
+            const int mark = std::countr_zero(marks);
+            std::memcpy(out, at, 64);
+            out += block + mark - at, at = block + mark + 2;
+            *out++ = JSON_ESCAPES[u8(at[-1])];
+            marks &= ~u64(3) << mark;
+        }
+        std::memcpy(out, at, 64);
+        if (at < block + 64) out += block + 64 - at, at = block + 64;
+    }
+    while (at < end) {
+        const Sixteen bytes = load_sixteen(at, end);
+        std::memcpy(out, &bytes, 16);
+        const auto plain = std::min<std::ptrdiff_t>(first_hit(bytes == '\\'), end - at);
+        at += plain, out += plain;
+        if (plain == 16 || at == end) continue;
+        if (++at < end) *out++ = JSON_ESCAPES[u8(*at++)];
+    }
+    return out;
+}
+
+// Owns the values of one record, until `clear`.
+class Tree {
+public:
+    void clear() {
+        if (blocks_.size() > 1) blocks_.erase(blocks_.begin(), blocks_.end() - 1);
+        used_ = 0, values_ = 0;
+        open_.clear();
+    }
+
+    template <class T>
+    T* allocate(size_t count) {
+        const size_t size = (count * sizeof(T) + 7) / 8;
+        if (blocks_.empty() || size > capacity_ - used_) {
+            capacity_ = std::max(size, 2 * capacity_), used_ = 0;
+            blocks_.emplace_back(new u64[capacity_]);
+        }
+        return reinterpret_cast<T*>(blocks_.back().get() + std::exchange(used_, used_ + size));
+    }
+
+    std::string_view keep(std::string_view text) {
+        char* const copy = allocate<char>(text.size());
+        return {copy, std::ranges::copy(text, copy).out};
+    }
+
+    std::string_view text_of(const Value& value) {
+        if (!value.escaped) return value.text;
+        char* const text = allocate<char>(value.text.size() + 16);
+        return {text, put_unescaped(text, value.text)};
+    }
+
+    // The list or object of what `fill` passes to `add`.
+    Value nested(Value::Type type, auto fill) {
+        const size_t first = open_.size();
+        fill();
+        const size_t count = open_.size() - first;
+        Value* const items = allocate<Value>(count);
+        std::uninitialized_copy_n(open_.begin() + std::ptrdiff_t(first), count, items);
+        open_.resize(first);
+        const Value value{type, false, {}, {items, count}};
+        if (type == Value::object && repeats_a_key(value)) throw LeftToPython();
+        return value;
+    }
+
+    void add(const Value& item) {
+        if (++values_ > MOST_VALUES) throw LeftToPython();
+        open_.push_back(item);
+    }
+
+    // An object's items, in the order of their keys' code points.
+    std::span<const Value*> sorted(const Value& object) {
+        const std::span order(allocate<const Value*>(object.items.size()), object.items.size());
+        std::ranges::transform(object.items, order.begin(), [](auto& item) { return &item; });
+        std::ranges::sort(order, {}, &Value::key);
+        return order;
+    }
+
+    Value integer(auto number) {
+        char digits[24];
+        return {Value::number, false,
+                keep({digits, std::to_chars(digits, digits + 24, number).ptr})};
+    }
+
+    // Spelled as by Python's `repr`.
+    Value real(double number) {
+        if (std::isnan(number)) return {Value::word, false, "NaN"};
+        if (std::isinf(number)) return {Value::word, false, number < 0 ? "-Infinity" : "Infinity"};
+        char text[40];
+        const double size = std::abs(number);
+        const bool is_fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+        const auto form = is_fixed ? std::chars_format::fixed : std::chars_format::scientific;
+        char* end = std::to_chars(text, text + 38, number, form).ptr;
+        if (is_fixed && std::find(text, end, '.') == end) *end++ = '.', *end++ = '0';
+        return {Value::number, false, keep({text, end})};
+    }
+
+private:
+    // Python holds a long list of small values in less memory.
+    static constexpr size_t MOST_VALUES = 1 << 18;
+
+    bool repeats_a_key(const Value& object) {
+        if (object.items.size() <= 8) {
+            return std::ranges::any_of(object.items,
+                                       [&](auto& item) { return object.find(item.key) != &item; });
+        }
+        const auto order = sorted(object);
+        return std::ranges::adjacent_find(order, {}, &Value::key) != order.end();
+    }
+
+    std::vector<std::unique_ptr<u64[]>> blocks_;
+    size_t capacity_ = 1 << 10, used_ = 0;  // words of the last block
+    size_t values_ = 0;
+    std::vector<Value> open_;
+};
+
+struct OutOfRoom {};
+
+// Appends to the caller's array, and throws OutOfRoom when that is too small.
+class ValueWriter {
+public:
+    explicit ValueWriter(std::span<char> room) : room_(room) {}
+
+    void put(char byte) { *reserve(1) = byte, ++size; }
+    void put(std::string_view bytes) { reach(std::ranges::copy(bytes, reserve(bytes.size())).out); }
+
+    // A string's own text, or the JSON of a number or a word.
+    void put_leaf(const Value& leaf) {
+        if (leaf.escaped) reach(put_unescaped(reserve(leaf.text.size() + 16), leaf.text));
+        else put(leaf.text);
+    }
+
+    // What `fields.canonical` gives.
+    void put_canonical(const Value& value, Tree& tree) {
+        bool first = true;
+        switch (value.type) {
+            case Value::null: return put("null");
+            case Value::string: return put_quoted(value);
+            case Value::list:
+                put('[');
+                for (const Value& item : value.items) {
+                    if (!std::exchange(first, false)) put(',');
+                    put_canonical(item, tree);
+                }
+                return put(']');
+            case Value::object:
+                put('{');
+                for (const Value* item : tree.sorted(value)) {
+                    if (!std::exchange(first, false)) put(',');
+                    put_quoted(Value::of(item->key)), put(':'), put_canonical(*item, tree);
+                }
+                return put('}');
+            default: return put(value.text);
+        }
+    }
+
+    size_t size = 0;
+
+private:
+    char* reserve(size_t bytes) const {
+        if (bytes > room_.size() - size) throw OutOfRoom();
+        return room_.data() + size;
+    }
+
+    void reach(const char* end) { size = size_t(end - room_.data()); }
+
+    // Unlike `put_json_string`, it leaves a lone surrogate as it is.
+    void put_quoted(const Value& string) {
+        put('"');
+        if (string.escaped) return put(string.text), put('"');
+        for (const char *at = string.text.data(), *const end = at + string.text.size(); at < end;) {
+            const Sixteen bytes = load_sixteen(at, end);
+            std::memcpy(reserve(16), &bytes, 16);
+            const unsigned plain =
+                first_hit((bytes == '"') | (bytes == '\\') | ((bytes & -32) == 0));
+            at += plain, size += plain;
+            if (plain == 16 || at == end) continue;
+            const char byte = *at++;
+            const size_t known = byte == '\n' ? 0 : std::string_view("\n\"\\\t\r\b\f").find(byte);
+            put('\\');
+            if (known != std::string_view::npos) put("n\"\\trbf"[known]);
+            else put("u00"), put(char('0' + byte / 16)), put("0123456789abcdef"[byte & 15]);
+        }
+        put('"');
+    }
+
+    std::span<char> room_;
+};
+
+}  // namespace maybeset

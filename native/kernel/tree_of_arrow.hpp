@@ -1,0 +1,117 @@
+// Decodes the rows of a validated Arrow array, as pyarrow's `as_py` would.
+#pragma once
+
+#include <arrow/c/abi.h>
+
+#include "kernel/tree.hpp"
+
+namespace maybeset {
+
+class ArrowDecoder {
+public:
+    ArrowDecoder(const ArrowSchema& schema, const ArrowArray& array)
+        : array_(&array), format_(schema.format), name_(schema.name ? schema.name : "") {
+        // An extension type gives its storage another meaning.
+        if (schema.metadata && names_extension(schema.metadata)) format_ = "?";
+        if (schema.dictionary) children_.emplace_back(*schema.dictionary, *array.dictionary);
+        for (i64 i = 0; i < schema.n_children; ++i) {
+            children_.emplace_back(*schema.children[i], *array.children[i]);
+        }
+    }
+
+    Value value(i64 row, Tree& tree) const {
+        if (u64(row) >= u64(array_->length)) throw LeftToPython();
+        if (format_ == "n") return {};
+        if (format_.starts_with("+u") || format_ == "+r") throw LeftToPython();  // no null bits
+        const i64 at = row + array_->offset;
+        if (array_->buffers[0] && !bit(0, at)) return {};
+        if (format_ == "+s") {
+            return tree.nested(Value::object, [&] {
+                for (auto& child : children_) tree.add(child.value(at, tree).named(child.name_));
+            });
+        }
+        if (format_ == "+l") return list(cell<int32_t>(at), cell<int32_t>(at + 1), tree);
+        if (format_ == "+L") return list(cell<i64>(at), cell<i64>(at + 1), tree);
+        if (format_ == "+m") return map(cell<int32_t>(at), cell<int32_t>(at + 1), tree);
+        if (format_.starts_with("+w:")) {
+            const i64 width = std::atoll(format_.data() + 3);
+            return list(at * width, (at + 1) * width, tree);
+        }
+        if (format_ == "vu") return viewed_string(at);
+        switch (format_.size() == 1 ? format_[0] : '?') {
+            case 'u': return string(2, cell<int32_t>(at), cell<int32_t>(at + 1));
+            case 'U': return string(2, cell<i64>(at), cell<i64>(at + 1));
+            case 'b': return {Value::word, false, bit(1, at) ? "true" : "false"};
+            case 'f': return tree.real(cell<float>(at));
+            case 'g': return tree.real(cell<double>(at));
+            case 'c': return integer(cell<int8_t>(at), tree);
+            case 'C': return integer(cell<u8>(at), tree);
+            case 's': return integer(cell<int16_t>(at), tree);
+            case 'S': return integer(cell<u16>(at), tree);
+            case 'i': return integer(cell<int32_t>(at), tree);
+            case 'I': return integer(cell<u32>(at), tree);
+            case 'l': return integer(cell<i64>(at), tree);
+            case 'L': return integer(cell<u64>(at), tree);
+            default: throw LeftToPython();
+        }
+    }
+
+private:
+    // Metadata is a count of pairs, and then each key and value after its length.
+    static bool names_extension(const char* at) {
+        const auto length = [&] { return size_t(load<int32_t>(std::exchange(at, at + 4))); };
+        for (size_t left = 2 * length(); left--;) {
+            const size_t size = length();
+            if (std::string_view(at, size) == "ARROW:extension:name") return true;
+            at += size;
+        }
+        return false;
+    }
+
+    const char* bytes(i64 buffer) const {
+        return static_cast<const char*>(array_->buffers[buffer]);
+    }
+    bool bit(i64 buffer, i64 at) const { return bytes(buffer)[at / 8] >> at % 8 & 1; }
+
+    template <class T>
+    T cell(i64 at) const {
+        return load<T>(bytes(1) + at * i64(sizeof(T)));
+    }
+
+    Value integer(auto number, Tree& tree) const {
+        return array_->dictionary ? children_[0].value(i64(number), tree) : tree.integer(number);
+    }
+
+    Value string(i64 buffer, i64 start, i64 end) const {
+        return Value::of(start == end ? "" : std::string_view(bytes(buffer) + start, end - start));
+    }
+
+    // A view is a length, and then 12 bytes of text, or else 4 of them, a buffer and an offset.
+    Value viewed_string(i64 at) const {
+        const i64 size = cell<int32_t>(4 * at), start = cell<int32_t>(4 * at + 3);
+        if (size <= 12) return string(1, 16 * at + 4, 16 * at + 4 + size);
+        return string(2 + cell<int32_t>(4 * at + 2), start, start + size);
+    }
+
+    Value list(i64 start, i64 end, Tree& tree) const {
+        return tree.nested(Value::list, [&] {
+            for (i64 at = start; at < end; ++at) tree.add(children_[0].value(at, tree));
+        });
+    }
+
+    Value map(i64 start, i64 end, Tree& tree) const {
+        return tree.nested(Value::object, [&] {
+            for (i64 at = start; at < end; ++at) {
+                const auto pair = children_[0].value(at, tree).items;
+                if (pair.size() != 2 || pair[0].type != Value::string) throw LeftToPython();
+                tree.add(pair[1].named(pair[0].text));
+            }
+        });
+    }
+
+    const ArrowArray* array_;
+    std::string_view format_, name_;
+    std::vector<ArrowDecoder> children_;  // or the dictionary
+};
+
+}  // namespace maybeset

@@ -1,0 +1,117 @@
+// maybeset._native.nested: reads chats and other nested fields, without the GIL.
+#include "binding/texts.hpp"
+#include "kernel/fields.hpp"
+#include "kernel/tree_of_arrow.hpp"
+#include "kernel/tree_of_json.hpp"
+
+namespace maybeset {
+
+// `maybeset.records.formats.nested.Reading` as a parameter: the rules, and room for the results.
+struct Reading {
+    FieldRules rules;
+    std::span<char> values, texts;
+    std::span<i64> value_offsets, text_offsets;
+    std::span<u8> status;
+    std::span<u64> present;
+};
+
+template <>
+struct Argument<Reading> {
+    explicit Argument(PyObject* object) : reading(Ref::share(object)) {
+        FieldRules& rules = value.rules;
+        const u8 purpose = get<u8>("purpose");
+        require(purpose <= u8(Purpose::fields), "there is no such purpose");
+        rules.purpose = Purpose(purpose);
+        rules.may_be_absent = get<bool>("may_be_absent"),
+        rules.checks_all = get<bool>("checks_all");
+        for (const std::string& path : strings("paths")) {
+            rules.paths.push_back(path.starts_with("[]") ? path : '.' + path);
+        }
+        require(rules.paths.size() <= 64, "too many fields");
+        rules.missing = strings("missing");
+        hold("values", value.values), hold("value_offsets", value.value_offsets);
+        hold("texts", value.texts), hold("text_offsets", value.text_offsets);
+        hold("status", value.status), hold("present", value.present);
+    }
+
+    template <class T>
+    T get(const char* name) {
+        return from_python<T>(reading.attribute(name).get());
+    }
+
+    std::vector<std::string> strings(const char* name) {
+        const Argument<Texts> texts(reading.attribute(name).get());
+        std::vector<std::string> copies;
+        for (size_t i = 0; i < texts.value.size(); ++i) copies.emplace_back(texts.value[i]);
+        return copies;
+    }
+
+    template <class T>
+    void hold(const char* name, std::span<T>& array) {
+        array =
+            buffers.emplace_back(reading.attribute(name).get(), PyBUF_WRITABLE).template as<T>();
+    }
+
+    Ref reading;
+    std::vector<Buffer> buffers;
+    Reading value;
+};
+
+namespace {
+
+// A record that is left to Python gets Status::bad. False if the values or texts do not fit.
+bool read_each(const Reading& out, size_t count, auto decode) {
+    require(out.status.size() == count && out.present.size() == count &&
+                out.value_offsets.size() == count + 1 && out.text_offsets.size() == count + 1,
+            "the lengths differ");
+    bool fits = true;
+    without_gil([&] {
+        Tree tree;
+        ValueWriter values(out.values), texts(out.texts);
+        FieldReader reader(out.rules, tree, values, texts);
+        out.value_offsets[0] = out.text_offsets[0] = 0;
+        for (size_t i = 0; i < count && fits; ++i) {
+            try {
+                tree.clear();
+                out.status[i] = u8(reader.read(decode(i, tree)));
+            } catch (const LeftToPython&) {
+                out.status[i] = u8(Status::bad);
+            } catch (const OutOfRoom&) {
+                fits = false;
+            }
+            out.present[i] = reader.present;
+            out.value_offsets[i + 1] = i64(values.size), out.text_offsets[i + 1] = i64(texts.size);
+        }
+    });
+    return fits;
+}
+
+bool read_json(Texts records, Reading reading) {
+    return read_each(reading, records.size(),
+                     [&](size_t i, Tree& tree) { return JsonDecoder(records[i], tree).value(); });
+}
+
+template <class T>
+const T& in_capsule(PyObject* capsule, const char* name) {
+    const auto* held = static_cast<const T*>(PyCapsule_GetPointer(capsule, name));
+    if (!held) throw PythonError();
+    require(held->release != nullptr, "the Arrow data was released");
+    return *held;
+}
+
+// The capsules are those of a record batch that has passed Arrow's full validation.
+bool read_arrow(PyObject* schema, PyObject* array, std::span<const i64> rows, Reading reading) {
+    const ArrowDecoder decoder(in_capsule<ArrowSchema>(schema, "arrow_schema"),
+                               in_capsule<ArrowArray>(array, "arrow_array"));
+    return read_each(reading, rows.size(),
+                     [&](size_t i, Tree& tree) { return decoder.value(rows[i], tree); });
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_nested() {
+    return make_module("maybeset._native.nested",
+                       {function<read_json>("read_json"), function<read_arrow>("read_arrow")});
+}
+
+}  // namespace maybeset

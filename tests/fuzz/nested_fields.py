@@ -1,0 +1,31 @@
+"""Targets: the native reader of nested fields."""
+
+import json
+
+import numpy as np
+from support import nested as random_records
+
+from fuzz.mutation import edited
+from maybeset.records.formats import nested
+from maybeset.records.texts import Texts
+
+
+def nested_json(folder):
+    """Any bytes are safe, and valid JSON means what it means to the rules in Python."""
+
+    def attempt(rng):
+        whole = random_records.spelled(rng, random_records.record(rng)).encode()
+        for line in whole, *(edited(rng, whole) for _ in range(8)):
+            # A bytes object ends in a zero, which would hide a read just past it.
+            bare = Texts(np.frombuffer(line, np.uint8).copy(), np.array([0]), np.array([len(line)]))
+            results = nested.of_json(bare, options := random_records.options(rng))
+            try:
+                record = json.loads(line.decode())
+            except (ValueError, RecursionError):
+                continue
+            random_records.compare([record], results, options)
+
+    return attempt
+
+
+TARGETS = {"nested-json": nested_json}
