@@ -80,6 +80,10 @@ def corpora(folder):
         ms.dedup(path, folder / mode, mode=mode, state=folder / f"{mode}-state", **options)
     ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
     ms.decontaminate(path, folder / "clean", against=path, **options)
+    chats = {"messages": [[{"role": "user", "content": "a b"}]] * 3}
+    (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')
+    inputs = [folder / "chats.jsonl", write(folder / "chats.parquet", chats)]
+    ms.dedup(inputs, folder / "chats", field="messages", **options)
     (folder / "in.csv").write_text("id,text\n" + '1,"a b"\n' * 3)
     (folder / "in.txt").write_text("a\nb\na\n")
     for name in "in.csv", "in.txt":
