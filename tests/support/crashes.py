@@ -18,8 +18,11 @@ from pathlib import Path
 
 import maybeset as ms
 from maybeset.corpus import job
-from maybeset.corpus.engines import driver, launch
+from maybeset.corpus.engines import driver, launch, sharded
+from maybeset.exact import shards
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
+
+GOLDEN = Path(__file__).resolve().parents[1] / "golden/states"
 
 
 def fill_disk():
@@ -89,8 +92,8 @@ def outcome(options):
 
 def main(fault, options):
     driver.CHECKPOINT_RATIO = job.MIN_MEMORY_BYTES = 0
-    sharded = options.pop("sharded", False)
-    launch.is_sharded = lambda job: sharded
+    is_sharded, sharded._TASK_FILES = options.pop("sharded", False), 1
+    launch.is_sharded = lambda job: is_sharded
     signal.signal(signal.SIGINT, signal.default_int_handler)
     options.setdefault("memory", "1MB")
     texts = documents(4, options.pop("documents", 60))
@@ -98,7 +101,13 @@ def main(fault, options):
     write_jsonl("earlier.jsonl", texts[:third])
     write_shards(Path("in"), texts[third:], 2)
     os.mkdir("run")
-    if state := options.pop("state", None) and "run/state":
+    state = options.pop("state", None) and "run/state"
+    if stored := options.pop("stored", None):
+        # Its index is whole, and splits as soon as it is opened.
+        shutil.unpack_archive(GOLDEN / f"{stored}.tar.gz", state, filter="data")
+        shards.SPLIT_DIGESTS, shards.SPLIT_MEMORY_BYTES = 1, 0
+        write_shards(Path("in"), documents(5, 14)[6:], 2)
+    elif state:
         ms.dedup("earlier.jsonl", "earlier", state=state, **options)
     shutil.copytree("run", "start")
     resumed = set()
@@ -116,6 +125,7 @@ def main(fault, options):
         len(set(Path("run").rglob("*.run"))) - len(set(Path("start").rglob("*.run"))),
         0,
     )
+    split = len(list(Path("run").glob("state/exact/shard-*")))
     for step in itertools.count():
         shutil.rmtree("run")
         shutil.copytree("start", "run")
@@ -143,7 +153,7 @@ def main(fault, options):
         assert not state or remembered() == inputs, step
         if code == UNBROKEN:
             break
-    print(json.dumps({"broken": broken, "resumed": max(resumed), "spills": spills}))
+    print(json.dumps({"broken": broken, "resumed": max(resumed), "spills": spills, "shards": split}))
 
 
 if __name__ == "__main__":

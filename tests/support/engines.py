@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from maybeset.corpus.engines import launch
-from support.corpora import contents, documents, write_jsonl
+from support.corpora import documents, results, write_jsonl
 
 
 def on_engine(name, function, *arguments, **options):
@@ -25,7 +25,7 @@ def as_streamed(name, tmp_path, inputs, function, *, only_there=None, **options)
     for engine, more in ("streaming", {}), (name, only_there or {}):
         shutil.rmtree(tmp_path / "runs", ignore_errors=True)
         report = on_engine(engine, function, inputs, tmp_path / "runs/out", **options | more)
-        outcomes.append((report, contents(tmp_path / "runs/out")))
+        outcomes.append((report, results(tmp_path / "runs/out")))
     (expected, theirs), (report, ours) = outcomes
     assert report == expected and ours.keys() == theirs.keys()
     assert [file for file in ours if ours[file] != theirs[file]] == []

@@ -8,6 +8,9 @@ from urllib.parse import quote, unquote
 from maybeset.errors import InputError, without_passwords
 from maybeset.storage.atomic import StrPath
 
+# Options of an S3 URL that pyarrow takes in no other way, so `PatientS3` would lose them.
+_URL_ONLY_OPTIONS = r"\b(tls_verify_certificates|tls_ca_dir_path|smart_defaults)="
+
 
 def is_remote(location: StrPath) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", os.fspath(location)) is not None
@@ -38,6 +41,10 @@ def resolve(location: StrPath) -> tuple[Any, str]:
     head = f"{scheme}://{password}{'@' if password else ''}{server}{slash}"
     try:
         filesystem, found = fs.FileSystem.from_uri(head + quote(os.fsencode(path)) + mark + options)
+        if filesystem.type_name == "s3" and not re.search(_URL_ONLY_OPTIONS, options):
+            from maybeset.records.s3 import PatientS3
+
+            filesystem = PatientS3.like(filesystem)
         if (decoded := unquote(found)) != found:
             as_written, other = filesystem.get_file_info([found, decoded])
             if as_written.type.name == "NotFound" and (

@@ -1,43 +1,53 @@
 """The Ray engine beside the local one. test_ray.py runs this file, with loopback alone."""
 
-import csv
-import gzip
+import errno
 import json
 import os
 import random
+import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
-from maybeset.corpus.cluster import mesh
 from ray.cluster_utils import Cluster
 from support import cli, references
 from support.corpora import (
     contents,
     documents,
+    evidence_of,
     read_jsonl,
     results,
     texts_in,
     write_jsonl,
     write_shards,
 )
+from support.engines import as_streamed, on_engine, write_mixed
 from support.near import families, prose, records_in_parts, window
+from support.s3_outage import Outage
 from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
-from maybeset.filter_files import building, parts
+from maybeset.corpus.engines import driver, sharded
+from maybeset.execution.ray_tasks import RayBackend
+from maybeset.filter_files import building, on_ray
 from maybeset.filter_files.reading import KeyReader
 from maybeset.integrations.ray import drop_duplicates
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 
+MODES = ["exact", "paragraph", "ngram", "near"]
 NODE = {"num_cpus": 1, "object_store_memory": 300 << 20}
 
 
@@ -53,32 +63,24 @@ def cluster(s3_port):  # noqa: F811
     started.shutdown()
 
 
-def as_locally(tmp_path, inputs, function=ms.dedup, *, on_ray=None, **options):
-    """Runs both engines, and requires the same report and the same bytes in every file."""
-    expected = function(inputs, tmp_path / "local", **options)
-    assert function(inputs, tmp_path / "ray", engine="ray", **options | (on_ray or {})) == expected
-    ours, theirs = contents(tmp_path / "ray"), contents(tmp_path / "local")
-    assert ours.keys() == theirs.keys()
-    assert [name for name in ours if ours[name] != theirs[name]] == []
-    return expected
+def as_locally(tmp_path, inputs, function=ms.dedup, **options):
+    """The output is left in runs/out."""
+    return as_streamed("ray", tmp_path, inputs, function, **options)
 
 
 @pytest.fixture
 def mixed(tmp_path):
-    """Every format, an empty file, and one large enough to be split."""
-    texts, folder = documents(0, 1500), tmp_path / "in"
-    write_jsonl(folder / "a.jsonl", [*texts[:900], "", None])
-    write_jsonl(folder / "b/empty.jsonl", [])
-    packed = write_jsonl(tmp_path / "c.jsonl", texts[900:1100], "c").read_bytes()
-    (folder / "c.jsonl.gz").write_bytes(gzip.compress(packed))
-    with open(folder / "d.csv", "w", newline="") as file:
-        csv.writer(file).writerows([("id", "text"), *enumerate(texts[1100:1300])])
-    pq.write_table(pa.table({"text": texts[1300:]}), folder / "e.parquet")
-    (folder / "f.txt").write_text("\n".join(texts[:50]))
-    return folder
+    return write_mixed(tmp_path)
 
 
-@pytest.mark.parametrize("mode", ["exact", "paragraph", "ngram", "near"])
+@pytest.fixture
+def small_steps(monkeypatch):
+    """Each file is a task, and a checkpoint follows as soon as it can."""
+    monkeypatch.setattr(driver, "CHECKPOINT_RATIO", 0)
+    monkeypatch.setattr(sharded, "_TASK_FILES", 1)
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
     against = write_jsonl(tmp_path / "reference.jsonl", documents(0, 1500)[100:160])
     report = as_locally(tmp_path, mixed, mode=mode, against=against, workers=4)
@@ -86,9 +88,14 @@ def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
 
 
 @pytest.mark.parametrize("mode", ["ngram", "near"])
-def test_rows_that_take_several_hops_and_little_memory(tmp_path, mixed, monkeypatch, mode):
-    monkeypatch.setattr(mesh, "FAN", 2)
+def test_little_memory(tmp_path, mixed, mode):
     assert as_locally(tmp_path, mixed, mode=mode, memory="1MB", workers=4)["removed"]
+
+
+@pytest.mark.parametrize("mode", ["exact", "ngram"])
+def test_an_approximate_run_makes_the_local_mistakes(tmp_path, mixed, mode):
+    report = as_locally(tmp_path, mixed, mode=mode, approximate=0.1, workers=4)
+    assert report["removed"] and report["expected_wrong_removals"] > 0
 
 
 @pytest.mark.parametrize("mode", references.EXPECTED)
@@ -111,11 +118,6 @@ def test_absent_fields_and_unreadable_records(tmp_path):
     against = write_jsonl(tmp_path / "items.jsonl", [item])
     report = as_locally(tmp_path / "2", corpus, ms.decontaminate, against=against, **options)
     assert (report["removed"], report["skipped"]) == (1, 1)
-
-
-def test_objects_do_not_grow_with_the_square_of_the_lanes():
-    shape = mesh.Mesh(50_000, 0)._shape
-    assert shape.radix**shape.hops < 55_000 and shape.radix * shape.hops < 128
 
 
 def test_a_split_parquet_file_keeps_its_rows(tmp_path):
@@ -164,7 +166,7 @@ def test_parts_match_on_their_own_as_locally(tmp_path):
 
     dataset = ray.data.from_arrow([table[:300], table[300:], short])
     blocks = drop_duplicates(dataset, ["a", "b", "c"], mode="near").to_arrow_refs()
-    assert pa.concat_tables(ray.get(blocks)) == pq.read_table(tmp_path / "local")
+    assert pa.concat_tables(ray.get(blocks)) == pq.read_table(tmp_path / "runs/out")
 
 
 def test_boilerplate_hides_no_duplicate(tmp_path):
@@ -172,11 +174,8 @@ def test_boilerplate_hides_no_duplicate(tmp_path):
     crowd = [f"{boilerplate} {prose(number, 30)}" for number in range(5000)]
     copies = [f"{window(text, 0, 168)} {prose(text, 12)}" for text in crowd[::10]]
     write_jsonl(tmp_path / "in.jsonl", crowd + copies)
-    for workers in 1, 3:
-        out = tmp_path / str(workers)
-        ms.dedup(tmp_path / "in.jsonl", out, mode="near", engine="ray", workers=workers)
-    assert results(tmp_path / "1") == results(out)
-    kept = texts_in(out)
+    as_locally(tmp_path, tmp_path / "in.jsonl", mode="near", workers=3)
+    kept = texts_in(tmp_path / "runs/out")
     assert kept[:5000] == crowd and len(kept) <= 5005
 
 
@@ -200,17 +199,18 @@ def test_an_input_that_changes_between_the_passes_is_an_error(tmp_path):
     path = write_jsonl(tmp_path / "in.jsonl", ["a", "a"])
 
     def change(progress):
-        if progress.done_bytes:
+        if progress.records:
             write_jsonl(path, ["a", "b"])
 
     with pytest.raises(ms.MaybesetError, match="changed while"):
-        ms.dedup(path, tmp_path / "out", engine="ray", progress=change)
+        ms.dedup(path, tmp_path / "out", engine="ray", workers=1, progress=change)
     assert contents(tmp_path / "out") == {}
 
 
 def test_an_output_that_a_node_cannot_see_is_an_error(tmp_path):
     def hide(progress):
-        (tmp_path / "out").rename(tmp_path / "elsewhere")
+        for staging in tmp_path.glob(".maybeset/out/*/staging"):
+            staging.rename(tmp_path / "elsewhere")
 
     path = write_jsonl(tmp_path / "in.jsonl", ["a"])
     with pytest.raises(ms.MaybesetError, match="storage that all nodes share"):
@@ -218,8 +218,36 @@ def test_an_output_that_a_node_cannot_see_is_an_error(tmp_path):
 
 
 def test_a_dry_run_writes_the_evidence_alone(tmp_path, mixed):
-    report = as_locally(tmp_path, mixed, dry_run=True)
-    assert ms.dedup(mixed, dry_run=True, engine="ray") == report
+    report = as_locally(tmp_path, mixed, mode="paragraph", dry_run=True)
+    assert not (tmp_path / "runs/out").exists() and report["edited"]
+    alone = ms.dedup(mixed, mode="paragraph", dry_run=True, engine="ray")
+    assert alone == report | {"evidence": None}
+
+
+class Output:
+    """The folder `name`, in the bucket or else in `tmp_path`."""
+
+    def __init__(self, tmp_path, name, store=None):
+        self._folder, self._name, self._store = tmp_path / name, name, store
+        self.location = store.url(name) if store else str(self._folder)
+
+    def _under(self, name):
+        if not self._store:
+            return contents(self._folder.parent / name)
+        paths = (path for path in self._store.paths() if path.startswith(f"{name}/"))
+        return {path[len(name) + 1 :]: self._store.get(path) for path in paths if path[-1] != "/"}
+
+    def files(self):
+        return self._under(self._name)
+
+    def require_as(self, out):
+        """Also the lists of evidence, and that nothing is left in staging."""
+        assert self.files() == contents(out)
+        ours, theirs = self._under(f".maybeset/{self._name}"), contents(evidence_of(out))
+        assert ours.keys() - {"outputs.json"} == theirs.keys()
+        assert all(ours[name] == theirs[name] for name in theirs if name.endswith(".log"))
+        everything = self._store.paths() if self._store else self._folder.parent.rglob("*")
+        assert not [path for path in everything if f"{self._name}/.maybeset-work" in str(path)]
 
 
 def test_remote_input_and_output(tmp_path, bucket):  # noqa: F811
@@ -229,9 +257,135 @@ def test_remote_input_and_output(tmp_path, bucket):  # noqa: F811
     ms.dedup(bucket.url("in"), tmp_path / "local", mode="paragraph")
     for _ in range(2):
         ms.dedup(bucket.url("in"), bucket.url("out"), mode="paragraph", engine="ray")
-    stored = [path for path in bucket.paths() if path.startswith("out/") and path[-1] != "/"]
-    ours = {path[4:]: bucket.get(path) for path in stored if "outputs.json" not in path}
-    assert ours == contents(tmp_path / "local")
+    Output(tmp_path, "out", bucket).require_as(tmp_path / "local")
+    # With the evidence elsewhere, drafts are staged within the output.
+    options = {"mode": "paragraph", "engine": "ray", "evidence": tmp_path / "evidence"}
+    ms.dedup(bucket.url("in"), bucket.url("apart"), **options)
+    assert Output(tmp_path, "apart", bucket).files() == contents(tmp_path / "local")
+
+
+def test_ten_seconds_of_503_change_nothing(tmp_path, bucket):  # noqa: F811
+    bucket.put("in.jsonl", write_jsonl(tmp_path / "in.jsonl", documents(2, 50)).read_bytes())
+    ms.dedup(bucket.url("in.jsonl"), tmp_path / "local")
+    # All wait at once. The last two each hold one of the cluster's two cores meanwhile.
+    cases = [
+        ("local", r"GET \S+/in\.jsonl "),
+        ("local", r"PUT \S+/in\.jsonl\?partNumber"),
+        ("local", r"POST \S+/in\.jsonl\?uploadId"),
+        ("ray", r"PUT \S+/in\.jsonl "),
+        ("ray", r"PUT \S+/\.maybeset-work/\w+\?partNumber"),
+        ("ray", r"GET \S+/in\.jsonl "),
+    ]
+    with ExitStack() as stack, ThreadPoolExecutor(len(cases)) as pool:
+        runs = []
+        for number, (engine, request) in enumerate(cases):
+            outage = stack.enter_context(Outage(bucket.port, request, seconds=10))
+            behind = replace(bucket, port=outage.port)
+            places = behind.url("in.jsonl"), behind.url(f"out{number}")
+            runs.append((pool.submit(ms.dedup, *places, engine=engine, workers=1), outage))
+            assert outage.begun.wait(60), request
+        for number, (run, outage) in enumerate(runs):
+            assert run.result()["removed"] and outage.refused > 3
+            Output(tmp_path, f"out{number}", bucket).require_as(tmp_path / "local")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_state_moves_between_the_engines(tmp_path, mode):
+    texts, state = documents(2, 600), tmp_path / "state"
+    days = [write_shards(tmp_path / f"day{n}", texts[200 * n : 200 * n + 200], 2) for n in range(3)]
+    # With four workers, Ray splits each file.
+    for day, engine, workers in (
+        *((0, "ray", 4), (1, "streaming", 1), (2, "ray", 1)),
+        *((0, "sharded", 2), (1, "ray", 1), (2, "ray", 4)),
+    ):
+        out = tmp_path / f"out{day}"
+        on_engine(engine, ms.dedup, days[day], out, mode=mode, state=state, workers=workers)
+    ms.dedup(write_jsonl(tmp_path / "all.jsonl", texts), tmp_path / "whole", mode=mode)
+    kept = [text for day in range(3) for text in texts_in(tmp_path / f"out{day}")]
+    assert kept == texts_in(tmp_path / "whole")
+
+
+def resume(corpus, output, expected, **options):
+    seen = []
+    ms.dedup(corpus, output.location, mode="paragraph", progress=seen.append, **options)
+    assert seen[0].resumed_files >= 1
+    output.require_as(expected)
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("engines", ["ray ray", "ray local", "local ray"])
+def test_a_run_resumes_after_an_error(tmp_path, bucket, small_steps, is_remote, engines):  # noqa: F811
+    corpus, (first, second) = write_shards(tmp_path / "in", documents(3, 200), 4), engines.split()
+    ms.dedup(corpus, tmp_path / "whole", mode="paragraph")
+    output = Output(tmp_path, "out", bucket if is_remote else None)
+    whole = (last := corpus / "03.jsonl").read_bytes()
+    last.write_bytes(whole + b"{\n")
+    with pytest.raises(ms.MaybesetError, match=r"03\.jsonl"):
+        ms.dedup(corpus, output.location, mode="paragraph", engine=first)
+    assert output.files() == {}
+    last.write_bytes(whole)
+    resume(corpus, output, tmp_path / "whole", engine=second)
+
+
+KILLED_DRIVER = """
+import json, os, signal, sys, threading
+import ray
+import maybeset
+from maybeset.corpus.engines import driver, sharded
+from maybeset.corpus.run import Run
+
+driver.CHECKPOINT_RATIO, sharded._TASK_FILES = 0, 1
+address, corpus, runs = json.loads(sys.argv[1])
+all_committed = threading.Barrier(len(runs), lambda: os.kill(os.getpid(), signal.SIGKILL), 120)
+commit = Run.commit_checkpoint
+Run.commit_checkpoint = lambda *given: (commit(*given), all_committed.wait())
+ray.init(address, log_to_driver=False)
+for output, state in runs:
+    options = {"mode": "paragraph", "engine": "ray", "state": state}
+    threading.Thread(target=maybeset.dedup, args=(corpus, output), kwargs=options).start()
+for thread in threading.enumerate():
+    if thread.name.endswith("(dedup)"):
+        thread.join()
+"""
+
+
+def test_a_run_resumes_after_a_kill_of_the_driver(tmp_path, bucket, cluster):  # noqa: F811
+    corpus = write_shards(tmp_path / "in", documents(3, 200), 4)
+    ms.dedup(corpus, tmp_path / "whole", mode="paragraph")
+    runs = [
+        (Output(tmp_path, name, store), str(tmp_path / f"{name}-state") if keeps_state else None)
+        for store, keeps_state, name in zip(
+            [None, None, bucket, bucket], [False, True] * 2, "abcd", strict=True
+        )
+    ]
+    given = [cluster.address, str(corpus), [(output.location, state) for output, state in runs]]
+    killed = subprocess.run([sys.executable, "-c", KILLED_DRIVER, json.dumps(given)])
+    assert killed.returncode == -signal.SIGKILL
+    first = {"00.jsonl": (tmp_path / "whole/00.jsonl").read_bytes()}
+    for output, state in runs:
+        # A state knows only of what has been delivered.
+        assert output.files() == (first if state else {})
+        resume(corpus, output, tmp_path / "whole", engine="ray", state=state)
+
+
+@pytest.mark.parametrize("keeps_state", [False, True])
+def test_a_full_disk_loses_nothing(tmp_path, small_steps, keeps_state):
+    corpus = write_shards(tmp_path / "in", documents(3, 60), 2)
+    write_jsonl(corpus / "02.jsonl", [prose(number, 300) for number in range(600)])
+    ms.dedup(corpus, tmp_path / "whole", mode="paragraph")
+    (disk := tmp_path / "disk").mkdir()
+    # The cluster's processes are in this mount namespace too.
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400k", "tmpfs", disk], check=True)
+    output = Output(disk, "out")
+    options = {"engine": "ray", "workers": 1, "state": tmp_path / "state" if keeps_state else None}
+
+    with pytest.raises(OSError, match=r"of \S*02\.jsonl on.*disk/out/02\.jsonl") as raised:
+        ms.dedup(corpus, output.location, mode="paragraph", **options)
+    assert raised.value.errno == errno.ENOSPC
+    assert shutil.disk_usage(disk).used < 200_000
+    assert output.files().items() <= contents(tmp_path / "whole").items()
+    subprocess.run(["mount", "-o", "remount,size=8m", disk], check=True)
+    resume(corpus, output, tmp_path / "whole", **options)
 
 
 def test_the_command_joins_a_cluster(tmp_path, cluster):
@@ -252,7 +406,7 @@ def test_a_filter_built_in_parts_answers_as_one_built_whole(tmp_path, kind):
     (tmp_path / "keys.txt").write_text("\n".join(keys))
     recipe, path = building.Recipe(kind, secret=b"0123456789abcdef"), str(tmp_path / "f.mset")
     whole = building.build_file(path, recipe, reader_of(tmp_path / "keys.txt"))
-    parts.build_file(path, recipe, reader_of(tmp_path / "keys.txt"), None, 3)
+    on_ray.build_file(path, recipe, reader_of(tmp_path / "keys.txt"), None, 3)
     merged, others = ms.load(path, secret=recipe.secret), np.arange(20_000)
     assert merged.contains_many(keys).all()
     assert (merged.contains_many(others) == whole.contains_many(others)).all()
@@ -261,12 +415,12 @@ def test_a_filter_built_in_parts_answers_as_one_built_whole(tmp_path, kind):
 def test_a_build_tells_the_line_of_a_bad_key_and_a_full_filter(tmp_path):
     path, target = write_jsonl(tmp_path / "in.jsonl", [*range(900), 1.5]), str(tmp_path / "f")
     with pytest.raises(ms.MaybesetError, match="line 901: "):
-        parts.build_file(target, building.Recipe(), reader_of(path), None, None)
+        on_ray.build_file(target, building.Recipe(), reader_of(path), None, None)
     reader = reader_of(path, skips_bad=True)
     with pytest.raises(ms.FilterFullError, match="--capacity"):
-        parts.build_file(target, building.Recipe(capacity=100), reader, None, None)
+        on_ray.build_file(target, building.Recipe(capacity=100), reader, None, None)
     assert not os.path.exists(target)
-    parts.build_file(target, building.Recipe(), reader := reader_of(path, skips_bad=True), None, 2)
+    on_ray.build_file(target, building.Recipe(), reader := reader_of(path, skips_bad=True), None, 2)
     assert (reader.keys, reader.skipped) == (900, 1) and "line 901" in reader.first_skipped
 
 
@@ -311,13 +465,43 @@ def test_workers_killed_in_mid_task_change_nothing(tmp_path):
     assert results(tmp_path / "ray") == results(tmp_path / "local")
 
 
-def test_a_lost_node_has_its_fingerprints_made_again(tmp_path, cluster):
-    write_shards(tmp_path / "in", families(600), 4)
-    size_bytes = sum(path.stat().st_size for path in (tmp_path / "in").iterdir())
+def dying_once(marker, on_retry):
+    """A task of three parcels, whose worker dies when the driver has taken two."""
 
-    def after_the_first_pass(progress):
-        if progress.done_bytes == size_bytes // 2 and cluster.worker_nodes:
+    def task():
+        is_retry = os.path.exists(marker)
+        if is_retry and on_retry == "fail":
+            raise OSError("the disk is gone")
+        for number in range(2500):
+            yield SimpleNamespace(number=number, is_retry=is_retry, size_bytes=0)
+        if not is_retry:
+            while not os.path.exists(marker):
+                threading.Event().wait(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with RayBackend(2) as backend:
+        started = backend.start(task)
+        taken = started.take() + started.take()
+        Path(marker).touch()
+        return taken + [result for parcel in iter(started.take, []) for result in parcel]
+
+
+def test_a_retry_goes_on_where_the_driver_was_or_is_an_error(tmp_path):
+    taken = dying_once(str(tmp_path / "first"), "succeed")
+    assert [result.number for result in taken] == list(range(2500))
+    assert [result.is_retry for result in taken] == [False] * 2048 + [True] * 452
+    with pytest.raises((ms.MaybesetError, OSError), match=r"its retry failed|the disk is gone"):
+        dying_once(str(tmp_path / "second"), "fail")
+
+
+def test_a_lost_node_changes_nothing(tmp_path, cluster, small_steps):
+    write_shards(tmp_path / "in", families(600), 8)
+
+    def lose_a_node(progress):
+        if progress.done_bytes > progress.total_bytes / 3 and cluster.worker_nodes:
             cluster.remove_node(*cluster.worker_nodes)
 
-    as_locally(tmp_path, tmp_path / "in", mode="near", on_ray={"progress": after_the_first_pass})
+    ms.dedup(tmp_path / "in", tmp_path / "local", mode="near")
+    ms.dedup(tmp_path / "in", tmp_path / "ray", mode="near", engine="ray", progress=lose_a_node)
     assert not cluster.worker_nodes
+    assert results(tmp_path / "ray") == results(tmp_path / "local")

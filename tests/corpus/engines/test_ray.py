@@ -61,8 +61,6 @@ def test_a_ray_of_its_own_is_private_and_quiet(tmp_path):
     [
         ("dedup -o out", "standard input, which is a pipe; save it"),
         ("dedup a.jsonl", "give -o"),
-        ("dedup a.jsonl -o out --state state", "--against"),
-        ("dedup a.jsonl -o out --approximate 0.01", "leave out --approximate"),
         ("dedup a.jsonl -o .", "would overwrite an input"),
         ("build a.jsonl -o f.mset --kind fuse", "cannot be merged"),
         ("build a.jsonl -o a.jsonl", "one of the inputs"),

@@ -16,19 +16,34 @@ RUNS = {
     "approximate": {"state": True, "mode": "paragraph", "approximate": 0.01},
     "no state": {"mode": "near"},
     "spilling": {"state": True, "mode": "ngram", "documents": 330, "memory": "130kB"},
+    "0.1.0": {"state": True, "stored": "exact"},
 }
+# Each engine meets each fault, and each mode meets both engines.
 CASES = [
-    *(("kill", name) for name in RUNS if name != "ngram"),
-    *(("fill", name) for name in RUNS if name != "spilling"),
-    ("interrupt", "exact"),
+    ("kill", "sharded", "exact"),
+    ("kill", "streaming", "near"),
+    ("kill", "sharded", "paragraph"),
+    ("kill", "streaming", "approximate"),
+    ("kill", "sharded", "no state"),
+    ("kill", "streaming", "spilling"),
+    ("kill", "streaming", "0.1.0"),
+    ("fill", "streaming", "exact"),
+    ("fill", "sharded", "near"),
+    ("fill", "streaming", "paragraph"),
+    ("fill", "sharded", "ngram"),
+    ("fill", "sharded", "approximate"),
+    ("fill", "streaming", "no state"),
+    ("interrupt", "streaming", "exact"),
+    ("interrupt", "sharded", "exact"),
 ]
 
 
-@pytest.mark.parametrize(("fault", "name"), CASES)
+@pytest.mark.parametrize(("fault", "engine", "name"), CASES)
 @pytest.mark.system
-def test_a_fault_at_any_step_of_writing(tmp_path, fault, name):
+def test_a_fault_at_any_step_of_writing(tmp_path, fault, engine, name):
     mount = 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"'
-    script = [sys.executable, "-m", "support.crashes", tmp_path, fault, json.dumps(RUNS[name])]
+    options = json.dumps(RUNS[name] | {"sharded": engine == "sharded"})
+    script = [sys.executable, "-m", "support.crashes", tmp_path, fault, options]
     done = subprocess.run(
         ["unshare", "-rm", "sh", "-c", mount, tmp_path, *script],
         cwd=Path(__file__).parents[2],
@@ -42,3 +57,4 @@ def test_a_fault_at_any_step_of_writing(tmp_path, fault, name):
     assert counts["broken"] >= (20 if fault == "fill" else 40)
     assert counts["resumed"] == 1
     assert counts["spills"] or name != "spilling"
+    assert counts["shards"] or name != "0.1.0"

@@ -175,10 +175,11 @@ def test_a_damaged_state_is_refused_or_changes_no_record(tmp_path, days, mode):
     assert refused >= 8
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", [*SETTINGS, "near-shards-2", "paragraph-shards-2"])
 def test_a_stored_state_still_knows_its_documents(tmp_path, name):
-    """Each was made from the first 12 of these texts, as JSON Lines on standard input."""
-    texts, options = documents(5, 30), SETTINGS[name]
+    """Each was made from the first 12 of these texts, as JSON Lines on standard input. Those
+    of version 2 had their indexes split from the start."""
+    texts, options = documents(5, 30), SETTINGS[name.removesuffix("-shards-2")]
     ms.dedup(
         write_jsonl(tmp_path / "first.jsonl", texts[:12]),
         tmp_path / "a",

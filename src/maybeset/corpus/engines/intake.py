@@ -147,6 +147,9 @@ class Intake:
         return numbered
 
     def _finish(self, own: Input) -> None:
+        if own.is_new and not self._part.is_first:
+            # The blocks of its spans are not those of the whole file.
+            self._ledger.entries[own.place].block_records.clear()
         if own.is_reference:
             own.presence.require_any(self._job.reading.fields, own.source.name)
         elif own.rows != (then := self._ledger.entries[own.place].records):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -19,6 +20,8 @@ from maybeset.storage.permissions import Access
 
 # In the work folder: the path of each draft that is in the remote store.
 _STAGED = "staged.json"
+# Also there: what other machines have written to a shared folder, until it is accepted.
+_STAGING = "staging"
 
 
 class _Finished(NamedTuple):
@@ -113,7 +116,8 @@ class OutputFolder:
     def staging(self) -> Staging:
         """Where other machines write drafts for `accept`. It goes with the work folder."""
         if not (remote := self._remote_stage()):
-            return Staging(None, self._work, self.folder.location)
+            (self.work / _STAGING).mkdir(0o700, exist_ok=True)
+            return Staging(None, f"{self._work}/{_STAGING}", self.folder.location)
         remote.system.create_dir(folder := remote.child(WORK).path)
         return Staging(remote.system, folder, self.folder.location)
 
@@ -137,6 +141,7 @@ class OutputFolder:
         """Goes on with an interrupted run's files, if each, draft or published, has its stamp."""
         drafts: dict[str, _Finished | None] = {}
         staged = self._staged_drafts()
+        shutil.rmtree(self.work / _STAGING, ignore_errors=True)
         for name, stamp in stamps.items():
             if stamp is None:
                 drafts[name] = None
@@ -156,7 +161,9 @@ class OutputFolder:
         sync_files(self._unsynced)
         self._unsynced.clear()
         moves = (draft.move for draft in self._unpublished.values() if draft)
-        if self._remote_stage() and (staged := {m.name: m.draft for m in moves if m.staged}):
+        staged = {m.name: m.draft for m in moves if m.staged} if self._remote_stage() else {}
+        # An old list could name a draft that has since been written anew on this machine.
+        if staged or os.path.exists(self.work / _STAGED):
             with atomic_write(self.work / _STAGED) as file:
                 file.write(json.dumps(staged).encode())
         sync_folder(self.work)

@@ -6,7 +6,8 @@ Each attempt of a task writes under fresh names, so one that was given up cannot
 import io
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from maybeset.corpus.output.sinks import Draft
@@ -69,7 +70,12 @@ class Staging(NamedTuple):
                 f"a node of the cluster does not see {self.folder}; put {self.output} and its "
                 "--evidence on storage that all nodes share, such as NFS or s3://"
             )
-        with open(path, "xb", buffering=0) as file:
+        with open(path, "xb", 0, opener=partial(os.open, mode=source.access.mode)) as file:
             sink = Draft(file.fileno(), f"{self.output}/{source.output_name}")
-            yield cast(BinaryIO, sink), path
-            sink.start_flush()
+            try:
+                yield cast(BinaryIO, sink), path
+                sink.start_flush()
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(path)
+                raise

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -160,9 +160,12 @@ def _fetch(run: Run, documents: list[Document]) -> None:
 
 def _read_rows(source: Source, block_records: list[int], documents: list[Document]) -> None:
     before, last = 0, max(document.row for document in documents)
-    for block, records in zip(source.blocks(), block_records, strict=False):
+    for block, hint in zip(source.blocks(), block_records or repeat(None), strict=False):
+        batch, records = None, hint
+        if records is None:
+            records = len((batch := block.parse()).status)
         if here := [d for d in documents if before < d.row <= before + records]:
-            batch = block.parse()
+            batch = batch or block.parse()
             if len(batch.status) != records:
                 return
             for document in here:

@@ -47,7 +47,7 @@ class Entry:
     first_id: int | None = None
     """Its first place among the stored ids, if its ids are stored."""
     block_records: list[int] = field(default_factory=list)
-    """A hint, to find a row again without parsing the whole file."""
+    """A hint, to find a row again without parsing the whole file. Empty if it was read in spans."""
     read_as: str | None = None
     """Its format and encoding."""
 
