@@ -153,7 +153,9 @@ def main(fault, options):
         assert not state or remembered() == inputs, step
         if code == UNBROKEN:
             break
-    print(json.dumps({"broken": broken, "resumed": max(resumed), "spills": spills, "shards": split}))
+    print(
+        json.dumps({"broken": broken, "resumed": max(resumed), "spills": spills, "shards": split})
+    )
 
 
 if __name__ == "__main__":
