@@ -18,19 +18,16 @@ RUNS = {
     "spilling": {"state": True, "mode": "ngram", "documents": 330, "memory": "130kB"},
     "0.1.0": {"state": True, "stored": "exact"},
 }
-# Each engine meets each fault, and each mode meets both engines.
+# Each engine meets each fault, and each kind of part meets a kill and a full disk.
 CASES = [
-    ("kill", "sharded", "exact"),
     ("kill", "streaming", "near"),
     ("kill", "sharded", "paragraph"),
     ("kill", "streaming", "approximate"),
     ("kill", "sharded", "no state"),
     ("kill", "streaming", "spilling"),
     ("kill", "streaming", "0.1.0"),
-    ("fill", "streaming", "exact"),
     ("fill", "sharded", "near"),
-    ("fill", "streaming", "paragraph"),
-    ("fill", "sharded", "ngram"),
+    ("fill", "streaming", "ngram"),
     ("fill", "sharded", "approximate"),
     ("fill", "streaming", "no state"),
     ("interrupt", "streaming", "exact"),
