@@ -140,7 +140,7 @@ def test_whole_files_that_go_leave_no_file(tmp_path):
 def test_decontamination(tmp_path, mixed):
     against = write_jsonl(tmp_path / "benchmark.jsonl", documents(0, 1500)[::100])
     assert as_locally(tmp_path, mixed, ms.decontaminate, against=against)["benchmarks"][0]["hits"]
-    with pytest.raises(ms.MaybesetError, match="no item of 8 words"):
+    with pytest.raises(ms.MaybesetError, match="no item long enough"):
         ms.decontaminate(mixed, dry_run=True, against=write_jsonl(against, ["a"]), engine="ray")
 
 
@@ -276,15 +276,29 @@ def test_ten_seconds_of_503_change_nothing(tmp_path, bucket):  # noqa: F811
         ("ray", r"PUT \S+/\.maybeset-work/\w+\?partNumber"),
         ("ray", r"GET \S+/in\.jsonl "),
     ]
+    connected = threading.Semaphore(0)
+
+    def dedup(behind, output, engine, go):
+        # pyarrow makes no new client while a request is under way, so all connect first.
+        def hold(progress):
+            if not go.is_set():
+                connected.release()
+                go.wait(120)
+
+        places = behind.url("in.jsonl"), behind.url(output)
+        return ms.dedup(*places, engine=engine, workers=1, progress=hold)
+
     with ExitStack() as stack, ThreadPoolExecutor(len(cases)) as pool:
         runs = []
         for number, (engine, request) in enumerate(cases):
             outage = stack.enter_context(Outage(bucket.port, request, seconds=10))
-            behind = replace(bucket, port=outage.port)
-            places = behind.url("in.jsonl"), behind.url(f"out{number}")
-            runs.append((pool.submit(ms.dedup, *places, engine=engine, workers=1), outage))
-            assert outage.begun.wait(60), request
-        for number, (run, outage) in enumerate(runs):
+            behind, go = replace(bucket, port=outage.port), threading.Event()
+            runs.append((pool.submit(dedup, behind, f"out{number}", engine, go), outage, go))
+        assert all(connected.acquire(timeout=60) for _ in runs)
+        for _, outage, go in runs:
+            go.set()
+            assert outage.begun.wait(60)
+        for number, (run, outage, _) in enumerate(runs):
             assert run.result()["removed"] and outage.refused > 3
             Output(tmp_path, f"out{number}", bucket).require_as(tmp_path / "local")
 
