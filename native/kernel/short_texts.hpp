@@ -16,6 +16,13 @@ namespace maybeset {
 class ShortDigester {
 public:
     Hash operator()(std::string_view text) {
+        const auto words = normal_form(text);
+        // The flip keeps these apart from the digests of texts with words.
+        return words.empty() ? Hash{xxh3(text).low, ~xxh3(text).high} : xxh3(words);
+    }
+
+    // What counts of `text`, until the next call. Empty if it has no words.
+    std::string_view normal_form(std::string_view text) {
         const auto folded = fold_case(text);
         if (kept_.size() < 2 * folded.size() + 4) kept_.resize(2 * folded.size() + 4);
         const Surroundings around(folded);
@@ -44,9 +51,7 @@ public:
             else out = std::copy(from, at, out);
             has_words |= kind != Kind::separator, after_word = in_word, gap = false;
         }
-        // The flip keeps these apart from the digests of texts with words.
-        if (!has_words) return {xxh3(text).low, ~xxh3(text).high};
-        return xxh3({kept_.data(), out});
+        return {kept_.data(), has_words ? out : kept_.data()};
     }
 
 private:

@@ -11,6 +11,7 @@ import maybeset as ms
 from fuzz.mutation import edited
 from maybeset._native import lines as native_lines
 from maybeset._native import words
+from maybeset.corpus.modes.exact import Digester
 from maybeset.corpus.modes.minhash import NearFingerprinter
 from maybeset.corpus.modes.repeated_lines import LineDigester
 from maybeset.records.contract import Purpose, Status
@@ -145,6 +146,18 @@ def url_screen(folder):
     return attempt
 
 
+def normal_forms(folder):
+    digesters = [Digester(bytes(range(192)), normalize) for normalize in ("text", "url")]
+
+    def attempt(rng):
+        url = edited(rng, rng.choice([*URLS, "https://www.a.b:443/?utm_id=1&gclid&x#!/y"]).encode())
+        bare = Texts(np.frombuffer(url, np.uint8).copy(), np.array([0]), np.array([len(url)]))
+        for digest in digesters:
+            assert (digest(bare) == digest(Texts.from_list([b"http://a/#", url]))[1]).all()
+
+    return attempt
+
+
 def lists(folder):
     def attempt(rng):
         path = folder / rng.choice(["list.txt", "list.csv"])
@@ -169,5 +182,6 @@ TARGETS = {
     "tokeniser": tokeniser,
     "modes": modes,
     "url-screen": url_screen,
+    "normal-forms": normal_forms,
     "lists": lists,
 }

@@ -79,6 +79,8 @@ def corpora(folder):
     for mode in "near", "ngram":
         ms.dedup(path, folder / mode, mode=mode, state=folder / f"{mode}-state", **options)
     ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
+    for normalize in "text", "url":
+        ms.dedup(path, folder / normalize, normalize=normalize, **options)
     ms.decontaminate(path, folder / "clean", against=path, **options)
     chats = {"messages": [[{"role": "user", "content": "a b"}]] * 3}
     (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')

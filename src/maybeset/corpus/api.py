@@ -8,6 +8,7 @@ from typing import TypeAlias
 from maybeset.arguments import one_of, thread_count
 from maybeset.corpus.engines.launch import carry_out
 from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
+from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.registry import ModeName, make_mode
 from maybeset.corpus.output import safety
@@ -30,6 +31,7 @@ def dedup(
     *,
     mode: ModeName = "exact",
     field: Names = (),
+    normalize: Normalization | None = None,
     threshold: float | None = None,
     ngram: int | None = None,
     min_words: int | None = None,
@@ -61,6 +63,7 @@ def dedup(
     """
     rule = make_mode(
         mode,
+        normalize=normalize,
         threshold=threshold,
         ngram=ngram,
         min_words=min_words,

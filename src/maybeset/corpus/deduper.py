@@ -13,6 +13,7 @@ import numpy as np
 from maybeset.arguments import thread_count
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
+from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.passing import PassingJudges
 from maybeset.errors import MaybesetError
@@ -33,8 +34,8 @@ class Deduper:
 
     It remembers the texts of all its calls, and past `memory` keeps them in a temporary folder.
     The answers depend on the order of the texts alone. `threshold` (0.8) and `ngram` (5) are for
-    `near`. With `field`, one name or several as in `dedup`, it takes records instead of texts.
-    Threads may share it; processes may not.
+    `near`, and `normalize` for `exact`. With `field`, one name or several as in `dedup`, it takes
+    records instead of texts. Threads may share it; processes may not.
     """
 
     def __init__(
@@ -42,12 +43,15 @@ class Deduper:
         mode: Literal["exact", "near"] = "exact",
         *,
         field: str | Iterable[str] = (),
+        normalize: Normalization | None = None,
         threshold: float | None = None,
         ngram: int | None = None,
         memory: int | str = "1GB",
         workers: int | None = None,
     ) -> None:
-        rule = make_mode(mode, whole_records=True, threshold=threshold, ngram=ngram)
+        rule = make_mode(
+            mode, whole_records=True, normalize=normalize, threshold=threshold, ngram=ngram
+        )
         names = (field,) if isinstance(field, str) else tuple(field)
         self._reading = ReadOptions(rule.purpose, names)
         fields.check(self._reading)

@@ -64,6 +64,13 @@ def dedup(
             rich_help_panel=_RULES,
         ),
     ] = "exact",
+    normalize: Annotated[
+        Literal["text", "url"] | None,
+        typer.Option(
+            help="In exact, ignore case, spacing and punctuation; or how a page's URL is spelt.",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
     threshold: Annotated[
         float | None,
         typer.Option(

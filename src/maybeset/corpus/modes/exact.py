@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import corpus as native
-from maybeset.arguments import probability
+from maybeset._native import normalized
+from maybeset.arguments import one_of, probability
 from maybeset.corpus.modes.mode import Mode, Stage
 from maybeset.corpus.modes.stores import DigestSet, Stores
 from maybeset.corpus.modes.verdicts import Case
@@ -24,26 +25,33 @@ from maybeset.records.texts import Texts
 EXACT_SHARE = REFERENCE_SHARE = 1 / 8
 
 Item = TypeVar("Item", bound=np.generic)
+Normalization: TypeAlias = Literal["text", "url"]
+
+_DIGEST = {None: native.digest, "text": normalized.digest_texts, "url": normalized.digest_urls}
 
 
 @dataclass(frozen=True)
 class Exact(Mode):
     name = "exact"
     approximate: float | None = None
+    normalize: Normalization | None = None
+    """Which differences do not count. None compares every byte."""
 
     def __post_init__(self) -> None:
+        if self.normalize is not None:
+            one_of("normalize", self.normalize, Normalization)
         self._set(approximate=checked_rate(self.approximate))
 
     @property
     def purpose(self) -> Purpose:
-        return Purpose.COMPARE
+        return Purpose.PARTS if self.normalize == "text" else Purpose.COMPARE
 
     @property
     def names_causes(self) -> bool:
         return self.approximate is None
 
     def open(self, stores: Stores) -> list[Stage[Any]]:
-        return [exact_stage(stores, 1, self.approximate)]
+        return [exact_stage(stores, 1, self.approximate, self.normalize)]
 
 
 def checked_rate(approximate: float | None) -> float | None:
@@ -55,30 +63,34 @@ def xxh3_secret(salt: bytes) -> bytes:
     return hashlib.shake_128(salt).digest(192)
 
 
-def exact_stage(stores: Stores, share: float, approximate: float | None = None) -> Stage[Digests]:
+def exact_stage(
+    stores: Stores,
+    share: float,
+    approximate: float | None = None,
+    normalize: Normalization | None = None,
+) -> Stage[Digests]:
     """`share` is its part of the memory."""
-    expected, digester = (
-        stores.input_bytes // stores.record_bytes,
-        Digester(xxh3_secret(stores.salt)),
-    )
+    expected = stores.input_bytes // stores.record_bytes
+    digester, reads_values = Digester(xxh3_secret(stores.salt), normalize), normalize != "text"
     if stores.wants_causes:
         index = stores.index("exact", share, expected, values=True)
-        return Stage(digester, FirstHolders(index), True, index.contains_many)
+        return Stage(digester, FirstHolders(index), reads_values, index.contains_many)
     references = None
     if stores.has_references:
         references = _References(stores.temporary_set(share * REFERENCE_SHARE, approximate))
         share *= 1 - REFERENCE_SHARE
     seen = stores.digest_set("exact", share, expected, approximate)
-    return Stage(digester, _Repeats(seen), True, seen.contains_many, references)
+    return Stage(digester, _Repeats(seen), reads_values, seen.contains_many, references)
 
 
 @dataclass(frozen=True)
 class Digester:
     secret: bytes
+    normalize: Normalization | None = None
 
     def __call__(self, texts: Texts) -> Digests:
         digests = np.empty((len(texts), 2), np.uint64)
-        native.digest(texts, self.secret, digests)
+        _DIGEST[self.normalize](texts, self.secret, digests)
         return digests
 
 
