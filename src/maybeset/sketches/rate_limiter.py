@@ -8,6 +8,7 @@ from maybeset._native import rate_limiter
 from maybeset.arguments import positive_int, positive_seconds, probability
 from maybeset.clocked import Clock, Clocked
 from maybeset.keys import Key, Keys, Mask, batch
+from maybeset.nulls import past_nulls
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
@@ -121,8 +122,10 @@ class RateLimiter(Clocked, rate_limiter.Limiter):
         """
         return self._allow(key, cost)
 
-    def allow_many(self, keys: Keys, cost: int = 1) -> Mask:
+    def allow_many(self, keys: Keys, cost: int = 1, *, skip_nulls: bool = False) -> Mask:
         """Calls `allow` on each key in order, all at the time when this call begins."""
+        if skip_nulls:
+            return past_nulls(self.allow_many, keys, cost=cost)
         return np.frombuffer(self._allow_many(batch(keys), cost), np.bool_)
 
     def retry_after(self, key: Key, cost: int = 1) -> float:
