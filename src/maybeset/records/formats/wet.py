@@ -115,7 +115,7 @@ def _was_converted(line_ending: bytes, body: memoryview, gap_bytes: int) -> bool
     A change to CRLF pushes the end of a body out into that gap, and one to LF pulls the gap in.
     """
     if line_ending == b"\n":
-        return gap_bytes < 2 and body[-1:] == b"\n"
+        return gap_bytes < 2 and bytes(body[-1:]) == b"\n"
     return gap_bytes > 4 and b"\r" in bytes(body) and not _BARE_LF.search(body)
 
 
