@@ -3,7 +3,8 @@
 import numbers
 import operator
 import re
-from typing import SupportsIndex, get_args
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsIndex, get_args
 
 from maybeset.storage import system
 
@@ -41,6 +42,24 @@ def positive_seconds(name: str, value: float) -> float:
     if not 0 < value < float("inf"):
         raise ValueError(f"{name} must be a finite number of seconds above 0, not {value}")
     return float(value)
+
+
+_PARAMETER_CHECKS: dict[str, Callable[[str, Any], float]] = {
+    "capacity": positive_int,
+    "initial_capacity": positive_int,
+    "limit": positive_int,
+    "error_rate": probability,
+    "window": positive_seconds,
+}
+
+
+def given_parameters(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks the arguments that size a shared structure, and leaves out those that are None."""
+    return {
+        name: check(name, arguments[name])
+        for name, check in _PARAMETER_CHECKS.items()
+        if arguments.get(name) is not None
+    }
 
 
 def size_bytes(name: str, value: int | str) -> int:

@@ -4,7 +4,7 @@ import re
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -28,21 +28,34 @@ def is_null(value: object) -> bool:
     return bool(arrow and isinstance(value, arrow.Scalar) and not value.is_valid)
 
 
-def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
-    """Calls `call(keys without their nulls, **options)`.
+class SkippedNulls:
+    """A batch less its nulls, as `keys`, for one call inside a `with` block.
 
-    An array that it returns gets False or 0 for each null. In an error, `consumed`, `answers` and
-    the position in the message count the nulls too, so they index the caller's batch.
+    In an error that leaves the block, `consumed`, `answers` and the position in the message count
+    the nulls too, so they index the caller's batch.
     """
-    present, nulls = _split(keys)
-    try:
-        result: Any = call(present, **options)
-    except BaseException as error:
-        _count_nulls_in(error, nulls)
-        raise
-    if isinstance(result, np.ndarray):
-        result = _with_blanks(result, np.asarray(nulls, np.int64))
-    return result  # type: ignore[no-any-return]
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys, self._positions = _split(keys)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            _count_nulls_in(error, self._positions)
+
+    def put_back(self, answers: npt.NDArray[Any]) -> npt.NDArray[Any]:
+        """The answers for `keys`, with False or 0 for each null."""
+        return _with_blanks(answers, np.asarray(self._positions, np.int64))
+
+
+def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
+    """Calls `call(keys without their nulls, **options)`. An array that it returns, and an error
+    that it raises, are made to fit the whole batch."""
+    with SkippedNulls(keys) as nulls:
+        result: Any = call(nulls.keys, **options)
+    return nulls.put_back(result) if isinstance(result, np.ndarray) else result  # type: ignore[return-value]
 
 
 def without_nulls(keys: Keys) -> Keys:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from inspect import signature
 from typing import Any, ClassVar, Self
 
-from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.arguments import given_parameters
 from maybeset.errors import IncompatibleError
 from maybeset.holding import Hold
 from maybeset.secret import Secret, derive
@@ -15,13 +15,6 @@ from maybeset.storage import shared
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents
 from maybeset.structure import Layout, Structure
-
-_CHECKS: dict[str, Any] = {
-    "capacity": positive_int,
-    "error_rate": probability,
-    "limit": positive_int,
-    "window": positive_seconds,
-}
 
 
 class Shareable(Structure):
@@ -36,7 +29,7 @@ class Shareable(Structure):
         cls, path: StrPath, given: dict[str, Any], secret: bytes | None, **options: Any
     ) -> Self:
         """`given` are the constructor's arguments, with None for any that the file may decide."""
-        wanted = {name: _CHECKS[name](name, it) for name, it in given.items() if it is not None}
+        wanted = given_parameters(given)
         if not os.path.exists(path):
             arguments = signature(cls.__init__).parameters.values()
             required = [it.name for it in arguments if it.name in given and it.default is it.empty]
@@ -44,8 +37,7 @@ class Shareable(Structure):
                 raise FileNotFoundError(
                     f"{os.fspath(path)} does not exist; to create it, give {' and '.join(missing)}"
                 )
-            options_and_secret = {**options, "secret": secret}
-            empty = cls(**wanted, **options_and_secret)
+            empty = cls(**wanted | options | {"secret": secret})
             shared.create(path, empty._contents(empty._layout))
         return cls._join(os.fspath(path), derive(secret), wanted, options)
 
@@ -57,6 +49,8 @@ class Shareable(Structure):
         wanted: dict[str, Any],
         options: dict[str, Any] | None = None,
     ) -> Self:
+        """Opens an existing file. Raises IncompatibleError if its parameters are not `wanted`."""
+
         def accept(contents: Contents) -> None:
             stored = cls._from_contents(contents, path, secret)._params
             for name in cls._fixed_params:
@@ -91,12 +85,13 @@ class Shareable(Structure):
         return file
 
     def _forget_note(self) -> None:
-        """For a caller inside `_writing()` who loses keys: gates stop trusting the file."""
+        """Stops gates from trusting the file. Call it inside `_writing()`, before losing keys."""
         if self._file:
             self._file.write_note(0)
 
     def _joined(self) -> None:
-        """Called under the writers' lock, on joining a file or another process's successor."""
+        """A hook that runs under the writers' lock, once this process has opened the file or
+        the one that another process put in its place."""
 
     def _writable_layout(self) -> Layout:
         attached = super()._writable_layout()

@@ -6,28 +6,25 @@ from typing import Any, Generic
 
 import numpy as np
 
-from maybeset import nulls
 from maybeset._native import core
-from maybeset.arguments import positive_int, positive_seconds, probability
+from maybeset.arguments import given_parameters
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.parts import ROUND_KEYS, Hashes, Purpose, Round
 from maybeset.integrations.redis.steps import Steps
 from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
+from maybeset.nulls import SkippedNulls
 from maybeset.secret import derive
 
-_CHECKS: dict[str, Any] = {
-    "capacity": positive_int,
-    "initial_capacity": positive_int,
-    "error_rate": probability,
-    "window": positive_seconds,
-}
+_SIZED_BY = "capacity", "initial_capacity", "error_rate", "window"
 
 
 class Handle(Generic[S]):
+    """What the blocking and the asyncio classes both do, as steps for their transport to run."""
+
     stored: S
-    """It is replaced when a gate finds that the filter was made again."""
+    """The filter on the server. It is replaced when a gate finds that it was made again."""
 
     def __init__(self, kind: type[S], name: str, secret: bytes | None, clustered: bool) -> None:
         if not isinstance(name, str):
@@ -42,11 +39,7 @@ class Handle(Generic[S]):
         """Opens or creates the filter. A parameter that is None may be anything."""
         if clock is not None and not callable(clock):
             raise TypeError(f"clock must be a function such as time.time, not {clock!r}")
-        wanted = {
-            field: _CHECKS[field](field, value)
-            for field, value in given.items()
-            if value is not None
-        }
+        wanted = given_parameters(given)
         self.stored = yield from description.join(
             self.kind, self.name, wanted, self.secret, self._clustered, create=create, clock=clock
         )
@@ -55,7 +48,7 @@ class Handle(Generic[S]):
         """Replaces what is left of the filter with an empty one of the same parameters."""
         yield from description.delete(self.kind, self.name)
         params = self.stored.params
-        yield from self.join(create=True, **{field: params.get(field) for field in _CHECKS})
+        yield from self.join(create=True, **{name: params.get(name) for name in _SIZED_BY})
 
     def one(self, key: Key, purpose: Purpose) -> Steps[bool]:
         """Whether the key was absent."""
@@ -68,14 +61,9 @@ class Handle(Generic[S]):
         """For TEST whether each key is present; otherwise whether it was absent."""
         if not skip_nulls:
             return (yield from self._many(keys, purpose))
-        # As `nulls.past_nulls`, which cannot wait for the server in the middle.
-        present, positions = nulls._split(keys)
-        try:
-            answers = yield from self._many(present, purpose)
-        except BaseException as error:
-            nulls._count_nulls_in(error, positions)
-            raise
-        return nulls._with_blanks(answers, np.asarray(positions, np.int64))
+        with SkippedNulls(keys) as nulls:
+            answers = yield from self._many(nulls.keys, purpose)
+        return nulls.put_back(answers)
 
     def _many(self, keys: Keys, purpose: Purpose) -> Steps[Mask]:
         absent = bytearray()
