@@ -1,5 +1,7 @@
 import gzip
 import os
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -40,6 +42,56 @@ def test_a_file_that_changes_between_readings(tmp_path, bucket):  # noqa: F811
     for source in sources:
         with pytest.raises(InputError, match=CHANGED):
             run(source)
+
+
+# Runs the command, and changes its input just after the first bytes or rows have been read.
+MEDDLER = """
+import os, sys
+from maybeset.cli.main import main
+from maybeset.records.formats.compression import Tally
+from maybeset.records.formats.parquet_reader import ParquetReader
+from maybeset.records.streams import InputStream
+
+def meddling(read):
+    def meddle(*arguments, **options):
+        result = read(*arguments, **options)
+        if os.stat(path).st_mtime == 1:
+            os.truncate(path, 10) if change == "cut" else os.utime(path)
+        return result
+    return meddle
+
+path, change = sys.argv.pop(1), sys.argv.pop(1)
+ParquetReader.batches = meddling(ParquetReader.batches)
+Tally.readinto, InputStream.readinto = meddling(Tally.readinto), meddling(InputStream.readinto)
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "change"),
+    [
+        ("find a.parquet -c text -k a.example -o new.parquet", "touched"),
+        ("find a.parquet -c text -k a.example", "cut"),
+        ("find a.parquet -c text < a.txt", "cut"),
+        ("index a.parquet -c text --index-dir new", "touched"),
+        ("build a.parquet -o new.mset", "touched"),
+        ("check filter.mset --input a.parquet --count", "cut"),
+        ("top a.parquet", "touched"),
+        ("blocklist build a.txt -o new.mset", "cut"),
+        ("blocklist check list.mset < a.txt", "cut"),
+    ],
+)
+def test_no_command_succeeds_on_a_file_that_changes(tmp_path, command, change):
+    pq.write_table(pa.table({"text": ["a.example"] * 9}), tmp_path / "a.parquet")
+    (tmp_path / "a.txt").write_text("a.example\n" * 9)
+    ms.BloomFilter(10).save(tmp_path / "filter.mset")
+    ms.Blocklist.build(tmp_path / "a.txt").save(tmp_path / "list.mset")
+    os.utime(path := tmp_path / ("a.txt" if "a.txt" in command else "a.parquet"), (1, 1))
+    meddler = [sys.executable, "-c", MEDDLER, path, change, *command.partition("<")[0].split()]
+    with open(tmp_path / "a.txt") as lines:
+        done = subprocess.run(meddler, cwd=tmp_path, stdin=lines, capture_output=True, text=True)
+    assert done.returncode == 2 and CHANGED in done.stderr, done.stderr
+    assert not [*tmp_path.glob("new.*"), *tmp_path.glob("new/*")]
 
 
 def test_a_cut_input_commits_nothing(tmp_path, monkeypatch):

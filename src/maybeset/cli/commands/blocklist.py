@@ -1,8 +1,6 @@
 """`maybeset blocklist build` and `maybeset blocklist check`."""
 
-import io
 import sys
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +9,7 @@ import typer
 
 from maybeset.arguments import format_size
 from maybeset.cli import keyed
-from maybeset.records.streams import InputStream
+from maybeset.cli.input_lines import input_lines
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 if TYPE_CHECKING:
@@ -105,15 +103,8 @@ def check(
     loaded = Blocklist.load(file, confirm=ask, secret=keyed.read_secret(secret_file))
     sys.stdout.reconfigure(errors="surrogateescape", line_buffering=True)  # type: ignore[union-attr]
     found = False
-    for url in urls or _input_lines():
+    for url in urls or filter(None, map(str.strip, input_lines())):
         if entry := loaded.match(url):
             print(" ".join(url.replace("\t", " ").splitlines()), entry, sep="\t")
             found = True
     raise typer.Exit(0 if found else 1)
-
-
-def _input_lines() -> Iterable[str]:
-    with io.TextIOWrapper(
-        io.BufferedReader(InputStream()), "utf-8-sig", "surrogateescape"
-    ) as lines:
-        yield from filter(None, map(str.strip, lines))

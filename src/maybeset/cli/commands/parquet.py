@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from maybeset.arguments import format_size
+from maybeset.cli.input_lines import input_lines
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
@@ -61,8 +62,7 @@ def find(
     if not keys:
         if sys.stdin.isatty():
             raise ValueError("no key was given; pass --key, or pipe in one key a line")
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
-        keys = list(filter(None, text.replace("\r", "\n").split("\n")))
+        keys = list(input_lines())
     search = Search(column, [key.encode(errors="surrogateescape") for key in keys], index_dir)
     rows = search.run(files)
     if output is None:

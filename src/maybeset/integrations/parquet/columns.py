@@ -12,6 +12,7 @@ from maybeset.errors import InputError
 from maybeset.integrations.parquet.values import TypedKeys, comparable, value_type
 from maybeset.records.formats.parquet_reader import ParquetReader
 from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.stored import unchanged
 from maybeset.records.texts import Indexes
 
 _NAMES_SHOWN = 30
@@ -151,8 +152,9 @@ def _take(column: pa.Array, rows: pa.Array) -> pa.Array:
 
 @contextmanager
 def opened(path: str, column: str) -> Iterator[ColumnFile]:
-    """Whatever Arrow cannot read inside the block becomes an InputError that names the file."""
-    with pa.OSFile(path) as source:
+    """Raises an InputError that names the file if, inside the block, Arrow cannot read it or it
+    changes."""
+    with pa.OSFile(path) as source, unchanged(path, source.fileno()):
         try:
             yield ColumnFile(source, column)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -64,16 +64,14 @@ class StoredFile:
             else:
                 self.require_unchanged()
                 file = open(self.location, "rb", 0) if self.location else InputStream()  # noqa: SIM115
-            with file:
-                redirected = _stamp(os.fstat(file.fileno())) if self.location is None else None
+            listed = self.location is not None
+            with file, nullcontext() if listed else unchanged(self.name, file.fileno()):
                 try:
                     yield file
                 except Exception:
                     self.require_unchanged()  # If it has changed, that is the cause.
                     raise
                 self.require_unchanged()
-                if redirected and redirected != _stamp(os.fstat(file.fileno())):
-                    raise self._changed()
         except OSError as error:
             raise InputError(f"{self.name}: {describe(error)}") from error
 
@@ -90,12 +88,10 @@ class StoredFile:
         else:
             return
         if not same:
-            raise self._changed()
+            raise _changed(self.name)
 
-    def _changed(self) -> InputError:
-        return InputError(
-            f"{self.name} was cut or changed while it was read; run again when nothing writes to it"
-        )
+    def require_writable(self) -> None:
+        pass
 
     def content_digest(self) -> str:
         if self.size_bytes is None:
@@ -111,6 +107,26 @@ class StoredFile:
     def join(self, parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
         for part in parts:
             shutil.copyfileobj(part, sink, BLOCK_BYTES)
+
+
+@contextmanager
+def unchanged(name: str, fd: int) -> Iterator[None]:
+    """Raises InputError, in place of any other error, if the open file changes during the block."""
+    before = _stamp(os.fstat(fd))
+    try:
+        yield
+    except Exception as error:
+        if _stamp(os.fstat(fd)) != before:
+            raise _changed(name) from error
+        raise
+    if _stamp(os.fstat(fd)) != before:
+        raise _changed(name)
+
+
+def _changed(name: str) -> InputError:
+    return InputError(
+        f"{name} was cut or changed while it was read; run again when nothing writes to it"
+    )
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int] | None:
