@@ -89,6 +89,19 @@ def test_enum_and_bson(tmp_path, meaning):
     assert meanings(deduplicated(path)) == meanings(found(path)) == meanings(path)
 
 
+def test_a_type_that_cannot_be_kept_is_refused_before_any_work(tmp_path):
+    (inputs := tmp_path / "in").mkdir()
+    table = pa.table({"text": ["0"], "x": pa.array([None], pa.int64())})
+    for name in "ab":
+        pq.write_table(table, inputs / f"{name}.parquet", store_schema=False)
+    # The type of a column with only nulls, which pyarrow stores in no other way than as INT32.
+    retyped(inputs / "b.parquet", lambda columns: columns[1].fields.update({10: b"\xbc\0\0"}))
+    with pytest.raises(ms.InputError, match=r"b\.parquet: .*'x' would not keep its type"):
+        ms.dedup(inputs, tmp_path / "out", state=tmp_path / "state")
+    assert list(tmp_path.iterdir()) == [inputs]
+    assert ms.dedup(inputs, dry_run=True)["removed"] == 1
+
+
 def test_find_refuses_to_mix_types_that_arrow_cannot_tell_apart(tmp_path):
     for name, kind in ("a", "timetz"), ("b", "time"):
         duckdb.sql(f"copy (select 1 id, '12:00'::{kind} x) to '{tmp_path}/{name}.parquet'")

@@ -160,6 +160,9 @@ class Source(Protocol):
         """The whole input. Where it is cut into blocks depends on its content alone, except that
         a pipe also yields what has come when it stalls. Raises InputError for a cut archive."""
 
+    def require_writable(self) -> None:
+        """Raises InputError if a quick look shows that `writer` could not keep a column's type."""
+
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         """Writes this source's format. Without `compress`, text formats are written plain."""
 

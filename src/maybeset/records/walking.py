@@ -75,7 +75,7 @@ def _local(name: str, refuses_tables: bool) -> Listing:
 
 
 def _glob(pattern: str) -> Iterator[FoundFile]:
-    base = _fixed_folder(pattern) or "."
+    base = fixed_folder(pattern) or "."
     for match in sorted(glob.glob(pattern, recursive=True), key=_path_order):
         relative = os.path.relpath(match, base)
         if os.path.isdir(match):
@@ -152,7 +152,7 @@ class _Server:
             if info.type == fs.FileType.NotFound:
                 if not _is_glob(path):
                     return None
-                whole, base = base, _fixed_folder(base)
+                whole, base = base, fixed_folder(base)
                 pattern = whole[len(base) :].strip("/").split("/")
             stored = self._files_under(base)
         folders = set(_folders_above(info.path for info in stored))
@@ -161,7 +161,7 @@ class _Server:
             relative = info.path[len(base) :].lstrip("/")
             parts = relative.split("/")
             marker = not info.size and (info.path in folders or relative.endswith("_$folder$"))
-            if not marker and _matches(parts, pattern) and not any(p[:1] == "." for p in parts):
+            if not marker and is_listed(parts, pattern):
                 found[info.path] = self._found(info, relative)
         if pattern and not found:
             return None
@@ -214,20 +214,25 @@ def _folders_above(paths: Iterable[str]) -> list[str]:
     return sorted(folders)
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """Whether the path, or a folder above it, fits."""
+def is_listed(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a glob takes in a path, because it fits the path or a folder above it. Both are split
+    at their slashes. A hidden name fits only where the pattern has its dot."""
     if not pattern:
-        return True
+        return not any(part.startswith(".") for part in parts)
+    if not parts:
+        return False
+    visible = pattern[0].startswith(".") or not parts[0].startswith(".")
     if pattern[0] == "**":
-        return any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
-    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return is_listed(parts, pattern[1:]) or (visible and is_listed(parts[1:], pattern))
+    return visible and fnmatchcase(parts[0], pattern[0]) and is_listed(parts[1:], pattern[1:])
 
 
 def _is_glob(path: str) -> bool:
     return any(mark in path for mark in "*?[")
 
 
-def _fixed_folder(pattern: str) -> str:
+def fixed_folder(pattern: str) -> str:
+    """What comes before the first name with a wildcard; all of a path that has none."""
     while _is_glob(pattern):
         pattern = os.path.dirname(pattern)
     return pattern

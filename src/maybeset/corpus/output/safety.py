@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import PurePosixPath
 
@@ -13,6 +12,7 @@ from maybeset.errors import printable
 from maybeset.records import locations
 from maybeset.records.contract import Source
 from maybeset.records.standard_output import refuse_as_output, require_printable
+from maybeset.records.walking import fixed_folder, is_listed
 
 
 def _refusal(message: str) -> ValueError:
@@ -57,6 +57,8 @@ def check(job: Job, given_inputs: Sequence[str]) -> None:
     else:
         _check_names(job.sources)
         _check_overwrites(job, job.output)
+    for source in job.sources:
+        source.require_writable()
 
 
 def _would_read(given: str, folder: str, names: Iterable[str]) -> bool:
@@ -64,26 +66,12 @@ def _would_read(given: str, folder: str, names: Iterable[str]) -> bool:
     given = locations.as_path(locations.shown(given))
     if _within(folder, given):
         return True
-    base = given
-    while any(mark in base for mark in "*?["):
-        base = os.path.dirname(base)
+    base = fixed_folder(given)
     if base == given or not _within(folder, base or "."):
         return False
     pattern = [part for part in given[len(base) :].split("/") if part]
     above = PurePosixPath(_resolved(folder)).relative_to(_resolved(base or ".")).parts
-    return any(_matches([*above, *name.split("/")], pattern) for name in names)
-
-
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """Whether a glob takes in the path, or a folder above it. Wildcards pass over hidden names."""
-    if not pattern:
-        return not any(part.startswith(".") for part in parts)
-    if not parts:
-        return False
-    visible = pattern[0].startswith(".") or not parts[0].startswith(".")
-    if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or (visible and _matches(parts[1:], pattern))
-    return visible and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+    return any(is_listed([*above, *name.split("/")], pattern) for name in names)
 
 
 def _check_nesting(output: str | None, evidence: str | None, state: str | None) -> None:

@@ -11,7 +11,7 @@ from maybeset.records.contract import Block, Writer
 from maybeset.records.formats.buffers import BLOCK_BYTES
 from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
 from maybeset.records.formats.parquet_reader import ParquetReader
-from maybeset.records.formats.parquet_writer import ParquetWriter
+from maybeset.records.formats.parquet_writer import ParquetWriter, require_types_kept
 from maybeset.records.formats.ranges import Ranges, ranges_of
 
 
@@ -42,6 +42,17 @@ class Parquet(ColumnarFile):
                     yield ColumnarBlock(self, pieces, ends_group, share, size_bytes)
             except (pa.ArrowException, OSError) as error:
                 raise self.unusable(error, f", row {done + 1} or soon after") from error
+
+    def require_writable(self) -> None:
+        if self.remote:  # Its footer would cost several requests.
+            return
+        with ranges_of(self) as stored:
+            try:
+                reader = ParquetReader(stored)
+            except (pa.ArrowException, OSError, UnicodeDecodeError):
+                return  # Damage is reported in its turn, so that the files before it get done.
+            with self.reporting("written"):
+                require_types_kept(reader)
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         with self._opened() as reader, self.reporting("written"):

@@ -32,15 +32,13 @@ class ParquetWriter:
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
         pairs = dict(original.file.metadata.metadata or {})
-        self._schema = _without_int64_timestamps(original)
-        settings = _layout(original)
-        trial = io.BytesIO()
-        pq.ParquetWriter(trial, self._schema, **settings).close()
-        written = parquet_types.written_schema(trial.getvalue())
+        self._schema, settings = _without_int64_timestamps(original), _layout(original)
+        trial = _without_rows(original)
+        written = parquet_types.written_schema(trial)
         stored = parquet_types.schema_of(original.footer.schema)
         self._columns = list(map(_restored, written.children, stored.children))
         # Settings go by path, and pyarrow may name the levels of a list differently.
-        paths = [column.path for column in pq.ParquetFile(trial).schema]
+        paths = [column.path for column in pq.ParquetFile(io.BytesIO(trial)).schema]
         leaves = zip(paths, written.leaves(), stored.leaves(), strict=True)
         ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
         settings |= _packing(original, paths, level)
@@ -73,6 +71,21 @@ class ParquetWriter:
         self._file.close()
         self._sink.write(parquet_types.with_columns(b"".join(self._spool.take()), self._columns))
         return True
+
+
+def require_types_kept(original: ParquetReader) -> None:
+    """Raises what `ParquetWriter` would for a column's type, from the footer alone."""
+    written = parquet_types.written_schema(_without_rows(original))
+    stored = parquet_types.schema_of(original.footer.schema)
+    for columns in zip(written.children, stored.children, strict=False):
+        _restored(*columns)
+
+
+def _without_rows(original: ParquetReader) -> bytes:
+    """A file that shows how pyarrow would write these columns."""
+    trial = io.BytesIO()
+    pq.ParquetWriter(trial, _without_int64_timestamps(original), **_layout(original)).close()
+    return trial.getvalue()
 
 
 def _restored(written: Element, original: Element) -> Element:
