@@ -42,9 +42,39 @@ public:
     // Whether the line stays in any case, and its block with it.
     bool spares(const TextLine& line) const {
         if (line.role == Role::title || line.role == Role::directive) return true;
-        if (is_numbered_heading(line)) return true;
+        return is_numbered_heading(line) || spares_as_code(line);
+    }
+
+    bool spares_as_code(const TextLine& line) const {
         return !cut_code_ && (line.indented || line.role == Role::code ||
                               line.role == Role::formula || line.body.starts_with("$ "));
+    }
+
+    bool is_roff() const { return layout_.is_roff(); }
+
+    // Such as "4.3.1. Upgrading" or "B.1 Terms". It keeps the role of prose, which it may be.
+    static bool is_numbered_heading(const TextLine& line) {
+        const std::string_view body = line.body;
+        if (body.size() < 4 || (body[1] != '.' && body[2] != '.') || !is_prose(line)) return false;
+        size_t end = body[0] >= 'A' && body[0] <= 'Z';
+        while (end < body.size() && (is_digit(body[end]) || body[end] == '.')) ++end;
+        const std::string_view rest = body.substr(end);
+        return end >= 3 && body.find('.') < end - 1 && !stops(line) &&
+               (rest.starts_with(' ') || rest.starts_with("\u00a0"));
+    }
+
+    // Whether tabs, bars or runs of spaces set columns apart in the line.
+    static bool has_columns(const TextLine& line) {
+        const std::string_view body = line.body;
+        if (is_too_wide(line)) return holds(line, "\t");
+        // With no early exit, the compiler tests many bytes at once.
+        u8 found = 0;
+        for (size_t at = 2; at < body.size(); ++at) {
+            const char first = body[at - 2], second = body[at - 1], third = body[at];
+            found |= (second == '\t') |
+                     ((third == ' ') & ((second == '|') | ((second == ' ') & (first == ' '))));
+        }
+        return found;
     }
 
 private:
@@ -197,17 +227,6 @@ private:
 
     static bool is_prose(const TextLine& line) { return line.role == Role::prose; }
 
-    // Such as "4.3.1. Upgrading" or "B.1 Terms". It keeps the role of prose, which it may be.
-    static bool is_numbered_heading(const TextLine& line) {
-        const std::string_view body = line.body;
-        if (body.size() < 4 || (body[1] != '.' && body[2] != '.') || !is_prose(line)) return false;
-        size_t end = body[0] >= 'A' && body[0] <= 'Z';
-        while (end < body.size() && (is_digit(body[end]) || body[end] == '.')) ++end;
-        const std::string_view rest = body.substr(end);
-        return end >= 3 && body.find('.') < end - 1 && !stops(line) &&
-               (rest.starts_with(' ') || rest.starts_with("\u00a0"));
-    }
-
     static bool is_framed(const TextLine& row) {
         return row.body.ends_with('|') || row.body.ends_with('+');
     }
@@ -222,20 +241,6 @@ private:
 
     static bool is_menu(const TextLine& line) {
         return holds(line, "| ") || holds(line, "· ") || holds(line, "©");
-    }
-
-    // Whether tabs, bars or runs of spaces set columns apart in the line.
-    static bool has_columns(const TextLine& line) {
-        const std::string_view body = line.body;
-        if (is_too_wide(line)) return holds(line, "\t");
-        // With no early exit, the compiler tests many bytes at once.
-        u8 found = 0;
-        for (size_t at = 2; at < body.size(); ++at) {
-            const char first = body[at - 2], second = body[at - 1], third = body[at];
-            found |= (second == '\t') |
-                     ((third == ' ') & ((second == '|') | ((second == ' ') & (first == ' '))));
-        }
-        return found;
     }
 
     static bool are_rows(const TextLine& above, const TextLine& line) {

@@ -8,6 +8,7 @@
 
 #include "kernel/blocks.hpp"
 #include "kernel/digest.hpp"
+#include "kernel/distinct.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
@@ -62,9 +63,9 @@ public:
                 {u32(&line - all.data()), before, long_enough ? found_.size() : before});
         }
         close_block(all);
-        keep_distinct();
+        const u32* places = distinct_.append(found_, digests).data();
         for (size_t i = 0; i < spans_.size(); ++i) {
-            uses.insert(uses.end(), &places_[spans_[i].first], places_.data() + spans_[i].second);
+            uses.insert(uses.end(), places + spans_[i].first, places + spans_[i].second);
             lines[first_line + i].end = u32(uses.size());
         }
         documents.push_back({u32(digests.size() - first_digest), with_text});
@@ -162,25 +163,6 @@ private:
         return count >= least;
     }
 
-    // Appends the distinct ones of `found_` to `digests`; `places_` says where each went.
-    void keep_distinct() {
-        slots_.assign(std::bit_ceil(4 * found_.size() + 1), VACANT);
-        places_.resize(found_.size());
-        const size_t wrap = slots_.size() - 1;
-        for (size_t i = 0; i < found_.size(); ++i) {
-            size_t slot = found_[i].low & wrap;
-            while (slots_[slot] != VACANT && digests[slots_[slot]] != found_[i])
-                slot = (slot + 1) & wrap;
-            if (slots_[slot] == VACANT) {
-                slots_[slot] = u32(digests.size());
-                digests.push_back(found_[i]);
-            }
-            places_[i] = slots_[slot];
-        }
-    }
-
-    static constexpr u32 VACANT = ~u32(0);
-
     const Rules rules_;
     const std::span<const u8> secret_;
     Blocks blocks_;
@@ -191,7 +173,7 @@ private:
     std::optional<Shingler<Hash>> shingler_;
     std::vector<Hash> found_;
     std::vector<std::pair<size_t, size_t>> spans_;
-    std::vector<u32> slots_, places_;
+    DistinctDigests distinct_;
 };
 
 }  // namespace maybeset

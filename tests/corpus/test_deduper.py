@@ -101,7 +101,7 @@ def test_what_is_not_text_is_refused_and_nothing_is_remembered(batch, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mode": "paragraph"}, "one of exact, near"),
+        ({"mode": "lines"}, "one of exact, near"),
         ({"threshold": 0.9}, "not for mode exact"),
         ({"mode": "near", "threshold": 80}, r"from 0\.4 to 1, not 80"),
         ({"mode": "near", "memory": 1000}, "at least 1 MB, not 1 kB"),

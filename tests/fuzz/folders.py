@@ -27,6 +27,7 @@ from maybeset._native.parquet import (
 from maybeset.integrations import parquet
 
 MODES = [{}, {"mode": "near"}, {"mode": "paragraph"}, {"mode": "ngram", "approximate": 0.1}]
+MODES.append({"mode": "substring", "min_words": 5})
 
 
 def _fresh_copy(original, copy):

@@ -14,6 +14,7 @@ from maybeset._native import words
 from maybeset.corpus.modes.exact import Digester
 from maybeset.corpus.modes.minhash import NearFingerprinter
 from maybeset.corpus.modes.repeated_lines import LineDigester
+from maybeset.corpus.modes.substring import PassageFinder
 from maybeset.records.contract import Purpose, Status
 from maybeset.records.texts import Texts
 
@@ -99,6 +100,7 @@ def tokeniser(folder):
     samples += [text.encode() for text in MARKUP]
     fingerprinters = [LineDigester(bytes(range(192)), ngram, 2, False) for ngram in (0, 3)]
     fingerprinters.append(NearFingerprinter(0.8, 5))
+    fingerprinters += [PassageFinder(2, boundary, False) for boundary in ("sentence", "word")]
 
     def attempt(rng):
         text = edited(rng, rng.choice(samples))
@@ -114,6 +116,24 @@ def tokeniser(folder):
     return attempt
 
 
+def passages(folder):
+    """Whatever `substring` cuts, the characters that stay are the text's own, in their order."""
+    samples = [text.encode() for text in (*documents(1, 20), *MARKUP)]
+
+    def attempt(rng):
+        sample = rng.choice(samples)
+        texts = [edited(rng, sample).decode(errors="replace") for _ in range(3)]
+        options = {"boundary": rng.choice(["sentence", "word"]), "code": rng.random() < 0.5}
+        options["min_words"] = rng.choice([1, 2, 9])
+        with ms.Deduper("substring", memory="1MB", workers=1, **options) as deduper:
+            kept = deduper.cut_many(texts)
+        assert kept[0] == texts[0]
+        for left, text in zip(kept, map(iter, texts), strict=True):
+            assert all(character in text for character in left or "")
+
+    return attempt
+
+
 def modes(folder):
     lines = "\n".join(documents(2, 4)).encode()
     (benchmark := folder / "benchmark.txt").write_bytes(lines)
@@ -122,7 +142,7 @@ def modes(folder):
         texts = [edited(rng, lines).decode(errors="replace") for _ in range(3)]
         (path := folder / "in.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in texts))
         options = {"memory": "64MB", "workers": 1, "on_error": "skip"}
-        if mode := rng.choice(["near", "paragraph", "ngram", None]):
+        if mode := rng.choice(["near", "paragraph", "ngram", "substring", None]):
             ms.dedup(path, folder / "out", mode=mode, **options)
         else:
             benchmark.write_bytes(edited(rng, lines))
@@ -180,6 +200,7 @@ TARGETS = {
     "wet": _reader("in.wet", WET, [("text",), (), ("url", "text")]),
     "lines": _reader("in.txt", TABLE, [()]),
     "tokeniser": tokeniser,
+    "passages": passages,
     "modes": modes,
     "url-screen": url_screen,
     "normal-forms": normal_forms,

@@ -74,9 +74,9 @@ def the_rest(folder):
 
 def corpora(folder):
     texts = documents(1, 30)
-    texts += [f"{text} more" for text in texts]
+    texts += [f"{text} more" for text in texts] + [f"{text}\n\nMore." for text in texts]
     path, options = write_jsonl(folder / "in.jsonl", texts), {"memory": "64MB", "workers": 1}
-    for mode in "near", "ngram":
+    for mode in "near", "ngram", "substring":
         ms.dedup(path, folder / mode, mode=mode, state=folder / f"{mode}-state", **options)
     ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
     for normalize in "text", "url":

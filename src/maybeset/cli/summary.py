@@ -25,7 +25,9 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         yield f"Removed: {matches:,} in the reference, {repeats:,} as repeats of the input"
     if report["edited"]:
         edited = counted(report["edited"], "kept record")
-        yield f"{counted(report['cut_lines'], 'line')} cut from {edited}"
+        spans = report["cut_spans"]
+        cut = counted(spans, "passage") if spans else counted(report["cut_lines"], "line")
+        yield f"{cut} cut from {edited}"
     if report["empty"]:
         fields = ", ".join(settings["fields"])
         yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"

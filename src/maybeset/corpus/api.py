@@ -11,6 +11,7 @@ from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memo
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.registry import ModeName, make_mode
+from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.output import safety
 from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import stored_rules
@@ -35,6 +36,7 @@ def dedup(
     threshold: float | None = None,
     ngram: int | None = None,
     min_words: int | None = None,
+    boundary: Boundary | None = None,
     code: bool = False,
     against: Paths = (),
     state: StrPath | None = None,
@@ -67,6 +69,7 @@ def dedup(
         threshold=threshold,
         ngram=ngram,
         min_words=min_words,
+        boundary=boundary,
         code=code,
         approximate=approximate,
     )

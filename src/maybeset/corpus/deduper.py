@@ -1,12 +1,12 @@
-"""`exact` and `near` as a step of somebody else's pipeline."""
+"""The modes of `dedup` as a step of somebody else's pipeline."""
 
 import os
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import Any, Literal, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from maybeset.arguments import thread_count
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
 from maybeset.corpus.modes.exact import Normalization
-from maybeset.corpus.modes.registry import make_mode
+from maybeset.corpus.modes.registry import ModeName, make_mode
+from maybeset.corpus.modes.substring import Boundary
+from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.corpus.passing import PassingJudges
 from maybeset.errors import MaybesetError
 from maybeset.execution.threads import ordered_groups
 from maybeset.keys import Mask
 from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import ReadOptions
+
+Result = TypeVar("Result")
 
 
 def _release(opened: ExitStack, owner: int) -> None:
@@ -30,28 +34,38 @@ def _release(opened: ExitStack, owner: int) -> None:
 
 
 class Deduper:
-    """Tells which texts to keep, by the rules of `maybeset dedup`.
+    """Tells which texts to keep, or what to keep of them, by the rules of `maybeset dedup`.
 
     It remembers the texts of all its calls, and past `memory` keeps them in a temporary folder.
-    The answers depend on the order of the texts alone. `threshold` (0.8) and `ngram` (5) are for
-    `near`, and `normalize` for `exact`. With `field`, one name or several as in `dedup`, it takes
-    records instead of texts. Threads may share it; processes may not.
+    The answers depend on the order of the texts alone. The options are those of `dedup`. With
+    `field`, one name or several, it takes records instead of texts. Threads may share it;
+    processes may not.
     """
 
     def __init__(
         self,
-        mode: Literal["exact", "near"] = "exact",
+        mode: ModeName = "exact",
         *,
         field: str | Iterable[str] = (),
         normalize: Normalization | None = None,
         threshold: float | None = None,
         ngram: int | None = None,
+        min_words: int | None = None,
+        boundary: Boundary | None = None,
+        code: bool = False,
         memory: int | str = "1GB",
         workers: int | None = None,
     ) -> None:
         rule = make_mode(
-            mode, whole_records=True, normalize=normalize, threshold=threshold, ngram=ngram
+            mode,
+            normalize=normalize,
+            threshold=threshold,
+            ngram=ngram,
+            min_words=min_words,
+            boundary=boundary,
+            code=code,
         )
+        self._mode = type(rule)
         names = (field,) if isinstance(field, str) else tuple(field)
         self._reading = ReadOptions(rule.purpose, names)
         fields.check(self._reading)
@@ -71,6 +85,34 @@ class Deduper:
         With `field`, it is an iterable of dicts, or a table of Arrow, pandas or polars, and a
         record that cannot be read raises ValueError in the same way.
         """
+        if self._mode.cutter:
+            raise MaybesetError(f"mode {self._mode.name} edits texts; call cut_many")
+        masks = self._judge(texts, lambda _, verdict: ~verdict.removed)
+        return np.concatenate([np.empty(0, np.bool_), *masks])
+
+    def cut_many(self, texts: Any) -> list[str | None]:
+        """What stays of each text in `paragraph`, `ngram` or `substring`, or None if it goes whole.
+
+        It takes what `add_many` does. A missing text comes back empty, and bytes that are not
+        UTF-8 raise UnicodeDecodeError.
+        """
+        if not (cutter := self._mode.cutter):
+            raise MaybesetError(f"mode {self._mode.name} edits no text; call add_many")
+
+        def remains(piece: in_memory.Piece, verdict: Verdict) -> list[str | None]:
+            edited = np.unique(verdict.cuts[:, 0]).tolist()
+            left = dict(zip(edited, cutter(piece.texts, verdict.cuts)[0], strict=True))
+            return [
+                None if removed else left.get(at, text).decode(errors="surrogatepass")
+                for at, (text, removed) in enumerate(zip(piece.texts, verdict.removed, strict=True))
+            ]
+
+        return [text for part in self._judge(texts, remains) for text in part]
+
+    def _judge(
+        self, texts: Any, answer: Callable[[in_memory.Piece, Verdict], Result]
+    ) -> list[Result]:
+        """The `answer` for each piece of the texts."""
         if os.getpid() != self._pid:
             raise MaybesetError("a Deduper serves one process; it uses all cores by itself")
         pieces: Iterable[in_memory.Piece]
@@ -87,9 +129,12 @@ class Deduper:
             with closing(
                 ordered_groups(self._fingerprint, pieces, pool, 2 * self._workers)
             ) as ready:
-                masks = [mask for group in ready for mask in self._judges.keeps(group)]
+                answers: list[Result] = []
+                for group in ready:
+                    verdicts = self._judges.verdicts([(p.live, found) for p, found in group])
+                    answers += map(answer, (piece for piece, _ in group), verdicts)
             self._unusable = None
-        return np.concatenate([np.empty(0, np.bool_), *masks])
+        return answers
 
     def _require_fields(self, pieces: list[in_memory.Piece]) -> None:
         """A record may lack one of several fields, but a misspelt one must not pass for empty."""
@@ -99,8 +144,8 @@ class Deduper:
                 f"no record has the field {fields.listing(sorted(self._fields_unseen))}"
             )
 
-    def _fingerprint(self, piece: in_memory.Piece) -> tuple[Mask, AllFingerprints]:
-        return piece.live, self._judges.fingerprinter()(piece)
+    def _fingerprint(self, piece: in_memory.Piece) -> tuple[in_memory.Piece, AllFingerprints]:
+        return piece, self._judges.fingerprinter()(piece)
 
     def close(self) -> None:
         """Frees its memory and removes its folder."""

@@ -36,10 +36,14 @@ class PassingJudges(Judges):
 
     def keeps(self, batches: Sequence[tuple[Mask, AllFingerprints]]) -> list[Mask]:
         """Given each batch's live records and fingerprints, which of its records stay."""
+        return [~verdict.removed for verdict in self.verdicts(batches)]
+
+    def verdicts(self, batches: Sequence[tuple[Mask, AllFingerprints]]) -> list[Verdict]:
+        """As `keeps`, with all that was decided."""
         cases = []
         for live, fingerprints in batches:
             numbers = np.arange(self._count, self._count + len(live))
             cases.append(Case(fingerprints, live, numbers, Verdict.keeping(len(live))))
             self._count += len(live)
         self.judge(cases)
-        return [~case.verdict.removed for case in cases]
+        return [case.verdict for case in cases]

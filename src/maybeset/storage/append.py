@@ -42,6 +42,9 @@ class AppendFile:
         os.ftruncate(self._fd, size_bytes)
         os.lseek(self._fd, size_bytes, os.SEEK_SET)
 
+    def fileno(self) -> int:
+        return self._fd
+
     def append(self, data: Any) -> None:
         self.size_bytes += write_all(self._fd, data, self.path)
 

@@ -47,7 +47,7 @@ from maybeset.integrations.ray import drop_duplicates
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 
-MODES = ["exact", "paragraph", "ngram", "near"]
+MODES = ["exact", "paragraph", "ngram", "substring", "near"]
 NODE = {"num_cpus": 1, "object_store_memory": 300 << 20}
 
 

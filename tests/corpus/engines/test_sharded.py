@@ -17,7 +17,7 @@ from maybeset.corpus.engines import driver, launch, sharded
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.exact import shards
 
-MODES = ["exact", "paragraph", "ngram", "near"]
+MODES = ["exact", "paragraph", "ngram", "substring", "near"]
 
 
 @pytest.fixture(params=["roomy", "cramped"])

@@ -30,7 +30,9 @@ class Page(HTMLParser):
         self.tags.append(f"/{tag}")
 
 
-@pytest.mark.parametrize("mode", ["exact", "near", "paragraph", "ngram", "decontaminate"])
+@pytest.mark.parametrize(
+    "mode", ["exact", "near", "paragraph", "ngram", "substring", "decontaminate"]
+)
 def test_the_page_stands_alone_and_text_stays_text(tmp_path, mode):
     body = f"{ATTACK}\n{sentence(random.Random(0), 200)}"
     records = [{"id": ATTACK, "text": text} for text in (body, body, f"{body}\n<img>")]

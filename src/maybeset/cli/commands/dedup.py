@@ -58,9 +58,10 @@ def dedup(
     inputs: reading.Inputs = None,
     output: Output = None,
     mode: Annotated[
-        Literal["exact", "near", "paragraph", "ngram"],
+        Literal["exact", "near", "paragraph", "ngram", "substring"],
         typer.Option(
-            help="Equal records; also similar ones; also repeated lines; also similar lines.",
+            help="Equal records; also similar ones; also repeated lines; also similar lines; "
+            "also repeated passages.",
             rich_help_panel=_RULES,
         ),
     ] = "exact",
@@ -85,8 +86,16 @@ def dedup(
         int | None,
         typer.Option(
             metavar="N",
-            help="Shorter lines are never cut.",
-            show_default="5",
+            help="Shorter lines are never cut; in substring, shorter runs of words.",
+            show_default="50 in substring, else 5",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
+    boundary: Annotated[
+        Literal["sentence", "word"] | None,
+        typer.Option(
+            help="In substring: cut whole sentences and lines, or the exact run.",
+            show_default="sentence",
             rich_help_panel=_RULES,
         ),
     ] = None,
@@ -106,7 +115,7 @@ def dedup(
         float | None,
         typer.Option(
             metavar="RATE",
-            help="Trust filters alone, each look-up wrong at this rate. Not in near.",
+            help="Trust filters alone, each look-up wrong at this rate. Not in near or substring.",
             rich_help_panel=_RULES,
         ),
     ] = None,

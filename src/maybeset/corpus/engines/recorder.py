@@ -65,7 +65,7 @@ class Recorder:
         self._records, self._removed = self._records + records, self._removed + removed
         if len(verdict.cuts):
             counts["edited"] += int(np.count_nonzero(np.diff(verdict.cuts[:, 0]))) + 1
-            counts["cut_lines"] += len(verdict.cuts)
+            counts["cut_spans" if self._job.mode.cuts_spans else "cut_lines"] += len(verdict.cuts)
         elif not removed:
             return
 

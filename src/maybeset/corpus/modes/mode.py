@@ -59,6 +59,8 @@ class Mode(ABC):
     name: ClassVar[str]
     cutter: ClassVar[Cutter | None] = None
     """Set if it edits the records that it keeps."""
+    cuts_spans: ClassVar[bool] = False
+    """Its cuts start and end anywhere, and are not counted as lines."""
     learns_references: ClassVar[bool] = True
     """The engine passes the files of `--against` to its judges, ahead of the inputs."""
     vouches_for_folder: ClassVar[bool] = False

@@ -7,9 +7,12 @@ from maybeset.corpus.modes.exact import Exact
 from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.near import Near
 from maybeset.corpus.modes.repeated_lines import Ngram, Paragraph
+from maybeset.corpus.modes.substring import Substring
 
-ModeName: TypeAlias = Literal["exact", "near", "paragraph", "ngram"]
-MODES: dict[str, type[Mode]] = {mode.name: mode for mode in (Exact, Near, Paragraph, Ngram)}
+ModeName: TypeAlias = Literal["exact", "near", "paragraph", "ngram", "substring"]
+MODES: dict[str, type[Mode]] = {
+    mode.name: mode for mode in (Exact, Near, Paragraph, Ngram, Substring)
+}
 
 
 def make_mode(name: str, *, whole_records: bool = False, **options: object) -> Mode:

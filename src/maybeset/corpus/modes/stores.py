@@ -140,12 +140,15 @@ class Stores:
             return self.index(name, share, expected, values=False)
         return self.open(name, lambda at, stored: DigestFilter(at, approximate, expected, stored))
 
-    def temporary_set(self, share: float, approximate: float | None) -> DigestSet:
-        """A `digest_set` that lasts for this run alone."""
+    def temporary(self) -> "Stores":
+        """For parts that last for this run alone."""
         folder = Path(tempfile.mkdtemp(prefix="temporary-", dir=self.scratch))
         self.stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        apart = Stores(folder.joinpath, folder, self.salt, self.memory_bytes, self.crew, self.stack)
-        return apart.digest_set("set", share, 0, approximate)
+        return Stores(folder.joinpath, folder, self.salt, self.memory_bytes, self.crew, self.stack)
+
+    def temporary_set(self, share: float, approximate: float | None) -> DigestSet:
+        """A `digest_set` that lasts for this run alone."""
+        return self.temporary().digest_set("set", share, 0, approximate)
 
     def expected_mistakes(self) -> float | None:
         """What the filters have cost since they were empty; None if every part is exact."""

@@ -65,8 +65,9 @@ def _totals(report: Report) -> Iterator[str]:
         (report["kept"], "kept", True),
         (report["removed"], f"removed{share}", True),
         (report["in_reference"], "of those, in the reference", False),
-        (report["edited"], "kept with lines cut", False),
+        (report["edited"], "kept with cuts", False),
         (report["cut_lines"], "lines cut", False),
+        (report["cut_spans"], "passages cut", False),
         (report["empty"], "empty, and kept", False),
         (report.get("binary", 0), "binary, and copied", False),
         (report["unreadable"], "unreadable", False),
@@ -150,14 +151,20 @@ def _repeats(samples: Samples) -> Iterator[str]:
 
 
 def _cuts(samples: Samples, report: Report) -> Iterator[str]:
+    unit = "Passage" if report["cut_spans"] else "Line"
     if samples.lines:
         note = f"In {samples.edits_read:,} of the {report['edited']:,} edited records."
-        yield _heading("Most repeated lines", note)
-        yield _table(["Times cut", "Line"], ([count, line] for line, count in samples.lines))
-        yield _heading("Lines cut from kept records", "A sample; edited.log has all of them.")
+        yield _heading(f"Most repeated {unit.lower()}s", note)
+        yield _table(["Times cut", unit], ([count, line] for line, count in samples.lines))
+        yield _heading(f"{unit}s cut from kept records", "A sample; edited.log has all of them.")
     for edit in samples.edits:
         yield f"<h3>{shortened(_listed_name(edit))}: {len(edit['cut']):,} cut</h3>"
-        yield _table(["Line", "Text"], ([c["line"], c["text"]] for c in edit["cut"][:_MOST_CUTS]))
+        cuts = edit["cut"][:_MOST_CUTS]
+        if report["cut_spans"]:
+            rows = ([c["line"], c["start"], c["end"], c["text"].strip()] for c in cuts)
+            yield _table(["Line", "Start", "End", "Text"], rows)
+        else:
+            yield _table(["Line", "Text"], ([c["line"], c["text"]] for c in cuts))
 
 
 def _contamination(samples: Samples, report: Report) -> Iterator[str]:

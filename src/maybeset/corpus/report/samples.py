@@ -99,7 +99,10 @@ def collect(run: Run, report: Report) -> Samples:
 
     edits = list(_spread(run.work / evidence.EDITED))
     samples.edits, samples.edits_read = edits[:: len(edits) // PAIRS + 1], len(edits)
-    samples.lines = Counter(cut["text"] for edit in edits for cut in edit["cut"]).most_common(LINES)
+    # A span takes along the white space on one side, which differs from copy to copy.
+    shown = str.strip if run.job.mode.cuts_spans else str
+    cuts = Counter(shown(cut["text"]) for edit in edits for cut in edit["cut"])
+    samples.lines = cuts.most_common(LINES)
     return samples
 
 

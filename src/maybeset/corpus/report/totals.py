@@ -17,8 +17,10 @@ class Counts(TypedDict):
     skipped: int
     """Unreadable, and left out by `on_error="skip"`."""
     edited: int
-    """Kept, with some lines cut."""
+    """Kept, with some lines or spans cut."""
     cut_lines: int
+    cut_spans: int
+    """`substring` counts these, and no lines."""
     empty: int
     """Kept without comparison, as their fields are missing values."""
     binary: int

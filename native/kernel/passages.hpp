@@ -1,0 +1,202 @@
+// Finds the runs of n words that earlier documents have, exactly, without a digest for each.
+//
+// A run's anchor is the shorter run inside it with the least hash, so equal runs have equal anchors
+// and neighbours mostly share one. An index names the place where each anchor first stood, and a
+// run is compared with the words around that place. Only a run that differs from those needs a
+// digest. Every run so far is therefore either at its anchor's first place or among the digests.
+// Stored states depend on these words and anchors.
+#pragma once
+
+#include <vector>
+
+#include "kernel/distinct.hpp"
+#include "kernel/pieces.hpp"
+#include "kernel/shingles.hpp"
+
+namespace maybeset::passages {
+
+// A token's hash, whose lowest bit is set if it is half a word. A zero ends each document.
+using Word = u64;
+
+inline Word word_of(const Token& token) {
+    return (token.hash & ~u64(1)) | 2 | (token.half_words & 1);
+}
+inline size_t half_words(Word word) { return 2 - (word & 1); }
+
+// What is known of the run that starts at a word.
+enum Status : u8 { unseen, seen, doubtful };
+
+// It stands at the word `at` of its document, for the runs that start from `first` to before `end`.
+struct Anchor {
+    u32 at, first, end;
+};
+
+// How many items of each list are a document's. One that is too short to have a run has none.
+struct Counts {
+    u32 words, anchors, pieces;
+};
+
+// Where the run that starts at `first` ends, or the document if that is sooner.
+inline size_t run_end(std::span<const Word> words, size_t first, size_t min_words) {
+    for (size_t held = 0; held < 2 * min_words && first < words.size();)
+        held += half_words(words[first++]);
+    return first;
+}
+
+// No run that ends by `end` starts at or after the result, which is `least` or more.
+inline size_t starts_end(std::span<const Word> words, size_t least, size_t end, size_t min_words) {
+    for (size_t held = 0; end > least; --end) {
+        if ((held += half_words(words[end - 1])) >= 2 * min_words) return end;
+    }
+    return least;
+}
+
+// Calls `take(first, end)` for each longest stretch of runs that have the status.
+template <class Take>
+void each_stretch(std::span<const u8> statuses, Status status, Take take) {
+    const std::string_view all(reinterpret_cast<const char*>(statuses.data()), statuses.size());
+    for (size_t first, end = 0; (first = all.find(char(status), end)) != all.npos;) {
+        end = std::min(all.find_first_not_of(char(status), first), all.size());
+        take(first, end);
+    }
+}
+
+// What `substring` knows of a batch of documents.
+class Fingerprints {
+public:
+    struct Rules {
+        size_t min_words;
+        bool whole_sentences, cut_code;
+    };
+
+    std::vector<Word> words;
+    std::vector<Anchor> anchors;
+    std::vector<Hash> keys;  // one for each anchor
+    std::vector<Piece> pieces;
+    std::vector<Counts> documents;
+
+    explicit Fingerprints(Rules rules)
+        : rules_(rules), sentences_(rules.cut_code), stretches_(rules.cut_code) {}
+
+    void add(std::string_view text) {
+        const size_t first_word = words.size(), first_anchor = anchors.size();
+        const size_t first_piece = pieces.size();
+        const auto located = tokenizer_.locate(text);
+        words.resize(first_word + located.tokens.size() + 1);
+        const std::span<Word> own(words.data() + first_word, located.tokens.size());
+        std::ranges::transform(located.tokens, own.begin(), word_of);
+        if (const size_t runs = starts_end(own, 0, own.size(), rules_.min_words)) {
+            add_anchors(own, runs);
+            if (rules_.whole_sentences) sentences_.add(text, located.spans, pieces);
+            else stretches_.add(text, located, pieces);
+        } else {
+            words.resize(first_word);
+        }
+        documents.push_back({u32(words.size() - first_word), u32(anchors.size() - first_anchor),
+                             u32(pieces.size() - first_piece)});
+    }
+
+private:
+    // Anchors only say where to look, so hashes that collide cost time and change no answer.
+    void add_anchors(std::span<const Word> own, size_t runs) {
+        // Shorter anchors would be fewer, but more often stand among other words than at first.
+        const size_t length = (2 * rules_.min_words + 4) / 5;
+        const size_t choices = rules_.min_words - length + 1, places = runs + choices - 1;
+        hashes_.resize(places), least_after_.resize(places);
+        u64 sum = 0, power = 1;
+        for (size_t i = 0; i + 1 < length; ++i) sum = sum * GOLDEN + own[i], power *= GOLDEN;
+        for (size_t at = 0; at < places; ++at) {
+            hashes_[at] = sum = sum * GOLDEN + own[at + length - 1];
+            sum -= own[at] * power;
+        }
+        // A run's choices are the end of one block of places and the start of the next, so two
+        // running minima give each run's least with no branch. The first of equals wins.
+        const auto ranked = [&](size_t at) { return (hashes_[at] >> 32 << 32) | at; };
+        for (size_t block = 0; block < runs; block += choices) {
+            u64 least = ~u64(0);
+            for (size_t at = block + choices; at-- > block;)
+                least_after_[at] = least = std::min(least, ranked(at));
+        }
+        found_.resize(runs + 1);
+        size_t count = 0;
+        u32 previous = ~u32(0);
+        for (size_t block = 0; block < runs; block += choices) {
+            u64 least = ~u64(0);
+            for (size_t run = block; run < std::min(block + choices, runs); ++run) {
+                least = std::min(least, ranked(run + choices - 1));
+                const u32 at = u32(std::min(least, least_after_[run]));
+                found_[count] = {at, u32(run)};
+                count += at != std::exchange(previous, at);
+            }
+        }
+        found_[count].second = u32(runs);
+        for (size_t i = 0; i < count; ++i) {
+            const auto [at, first] = found_[i];
+            anchors.push_back({at, first, found_[i + 1].second});
+            keys.push_back({mix(hashes_[at]), mix(hashes_[at] + GOLDEN)});
+        }
+    }
+
+    const Rules rules_;
+    Tokenizer tokenizer_;
+    SentencePieces sentences_;
+    WordPieces stretches_;
+    std::vector<u64> hashes_, least_after_;
+    std::vector<std::pair<u32, u32>> found_;  // an anchor's place, and its first run
+};
+
+// Gives the anchor's runs the status `if_equal` where they equal those around `stored[place]`.
+// The others become doubtful.
+inline void compare(std::span<const Word> words, Anchor anchor, std::span<const Word> stored,
+                    size_t place, size_t min_words, Status if_equal, std::span<u8> statuses) {
+    size_t first = anchor.at, end = anchor.at;
+    for (size_t there = place;
+         first > anchor.first && there && stored[--there] == words[first - 1];)
+        --first;
+    const size_t most =
+        std::min({words.size(), anchor.end + 2 * min_words, anchor.at + (stored.size() - place)});
+    while (end < most && stored[place + (end - anchor.at)] == words[end]) ++end;
+    end = starts_end(words, first, end, min_words);
+    for (size_t run = anchor.first; run < anchor.end; ++run)
+        statuses[run] = run >= first && run < end ? if_equal : doubtful;
+}
+
+// The digests of a batch's doubtful runs.
+class Doubts {
+public:
+    struct Use {
+        u32 run, digest;
+    };
+
+    std::vector<Hash> digests;
+    std::vector<Use> uses;
+
+    explicit Doubts(size_t min_words) : min_words_(min_words), shingler_(min_words) {}
+
+    // The document's words start at `offset` in the batch.
+    void add(std::span<const Word> words, std::span<const u8> statuses, size_t offset) {
+        found_.clear();
+        const size_t first_use = uses.size();
+        each_stretch(statuses, doubtful, [&](size_t first, size_t end) {
+            tokens_.clear();
+            for (size_t at = first, stop = run_end(words, end - 1, min_words_); at < stop; ++at)
+                tokens_.push_back({words[at], u8(half_words(words[at])), false});
+            shingler_.each(tokens_, [&](size_t run, size_t, Hash digest) {
+                if (first + run >= end) return;
+                found_.push_back(digest);
+                uses.push_back({u32(offset + first + run), 0});
+            });
+        });
+        const auto places = distinct_.append(found_, digests);
+        for (size_t i = 0; i < places.size(); ++i) uses[first_use + i].digest = places[i];
+    }
+
+private:
+    const size_t min_words_;
+    Shingler<Hash> shingler_;
+    DistinctDigests distinct_;
+    std::vector<Token> tokens_;
+    std::vector<Hash> found_;
+};
+
+}  // namespace maybeset::passages

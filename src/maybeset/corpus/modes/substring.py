@@ -1,0 +1,236 @@
+"""`substring`: a passage goes if earlier documents have every run of `min_words` words in it.
+
+native/kernel/passages.hpp says how the runs are found, and pieces.hpp and passage_cuts.hpp how
+far a cut shrinks so that what stays reads whole.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native import passages as native
+from maybeset.arguments import one_of, positive_int
+from maybeset.corpus.modes.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stage
+from maybeset.corpus.modes.mode import Mode, Stage
+from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.state.parts import Snapshot, require_shape
+from maybeset.errors import CorruptFileError
+from maybeset.exact.tree import Digests
+from maybeset.keys import Mask
+from maybeset.records.contract import Purpose
+from maybeset.records.texts import Bytes, Indexes, Texts
+from maybeset.storage.append import CHECKED_FILE, CheckedFile
+from maybeset.storage.atomic import sync_folder
+
+Boundary: TypeAlias = Literal["sentence", "word"]
+
+MOST_WORDS = 1000
+
+_COUNTS = np.dtype([("words", "u4"), ("anchors", "u4"), ("pieces", "u4")])
+_ANCHOR = np.dtype([("at", "u4"), ("first", "u4"), ("end", "u4")])
+_USE = np.dtype([("run", "u4"), ("digest", "u4")])
+_PIECE = np.dtype("V20")
+_WORD_BYTES = 8
+# Input bytes for each word, and words for each anchor as a share of `min_words`, roughly.
+_BYTES_A_WORD, _ANCHOR_SPACING = 8, 0.3
+
+
+def cut_spans(texts: Texts, cuts: Indexes) -> tuple[Texts, Texts]:
+    """A `Cutter`, for which a cut is `start << 32 | end`, in bytes of the text."""
+    kept, kept_offsets, listed, listed_offsets = native.cut_spans(texts, cuts)
+    return (
+        Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64)),
+        Texts.from_offsets(listed, np.frombuffer(listed_offsets, np.int64)),
+    )
+
+
+@dataclass(frozen=True)
+class Substring(Mode):
+    name = "substring"
+    cutter = cut_spans
+    cuts_spans = True
+    min_words: int = 50
+    boundary: Boundary = "sentence"
+    code: bool = False
+
+    def __post_init__(self) -> None:
+        if (min_words := positive_int("min_words", self.min_words)) > MOST_WORDS:
+            raise ValueError(f"min_words must be at most {MOST_WORDS}, not {min_words}")
+        one_of("boundary", self.boundary, Boundary)
+        self._set(min_words=min_words)
+
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose.EDIT
+
+    @property
+    def names_causes(self) -> bool:
+        return True
+
+    def open(self, stores: Stores) -> list[Stage[Any]]:
+        exact, share, references = exact_stage(stores, EXACT_SHARE), 1 - EXACT_SHARE, None
+        if stores.has_references:
+            references = _SeenRuns(stores.temporary(), REFERENCE_SHARE, self)
+            share -= REFERENCE_SHARE
+        seen = _SeenRuns(stores, share, self)
+        finder = PassageFinder(self.min_words, self.boundary, self.code)
+        return [exact, Stage(finder, seen, reference_set=references)]
+
+
+class Passages(NamedTuple):
+    """A batch's words and anchors. `Fingerprints` in passages.hpp describes the fields."""
+
+    documents: npt.NDArray[Any]
+    words: npt.NDArray[np.uint64]
+    anchors: npt.NDArray[Any]
+    keys: Digests
+    pieces: npt.NDArray[Any]
+
+    def only(self, chosen: Mask) -> Self:
+        """The same batch, as if the other documents were empty."""
+        if not self.documents["words"][~chosen].any():
+            return self
+        words, anchors, pieces = (np.repeat(chosen, self.documents[n]) for n in _COUNTS.names or ())
+        documents = self.documents.copy()
+        documents[~chosen] = 0
+        keys = self.keys.compress(anchors, axis=0)
+        return type(self)(
+            documents, self.words[words], self.anchors[anchors], keys, self.pieces[pieces]
+        )
+
+    def anchor_places(self, start: int) -> Indexes:
+        """Where the anchors stand among all stored words, if the batch's come from `start` on."""
+        sizes = self.documents["words"].astype(np.int64)
+        starts = start + np.cumsum(sizes) - sizes
+        places: Indexes = np.repeat(starts, self.documents["anchors"]) + self.anchors["at"]
+        return places
+
+
+@dataclass(frozen=True)
+class PassageFinder:
+    min_words: int
+    boundary: Boundary
+    code: bool
+
+    def __call__(self, texts: Texts) -> Passages:
+        documents, words, anchors, keys, pieces = native.fingerprint(
+            texts, self.min_words, self.boundary == "sentence", self.code
+        )
+        return Passages(
+            np.frombuffer(documents, _COUNTS),
+            np.frombuffer(words, np.uint64),
+            np.frombuffer(anchors, _ANCHOR),
+            np.frombuffer(keys, np.uint64).reshape(-1, 2),
+            np.frombuffer(pieces, _PIECE),
+        )
+
+
+class _StoredWords:
+    """The hashes of all words so far, in a file that only grows. A state commits it."""
+
+    def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
+        require_shape(snapshot, CHECKED_FILE, folder)
+        folder.mkdir(exist_ok=True)
+        self.file = CheckedFile(folder / "hashes", snapshot)
+
+    def __len__(self) -> int:
+        return self.file.size_bytes // _WORD_BYTES
+
+    def prepare(self) -> Snapshot:
+        sync_folder(self.file.path.parent)
+        return self.file.prepare()
+
+    def committed(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class _Comparison(NamedTuple):
+    """What the anchors tell of a batch's runs, and the digests of those left in doubt."""
+
+    statuses: Bytes
+    digests: Digests
+    uses: npt.NDArray[Any]
+
+
+class _SeenRuns:
+    """Tells exactly which runs of words earlier documents have. It is the mode's `Judge`, and a
+    second one is its `ReferenceSet`."""
+
+    def __init__(self, stores: Stores, share: float, mode: Substring) -> None:
+        self._min_words = min_words = mode.min_words
+        self._keeps_scraps = mode.boundary == "sentence" and not mode.code
+        self._crew = stores.crew
+        expected = int(stores.input_bytes / _BYTES_A_WORD / max(_ANCHOR_SPACING * min_words, 1))
+        self._words = stores.open("words", _StoredWords)
+        self._anchors = stores.index("anchors", share / 2, expected, values=True)
+        self._doubtful = stores.index("runs", share / 2, 0, values=False)
+
+    def judge(self, cases: Sequence[Case[Passages]]) -> None:
+        crew = self._crew.for_items(sum(len(case.fingerprints.words) for case in cases))
+        batches = crew.map(lambda case: case.fingerprints.only(case.live), cases)
+        starts = []
+        for batch in batches:
+            starts.append(len(self._words))
+            self._words.file.append(batch.words)
+        own_places = list(map(Passages.anchor_places, batches, starts))
+        places = self._anchors.setdefault_batches([batch.keys for batch in batches], own_places)
+        compared = crew.map(self._compare, batches, starts, places)
+        new = self._doubtful.add_batches([found.digests for found in compared])
+
+        def decide(case: Case[Passages], batch: Passages, found: _Comparison, new: Mask) -> None:
+            if not case.is_reference:
+                self._decide(batch, found, ~new, case.verdict)
+
+        crew.map(decide, cases, batches, compared, new)
+
+    def remember(self, fingerprints: Passages, live: Mask) -> None:
+        self.judge([Case(fingerprints, live, np.empty(0, np.int64), Verdict.keeping(0), True)])
+
+    def would_remove(self, fingerprints: Passages, chosen: Mask) -> Mask:
+        batch, start = fingerprints.only(chosen), len(self._words)
+        places = self._anchors.get_many(batch.keys)
+        places = np.where(places < 0, batch.anchor_places(start), places)
+        found, verdict = self._compare(batch, start, places), Verdict.keeping(len(chosen))
+        self._decide(batch, found, self._doubtful.contains_many(found.digests), verdict)
+        return verdict.removed
+
+    def _compare(self, batch: Passages, start: int, places: Indexes) -> _Comparison:
+        """`places` are where the anchors first stood."""
+        statuses, file = np.zeros(len(batch.words), np.uint8), self._words.file
+        of_batch = partial(native.compare_anchors, batch.documents, batch.words, batch.anchors)
+        try:
+            of_batch(places, file.fileno(), start, self._min_words, statuses)
+        except ValueError as error:
+            raise CorruptFileError(f"{file.path} disagrees with the rest of its state") from error
+        digests, uses = native.digest_doubtful(
+            batch.documents, batch.words, statuses, self._min_words
+        )
+        return _Comparison(
+            statuses, np.frombuffer(digests, np.uint64).reshape(-1, 2), np.frombuffer(uses, _USE)
+        )
+
+    def _decide(self, batch: Passages, found: _Comparison, seen: Mask, verdict: Verdict) -> None:
+        """`seen` tells for each of the digests whether an earlier document has it."""
+        found.statuses[found.uses["run"]] = seen[found.uses["digest"]]
+        emptied = np.zeros(len(batch.documents), np.bool_)
+        cuts = native.choose_cuts(
+            batch.documents,
+            batch.words,
+            found.statuses,
+            batch.pieces,
+            self._min_words,
+            self._keeps_scraps,
+            emptied,
+        )
+        verdict.cuts = np.frombuffer(cuts, np.int64).reshape(-1, 2)
+        verdict.removed |= emptied
+        verdict.similarities[emptied] = np.nan
