@@ -1,8 +1,10 @@
 import bz2
 import gzip
+import io
 import json
 import lzma
 import random
+from itertools import accumulate
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,8 @@ from support.reading import read, run, source_of
 
 import maybeset as ms
 from maybeset.errors import InputError
+from maybeset.records.formats import zstd
+from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
 
 PACK = {
     "gz": gzip.compress,
@@ -92,3 +96,27 @@ def test_a_small_file_makes_a_small_batch(tmp_path):
     (path := tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a\n"))
     batch = next(source_of(path).blocks()).parse()
     assert batch.values.data.base.nbytes <= batch.size_bytes < 1000
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 7, 1 << 20])
+def test_zstd_is_whole_only_between_frames(tmp_path, monkeypatch, piece_bytes):
+    monkeypatch.setattr(zstd, "_PIECE_BYTES", piece_bytes)
+    texts = [b"raw\n", b"", b"x" * 300_000 + b"\n", b"", b"", LINES[0]]
+    frames = [PACK["zst"](text) for text in texts]
+    frames[1] = b"\x5a\x2a\x4d\x18\x03\0\0\0abc"  # Skippable.
+    frames[3] = b"\0"
+    frames[5] = read(tmp_path / "a.zst", frames[5]).output  # With a checksum.
+    ends, stored = list(accumulate(map(len, frames))), b"".join(frames)
+    for size in range(1, len(stored) + 1):
+        unpacked = Unpacked(Tally(io.BytesIO(stored[:size]), None), "zstd")
+        if size in ends:
+            assert unpacked.readall() == b"".join(texts[: ends.index(size) + 1])
+        else:
+            with pytest.raises(DamagedError, match="ends too early"):
+                unpacked.readall()
+
+
+def test_a_zstd_file_does_not_depend_on_those_before_it(tmp_path):
+    sizes = [3000, 1, 500, 3000]
+    packed = [read(tmp_path / "a.zst", PACK["zst"](b"".join(LINES[:n]))).output for n in sizes]
+    assert packed[0] == packed[3]

@@ -5,8 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
-from typing import Any, Self, TypeVar, cast
+from contextlib import closing
+from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -76,41 +76,58 @@ def ordered_map(
 
 
 def ordered_groups(
-    function: Callable[[Item], Result], items: Iterable[Item], pool: Executor, ahead: int
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    pool: Executor,
+    ahead: int,
+    weigh: Callable[[Item], int] = lambda _: 1,
 ) -> Generator[list[Result], None, None]:
-    """As `ordered_map`, but each result comes in a list with those after it that are ready too."""
-    futures: queue.Queue[Future[Result] | None] = queue.Queue(ahead)
-    stopped = threading.Event()
+    """As `ordered_map`, but each result comes in a list with those after it that are ready too.
+    An item counts towards `ahead` with its weight, so that fewer are held if they are large."""
+    futures = queue.SimpleQueue[tuple[Future[Result], int] | None]()
+    room, stopped = threading.Semaphore(ahead), threading.Event()
+    taken: deque[tuple[Future[Result], int] | None] = deque()
 
     def feed() -> None:
         try:
             for item in items:
-                futures.put(pool.submit(function, item))
+                weight = min(weigh(item), ahead)
+                futures.put((pool.submit(function, item), weight))
+                for _ in range(weight):
+                    room.acquire()
                 if stopped.is_set():
                     return
             futures.put(None)
         except BaseException as error:
             failed: Future[Result] = Future()
             failed.set_exception(error)
-            futures.put(failed)
+            futures.put((failed, 1))
+
+    def take() -> tuple[Future[Result], int] | None:
+        return taken.popleft() if taken else futures.get()
+
+    def next_has_succeeded() -> bool:
+        if not taken and not futures.empty():
+            taken.append(futures.get())
+        return bool(taken and taken[0] and taken[0][0].done() and not taken[0][0].exception())
 
     # A daemon, since nothing can interrupt its read of a pipe.
     threading.Thread(target=feed, name="maybeset reader", daemon=True).start()
+    group, group_weight = list[Result](), 0
     try:
-        while future := futures.get():
-            group = [future.result()]
-            while len(group) < ahead // 2 and futures.queue and _has_succeeded(futures.queue[0]):
-                group.append(cast("Future[Result]", futures.get()).result())
-            yield group
+        while pending := take():
+            room.release(pending[1])
+            group.append(pending[0].result())
+            group_weight += pending[1]
+            if group_weight >= ahead // 2 or not next_has_succeeded():
+                del pending
+                yield group
+                group, group_weight = [], 0
     finally:
         stopped.set()
-        with suppress(queue.Empty):
-            while future := futures.get_nowait():
-                future.cancel()
-
-
-def _has_succeeded(future: Future[Any] | None) -> bool:
-    return future is not None and future.done() and not future.exception()
+        room.release(ahead)
+        while (taken or not futures.empty()) and (pending := take()):
+            pending[0].cancel()
 
 
 class Backlog:
@@ -120,12 +137,14 @@ class Backlog:
         """On Ctrl-C, `interrupt` must end a job that might wait for ever."""
         self._most, self._interrupt = most, interrupt
         self._thread = ThreadPoolExecutor(1, "maybeset writer")
-        self._waiting: deque[Future[None]] = deque()
+        self._waiting: deque[tuple[Future[None], int]] = deque()
+        self._waiting_weight = 0
         self._error: BaseException | None = None
 
-    def submit(self, job: Callable[[], object]) -> None:
-        """Raises the error of an earlier job, if there was one."""
-        self._waiting.append(self._thread.submit(self._run, job))
+    def submit(self, job: Callable[[], object], weight: int = 1) -> None:
+        """Waits until the unfinished jobs weigh `most` or less. Raises an earlier job's error."""
+        self._waiting.append((self._thread.submit(self._run, job), min(weight, self._most)))
+        self._waiting_weight += self._waiting[-1][1]
         self._wait(self._most)
 
     def _run(self, job: Callable[[], object]) -> None:
@@ -136,8 +155,10 @@ class Backlog:
             self._error = error
 
     def _wait(self, leaving: int) -> None:
-        while len(self._waiting) > leaving:
-            self._waiting.popleft().result()
+        while self._waiting_weight > leaving:
+            future, weight = self._waiting.popleft()
+            self._waiting_weight -= weight
+            future.result()
         if self._error is not None:
             raise self._error
 

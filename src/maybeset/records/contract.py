@@ -119,6 +119,10 @@ class Block(Protocol):
     input_bytes: int
     """How much of `Source.size_bytes` it stands for."""
 
+    @property
+    def size_bytes(self) -> int:
+        """Roughly the memory that it holds."""
+
     def parse(self) -> Batch:
         """A pure function, which may run on any thread."""
 

@@ -9,11 +9,21 @@ from functools import partial
 from typing import Any, Self
 
 from maybeset.corpus.engines.orders import Edited, Editor, Order, Written, naming_place
-from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece
+from maybeset.corpus.engines.pieces import Closed, Event, Examiner, Opened, Part, Piece, Unexamined
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.execution.threads import Backlog, ordered_groups
 from maybeset.records.contract import Source, Writer
+from maybeset.records.formats.buffers import BLOCK_BYTES
 from maybeset.records.standard_output import StandardOutput
+
+
+def _in_blocks(size_bytes: int) -> int:
+    """Only a long record makes more than one."""
+    return max(size_bytes // BLOCK_BYTES, 1)
+
+
+def _weight(step: Opened | Unexamined | Closed) -> int:
+    return _in_blocks(step.block.size_bytes) if isinstance(step, Unexamined) else 1
 
 
 class StreamingEngine:
@@ -42,7 +52,7 @@ class StreamingEngine:
 
     def read(self, examiner: Examiner, parts: Sequence[Part]) -> Generator[list[Event], None, None]:
         steps = (step for part in parts for step in examiner.blocks(part))
-        return ordered_groups(examiner.examine, steps, self._pool, self._ahead)
+        return ordered_groups(examiner.examine, steps, self._pool, self._ahead, _weight)
 
     def begin(self, part: Part) -> None:
         self._source = part.source
@@ -51,7 +61,9 @@ class StreamingEngine:
     def write(self, piece: Piece, order: Order) -> None:
         assert piece.batch
         edited = self._pool.submit(self._editor.carry_out, self._source, piece.batch, order)
-        self._backlog.submit(partial(self._write, self._source, order.lines_before, edited))
+        job = partial(self._write, self._source, order.lines_before, edited)
+        # A batch holds its text twice: as stored, and decoded.
+        self._backlog.submit(job, _in_blocks(piece.batch.size_bytes // 2))
 
     def end(self) -> None:
         self._backlog.submit(self._close)

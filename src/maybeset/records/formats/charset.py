@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,7 @@ def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("maybeset.mark", _mark_undecodable)
 
 
+@cache
 def codec_name(encoding: str) -> str:
     try:
         "\n".encode(encoding)
@@ -82,7 +83,10 @@ class Charset:
         window = 1 << 12
         while True:
             begin = max(start, len(stored) - window) & ~3  # Whole units, in any encoding.
-            if len(ends := self.line_ends(stored[begin:])):
+            if self.is_native:
+                if end := stored[begin:].tobytes().rfind(b"\n") + 1:
+                    return begin + end
+            elif len(ends := self.line_ends(stored[begin:])):
                 return begin + int(ends[-1])
             if begin <= start:
                 return 0

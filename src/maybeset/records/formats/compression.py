@@ -1,7 +1,6 @@
 """gzip, zstd, xz and bzip2, for every command. A library is imported when a file needs it."""
 
 import io
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -25,7 +24,6 @@ CODECS = {
 }
 
 _PIECE_BYTES = 1 << 20
-_MOST_WINDOW_BITS = 31  # zstd --long=31
 
 
 def check_level(compression: str, level: int | None) -> None:
@@ -35,14 +33,6 @@ def check_level(compression: str, level: int | None) -> None:
             f"--compression-level must be from {levels[0]} to {levels[-1]} for {compression}, "
             f"not {level}"
         )
-
-
-def _zstd() -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd
 
 
 class DamagedError(Exception):
@@ -65,6 +55,14 @@ class Tally(io.RawIOBase):
         self.count += count
         return count
 
+    def read(self, size: int = -1) -> bytes:
+        """Without the inherited method's copy, which holds the GIL."""
+        if size < 0 or self.limit is not None:
+            return super().read(size)
+        piece: bytes = self.file.read(size)
+        self.count += len(piece)
+        return piece
+
 
 class Unpacked(io.RawIOBase):
     """Decompresses only as much as is asked for, so that a bomb takes no more memory than a plain
@@ -81,10 +79,12 @@ class Unpacked(io.RawIOBase):
             self._reader = zlib_ng._GzipReader(cast(BinaryIO, stored), _PIECE_BYTES)
             self._faults += (zlib_ng.error,)
         elif compression == "zstd":
-            zstd = _zstd()
-            window = {zstd.DecompressionParameter.window_log_max: _MOST_WINDOW_BITS}
-            self._reader = _Members(stored, lambda: zstd.ZstdDecompressor(options=window))
-            self._faults += (zstd.ZstdError,)
+            from zstandard import ZstdError
+
+            from maybeset.records.formats import zstd
+
+            self._reader = zstd.reader(stored.read)
+            self._faults += (ZstdError,)
         elif compression == "xz":
             import lzma
 
@@ -171,24 +171,6 @@ class Packing(NamedTuple):
             return bz2.compress(plain.data, self.level or 9)
         return None
 
-    def zstd_frame(self) -> Any:
-        zstd = _zstd()
-        settings = {"compression_level": self.level}
-        if self.level is None:
-            # Within 3% of level 3's size on prose and code, in 0.7 of its time. Every decoder
-            # takes a window of 8 MiB.
-            settings = {
-                "compression_level": 1,
-                "window_log": 23,
-                "hash_log": 16,
-                "min_match": 6,
-                "enable_long_distance_matching": 1,
-                "ldm_hash_rate_log": 8,
-            }
-        settings["checksum_flag"] = 1
-        options = {zstd.CompressionParameter[name]: value for name, value in settings.items()}
-        return zstd.ZstdCompressor(options=options)
-
 
 class Rendered(NamedTuple):
     plain: Bytes
@@ -235,8 +217,10 @@ class TextWriter:
         if rendered.verbatim or not self._packing.compression:
             self._sink.write(rendered.plain.data)
         elif self._packing.compression == "zstd":
-            self._frame = self._frame or self._packing.zstd_frame()
-            self._sink.write(self._frame.compress(rendered.plain.data))
+            from maybeset.records.formats.zstd import FrameWriter
+
+            self._frame = self._frame or FrameWriter(self._sink, self._packing.level)
+            self._frame.write(rendered.plain)
         else:
             self._sink.write(rendered.packed or self._packing.member(rendered.plain) or b"")
 
@@ -244,6 +228,6 @@ class TextWriter:
         if self._packing.compression and not self._wrote:  # No bytes at all would be a cut file.
             self._put(Rendered(np.empty(0, np.uint8)))
         if self._frame:
-            self._sink.write(self._frame.flush())
+            self._frame.finish()
             self._frame = None
         return self._wanted

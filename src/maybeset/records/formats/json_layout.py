@@ -101,6 +101,8 @@ def _members(head: str) -> Iterator[tuple[str, Any]]:
 
 
 def _is_holder(head: str, options: ReadOptions) -> bool:
+    if "[" not in head:
+        return False
     members = dict(_members(head))
     firsts = {
         key: value[0]

@@ -27,6 +27,10 @@ class TextBlock:
     parser: Callable[[Chunk], Batch]
     input_bytes: int
 
+    @property
+    def size_bytes(self) -> int:
+        return len(self.chunk.text)
+
     def parse(self) -> Batch:
         return self.parser(self.chunk)
 
@@ -95,12 +99,13 @@ class TextBatch:
 
     @property
     def size_bytes(self) -> int:
-        chunk, columns = self._chunk, [self._rows, self._cells, self.values, self.texts]
-        columns += filter(None, [self.ids])
-        arrays: list[Any] = [chunk.stored, chunk.text, self.status]
-        arrays += (array for texts in columns for array in (texts.data, texts.starts, texts.ends))
-        distinct = {array.ctypes.data: array.nbytes for array in arrays}
-        return sum(distinct.values()) + _PROBLEM_BYTES * len(self.problems)
+        chunk, columns = self._chunk, [self._rows, self._cells, self.values, self.texts, self.ids]
+        buffers = {id(texts.data): len(texts.data) for texts in columns if texts is not None}
+        buffers[id(chunk.text)] = len(chunk.text) + len(chunk.stored) * (
+            not chunk.charset.is_native
+        )
+        spans_bytes = 16 * len(columns) * len(self.status)
+        return sum(buffers.values()) + spans_bytes + _PROBLEM_BYTES * len(self.problems)
 
     def rendered(self, plain: Bytes, compress: bool) -> Rendered:
         return Rendered(plain, self._packing.member(plain) if compress and len(plain) else None)
