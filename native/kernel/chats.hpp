@@ -120,14 +120,15 @@ inline void add_speech(const Value& value, Leaves& leaves, Tree& tree) {
     }
 }
 
+inline void add_said_in(const Value& turn, Leaves& leaves, Tree& tree) {
+    for (const Value* item : tree.sorted(turn)) {
+        if (is_speech_key(item->key)) add_speech(*item, leaves, tree);
+    }
+}
+
 // Returns whether `value` holds a turn. If not, all of it is said by the others.
 inline bool sort_by_voice(const Value& value, Said& said, Tree& tree) {
-    if (const auto voice = voice_of(value)) {
-        for (const Value* item : tree.sorted(value)) {
-            if (is_speech_key(item->key)) add_speech(*item, said[*voice], tree);
-        }
-        return true;
-    }
+    if (const auto voice = voice_of(value)) return add_said_in(value, said[*voice], tree), true;
     if (!value.is_nested()) add_leaves(value, said[OTHERS]);
     bool holds_turn = false;
     for (const Value& item : value.items) holds_turn |= sort_by_voice(item, said, tree);

@@ -2,7 +2,7 @@
 // byte, since states store digests of the results.
 #pragma once
 
-#include "kernel/chats.hpp"
+#include "kernel/auto.hpp"
 
 namespace maybeset {
 
@@ -16,20 +16,21 @@ struct FieldRules {
     Purpose purpose;
     std::vector<std::string> paths;  // each a run of `.key` and `[]`; none for the whole record
     std::vector<std::string> missing;
-    bool may_be_absent, checks_all;
+    bool is_auto, may_be_absent, checks_all;
 };
 
 // Use one for each thread.
 class FieldReader {
 public:
     FieldReader(const FieldRules& rules, Tree& tree, ValueWriter& values, ValueWriter& texts)
-        : rules_(rules), tree_(tree), values_(values), texts_(texts) {}
+        : rules_(rules), tree_(tree), values_(values), texts_(texts), auto_(tree, rules.missing) {}
 
     // Appends the record's value, and its text for the purposes `words`, `parts` and `fields`.
     Status read(const Value& record) {
         if (rules_.purpose == Purpose::whole) return read_whole(record);
         find(record);
-        if (std::ranges::all_of(found_, [&](auto& value) { return is_empty(value); })) {
+        if (std::ranges::all_of(
+                found_, [&](auto& value) { return tree_.is_empty(value, rules_.missing); })) {
             return Status::empty;
         }
         for (const Value& value : found_) {
@@ -49,6 +50,7 @@ private:
 
     void find(const Value& record) {
         found_.clear(), present = 0;
+        if (rules_.is_auto) return found_.push_back(auto_.content_of(record));
         for (const std::string& path : rules_.paths) {
             const auto value = follow(record, path);
             const bool could_have = record.type == (path[0] == '[' ? Value::list : Value::object);
@@ -88,16 +90,6 @@ private:
             }
         });
         return some ? std::optional(list) : std::nullopt;
-    }
-
-    bool is_empty(const Value& value) {
-        if (value.type == Value::string) {
-            return value.text.empty() || (!rules_.missing.empty() &&
-                                          std::ranges::count(rules_.missing, tree_.text_of(value)));
-        }
-        if (value.type == Value::null || value.text == "NaN") return true;
-        return value.is_nested() &&
-               std::ranges::all_of(value.items, [&](auto& item) { return is_empty(item); });
     }
 
     Status read_whole(const Value& record) {
@@ -194,6 +186,7 @@ private:
     const FieldRules& rules_;
     Tree& tree_;
     ValueWriter &values_, &texts_;
+    AutoField auto_;
     std::vector<Value> found_;
     chats::Leaves leaves_;
     chats::Said said_;

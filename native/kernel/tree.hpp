@@ -98,6 +98,18 @@ public:
         return {text, put_unescaped(text, value.text)};
     }
 
+    // `missing` are more spellings of an empty string.
+    bool is_empty(const Value& value, std::span<const std::string> missing = {}) {
+        if (value.type == Value::string) {
+            return value.text.empty() ||
+                   (!missing.empty() && std::ranges::count(missing, text_of(value)));
+        }
+        if (value.type == Value::null || value.text == "NaN") return true;
+        return value.is_nested() && std::ranges::all_of(value.items, [&](auto& item) {
+                   return is_empty(item, missing);
+               });
+    }
+
     // The list or object of what `fill` passes to `add`.
     Value nested(Value::Type type, auto fill) {
         const size_t first = open_.size();

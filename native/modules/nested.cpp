@@ -22,6 +22,7 @@ struct Argument<Reading> {
         const u8 purpose = get<u8>("purpose");
         require(purpose <= u8(Purpose::fields), "there is no such purpose");
         rules.purpose = Purpose(purpose);
+        rules.is_auto = get<bool>("is_auto");
         rules.may_be_absent = get<bool>("may_be_absent"),
         rules.checks_all = get<bool>("checks_all");
         for (const std::string& path : strings("paths")) {
@@ -91,6 +92,19 @@ bool read_json(Texts records, Reading reading) {
                      [&](size_t i, Tree& tree) { return JsonDecoder(records[i], tree).value(); });
 }
 
+// `cells` are a table's, row after row, and `names` those of its columns.
+bool read_cells(Texts names, Texts cells, Reading reading) {
+    const size_t width = names.size();
+    require(width && cells.size() % width == 0, "the cells do not fill the rows");
+    return read_each(reading, cells.size() / width, [&](size_t row, Tree& tree) {
+        return tree.nested(Value::object, [&] {
+            for (size_t at = 0; at < width; ++at) {
+                tree.add(Value::of(cells[row * width + at]).named(names[at]));
+            }
+        });
+    });
+}
+
 template <class T>
 const T& in_capsule(PyObject* capsule, const char* name) {
     const auto* held = static_cast<const T*>(PyCapsule_GetPointer(capsule, name));
@@ -111,7 +125,8 @@ bool read_arrow(PyObject* schema, PyObject* array, std::span<const i64> rows, Re
 
 PyMODINIT_FUNC PyInit_nested() {
     return make_module("maybeset._native.nested",
-                       {function<read_json>("read_json"), function<read_arrow>("read_arrow")});
+                       {function<read_json>("read_json"), function<read_cells>("read_cells"),
+                        function<read_arrow>("read_arrow")});
 }
 
 }  // namespace maybeset

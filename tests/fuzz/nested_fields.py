@@ -1,6 +1,7 @@
 """Targets: the native reader of nested fields."""
 
 import json
+from functools import partial
 
 import numpy as np
 from support import nested as random_records
@@ -10,15 +11,15 @@ from maybeset.records.formats import nested
 from maybeset.records.texts import Texts
 
 
-def nested_json(folder):
+def nested_json(make_record, make_options, folder):
     """Any bytes are safe, and valid JSON means what it means to the rules in Python."""
 
     def attempt(rng):
-        whole = random_records.spelled(rng, random_records.record(rng)).encode()
+        whole = random_records.spelled(rng, make_record(rng)).encode()
         for line in whole, *(edited(rng, whole) for _ in range(8)):
             # A bytes object ends in a zero, which would hide a read just past it.
             bare = Texts(np.frombuffer(line, np.uint8).copy(), np.array([0]), np.array([len(line)]))
-            results = nested.of_json(bare, options := random_records.options(rng))
+            results = nested.of_json(bare, options := make_options(rng))
             try:
                 record = json.loads(line.decode())
             except (ValueError, RecursionError):
@@ -28,4 +29,7 @@ def nested_json(folder):
     return attempt
 
 
-TARGETS = {"nested-json": nested_json}
+TARGETS = {
+    "nested-json": partial(nested_json, random_records.record, random_records.options),
+    "auto-json": partial(nested_json, random_records.mixed_record, random_records.auto_options),
+}

@@ -86,6 +86,8 @@ def corpora(folder):
     (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')
     inputs = [folder / "chats.jsonl", write(folder / "chats.parquet", chats)]
     ms.dedup(inputs, folder / "chats", field="messages", **options)
+    (folder / "pairs.csv").write_text("prompt,completion\na,b\n")
+    ms.dedup(folder / "pairs.csv", folder / "pairs", field="auto", **options)
     (folder / "in.csv").write_text("id,text\n" + '1,"a b"\n' * 3)
     (folder / "in.txt").write_text("a\nb\na\n")
     for name in "in.csv", "in.txt":

@@ -2,9 +2,11 @@
 
 import datetime
 import decimal
+import hashlib
 import json
 import random
 import uuid
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ import pytest
 from support import nested as random_records
 from support import reading
 
-from maybeset.records import fields
+from maybeset.records import fields, in_memory
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats import arrow, nested
 from maybeset.records.texts import Texts
@@ -41,6 +43,39 @@ def test_a_file_gives_the_same_with_and_without_native_code(tmp_path, monkeypatc
     natively = list(map(reading.run, sources))
     monkeypatch.setattr(nested, "of_json", lambda *_: None)
     assert natively == list(map(reading.run, sources))
+
+
+def test_the_rules_give_what_stored_states_hold():
+    """Changing native code and Python alike would pass every other test here."""
+    rng, digest = random.Random(0), hashlib.sha256()
+    for _ in range(1500):
+        record, options = random_records.record(rng), random_records.options(rng)
+        with suppress(fields.UnusableError):
+            value, text, _ = fields.read(record, fields.find(record, options), options)
+            digest.update(repr((value, text)).encode())
+    assert digest.hexdigest()[:16] == "47cdce9f99953b1e"
+
+
+def test_a_callers_arrays_and_tuples_are_the_lists_of_a_file(tmp_path):
+    record = {"messages": [*CHAT, {"role": "tool", "content": list(range(2000))}]}
+    held = (*CHAT, {"role": "tool", "content": np.arange(2000)})
+    records = [{"messages": held}, {"messages": np.array(held)}]
+    stored = reading.read(tmp_path / "a.jsonl", json.dumps(record), fields=("messages",))
+    (piece,) = in_memory.pieces(records, ReadOptions(Purpose.WORDS, ("messages",)))
+    assert (list(piece.values), list(piece.texts)) == (stored.values * 2, stored.texts * 2)
+
+
+@pytest.mark.parametrize("levels", [128, 129, 600])
+def test_the_nesting_limit_is_the_same_in_memory(tmp_path, levels):
+    line = '{"text":' + "[" * (levels - 1) + '"a"' + "]" * (levels - 1) + "}"
+    stored = reading.read(tmp_path / "a.jsonl", line)
+    pieces = in_memory.pieces([json.loads(line)], ReadOptions(Purpose.WORDS))
+    if levels == 128:
+        assert list(next(pieces).values) == stored.values
+    else:
+        assert "limit of 128 levels" in stored.problems[1]
+        with pytest.raises(ValueError, match="limit of 128 levels"):
+            next(pieces)
 
 
 def test_floats_are_spelled_as_python_spells_them():

@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from maybeset.records import fields
+from maybeset.records import auto, fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
 from maybeset.records.texts import Texts
@@ -85,6 +85,30 @@ def record(rng):
         (key, rng.choice([inner, {"b": 1}, turns])) for key in ("meta.a", "a", "a.b", "a[]")
     ]
     return dict(rng.sample(members, rng.randint(3, len(members))))
+
+
+def mixed_record(rng):
+    """One for `--field auto`: mostly of some layout, with stray members of the others."""
+    layouts = ["text", "messages", "conversations", "instruction input output", "prompt completion"]
+    record = {}
+    for key in rng.choice(layouts).split() + rng.sample(auto.KEYS, rng.choice([0, 0, 1, 3])):
+        if rng.random() < 0.2:
+            record[key] = value(rng, 2)
+        elif key == "history":
+            record[key] = [[string(rng), value(rng, 1)], value(rng, 2)]
+        elif key in ("messages", "conversations"):
+            record[key] = [turn(rng, rng.randrange(3)) for _ in range(rng.randrange(4))]
+        else:
+            record[key] = string(rng)
+    if rng.random() < 0.3:
+        said = [record.get(key) for key in auto.KEYS[3:8]]
+        record["text"] = "#".join(part.strip(" ") for part in said if isinstance(part, str))
+    return record
+
+
+def auto_options(rng):
+    purpose = rng.choice([Purpose.COMPARE, Purpose.WORDS, Purpose.PARTS])
+    return ReadOptions(purpose, ("auto",), missing=rng.choice([(), ("NA", "\n")]))
 
 
 def spelled(rng, item):

@@ -19,7 +19,7 @@ Field = Annotated[
     typer.Option(
         "--field",
         metavar="NAME",
-        help="The field or column, such as meta.body. May repeat.",
+        help="The field or column, such as meta.body. May repeat. auto finds chats or text.",
         show_default="text",
         rich_help_panel=_PANEL,
     ),

@@ -78,7 +78,7 @@ def _read(
 ) -> list[tuple[Mask, AllFingerprints]]:
     if not len(table):
         return []
-    for name in reading.fields:
+    for name in () if fields.is_auto(reading) else reading.fields:
         if name not in table.column_names:
             raise ValueError(f"there is no column {name!r}, only {table.column_names}")
     return [(piece.live, fingerprinter(piece)) for piece in in_memory.pieces(table, reading)]

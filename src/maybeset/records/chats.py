@@ -20,13 +20,23 @@ _BOOKKEEPING_KEY = re.compile(
 _PAYLOAD_KEYS = frozenset(("arguments", "args", "input", "parameters", "response", "output"))
 
 
-def voice_of(item: Any) -> int | None:
-    """SYSTEM, USER or OTHERS if `item` is a chat turn, and None if it is not."""
+def role_of(item: Any) -> str | None:
+    """Who speaks if `item` is a chat turn, and None if it is not."""
     if isinstance(item, dict):
         role = item.get("role") or item.get("from")
         if isinstance(role, str) and _speech_keys(*item):
-            return _VOICE_OF_ROLE.get(role.lower(), OTHERS)
+            return role
     return None
+
+
+def voice_of(item: Any) -> int | None:
+    """SYSTEM, USER or OTHERS if `item` is a chat turn, and None if it is not."""
+    role = role_of(item)
+    return None if role is None else _VOICE_OF_ROLE.get(role.lower(), OTHERS)
+
+
+def said_in(turn: dict[str, Any]) -> list[Any]:
+    return [speech(turn[key]) for key in _speech_keys(*turn)]
 
 
 def parts_of(value: Any) -> list[list[Any]]:
@@ -38,8 +48,7 @@ def parts_of(value: Any) -> list[list[Any]]:
 
 def _sort_by_voice(value: Any, said: list[list[Any]]) -> bool:
     if (voice := voice_of(value)) is not None:
-        for key in _speech_keys(*value):
-            said[voice].append(speech(value[key]))
+        said[voice] += said_in(value)
         return True
     if isinstance(value, (dict, list)):
         items = value.values() if isinstance(value, dict) else value

@@ -7,16 +7,16 @@ for the rest. native/kernel/fields.hpp must agree with them byte for byte.
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from functools import cache
 from typing import Any
-from uuid import UUID
 
 from maybeset.keys import rare_key_bytes
-from maybeset.records import chats
+from maybeset.records import auto, chats
 from maybeset.records.contract import MOST_NAME_BYTES, Purpose, ReadOptions, Status
+from maybeset.records.decoded import UnusableError as UnusableError
+from maybeset.records.decoded import is_empty, leaves, textual
 
 DEFAULT_FIELD = "text"
 MOST_FIELDS = 63
@@ -25,28 +25,37 @@ MOST_FIELDS = 63
 NOT_A_STRING = b"\xfe"
 BETWEEN_FIELDS = b"\xff"
 
-_NESTED = (dict, list)
+_AUTO_PURPOSES = (Purpose.COMPARE, Purpose.WORDS, Purpose.PARTS)
 _SPEECH_KEYS = ("content", "value", "text", "parts", "tool_calls", "function_call")
-
-
-class UnusableError(Exception):
-    """Why a record is BAD."""
 
 
 class _AbsentError(Exception):
     """Its argument is the value in which the search for a field ended."""
 
 
+def is_auto(options: ReadOptions) -> bool:
+    """Beside other fields, and of keys or a benchmark's items, `auto` is a name like any other."""
+    return options.fields == (auto.NAME,) and options.purpose in _AUTO_PURPOSES
+
+
+def auto_hint(names: Collection[str], options: ReadOptions) -> str:
+    """For the message about an absent `text`, where a record has those fields instead."""
+    helps = not options.fields and options.purpose in _AUTO_PURPOSES and auto.fits(names)
+    return "; --field auto would compare its conversation" if helps else ""
+
+
 def paths_of(options: ReadOptions) -> tuple[str, ...]:
     """Empty only where the whole record is wanted."""
     if options.purpose is Purpose.WHOLE:
         return ()
+    if is_auto(options):
+        return auto.KEYS
     return options.fields or (() if options.purpose is Purpose.FIELDS else (DEFAULT_FIELD,))
 
 
 def may_be_absent(options: ReadOptions) -> bool:
     """Whether a field that a record lacks is empty. Otherwise the record is BAD."""
-    count = len(paths_of(options))
+    count = 1 if is_auto(options) else len(paths_of(options))
     return count > 1 or (count == 1 and options.checks_all and not options.fields)
 
 
@@ -60,6 +69,11 @@ def check(options: ReadOptions) -> None:
         raise ValueError(f"a key comes from one field, not {count}")
     if count > 1 and options.purpose is Purpose.EDIT:
         raise ValueError(f"this mode edits one field, not {count}; give --field once")
+    if options.fields == (auto.NAME,) and options.purpose is Purpose.EDIT:
+        raise ValueError(
+            "this mode edits one string, and --field auto may choose a chat, which has several; "
+            "name the field, or pass --mode exact or near"
+        )
 
 
 def listing(names: Iterable[str]) -> str:
@@ -75,15 +89,30 @@ def canonical(value: Any) -> bytes:
 
 def find(record: Any, options: ReadOptions) -> dict[str, Any]:
     """The value of each field that the record has. Raises UnusableError if it must have more."""
+    if is_auto(options):
+        if (content := auto.content_of(record, options.missing)) is None:
+            raise UnusableError(_why_not_auto(record))
+        return {auto.NAME: content}
     values = {}
     for path in paths_of(options):
         try:
-            values[path] = _textual(_field(record, path))
-        except UnusableError:
+            values[path] = textual(_field(record, path))
+        except UnusableError as error:
             could_have = isinstance(record, list if path.startswith("[]") else dict)
             if not (may_be_absent(options) and (could_have or options.checks_all)):
-                raise
+                hint = auto_hint(record if isinstance(record, dict) else (), options)
+                raise UnusableError(f"{error}{hint}") from None
     return values
+
+
+def _why_not_auto(record: Any) -> str:
+    has = f"is {_type_name(record)}"
+    if isinstance(record, dict):
+        has = f"has {listing(record) or 'no fields'}"
+        for key in "messages", "conversations":
+            if not is_empty(record.get(key)) and not isinstance(record[key], list):
+                has = f"has {key!r}, but not as a list of turns or the JSON of one"
+    return f"{auto.NEEDS}; the record {has}"
 
 
 def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[bytes, bytes, Status]:
@@ -92,9 +121,9 @@ def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[byt
     if options.purpose is Purpose.WHOLE:
         text = b"\n".join(leaf.rpartition(NOT_A_STRING)[2] for leaf in _named_leaves("", record))
         return text, text, Status.OK if text else Status.EMPTY
-    paths = paths_of(options)
+    paths = options.fields if is_auto(options) else paths_of(options)
     found = [values.get(path, "") for path in paths] or [record]
-    if all(_is_empty(item, options.missing) for item in found):
+    if all(is_empty(item, options.missing) for item in found):
         return b"", b"", Status.EMPTY
     value = BETWEEN_FIELDS.join(map(_identity, found))
     match options.purpose:
@@ -180,42 +209,17 @@ def _follow_each(items: list[Any], rest: str, skip_system: bool) -> list[Any]:
     return found
 
 
-def _textual(value: Any) -> Any:
-    """Parquet writers may store text as bytes, and a UUID is its text."""
-    if isinstance(value, bytes):
-        with suppress(UnicodeDecodeError):
-            return value.decode()
-    return str(value) if isinstance(value, UUID) else value
-
-
-def _is_empty(value: Any, missing: tuple[str, ...]) -> bool:
-    if isinstance(value, str):
-        return not value or value in missing
-    if isinstance(value, _NESTED):
-        return all(_is_empty(leaf, missing) for leaf in _leaves(value))
-    # pandas writes NaN for a missing value.
-    return value is None or value == b"" or value != value
-
-
 def _identity(value: Any) -> bytes:
     if isinstance(value, str):
         return _encode(value)
     return NOT_A_STRING + (b"" if value is None else canonical(value))
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, _NESTED):
-            yield from _leaves(item)
-        elif item is not None:
-            yield item
-
-
 def _words(found: list[Any]) -> bytes:
     if len(found) == 1 and isinstance(found[0], str):
         return _encode(found[0])
     return b"\n".join(
-        _encode(leaf) if isinstance(leaf, str) else canonical(leaf) for leaf in _leaves(found)
+        _encode(leaf) if isinstance(leaf, str) else canonical(leaf) for leaf in leaves(found)
     )
 
 
@@ -235,7 +239,7 @@ def _named_leaves(name: str, value: Any) -> Iterator[bytes]:
     elif isinstance(value, list):
         for item in value:
             yield from _named_leaves(name, item)
-    elif isinstance(value := _textual(value), str):
+    elif isinstance(value := textual(value), str):
         yield label(name) + _encode(value)
     elif type(value) in (int, Decimal) or (type(value) is float and math.isfinite(value)):
         yield label(name) + str(value).encode()

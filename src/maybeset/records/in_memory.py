@@ -1,6 +1,7 @@
 """The fields of a caller's table or list of records, read by the rules that files follow."""
 
 from collections.abc import Iterator, Set
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from maybeset.keys import Mask
 from maybeset.records import fields, text_columns
 from maybeset.records.contract import ReadOptions, Status
+from maybeset.records.decoded import as_decoded
 from maybeset.records.formats.arrow import pick_fields
 from maybeset.records.texts import Texts
 
@@ -52,12 +54,13 @@ def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Piece]:
 
 
 def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
-    found = set[str]()
+    found, paths = set[str](), fields.paths_of(options)
 
     def read(position: int) -> tuple[bytes, bytes, Status]:
         try:
-            found.update(values := fields.find(records[position], options))
-            return fields.read(records[position], values, options)
+            record = _as_read(records[position], paths)
+            found.update(values := fields.find(record, options))
+            return fields.read(record, values, options)
         except fields.UnusableError as error:
             raise _unreadable(position, str(error)) from None
 
@@ -68,5 +71,21 @@ def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
         yield Piece(Texts.from_list(values), Texts.from_list(texts), live, found)
 
 
+def _as_read(record: Any, paths: tuple[str, ...]) -> Any:
+    """The record as a file would give it, as far as `paths` may lead into it."""
+    if not (paths and isinstance(record, dict)):
+        return as_decoded(record)
+    return {
+        str(key): as_decoded(value, 2) if _leads_into(key, paths) else value
+        for key, value in record.items()
+    }
+
+
+@lru_cache(1024)
+def _leads_into(key: object, paths: tuple[str, ...]) -> bool:
+    return any(path.startswith(str(key)) for path in paths)
+
+
 def _unreadable(position: int, reason: str) -> ValueError:
-    return ValueError(f"at position {position}: {reason.replace('--field', '`field`')}")
+    reason = reason.replace("--field auto", '`field="auto"`').replace("--field", "`field`")
+    return ValueError(f"at position {position}: {reason}")

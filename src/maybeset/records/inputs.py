@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from maybeset.errors import InputError
@@ -120,6 +121,8 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
     if kind == "wet":
         from maybeset.records.formats.wet import Wet
 
+        if fields.is_auto(options):  # A page has nothing but its text.
+            shared["options"] = replace(options, fields=())
         return Wet(**shared)
     if kind in ("csv", "tsv"):
         return Delimited(**shared, separator="," if kind == "csv" else "\t")

@@ -10,8 +10,9 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.errors import InputError
-from maybeset.records import fields
+from maybeset.records import auto, fields
 from maybeset.records.contract import Batch, Block, Purpose, ReadOptions, Status
+from maybeset.records.formats import nested
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import Chunk, read_chunks
 from maybeset.records.formats.header import (
@@ -25,7 +26,7 @@ from maybeset.records.formats.header import (
 from maybeset.records.formats.headerless import guess_header, without_header
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all, without
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 MISSING = ("NA", "N/A", "NULL", "\\N")
 
@@ -122,12 +123,25 @@ class _Table:
                 return replace(header, names=[fields.DEFAULT_FIELD])
             return header
         if not (takes_all or (by_number and options.purpose is Purpose.FIELDS)):
-            return find_header(head, usual, self.paths, quotes)
+            return self._header_with_fields(head, quotes)
         with suppress(LookupError):
             # A cell that says "text" further down must not turn the rows above into titles.
             if takes_all and (header := find_header(head, usual, self.paths, quotes)).below_titles:
                 return header
         return None if may_grow else guess_header(head, usual, quotes)
+
+    def _header_with_fields(self, head: bytes, quotes: bool) -> Header:
+        find = partial(find_header, head, self.source.separator, quotes=quotes)
+        try:
+            header = find(self.paths)
+        except LookupError as error:
+            hint = ""
+            with suppress(LookupError):
+                hint = fields.auto_hint(_auto_columns(find(auto.KEYS)), self.options)
+            raise LookupError(f"{error}{hint}") from None
+        if fields.is_auto(self.options) and not auto.fits(_auto_columns(header)):
+            raise LookupError(f"{auto.NEEDS}; the columns are {fields.listing(header.names)}")
+        return header
 
     def _column(self, header: Header, path: str) -> int:
         if named := header.columns(path):
@@ -162,7 +176,7 @@ class _Table:
             *self.dialect,
             len(header.names) if header.end else _ANY_WIDTH,
             wanted,
-            0 if optional else len(chosen),
+            0 if optional or fields.is_auto(options) else len(chosen),
             spans,
             faults,
             out,
@@ -186,17 +200,29 @@ class _Table:
         if optional:  # The scanner gives a cell that a row lacks an empty span at the row's start.
             ends = spans[1 : 2 * len(chosen) : 2, 1]
             absent = (ends == rows.starts) & (wanted[: len(chosen), None] > 0)
+        named = {path: columns[at] for at, path in enumerate(paths) if chosen[at] != _NO_COLUMN}
         picked = pick(
             columns[: len(chosen)],
             np.zeros((len(chosen), count), np.uint8),
             options,
             reasons,
+            partial(_as_records, named),
             names=paths or [name.strip() for name in header.names],
             absent=absent,
+            read_nested=partial(nested.of_cells, named, options=options),
         )
         if picked.present is not None and header.end:
             picked.present[np.array(chosen) < len(header.names)] = True
         return picked, (rows, cells, columns[-1] if len(wanted) > len(chosen) else None)
+
+
+def _auto_columns(header: Header) -> list[str]:
+    return [key for key in auto.KEYS if header.columns(key)]
+
+
+def _as_records(columns: dict[str, Texts], indexes: Indexes) -> Iterator[dict[str, str]]:
+    for index in indexes.tolist():
+        yield {name: column[index].decode() for name, column in columns.items()}
 
 
 def _is_number(field: str) -> bool:

@@ -1,6 +1,6 @@
 """Applies the rules of `records/fields.py` to chats and other nested fields, in native code."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class Reading:
     def __init__(self, options: ReadOptions, count: int, room_bytes: int) -> None:
         self.purpose, self.checks_all = _PURPOSES[options.purpose], options.checks_all
         self.paths, self.missing = _encoded(fields.paths_of(options)), _encoded(options.missing)
-        self.may_be_absent = fields.may_be_absent(options)
+        self.is_auto, self.may_be_absent = fields.is_auto(options), fields.may_be_absent(options)
         self._has_texts = options.purpose in _WITH_OWN_TEXT
         self.values, self.texts = borrow(room_bytes), borrow(room_bytes * self._has_texts)
         self.value_offsets, self.text_offsets = np.empty((2, count + 1), np.int64)
@@ -59,6 +59,18 @@ def of_json(records: Texts, options: ReadOptions) -> Results | None:
     """`records` are valid JSON. None leaves them all to Python."""
     size_bytes = int((records.ends - records.starts).sum())
     return _read(partial(nested.read_json, records), options, len(records), size_bytes + 32)
+
+
+def of_cells(
+    columns: Mapping[str, Texts], indexes: Indexes, options: ReadOptions
+) -> Results | None:
+    """Those rows of columns of text that share their data. None leaves them all to Python."""
+    if not (chosen := [column.take(indexes) for column in columns.values()]):
+        return None
+    starts = np.column_stack([column.starts for column in chosen]).ravel()
+    ends = np.column_stack([column.ends for column in chosen]).ravel()
+    read = partial(nested.read_cells, _encoded(columns), Texts(chosen[0].data, starts, ends))
+    return _read(read, options, len(indexes), 2 * int((ends - starts + 16).sum()))
 
 
 def of_arrow(rows: Any, indexes: Indexes, options: ReadOptions) -> Results | None:

@@ -66,6 +66,8 @@ def pick(
     if purpose is Purpose.WHOLE:
         options = replace(options, missing=())
     kinds = np.ascontiguousarray(kinds if absent is None else kinds * ~absent)
+    if fields.is_auto(options):  # The whole record decides.
+        kinds = np.full_like(kinds, Kind.OTHER)
     only_strings = not kinds.any()
     if len(columns) == 1 and only_strings:
         values = texts = columns[0]

@@ -1,0 +1,201 @@
+"""`--field auto`: one conversation is the same in every layout and format."""
+
+import csv
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import cli, reading
+from support import nested as random_records
+from support.corpora import read_jsonl, sentence
+
+import maybeset as ms
+from maybeset.records import in_memory
+from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats import nested
+
+AUTO = ("auto",)
+
+
+def turns(*pairs, keys=("role", "content")):
+    return [dict(zip(keys, pair, strict=True)) for pair in pairs]
+
+
+def layouts(instruction, given, answer):
+    asked = f"{instruction}\n\n{given}"
+    question, reply = turns(("user", asked), ("assistant", answer))
+    alpaca = {"instruction": instruction, "input": given, "output": answer}
+    return [
+        {"messages": [question, reply]},
+        {"conversations": turns(("human", asked), ("gpt", answer), keys=("from", "value"))},
+        alpaca,
+        {"instruction": asked, "input": "", "output": answer},
+        {"prompt": asked, "completion": answer},
+        {"prompt": [question], "completion": [reply]},
+        {**alpaca, "text": f"### Task:\n{instruction}\n### Input:\n{given}\n### Reply:\n{answer}"},
+        {"prompt": asked, "messages": [{**question, "id": "7"}, {**reply, "tool_calls": None}]},
+        {"messages": [*turns(("system", ""), ("User", [{"type": "text", "text": asked}])), reply]},
+    ]
+
+
+def write(path, records):
+    path.parent.mkdir(exist_ok=True)
+    names = list(dict.fromkeys(key for record in records for key in record))
+    if path.suffix == ".csv":
+        with path.open("w", newline="", encoding="utf-8-sig") as file:
+            rows = [[record.get(name, "") for name in names] for record in records]
+            cells = [[c if isinstance(c, str) else json.dumps(c) for c in row] for row in rows]
+            csv.writer(file).writerows([list(map(str.title, names)), *cells])
+    elif path.suffix == ".parquet":
+        pq.write_table(pa.table({n: [record.get(n) for record in records] for n in names}), path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(records, indent=1))
+    else:
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def values_of(path, records, purpose=Purpose.COMPARE):
+    return reading.run(reading.source_of(write(path, records), purpose, fields=AUTO))
+
+
+@pytest.mark.parametrize("purpose", [Purpose.COMPARE, Purpose.WORDS, Purpose.PARTS])
+def test_a_conversation_is_the_same_in_each_layout_and_format(tmp_path, purpose):
+    records = layouts('Say "é".', "One\ntwo", "Done.")
+    plain = write(tmp_path / "plain.jsonl", records[:1])
+    expected = reading.run(reading.source_of(plain, purpose, fields=("messages",)))
+    for name in "in.jsonl", "in.json", "in.csv", "in.parquet":
+        # In a table, a column such as `prompt` has one type.
+        chosen = records if "json" in name else records[:5] + records[6:8]
+        result = values_of(tmp_path / name, chosen, purpose)
+        assert (result.values, result.texts) == (
+            expected.values * len(chosen),
+            expected.texts * len(chosen),
+        ), name
+    (piece,) = in_memory.pieces(records, ReadOptions(purpose, AUTO))
+    assert list(piece.values) == expected.values * len(records)
+
+
+def test_a_system_prompt_and_earlier_rounds_are_turns(tmp_path):
+    said = [("system", "s"), ("user", "a"), ("assistant", "b"), ("user", "c"), ("assistant", "d")]
+    records = [
+        {"messages": turns(*said)},
+        {"system": "s", "messages": turns(*said)},
+        {"system": "s", "conversations": turns(*said[1:])},
+        {"system": "s", "history": [["a", "b"]], "instruction": "c", "output": "d"},
+    ]
+    for name in "in.jsonl", "in.csv", "in.parquet":
+        assert len(set(values_of(tmp_path / name, records).values)) == 1
+
+
+def test_what_differs_stays_apart(tmp_path):
+    task = {"instruction": "Rate it.", "output": "good"}
+    calls = [[{"function": {"name": "f", "arguments": {"id": n}}}] for n in (1, 2)]
+    records = [
+        task,
+        *({**task, key: "x"} for key in ("input", "system", "text")),
+        {**task, "text": "A good film."},
+        {**task, "history": [["a", "b"]]},
+        {"instruction": "good", "output": "Rate it."},
+        {"text": "Rate it.\ngood"},
+        {"messages": turns(("user", "Rate it."), ("tool", "good"))},
+        *({"messages": [{"role": "assistant", "tool_calls": call}]} for call in calls),
+        *({"conversations": [{"speaker": "a", "says": word}]} for word in "xy"),
+    ]
+    assert len(set(values_of(tmp_path / "in.jsonl", records).values)) == len(records)
+
+
+def test_text_is_itself_and_nothing_is_empty(tmp_path):
+    records = [{"text": "a"}, {"prompt": "p", "text": "a"}, {"text": ""}, {"messages": []}]
+    records += [{"prompt": "", "completion": None}, {"messages": turns(("user", ""))}]
+    assert values_of(tmp_path / "in.jsonl", records).values == [b"a"] * 2 + [Status.EMPTY] * 4
+    page = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 1\r\n\r\na\r\n\r\n"
+    assert reading.read(tmp_path / "in.wet", page, fields=AUTO).values == [b"a"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_native_code_agrees_with_the_rule(seed):
+    rng, taken = random.Random(seed), 0
+    for _ in range(30):
+        records = [random_records.mixed_record(rng) for _ in range(50)]
+        lines = [random_records.spelled(rng, record).encode() for record in records]
+        taken += random_records.compare_json(lines, random_records.auto_options(rng))
+    assert taken > 750  # Of 1,500.
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.csv", "in.parquet"])
+def test_usual_records_are_read_natively(tmp_path, monkeypatch, name):
+    monkeypatch.delattr(nested.fields, "read")
+    assert not values_of(tmp_path / name, layouts("a", "b", "c")[2:5]).problems
+
+
+@pytest.fixture
+def mix(tmp_path):
+    """Five files in five layouts. Each has its own conversation, and one that they share."""
+    rng = random.Random(0)
+    shared, *own = (layouts(*(sentence(rng, 60) for _ in range(3))) for _ in range(6))
+    for at, suffix in enumerate(["jsonl", "json", "csv", "parquet", "jsonl"]):
+        write(tmp_path / f"mix/{at}.{suffix}", [shared[at], own[at][at]])
+    return tmp_path / "mix", shared[2]
+
+
+@pytest.mark.parametrize("mode", ["exact", "near"])
+def test_a_mixed_folder_is_one_run_and_a_state_remembers_it(tmp_path, mix, mode):
+    folder, shared = mix
+    options = ["--field", "auto", "--mode", mode, "--state", tmp_path / "state"]
+    cli.run("dedup", folder, "-o", tmp_path / "out", *options)
+    assert (tmp_path / "out/0.jsonl").read_bytes() == (folder / "0.jsonl").read_bytes()
+    assert read_jsonl(tmp_path / "out/4.jsonl") == read_jsonl(folder / "4.jsonl")[1:]
+    assert len(pq.read_table(tmp_path / "out/3.parquet")) == 1
+    edited = {**shared, "output": shared["output"] + " more"}
+    later = write(tmp_path / "later.jsonl", [shared, edited])
+    ms.dedup(later, tmp_path / "next", field="auto", mode=mode, state=tmp_path / "state")
+    assert read_jsonl(tmp_path / "next/later.jsonl") == [edited] * (mode == "exact")
+
+
+def test_decontamination_looks_into_every_layout(tmp_path, mix):
+    folder, shared = mix
+    benchmark = write(tmp_path / "test.jsonl", [{"question": shared["input"]}])
+    report = ms.decontaminate(folder, tmp_path / "out", against=benchmark, field="auto")
+    assert (report["records"], report["removed"]) == (10, 5)
+
+
+@pytest.mark.parametrize("mode", ["exact", "near"])
+def test_a_deduper_takes_dicts_and_tables(mode):
+    records = layouts("a", "b", "c")
+    table = pa.Table.from_pylist(records[1:2])
+    with ms.Deduper(mode, field="auto") as deduper:
+        assert np.flatnonzero(deduper.add_many(records)).tolist() == [0]
+        for batch in table, table.to_pandas().to_dict("records"), pd.DataFrame(records[2:5]):
+            assert not deduper.add_many(batch).any()
+        with pytest.raises(ValueError, match='position 0: `field="auto"` needs text, messages'):
+            deduper.add_many([{"body": "a"}])
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json", "in.csv", "in.parquet"])
+def test_messages_say_what_would_work(tmp_path, name):
+    def error(record, **options):
+        with pytest.raises(ms.InputError) as caught:
+            ms.dedup(write(tmp_path / name, [record]), tmp_path / "out", **options)
+        return str(caught.value)
+
+    alpaca, other = {"instruction": "a", "output": "b"}, {"instruction": "a", "response": "b"}
+    assert "--field auto would" in error(alpaca)
+    assert "--field auto" not in error(other) + error(alpaca, mode="paragraph")
+    assert "--field auto needs text, messages" in (message := error(other, field="auto"))
+    assert "'response'" in message.lower()
+    assert "not as a list of turns" in error({"messages": "[{'role': 'user'}]"}, field="auto")
+
+
+def test_modes_that_edit_refuse_it(tmp_path, mix):
+    with pytest.raises(ValueError, match="edits one string, and --field auto may choose a chat"):
+        ms.dedup(mix[0], tmp_path / "out", field="auto", mode="paragraph")
+
+
+def test_beside_other_fields_it_is_a_name(tmp_path):
+    result = reading.read(tmp_path / "in.csv", "auto,text\na,b\n", fields=("auto", "text"))
+    assert result.texts == [b"a\nb"]
