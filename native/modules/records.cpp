@@ -201,7 +201,7 @@ size_t whole_rows_end(Text text, size_t from, u8 separator, bool padded, bool qu
 
 // Fills `spans` as `scan_json` does, and `faults`, for each row that is not blank. `wanted` holds
 // column numbers, of which the first `needed` must be in every row; -1 stands for all cells,
-// joined by 0xFF.
+// joined by 0xFF; and -2 for the last cell, whose decoded span is instead from 0 to its column.
 size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool quotes,
                 size_t unquoted_width, size_t width, Offsets wanted, size_t needed,
                 std::span<i64> span_cells, std::span<u8> faults, Room out) {
@@ -236,7 +236,10 @@ size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool quotes,
             for (size_t slot = 0; slot < wanted.size(); ++slot) {
                 const size_t column = size_t(wanted[slot]), first = size;
                 CsvCell cell{row, row, CsvCell::plain};
-                if (wanted[slot] < 0) {
+                const bool is_last = wanted[slot] == -2;
+                if (is_last) {
+                    cell = cells.empty() ? cell : cells.back();
+                } else if (wanted[slot] < 0) {
                     for (size_t i = 0; i < cells.size(); ++i) put(cells[i], i > 0);
                 } else if (column < cells.size()) {
                     put(cell = cells[column], false);
@@ -245,7 +248,8 @@ size_t scan_csv(Text text, size_t from, u8 separator, bool padded, bool quotes,
                 }
                 spans(2 + 4 * slot, count) = cell.start - base;
                 spans(3 + 4 * slot, count) = cell.end - base;
-                spans(4 + 4 * slot, count) = i64(first), spans(5 + 4 * slot, count) = i64(size);
+                spans(4 + 4 * slot, count) = is_last ? 0 : i64(first);
+                spans(5 + 4 * slot, count) = is_last ? i64(cells.size()) - 1 : i64(size);
             }
             faults[count++] = u8(fault);
         }

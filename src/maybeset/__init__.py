@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from maybeset.blocklist.blocklist import Blocklist
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
+    from maybeset.corpus.frames import contaminated, duplicates
     from maybeset.exact.seen_set import SeenSet
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
@@ -47,8 +48,10 @@ _MODULES = {
     "SeenSet": "exact.seen_set",
     "TopK": "sketches.top_k",
     "WindowFilter": "filters.window",
+    "contaminated": "corpus.frames",
     "decontaminate": "corpus.api",
     "dedup": "corpus.api",
+    "duplicates": "corpus.frames",
     "plan": "planning",
 }
 
@@ -72,8 +75,10 @@ __all__ = [
     "SeenSet",
     "TopK",
     "WindowFilter",
+    "contaminated",
     "decontaminate",
     "dedup",
+    "duplicates",
     "from_bytes",
     "load",
     "plan",

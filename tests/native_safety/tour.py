@@ -81,6 +81,7 @@ def corpora(folder):
     ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
     for normalize in "text", "url":
         ms.dedup(path, folder / normalize, normalize=normalize, **options)
+    ms.dedup(path, folder / "marked", keep="longest", annotate=True, **options)
     ms.decontaminate(path, folder / "clean", against=path, **options)
     chats = {"messages": [[{"role": "user", "content": "a b"}]] * 3}
     (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')

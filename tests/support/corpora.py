@@ -49,6 +49,31 @@ def documents(seed, count):
     return texts
 
 
+def scored(seed, count):
+    """Records with a score or none. Many texts are copies, or copies with a few more words."""
+    rng, texts = random.Random(seed), ["", None]
+    while len(texts) < count:
+        earlier, kind = rng.choice(texts), rng.random()
+        if earlier and kind < 0.6:
+            texts.append(
+                earlier if kind < 0.25 else f"{earlier} {sentence(rng, rng.randint(1, 6))}"
+            )
+        else:
+            texts.append(sentence(rng, rng.choice([3, 40, 60])))
+    rng.shuffle(texts)
+    scores = [None, -2, 0, 0.5, *range(7, 12)]
+    return [{"id": n, "text": text, "score": rng.choice(scores)} for n, text in enumerate(texts)]
+
+
+def write_records(folder, records, shards):
+    folder.mkdir(exist_ok=True)
+    size = -(-len(records) // shards)
+    for n in range(shards):
+        lines = (json.dumps(record) + "\n" for record in records[n * size : (n + 1) * size])
+        (folder / f"{n:02}.jsonl").write_text("".join(lines))
+    return folder
+
+
 def write_jsonl(path, texts, prefix=""):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -15,14 +15,16 @@ def counted(number: int, noun: str) -> str:
 def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]:
     records, settings = report["records"], report["settings"]
     share = f" ({report['removed'] / records:.1%})" if records else ""
+    kept, removed = ("unmarked", "marked") if settings.get("annotate") else ("kept", "removed")
     yield (
         f"{'Dry run: ' if settings['dry_run'] else ''}{counted(records, 'record')} in "
         f"{counted(len(report['files']), 'file')}, {seconds:.1f} s: "
-        f"{report['kept']:,} kept, {report['removed']:,} removed{share}"
+        f"{report['kept']:,} {kept}, {report['removed']:,} {removed}{share}"
     )
     if settings["against"] and settings["mode"] != "decontaminate":
         matches, repeats = report["in_reference"], report["removed"] - report["in_reference"]
-        yield f"Removed: {matches:,} in the reference, {repeats:,} as repeats of the input"
+        shares = f"{matches:,} in the reference, {repeats:,} as repeats of the input"
+        yield f"{removed.title()}: {shares}"
     if report["edited"]:
         edited = counted(report["edited"], "kept record")
         spans = report["cut_spans"]

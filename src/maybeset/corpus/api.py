@@ -1,11 +1,13 @@
 """`maybeset.dedup` and `maybeset.decontaminate`."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
 from maybeset.arguments import one_of, thread_count
+from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.engines.launch import carry_out
 from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
 from maybeset.corpus.modes.exact import Normalization
@@ -15,8 +17,9 @@ from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.output import safety
 from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import stored_rules
+from maybeset.errors import InputError
 from maybeset.execution.backend import EngineName, uses_ray
-from maybeset.records.contract import Purpose, Quoting, ReadOptions
+from maybeset.records.contract import Quoting, ReadOptions
 from maybeset.records.inputs import discover
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import StrPath, require_local
@@ -24,6 +27,10 @@ from maybeset.storage.permissions import access_of_paths
 
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Names: TypeAlias = str | Iterable[str]
+
+_FOR_TABLES = "for a table or texts in memory, call maybeset.duplicates or maybeset.contaminated"
+# Words that no path is likely to be: with a line break, or with no slash, star or suffix.
+_SENTENCE = re.compile(r"(?s).*\n.*|(?=.* )(?!.*\.\w+$)[^/*]*")
 
 
 def dedup(
@@ -38,6 +45,9 @@ def dedup(
     min_words: int | None = None,
     boundary: Boundary | None = None,
     code: bool = False,
+    keep: str = "first",
+    annotate: bool = False,
+    count_field: str | None = None,
     against: Paths = (),
     state: StrPath | None = None,
     approximate: float | None = None,
@@ -59,9 +69,10 @@ def dedup(
 ) -> Report:
     """Copies `inputs` to the folder `output` without their duplicates, and returns the report.
 
-    The first occurrence stays, inputs are never written to, and nothing is removed on a filter's
-    word alone unless `approximate` is given. Without `output`, records go to standard output.
-    An unreadable record raises InputError. The options are those of `maybeset dedup`.
+    The first occurrence stays, or the one that `keep` chooses. Inputs are never written to, and
+    nothing is removed on a filter's word alone unless `approximate` is given. Without `output`,
+    records go to standard output. An unreadable record raises InputError. The options are those
+    of `maybeset dedup`.
     """
     rule = make_mode(
         mode,
@@ -73,6 +84,8 @@ def dedup(
         code=code,
         approximate=approximate,
     )
+    curation = Curation(keep, annotate, count_field)
+    curation.check(rule, _names(field), has_state=state is not None)
     if state and (stored := stored_rules(as_path(state))):
         rule = rule.continuing(stored)
     reading = ReadOptions(
@@ -89,7 +102,7 @@ def dedup(
     )
     job = _job(
         rule,
-        (inputs, reading),
+        (inputs, replace(reading, extras=curation.extras, added=curation.added)),
         (against, reading),
         (output, evidence, state),
         _resources(memory, workers, engine, ray_address),
@@ -97,7 +110,7 @@ def dedup(
         on_error=on_error,
         progress=progress,
     )
-    return carry_out(job)
+    return carry_out(replace(job, curation=curation))
 
 
 def decontaminate(
@@ -130,7 +143,7 @@ def decontaminate(
 
     The options are those of `maybeset decontaminate`.
     """
-    from maybeset.corpus.modes.benchmarks import Items
+    from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
     from maybeset.corpus.modes.decontaminate import Decontaminate
 
     chosen = _names(against_field)
@@ -149,10 +162,7 @@ def decontaminate(
         quoting=quoting,
         stops_at_bad=on_error == "stop",
     )
-    by_name = not all(map(str.isdecimal, chosen))
-    items = ReadOptions(
-        Purpose.FIELDS, chosen, encoding=encoding, header=header or by_name, quoting=quoting
-    )
+    items = benchmark_reading(chosen, encoding, header, quoting)
     job = _job(
         rule,
         (inputs, reading),
@@ -167,7 +177,9 @@ def decontaminate(
     if not job.against:
         raise ValueError("give at least one benchmark to compare against")
     threads = job.resources.workers
-    return carry_out(replace(job, mode=rule.against(Items(job.against, chosen, threads), threads)))
+    return carry_out(
+        replace(job, mode=rule.against(Items.read(job.against, chosen, threads), threads))
+    )
 
 
 def _names(given: Names) -> tuple[str, ...]:
@@ -177,7 +189,14 @@ def _names(given: Names) -> tuple[str, ...]:
 def _paths(given: Paths) -> list[str]:
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)]
-    return [os.fspath(path) for path in given]
+    if any(hasattr(type(given), name) for name in ("columns", "column_names")):
+        raise TypeError(f"a {type(given).__name__} is not a path; {_FOR_TABLES}")
+    for path in (paths := list(given)):
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"{path!r:.60} is not a path; {_FOR_TABLES}")
+        if isinstance(path, str) and _SENTENCE.fullmatch(path) and not os.path.lexists(path):
+            raise InputError(f"{path!r:.60}: No such file or directory; {_FOR_TABLES}")
+    return [os.fspath(path) for path in paths]
 
 
 def _resources(
@@ -225,6 +244,7 @@ def _job(
         resources=resources,
         progress=progress,
         access=access_of_paths(filter(os.path.isdir, input_names + against_names)),
+        curation=Curation(),
     )
     safety.check(job, input_names + against_names)
     return job

@@ -22,7 +22,7 @@ from maybeset.errors import MaybesetError
 from maybeset.execution.threads import ordered_groups
 from maybeset.keys import Mask
 from maybeset.records import fields, in_memory, text_columns
-from maybeset.records.contract import ReadOptions
+from maybeset.records.contract import ReadOptions, Records
 
 Result = TypeVar("Result")
 
@@ -99,7 +99,7 @@ class Deduper:
         if not (cutter := self._mode.cutter):
             raise MaybesetError(f"mode {self._mode.name} edits no text; call add_many")
 
-        def remains(piece: in_memory.Piece, verdict: Verdict) -> list[str | None]:
+        def remains(piece: Records, verdict: Verdict) -> list[str | None]:
             edited = np.unique(verdict.cuts[:, 0]).tolist()
             left = dict(zip(edited, cutter(piece.texts, verdict.cuts)[0], strict=True))
             return [
@@ -109,18 +109,16 @@ class Deduper:
 
         return [text for part in self._judge(texts, remains) for text in part]
 
-    def _judge(
-        self, texts: Any, answer: Callable[[in_memory.Piece, Verdict], Result]
-    ) -> list[Result]:
+    def _judge(self, texts: Any, answer: Callable[[Records, Verdict], Result]) -> list[Result]:
         """The `answer` for each piece of the texts."""
         if os.getpid() != self._pid:
             raise MaybesetError("a Deduper serves one process; it uses all cores by itself")
-        pieces: Iterable[in_memory.Piece]
+        pieces: Iterable[Records]
         if self._reading.fields:
             pieces = list(in_memory.pieces(texts, self._reading))
             self._require_fields(pieces)
         else:
-            pieces = map(in_memory.Piece.of_texts, text_columns.pieces(texts))
+            pieces = map(Records.of_texts, text_columns.pieces(texts))
         with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:
             if self._unusable:
                 raise MaybesetError(f"this Deduper {self._unusable}")
@@ -136,7 +134,7 @@ class Deduper:
             self._unusable = None
         return answers
 
-    def _require_fields(self, pieces: list[in_memory.Piece]) -> None:
+    def _require_fields(self, pieces: list[Records]) -> None:
         """A record may lack one of several fields, but a misspelt one must not pass for empty."""
         self._fields_unseen.difference_update(*(piece.fields_found for piece in pieces))
         if pieces and self._fields_unseen:
@@ -144,7 +142,7 @@ class Deduper:
                 f"no record has the field {fields.listing(sorted(self._fields_unseen))}"
             )
 
-    def _fingerprint(self, piece: in_memory.Piece) -> tuple[in_memory.Piece, AllFingerprints]:
+    def _fingerprint(self, piece: Records) -> tuple[Records, AllFingerprints]:
         return piece, self._judges.fingerprinter()(piece)
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from maybeset.arguments import format_size, size_bytes
+from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.modes.mode import Mode
 from maybeset.records.contract import ReadOptions, Source
 from maybeset.storage.permissions import Access
@@ -62,6 +63,7 @@ class Job:
     progress: Callable[[Progress], None] | None
     access: Access
     """Who may enter the folders that were given as inputs."""
+    curation: Curation
 
     @property
     def references(self) -> list[Source]:
@@ -86,4 +88,5 @@ class Job:
             s.plain_lines for s in self.sources
         )
         # The causes also tell which removals the references account for.
-        return self.mode.names_causes and (explains or bool(self.references or self.state))
+        asks = explains or self.curation.needs_survey or bool(self.references or self.state)
+        return self.mode.names_causes and asks

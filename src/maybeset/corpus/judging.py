@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
-from maybeset.corpus.modes.mode import Stage
+from maybeset.corpus.modes.mode import Ragged, Stage
 from maybeset.corpus.modes.verdicts import Case
 from maybeset.keys import Mask
 from maybeset.records.texts import Texts
@@ -47,6 +48,7 @@ class Judges:
 
     def __init__(self, stages: Sequence[Stage[Any]]) -> None:
         self._stages = stages
+        self._columns = [stage.columns for stage in stages if stage.columns]
         self._reference_sets = [
             (at, stage.reference_set) for at, stage in enumerate(stages) if stage.reference_set
         ]
@@ -71,6 +73,15 @@ class Judges:
         """Fills in the verdicts, as `Judge.judge` does."""
         for at, stage in enumerate(self._stages if cases else ()):
             stage.judge.judge([_for_stage(case, at) for case in cases])
+
+    def to_columns(self, fingerprints: AllFingerprints) -> list[Ragged]:
+        """As `Columns.split`, for a mode that edits nothing."""
+        stages = zip(self._columns, fingerprints, strict=True)
+        return [column for columns, own in stages for column in columns.split(own)]
+
+    def from_columns(self, arrays: Sequence[npt.NDArray[Any]]) -> AllFingerprints:
+        remaining = iter(arrays)
+        return tuple(columns.join(remaining) for columns in self._columns)
 
     def learn_reference(self, case: Case[AllFingerprints]) -> None:
         """For `references_remove`. Every run must give it all its references first."""

@@ -23,23 +23,26 @@ class PassingJudges(Judges):
     """Numbers the records as they come. What outgrows the memory goes under `TMPDIR`, until `stack`
     is closed."""
 
-    def __init__(self, mode: Mode, memory_bytes: int, workers: int, stack: ExitStack) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="maybeset-"))
+    def __init__(
+        self,
+        mode: Mode,
+        memory_bytes: int,
+        workers: int,
+        stack: ExitStack,
+        *,
+        wants_causes: bool = False,
+    ) -> None:
+        self.folder = folder = Path(tempfile.mkdtemp(prefix="maybeset-"))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         system.spare_address_space()
         crew = stack.enter_context(closing(Crew(workers)))
-        stores = Stores(
-            folder.joinpath, folder, os.urandom(16), affordable(memory_bytes), crew, stack
-        )
+        room = affordable(memory_bytes), crew, stack
+        stores = Stores(folder.joinpath, folder, os.urandom(16), *room, wants_causes=wants_causes)
         super().__init__(mode.open(stores))
         self._count = 0
 
-    def keeps(self, batches: Sequence[tuple[Mask, AllFingerprints]]) -> list[Mask]:
-        """Given each batch's live records and fingerprints, which of its records stay."""
-        return [~verdict.removed for verdict in self.verdicts(batches)]
-
     def verdicts(self, batches: Sequence[tuple[Mask, AllFingerprints]]) -> list[Verdict]:
-        """As `keeps`, with all that was decided."""
+        """On the next batches, given each one's live records and fingerprints."""
         cases = []
         for live, fingerprints in batches:
             numbers = np.arange(self._count, self._count + len(live))

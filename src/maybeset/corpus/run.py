@@ -225,6 +225,7 @@ class Run:
         job = self.job
         settings = {
             **job.rules,
+            **job.curation.settings(),
             "against": [source.name for source in job.against],
             "on_error": job.on_error,
             "dry_run": job.dry_run,

@@ -67,7 +67,7 @@ def drop_duplicates(
             yield from started
 
         kept = [
-            tasks.call(_keep, block, judges.keeps(batches))
+            tasks.call(_keep, block, [~own.removed for own in judges.verdicts(batches)])
             for block, batches in zip(blocks, fetched(read_ahead()), strict=True)
         ]
         return cast("Dataset", ray.data.from_arrow_refs(kept))

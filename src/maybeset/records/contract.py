@@ -1,12 +1,13 @@
 """The contract between the file formats and everything that reads records."""
 
 import enum
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeAlias
 
 from maybeset.keys import Mask
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
@@ -17,6 +18,8 @@ MOST_NAME_BYTES = 128
 """native/kernel/json.hpp agrees."""
 
 Quoting: TypeAlias = Literal["auto", "csv", "none"]
+Column: TypeAlias = Indexes | Mask
+"""The values of an added field, one for each record of a batch."""
 
 
 class Purpose(enum.Enum):
@@ -44,6 +47,25 @@ class Purpose(enum.Enum):
     joined by dots, or its column's name or number; of a long one, the last MOST_NAME_BYTES."""
 
 
+class AddedField(NamedTuple):
+    """A field that is written into each record."""
+
+    name: str
+    type: type[bool] | type[int]
+    replaces: bool = False
+    """A record may have it already, and then gets the new value in its place."""
+
+    @property
+    def as_feature(self) -> dict[str, str]:
+        """Its type as the `datasets` library describes it."""
+        return {"dtype": "bool" if self.type is bool else "int64", "_type": "Value"}
+
+    @property
+    def in_the_way(self) -> str:
+        """Why a record that has it is refused, unless it `replaces`."""
+        return f"it has {self.name!r} already, which --annotate would overwrite; rename that field"
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     purpose: Purpose = Purpose.COMPARE
@@ -67,6 +89,10 @@ class ReadOptions:
     stops_at_bad: bool = False
     """The caller stops at the first problem, so a batch may list no other, and may call later
     records BAD unexamined."""
+    extras: tuple[str, ...] = ()
+    """More paths, for `Batch.extras`. Any record may lack them."""
+    added: tuple[AddedField, ...] = ()
+    """What `Batch.render` writes into each record. `extras` has their names too."""
 
 
 class Status(enum.IntEnum):
@@ -97,6 +123,9 @@ class Batch(Protocol):
     `surrogatepass`). Of a record that is not OK, both hold anything."""
     ids: Texts | None
     """Each record's `id` as JSON; empty where it has none."""
+    extras: list[Texts]
+    """For each of `ReadOptions.extras`, each record's value as JSON; empty where it has none, and
+    where a record of a text format is BAD."""
     status: Bytes
     problems: list[Problem]
     fields_found: set[str]
@@ -108,9 +137,32 @@ class Batch(Protocol):
     def size_bytes(self) -> int:
         """Roughly the memory that it holds."""
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
+    def render(
+        self,
+        keep: Mask,
+        edits: Mapping[int, bytes],
+        *,
+        compress: bool = True,
+        added: Sequence[Column] = (),
+    ) -> Any:
         """What `Writer.write` takes to write the kept records, `edits` replacing the text of
-        those indexes. It may run on any thread. Passing the writer's `compress` saves work."""
+        those indexes. `added` are the values of `ReadOptions.added`, which a BAD record of a text
+        format does not get. It may run on any thread. The writer's `compress` saves work."""
+
+
+class Records(NamedTuple):
+    """Consecutive records that will not be written. Most fields are as in a `Batch`."""
+
+    values: Texts
+    texts: Texts
+    live: Mask
+    """False where there is nothing to compare."""
+    fields_found: Set[str] = frozenset()
+    ids: Texts | None = None
+
+    @classmethod
+    def of_texts(cls, texts: Texts) -> "Records":
+        return cls(texts, texts, texts.ends > texts.starts)
 
 
 class Block(Protocol):
@@ -172,6 +224,9 @@ class Source(Protocol):
 
     def content_digest(self) -> str:
         """A hash of the stored bytes."""
+
+    def spooled(self, path: Path) -> "Source":
+        """For a pipe: saves it at `path`, and gives a source that can be read again and again."""
 
     def split(self, target_bytes: int) -> list["Source"]:
         """Consecutive parts of about that size, or itself alone if the format does not allow it.

@@ -63,6 +63,9 @@ def check(options: ReadOptions) -> None:
     count = len(options.fields)
     if count > MOST_FIELDS:
         raise ValueError(f"at most {MOST_FIELDS} fields can be given, not {count}")
+    if count + len(options.extras) > MOST_FIELDS:
+        most = MOST_FIELDS - len(options.extras)
+        raise ValueError(f"with these options, at most {most} fields can be given, not {count}")
     if count and options.whole_files:
         raise ValueError("whole files have no fields; leave out --field or --whole-files")
     if count > 1 and options.purpose is Purpose.KEYS:

@@ -1,36 +1,20 @@
 """The fields of a caller's table or list of records, read by the rules that files follow."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from maybeset.keys import Mask
 from maybeset.records import fields, text_columns
-from maybeset.records.contract import ReadOptions, Status
+from maybeset.records.contract import ReadOptions, Records, Status
 from maybeset.records.decoded import as_decoded
 from maybeset.records.formats.arrow import pick_fields
 from maybeset.records.texts import Texts
 
 
-class Piece(NamedTuple):
-    """Consecutive records. `values` and `texts` are as in a `Batch`."""
-
-    values: Texts
-    texts: Texts
-    live: Mask
-    """False where there is nothing to compare."""
-    fields_found: Set[str] = frozenset()
-    """Of several fields, those that some record here has."""
-
-    @classmethod
-    def of_texts(cls, texts: Texts) -> "Piece":
-        return cls(texts, texts, texts.ends > texts.starts)
-
-
-def pieces(records: Any, options: ReadOptions) -> Iterator[Piece]:
+def pieces(records: Any, options: ReadOptions) -> Iterator[Records]:
     """`records` is a table of Arrow, pandas or polars, or an iterable of dicts. Raises ValueError
     for a record that cannot be read."""
     if hasattr(records, "__arrow_c_stream__"):
@@ -40,7 +24,7 @@ def pieces(records: Any, options: ReadOptions) -> Iterator[Piece]:
     return _dict_pieces(list(records), options)
 
 
-def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Piece]:
+def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Records]:
     before = 0
     fitting = text_columns.PIECE_BYTES * len(table) // max(table.nbytes, 1)
     for rows in filter(len, table.to_batches(min(max(fitting, 1), text_columns.PIECE_TEXTS))):
@@ -49,11 +33,11 @@ def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Piece]:
             index, reason = min(picked.reasons.items())
             raise _unreadable(before + index, reason)
         live = picked.status == Status.OK.value
-        yield Piece(picked.values, picked.texts, live, picked.fields_found(options))
+        yield Records(picked.values, picked.texts, live, picked.fields_found(options))
         before += len(rows)
 
 
-def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
+def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Records]:
     found, paths = set[str](), fields.paths_of(options)
 
     def read(position: int) -> tuple[bytes, bytes, Status]:
@@ -68,7 +52,7 @@ def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Piece]:
         positions = range(start, min(start + text_columns.PIECE_TEXTS, len(records)))
         values, texts, statuses = zip(*map(read, positions), strict=True)
         live = np.array(statuses) == Status.OK.value
-        yield Piece(Texts.from_list(values), Texts.from_list(texts), live, found)
+        yield Records(Texts.from_list(values), Texts.from_list(texts), live, found)
 
 
 def _as_read(record: Any, paths: tuple[str, ...]) -> Any:

@@ -105,6 +105,7 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
     if compression and not columnar:
         check_level(compression, options.compression_level)
     if options.whole_files:
+        _refuse_extras(file, "as a whole", options)
         return WholeFile(**shared)
     if columnar and file.size_bytes is None:
         raise InputError(
@@ -133,7 +134,15 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
             f"{file.name} is read as plain lines, which have no fields; "
             "leave out --field, or pass --format jsonl, csv or tsv"
         )
+    _refuse_extras(file, "as plain lines", options)
     return Lines(**shared)
+
+
+def _refuse_extras(file: FoundFile, how: str, options: ReadOptions) -> None:
+    if options.extras:
+        lack = "can take no field" if options.added else f"has no field {options.extras[0]!r}"
+        cure = "" if options.whole_files else "; pass --format if it is jsonl, csv or tsv"
+        raise InputError(f"{file.name} is read {how}, so it {lack}{cure}")
 
 
 def _without_companions(name: str, files: list[FoundFile], options: ReadOptions) -> list[FoundFile]:

@@ -64,9 +64,14 @@ def _encoded(items: list[str | bytes]) -> Texts:
     )
 
 
+def holds_texts(column: pa.ChunkedArray) -> bool:
+    kind = column.type
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _ARROW_TEXT
+
+
 def _arrow_pieces(column: pa.ChunkedArray) -> Iterator[Texts]:
-    held = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if held not in _ARROW_TEXT:
+    if not holds_texts(column):
+        held = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         raise TypeError(f"a column of texts holds strings or bytes, not {held}")
     return (piece for chunk in column.chunks if len(chunk) for piece in _chunk_pieces(chunk))
 

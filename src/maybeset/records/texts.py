@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import corpus as native
+from maybeset._native import curation
 
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 Indexes: TypeAlias = npt.NDArray[np.int64]
@@ -35,6 +36,18 @@ class Texts:
         np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
         return cls.from_offsets(b"".join(items), offsets)
 
+    @classmethod
+    def chained(cls, parts: Sequence["Texts"]) -> "Texts":
+        """The items of all, in order. It copies their whole buffers."""
+        if len(parts := [part for part in parts if len(part)]) < 2:
+            return parts[0] if parts else cls.from_list([])
+        shifts = np.cumsum([0, *(len(part.data) for part in parts[:-1])])
+        shift = np.repeat(shifts, list(map(len, parts)))
+        data, starts, ends = map(
+            np.concatenate, zip(*((p.data, p.starts, p.ends) for p in parts), strict=True)
+        )
+        return cls(data, starts + shift, ends + shift)
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -45,6 +58,11 @@ class Texts:
         data = self.data.data
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return (bytes(data[start:end]) for start, end in spans)
+
+    def characters(self) -> Indexes:
+        """How many each item has, as UTF-8."""
+        curation.count_characters(self, counts := np.empty(len(self), np.int64))
+        return counts
 
     def without(self, blanked: npt.NDArray[np.bool_]) -> "Texts":
         """The same items, but empty where `blanked`."""

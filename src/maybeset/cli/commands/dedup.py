@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_RULES = "Rules"
+_RULES, _CURATING = "Rules", "Curating"
 
 Output = Annotated[
     str | None,
@@ -103,6 +103,30 @@ def dedup(
         bool,
         typer.Option("--code", help="Cut indented and fenced lines too.", rich_help_panel=_RULES),
     ] = False,
+    keep: Annotated[
+        str,
+        typer.Option(
+            metavar="first|longest|max:FIELD|min:FIELD",
+            help="Which copy stays, in exact and near.",
+            rich_help_panel=_CURATING,
+        ),
+    ] = "first",
+    annotate: Annotated[
+        bool,
+        typer.Option(
+            "--annotate",
+            help="Remove nothing; add is_duplicate, cluster_id and cluster_size.",
+            rich_help_panel=_CURATING,
+        ),
+    ] = False,
+    count_field: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Write how many records each survivor stands for. Earlier counts are summed.",
+            rich_help_panel=_CURATING,
+        ),
+    ] = None,
     against: Annotated[
         list[str] | None,
         typer.Option(
@@ -138,7 +162,7 @@ def dedup(
     compression_level: reading.CompressionLevel = None,
     on_error: OnError = "stop",
 ) -> None:
-    """Remove duplicates, keeping the first of each and the order."""
+    """Remove duplicates, keeping one of each and the order."""
     options = dict(locals())
     from maybeset.corpus import api
 

@@ -2,16 +2,16 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
 
-import numpy as np
-
+from maybeset.corpus.curation.clusters import Clusters
 from maybeset.corpus.engines.engine import Engine
 from maybeset.corpus.engines.intake import Beginning, Ending, Input, Intake, Numbered, Step
 from maybeset.corpus.engines.orders import Edited, Order
-from maybeset.corpus.engines.pieces import Examiner
+from maybeset.corpus.engines.pieces import Examiner, Part
 from maybeset.corpus.engines.recorder import Recorder
+from maybeset.corpus.engines.survey import Survey
 from maybeset.corpus.judging import AllFingerprints, Judges
 from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.corpus.run import Checkpoint, Run
@@ -35,6 +35,7 @@ class Driver:
         self._unwritten: deque[Input] = deque()
         self._checkpoint: tuple[Input, Checkpoint] | None = None
         """One that waits for that input's output."""
+        self._clusters: Clusters | None = None
         self._is_output_in_doubt = False
         self._checkpointed_at, self._checkpoint_seconds = time.monotonic(), 0.0
 
@@ -47,7 +48,10 @@ class Driver:
             keeps_ids=job.tracks_causes or self._run.evidence is not None,
         )
         self._recorder.tell_progress()
-        self._intake.follow(parts := engine.split(self._intake.plan()))
+        parts = engine.split(self._spooled(self._intake.plan()))
+        if job.curation.needs_survey:
+            parts = self._surveyed(examiner, parts)
+        self._intake.follow(parts)
         try:
             with closing(engine.read(examiner, parts)) as turns:
                 for events in turns:
@@ -59,6 +63,43 @@ class Driver:
             self._save_checkpoint()
             raise
         self._intake.presence.require_all(job.reading.fields)
+
+    def _spooled(self, parts: list[Part]) -> list[Part]:
+        """Saves the pipes that must be read twice."""
+        for at, part in enumerate(parts if self._job.curation.needs_survey else ()):
+            if part.source.size_bytes is None and not part.is_reference:
+                parts[at] = part._replace(source=part.source.spooled(self._run.work / f"pipe-{at}"))
+        return parts
+
+    def _surveyed(self, examiner: Examiner, parts: Sequence[Part]) -> list[Part]:
+        """Judges all the parts, unless an interrupted run has, and gives those to read again."""
+        run, job = self._run, self._job
+        if run.resumed_files:
+            places = list(range(len(run.ledger.entries)))[run.resumed_files - len(job.sources) :]
+        else:
+            preference = job.curation.preference
+            measures = preference is not None and preference.field is None
+            examiner = examiner._replace(surveys=True, measures=measures)
+            self._intake.follow(parts)
+            with ExitStack() as stack:
+                survey = Survey(run, self._judges, self._recorder, stack)
+                for events in stack.enter_context(closing(self._engine.read(examiner, parts))):
+                    survey.take(self._intake.steps(events))
+                    events.clear()
+                self._intake.presence.require_all(job.reading.fields)
+                survey.conclude()
+            parts, places = [part for part in parts if not part.is_reference], survey.places
+        if job.curation.adds_fields:
+            references = sum(entry.records for entry in run.ledger.entries if entry.reference)
+            self._clusters = Clusters(job.curation, run.work)
+            self._clusters.open(run.ledger.next_number, references)
+        remaining = iter(places)
+        return [
+            part
+            if part.is_reference
+            else part._replace(is_judged=True, place=next(remaining) if part.is_first else None)
+            for part in parts
+        ]
 
     def _take(self, steps: Iterable[Step | MaybesetError]) -> None:
         """Judges as many steps together as it can."""
@@ -98,19 +139,17 @@ class Driver:
                 self._engine.end()
 
     def _case(self, step: Numbered) -> Case[AllFingerprints]:
-        own, piece, records = step.input, step.piece, len(step.piece.live)
-        if own.is_new or own.is_reference:
-            verdict = Verdict.keeping(records)
-        else:
-            verdict = self._run.journal.verdicts().replay(step.first, records)
-        numbers = np.arange(step.first, step.first + records)
-        return Case(piece.fingerprints or (), piece.live, numbers, verdict, own.is_reference)
+        records = len(step.piece.live)
+        if step.input.is_new or step.input.is_reference:
+            return step.case(Verdict.keeping(records))
+        return step.case(self._run.journal.verdicts().replay(step.first, records))
 
     def _order(self, step: Numbered, verdict: Verdict) -> Order:
-        keep = ~verdict.removed
+        keep = ~verdict.removed | self._job.curation.annotate
         if step.errors and self._job.on_error == "skip":
             keep[[problem.record for problem in step.piece.problems]] = False
-        return Order(keep, verdict.cuts, step.rows_before, step.lines_before)
+        added = self._clusters.columns(step.first, verdict) if self._clusters else ()
+        return Order(keep, verdict.cuts, step.rows_before, step.lines_before, added)
 
     def _collect(self, *, wait: bool, until_checkpoint: bool = False) -> None:
         self._is_output_in_doubt = True

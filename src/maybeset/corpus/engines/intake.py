@@ -5,7 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from maybeset.corpus.engines.pieces import Closed, Event, Opened, Part, Piece
+from maybeset.corpus.judging import AllFingerprints
+from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.corpus.report.totals import Error, FileCounts, zero_counts
 from maybeset.corpus.run import Run
 from maybeset.corpus.state.ledger import Entry
@@ -52,6 +56,10 @@ class Numbered(NamedTuple):
     def first(self) -> int:
         """The number of its first record."""
         return self.input.first + self.rows_before
+
+    def case(self, verdict: Verdict) -> Case[AllFingerprints]:
+        piece, numbers = self.piece, np.arange(self.first, self.first + len(self.piece.live))
+        return Case(piece.fingerprints or (), piece.live, numbers, verdict, self.input.is_reference)
 
 
 class Ending(NamedTuple):
@@ -122,6 +130,8 @@ class Intake:
     def _admit(self, part: Part, content: str | None) -> Input:
         source, ledger = part.whole, self._ledger
         counts = zero_counts(source.name, source.output_name)
+        if part.place is not None:
+            return Input(source, False, False, part.place, ledger.entries[part.place].first, counts)
         if part.is_judged:
             return Input(source, part.is_reference, False, -1, 0, counts)
         place = self._earlier.find(source, content, part.is_reference)

@@ -1,6 +1,6 @@
 """The writing side of an engine: it carries out the driver's orders, on any thread or node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from maybeset.corpus.modes.mode import Cutter
 from maybeset.corpus.report import evidence
 from maybeset.errors import CorruptFileError
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Source
+from maybeset.records.contract import Batch, Column, Source
 from maybeset.records.texts import Bytes, Indexes
 
 _NO_LINES: Bytes = np.empty(0, np.uint8)
@@ -26,6 +26,7 @@ class Order(NamedTuple):
     rows_before: int
     lines_before: int
     """Both are counted from the start of the whole input."""
+    added: Sequence[Column] = ()
 
 
 class Edited(NamedTuple):
@@ -72,7 +73,8 @@ class Editor(NamedTuple):
                 lines = np.frombuffer(native.edited_lines(*names, listed), np.uint8)
         if self.compress is None:
             return None, Edited(lines)
-        return batch.render(order.keep, edits, compress=self.compress), Edited(lines)
+        rendered = batch.render(order.keep, edits, compress=self.compress, added=order.added)
+        return rendered, Edited(lines)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The reading side of an engine, on any thread or node: what the driver hears of each block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,7 +9,7 @@ import numpy as np
 from maybeset.corpus.judging import AllFingerprints, Fingerprinter
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Problem, Source, Status
-from maybeset.records.texts import Texts
+from maybeset.records.texts import Indexes, Texts
 
 
 class Part(NamedTuple):
@@ -24,6 +24,8 @@ class Part(NamedTuple):
     """Its verdicts are known already."""
     judged_contents: frozenset[str] = frozenset()
     """They are also known if its bytes have one of these digests."""
+    place: int | None = None
+    """Its input's in the ledger, if the survey has read it."""
 
 
 class Opened(NamedTuple):
@@ -57,11 +59,16 @@ class Piece:
     """None if nobody needs them."""
     batch: Batch | None
     """None once it has been dropped, to be read again."""
+    extras: Sequence[Texts] = ()
+    lengths: Indexes | None = None
+    """Of the texts, in characters. Only the survey is given these two."""
 
     @property
     def size_bytes(self) -> int:
         held = self.batch.size_bytes if self.batch else 0
-        return held + _array_bytes((self.live, self.ids, self.fingerprints))
+        return held + _array_bytes(
+            (self.live, self.ids, self.fingerprints, *self.extras, self.lengths)
+        )
 
 
 Event: TypeAlias = Opened | Piece | Closed
@@ -89,6 +96,9 @@ class Examiner(NamedTuple):
     """Also of a part whose verdicts are known."""
     digests_contents: bool
     keeps_ids: bool
+    surveys: bool = False
+    """Its pieces have no batch, and what `--keep` and the added fields need instead."""
+    measures: bool = False
 
     def blocks(self, part: Part) -> Iterator[Opened | Unexamined | Closed]:
         """The steps that must be taken in order."""
@@ -117,5 +127,7 @@ class Examiner(NamedTuple):
             batch.lines,
             step.block.input_bytes,
             fingerprints,
-            None if step.is_reference else batch,
+            None if step.is_reference or self.surveys else batch,
+            [texts.compacted() for texts in batch.extras] if self.surveys else (),
+            batch.texts.characters() if self.measures else None,
         )

@@ -25,6 +25,8 @@ class Recorder:
         sizes = [s.size_bytes for s in (*(() if finished else job.references), *job.sources)]
         self._total_bytes = None if None in sizes else sum(filter(None, sizes))
         self._done_bytes = sum(source.size_bytes or 0 for source in job.sources[:finished])
+        if job.curation.needs_survey and not finished and self._total_bytes:
+            self._total_bytes += sum(source.size_bytes or 0 for source in job.sources)
         self._records = sum(counts["records"] for counts in run.tally.counts)
         self._removed = sum(counts["removed"] for counts in run.tally.counts)
 
@@ -47,7 +49,10 @@ class Recorder:
             self._judges.learn_reference(case)
         else:
             self._record_verdict(step, case)
-        self._done_bytes += step.piece.input_bytes
+        self.advance(step.piece.input_bytes)
+
+    def advance(self, input_bytes: int) -> None:
+        self._done_bytes += input_bytes
         self.tell_progress()
 
     def _record_verdict(self, step: Numbered, case: Case[AllFingerprints]) -> None:

@@ -4,17 +4,16 @@ import enum
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 from maybeset.corpus.state.ledger import repeated
 from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
-from maybeset.records.contract import Batch, Source, Status
+from maybeset.records.contract import Purpose, Quoting, ReadOptions, Records, Source, Status
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
 from maybeset.records.presence import Presence
 from maybeset.records.texts import Texts
@@ -74,6 +73,14 @@ def _known_role(key: str) -> list[Role]:
     return [role for role in _PRECEDENCE if re.fullmatch(_NAMES[role], key)][:1]
 
 
+def benchmark_reading(
+    chosen: tuple[str, ...], encoding: str = "utf-8", header: bool = True, quoting: Quoting = "auto"
+) -> ReadOptions:
+    """The arguments after the `chosen` fields are those given for the corpus."""
+    header = header or not all(map(str.isdecimal, chosen))
+    return ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header, quoting=quoting)
+
+
 class Items:
     """The records of all benchmarks, in memory and numbered from 0 in the order read.
 
@@ -81,26 +88,33 @@ class Items:
     over would leave its matches in.
     """
 
-    def __init__(self, sources: Sequence[Source], chosen: Sequence[str], workers: int) -> None:
-        """`chosen` are the fields that the user named, if any."""
+    def __init__(
+        self, benchmarks: Iterable[tuple[str, Iterable[Records]]], chosen: Sequence[str]
+    ) -> None:
+        """Each of `benchmarks` is a name and its records. `chosen` are the fields that the user
+        named, if any."""
         records: list[bytes] = []
         self._ids: list[bytes] = []
-        sizes, presence = [], Presence()
-        with ThreadPoolExecutor(workers) as pool:
-            for source in sources:
-                before = len(records)
-                for batch in _batches(source, pool, workers):
-                    presence.take(batch.fields_found, len(batch.status))
-                    records += batch.texts.without(batch.status != Status.OK.value)
-                    self._ids += batch.ids or repeated(b"", len(batch.status))
-                sizes.append(len(records) - before)
+        self.files: list[str] = []
+        self.file_starts = [0]
+        """The number of each file's first item, and then the number of all items."""
+        presence = Presence()
+        for name, pieces in benchmarks:
+            for piece in pieces:
+                presence.take(set(piece.fields_found), len(piece.live))
+                records += piece.texts.without(~piece.live)
+                self._ids += piece.ids or repeated(b"", len(piece.live))
+            self.files.append(name)
+            self.file_starts.append(len(records))
         presence.require_all(chosen, "--against-field")
         self.records = Texts.from_list(records)
         """Each as `Purpose.FIELDS` describes it."""
-        self.files = [source.name for source in sources]
-        self.file_starts = [0, *accumulate(sizes)]
-        """The number of each file's first item, and then the number of all items."""
         self._chosen = bool(chosen)
+
+    @classmethod
+    def read(cls, sources: Sequence[Source], chosen: Sequence[str], workers: int) -> Self:
+        with ThreadPoolExecutor(workers) as pool:
+            return cls(((s.name, _records(s, pool, workers)) for s in sources), chosen)
 
     def role(self, name: bytes) -> Role:
         return role_of(name.decode(errors="replace"), self._chosen)
@@ -120,7 +134,7 @@ class Items:
         return b"\n".join(values).decode(errors="replace")
 
 
-def _batches(source: Source, pool: Executor, workers: int) -> Iterator[Batch]:
+def _records(source: Source, pool: Executor, workers: int) -> Iterator[Records]:
     lines = 0
     parsed = ordered_map(lambda block: block.parse(), source.blocks(), pool, workers)
     with closing(parsed) as batches:
@@ -128,4 +142,5 @@ def _batches(source: Source, pool: Executor, workers: int) -> Iterator[Batch]:
             for problem in batch.problems:
                 raise InputError(f"{source.name}, line {lines + problem.line}: {problem.reason}")
             lines += batch.lines
-            yield batch
+            live = batch.status == Status.OK.value
+            yield Records(batch.values, batch.texts, live, batch.fields_found, batch.ids)

@@ -1,7 +1,7 @@
 """`exact`: a record goes if an earlier one equals it. Every other mode of `dedup` starts so."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -11,7 +11,7 @@ import numpy.typing as npt
 from maybeset._native import corpus as native
 from maybeset._native import normalized
 from maybeset.arguments import one_of, probability
-from maybeset.corpus.modes.mode import Mode, Stage
+from maybeset.corpus.modes.mode import Mode, Ragged, Stage
 from maybeset.corpus.modes.stores import DigestSet, Stores
 from maybeset.corpus.modes.verdicts import Case
 from maybeset.exact.shards import ShardedIndex
@@ -74,13 +74,21 @@ def exact_stage(
     digester, reads_values = Digester(xxh3_secret(stores.salt), normalize), normalize != "text"
     if stores.wants_causes:
         index = stores.index("exact", share, expected, values=True)
-        return Stage(digester, FirstHolders(index), reads_values, index.contains_many)
+        return Stage(
+            digester,
+            FirstHolders(index),
+            reads_values,
+            index.contains_many,
+            columns=_DigestColumns(),
+        )
     references = None
     if stores.has_references:
         references = _References(stores.temporary_set(share * REFERENCE_SHARE, approximate))
         share *= 1 - REFERENCE_SHARE
     seen = stores.digest_set("exact", share, expected, approximate)
-    return Stage(digester, _Repeats(seen), reads_values, seen.contains_many, references)
+    return Stage(
+        digester, _Repeats(seen), reads_values, seen.contains_many, references, _DigestColumns()
+    )
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,14 @@ class Digester:
         digests = np.empty((len(texts), 2), np.uint64)
         _DIGEST[self.normalize](texts, self.secret, digests)
         return digests
+
+
+class _DigestColumns:
+    def split(self, fingerprints: Digests) -> list[Ragged]:
+        return [Ragged(fingerprints, np.ones(len(fingerprints), np.uint8))]
+
+    def join(self, columns: Iterator[Digests]) -> Digests:
+        return next(columns)
 
 
 def _rows(array: npt.NDArray[Item], chosen: Mask) -> npt.NDArray[Item]:

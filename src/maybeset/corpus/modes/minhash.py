@@ -4,7 +4,7 @@ native/kernel/minhash.hpp and bands.hpp explain the methods.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -130,6 +130,12 @@ class NearFingerprints(NamedTuple):
     unsigned: Texts | None = None
     """If these are of a batch's first texts alone, the others."""
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Of all that the pieces have signed."""
+        arrays = zip(*(piece[:4] for piece in pieces), strict=True)
+        return cls._make([*map(np.concatenate, arrays), None])
+
     @property
     def is_long(self) -> Mask:
         return self.long_parts > 0
@@ -159,10 +165,7 @@ class NearFingerprinter:
         pieces = [self._first(texts, 3 * len(texts))]
         while rest := pieces[-1].unsigned:
             pieces.append(self._first(rest, 3 * len(rest)))
-        if len(pieces) == 1:
-            return pieces[0]
-        arrays = zip(*(piece[:4] for piece in pieces), strict=True)
-        return NearFingerprints._make([*map(np.concatenate, arrays), None])
+        return NearFingerprints.joined(pieces) if pieces[1:] else pieces[0]
 
     def first_piece(self, texts: Texts) -> NearFingerprints:
         """For a batch that may wait in memory: a signature can be 25 times the size of its text."""

@@ -1,9 +1,11 @@
 """The contract between a mode and the engines that run it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+
+import numpy.typing as npt
 
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.stores import Stores
@@ -39,6 +41,23 @@ class ReferenceSet(Protocol[Fingerprints_contra]):
         """For each record, whether it is `chosen`, and the references alone remove it."""
 
 
+class Ragged(NamedTuple):
+    """An array that has any number of rows for each record."""
+
+    rows: npt.NDArray[Any]
+    counts: npt.NDArray[Any]
+
+
+class Columns(Protocol[Fingerprints]):
+    """Takes fingerprints apart, so that records can be stored, and judged in another order."""
+
+    def split(self, fingerprints: Fingerprints) -> list[Ragged]:
+        """Always the same number of arrays."""
+
+    def join(self, columns: Iterator[npt.NDArray[Any]]) -> Fingerprints:
+        """From the rows that some records have in each array. It takes as many as `split` gives."""
+
+
 class Stage(NamedTuple, Generic[Fingerprints]):
     """One rule of a mode. A record that one stage removes is not live for the next."""
 
@@ -50,6 +69,8 @@ class Stage(NamedTuple, Generic[Fingerprints]):
     sure_to_remove: Callable[[Fingerprints], Mask] | None = None
     """Spares later stages their work. Any thread may ask it about a batch yet to be judged."""
     reference_set: ReferenceSet[Fingerprints] | None = None
+    columns: Columns[Fingerprints] | None = None
+    """Every stage of a mode that edits nothing has them."""
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,29 @@
 A long part matches by the threshold, and a short one by its digest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
 
 from maybeset.corpus.modes.exact import EXACT_SHARE, exact_stage
-from maybeset.corpus.modes.minhash import LOWEST_THRESHOLD, NEAR_VERSION, NearFingerprinter
-from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
+from maybeset.corpus.modes.minhash import (
+    LOWEST_THRESHOLD,
+    NEAR_VERSION,
+    NearFingerprinter,
+    NearFingerprints,
+)
+from maybeset.corpus.modes.mode import Mode, Ragged, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.near_judge import NearJudge
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import Snapshot
 from maybeset.errors import IncompatibleError
+from maybeset.execution.threads import Crew
 from maybeset.records.contract import Purpose
 
 _OLD_RULE = (
@@ -73,4 +83,28 @@ class Near(Mode):
             )
 
         exact = exact_stage(stores, EXACT_SHARE)
-        return [exact, Stage(fingerprinter.first_piece, stores.open("near", make_judge))]
+        judge, columns = stores.open("near", make_judge), _Columns(fingerprinter, stores.crew)
+        return [exact, Stage(fingerprinter.first_piece, judge, columns=columns)]
+
+
+class _Columns(NamedTuple):
+    fingerprinter: NearFingerprinter
+    crew: Crew
+
+    def split(self, fingerprints: NearFingerprints) -> list[Ragged]:
+        if unsigned := fingerprints.unsigned:
+            shares = map(unsigned.take, np.array_split(np.arange(len(unsigned)), self.crew.size))
+            rest = self.crew.map(self.fingerprinter, list(shares))
+            fingerprints = NearFingerprints.joined([fingerprints, *rest])
+        long_parts, is_long = fingerprints.long_parts, fingerprints.is_long
+        counts = np.ones_like(long_parts), long_parts, is_long, ~is_long
+        rows: tuple[Any, ...] = (
+            long_parts,
+            fingerprints.signatures,
+            fingerprints.keys,
+            fingerprints.digests,
+        )
+        return list(map(Ragged, rows, counts))
+
+    def join(self, columns: Iterator[npt.NDArray[Any]]) -> NearFingerprints:
+        return NearFingerprints._make([*islice(columns, 4), None])

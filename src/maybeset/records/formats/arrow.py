@@ -12,7 +12,7 @@ from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
 from maybeset.records.formats.arrow_types import with_leaves, without_view
-from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 _TEXT_TYPES = (
@@ -61,19 +61,30 @@ def _pick(rows: Any, options: ReadOptions) -> Picked:
 
 
 def ids(rows: Any) -> Texts | None:
-    if (steps := _steps(rows.schema, "id")) is None:
-        return None
-    array = _array(rows, steps)
-    texts, kinds = _cells(array, len(rows))
+    steps = _steps(rows.schema, "id")
+    return None if steps is None else _as_json(_array(rows, steps))
+
+
+def extra(rows: Any, path: str) -> Texts:
+    """As in `Batch.extras`. Arrow spells floats, decimals and times, which are then strings."""
+    if (steps := _steps(rows.schema, path)) is None:
+        return _cells(None, len(rows))[0]
+    kind = (array := _bare(_array(rows, steps))).type
+    spelled = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind)
+    return _as_json(array.cast(pa.string()) if spelled else array)
+
+
+def _as_json(array: Any) -> Texts:
+    texts, kinds = _cells(array, len(array))
     if (kinds == Kind.OTHER).any():
-        values = _to_python(array, np.arange(len(rows)))
+        values = _to_python(array, np.arange(len(array)))
         absent = (type(None), Exception)
         return Texts.from_list(
             [b"" if isinstance(v, absent) else fields.canonical(v) for v in values]
         )
     if (kinds == Kind.STRING).any():
         texts = json_strings(texts, like=texts)
-    return without(texts, kinds == Kind.NULL)
+    return texts.without(kinds == Kind.NULL)
 
 
 def kept(rows: Any, keep: Mask) -> Any:

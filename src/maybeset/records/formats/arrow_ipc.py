@@ -54,6 +54,7 @@ class ArrowIpc(ColumnarFile):
             codec = next((header.codec for header in ipc_headers.batch_headers(stored)), None)
             level = codec and level_for(codec, self.options.compression_level)
             schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
+        schema = self.widened(schema)
         pruned = arrow.dictionary_columns(schema, fields.paths_of(self.options))
         return _Writer(sink, schema, codec and pa.Codec(codec, level), is_file, bool(pruned))
 

@@ -1,6 +1,6 @@
 """What Parquet and Arrow IPC files share as sources: their blocks, batches and errors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -10,8 +10,8 @@ import pyarrow as pa
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import Batch, Problem
-from maybeset.records.formats import arrow
+from maybeset.records.contract import Batch, Column, Problem
+from maybeset.records.formats import arrow, arrow_additions
 from maybeset.records.formats.stored import StoredFile, describe
 
 
@@ -38,6 +38,10 @@ class ColumnarFile(StoredFile):
         return InputError(
             f"{self.name}{where}: cannot be {action} as {self.format_name}: {describe(error)}"
         )
+
+    def widened(self, schema: Any) -> Any:
+        """The schema of its output. Raises InputError if a column is in an added field's way."""
+        return arrow_additions.widened(self.name, schema, self.options.added)
 
     def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
         """The kept rows, edited."""
@@ -69,11 +73,22 @@ class _Batch:
         picked = arrow.pick_fields(rows, source.options)
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
         self.ids, self.lines = arrow.ids(rows), len(rows)
+        self.extras = [arrow.extra(rows, path) for path in source.options.extras]
+        self._schema = source.widened(rows.schema)
         self.fields_found = picked.fields_found(source.options)
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rows:
-        with self._source.reporting("written"):
-            return Rows(self._source.remaining(self._rows, keep, edits), self._ends_group)
+    def render(
+        self,
+        keep: Mask,
+        edits: Mapping[int, bytes],
+        *,
+        compress: bool = True,
+        added: Sequence[Column] = (),
+    ) -> Rows:
+        source = self._source
+        with source.reporting("written"):
+            rows = arrow_additions.filled(self._rows, self._schema, source.options.added, added)
+            return Rows(source.remaining(rows, keep, edits), self._ends_group)

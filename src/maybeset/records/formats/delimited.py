@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from maybeset.errors import InputError
 from maybeset.records import auto, fields
 from maybeset.records.contract import Batch, Block, Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
+from maybeset.records.formats.additions import CsvAdditions, csv_places
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import Chunk, read_chunks
 from maybeset.records.formats.header import (
@@ -24,14 +26,14 @@ from maybeset.records.formats.header import (
     is_blank,
 )
 from maybeset.records.formats.headerless import guess_header, without_header
-from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 MISSING = ("NA", "N/A", "NULL", "\\N")
 
 _LONG_HEADER = f"the header does not end within the limit of {HEAD_BYTES >> 20} MiB"
-_ALL_CELLS = -1
+_ALL_CELLS, _LAST_CELL = -1, -2
 _NO_HEADER = Header([], ",", 0, False)
 _NO_COLUMN = _ANY_WIDTH = 1 << 40
 # By CsvFault.
@@ -104,6 +106,8 @@ class _Table:
                 return start if more else len(text)
             if self.header.end == HEAD_BYTES:
                 raise InputError(f"{self.source.name}: {_LONG_HEADER}")
+            if self.options.added:
+                csv_places(self.source.name, self.header, self.options.added)
             self.body_start = start + self.header.end
         if not more:
             return len(text)
@@ -151,23 +155,35 @@ class _Table:
 
     def parse(self, start: int, chunk: Chunk) -> Batch:
         start = start if self.header else len(chunk.text)
-        picked, (rows, cells, ids) = pick_or_all(partial(self._scan, start, chunk), self.options)
-        if ids is not None:
+        picked, found = pick_or_all(partial(self._scan, start, chunk), self.options)
+        if (ids := found.ids) is not None:
             no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD)
-            ids = without(json_strings(ids, like=ids), no_id)
+            ids = json_strings(ids, like=ids).without(no_id)
+        extras = list(map(self._as_json, found.decoded_extras))
+        additions = None
+        if self.header and self.options.added:
+            where = self.source.name, self.options, self.header, start
+            additions = CsvAdditions(*where, found.rows, found.extras, *found.last)
         rows_type = TextBatch if self.options.quoting == "none" else _Rows
-        return rows_type(self.source, chunk, rows, cells, picked, ids)
+        return rows_type(
+            self.source, chunk, found.rows, found.cells, picked, ids, extras, additions
+        )
 
-    def _scan(
-        self, start: int, chunk: Chunk, options: ReadOptions
-    ) -> tuple[Picked, tuple[Texts, Texts, Texts | None]]:
-        """Also gives the rows, their first fields as written, and their ids."""
+    def _as_json(self, cells: Texts) -> Texts:
+        spellings = [text.encode("utf-8", "surrogateescape") for text in self.options.missing]
+        records.mark_equal(cells, Texts.from_list(spellings), missing := cells.starts == cells.ends)
+        return json_strings(cells, like=cells).without(missing)
+
+    def _scan(self, start: int, chunk: Chunk, options: ReadOptions) -> tuple[Picked, "_Cells"]:
         header, paths = self.header or _NO_HEADER, fields.paths_of(options)
         chosen = [self._column(header, path) for path in paths] or [_ALL_CELLS]
-        wanted = np.array(chosen + header.columns("id")[:1], np.int64)
+        extras = [self._column(header, path) for path in options.extras]
+        id_column = header.columns("id")[:1]
+        wanted = np.array([*chosen, *extras, *id_column, _LAST_CELL], np.int64)
         spans = np.empty((1 + 2 * len(wanted), 2, chunk.lines), np.int64)
         faults = np.empty(chunk.lines, np.uint8)
-        copies = 1 + len(wanted) - len(set(wanted.tolist()) - {_ALL_CELLS})
+        there = [column for column in wanted.tolist() if _LAST_CELL < column < _NO_COLUMN]
+        copies = 1 + len(there) - len(set(there) - {_ALL_CELLS})
         out = borrow(len(chunk.text) * copies)
         optional = fields.may_be_absent(options)
         count = records.scan_csv(
@@ -182,7 +198,7 @@ class _Table:
             out,
         )
         spans, faults = spans[:, :, :count], faults[:count]
-        rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
+        rows, written = Texts(chunk.text, *spans[0]), [Texts(chunk.text, *s) for s in spans[1::2]]
         columns = [Texts(out, *decoded) for decoded in spans[2::2]]
         shape = {
             "model": "the header" if header.end else "a usual row",
@@ -213,7 +229,20 @@ class _Table:
         )
         if picked.present is not None and header.end:
             picked.present[np.array(chosen) < len(header.names)] = True
-        return picked, (rows, cells, columns[-1] if len(wanted) > len(chosen) else None)
+        ids, own = columns[-2] if id_column else None, slice(len(chosen), len(chosen + extras))
+        last = written[-1], columns[-1].ends
+        return picked, _Cells(rows, written[0], ids, written[own], columns[own], last)
+
+
+class _Cells(NamedTuple):
+    rows: Texts
+    cells: Texts
+    """Of the first field, as written."""
+    ids: Texts | None
+    extras: list[Texts]
+    decoded_extras: list[Texts]
+    last: tuple[Texts, Indexes]
+    """Each row's last cell as written, and its column."""
 
 
 def _auto_columns(header: Header) -> list[str]:

@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,14 +14,24 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import MOST_NESTING, Batch, Block, Purpose, ReadOptions, Writer
+from maybeset.records.contract import (
+    MOST_NESTING,
+    Batch,
+    Block,
+    Column,
+    Purpose,
+    ReadOptions,
+    Status,
+    Writer,
+)
 from maybeset.records.formats import nested
+from maybeset.records.formats.additions import JsonAdditions
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
 from maybeset.records.formats.json_layout import Layout, layout_of
-from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.formats.text import LineSource, TextBatch, TextBlock
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -86,7 +96,7 @@ class JsonLines(LineSource):
 
     def parse(self, chunk: Chunk) -> Batch:
         picked, found = pick_or_all(partial(_scan, chunk, _BY_LINES), self.options)
-        return _JsonBatch(self, chunk, found.rows, found.cells, picked, found.ids)
+        return _JsonBatch(self, chunk, picked, found)
 
 
 def is_json_document(source: object) -> bool:
@@ -101,12 +111,14 @@ class _Found(NamedTuple):
     rows: Texts
     cells: Texts
     ids: Texts | None
+    extras: list[Texts]
 
 
 def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
     """`bounds` are the starts of a document's records, followed by their ends."""
     wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
-    paths = [path.encode("utf-8", "surrogateescape") for path in (*(wanted or ("",)), "id")]
+    names, own = [*(wanted or ("",)), *options.extras, "id"], len(wanted) or 1
+    paths = [path.encode("utf-8", "surrogateescape") for path in names]
     most = chunk.lines if by_lines else len(bounds) // 2
     spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
     kinds = np.empty((1 + len(paths), most), np.uint8)
@@ -127,7 +139,7 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         )
     spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
     rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
-    columns = [Texts(out, *decoded) for decoded in spans[2:-2:2]]
+    columns = [Texts(out, *decoded) for decoded in spans[2::2][:own]]
     faulty = np.flatnonzero(faults).tolist()
     explained = faulty[:1] if options.stops_at_bad else faulty
     reasons = dict.fromkeys(faulty, "not valid JSON")
@@ -135,7 +147,7 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
     absent = _absent(chunk.text, wanted, spans) if fields.may_be_absent(options) else None
     picked = pick(
         columns,
-        kinds[:-1],
+        kinds[:own],
         options,
         reasons,
         lambda at: _decode(rows.take(at)),
@@ -143,20 +155,32 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         absent=absent,
         read_nested=lambda at: nested.of_json(rows.take(at), options),
     )
-    ids = without(Texts(chunk.text, *spans[-2]), (kinds[-1] == Kind.NULL) | (faults != 0))
-    return picked, _Found(rows, cells, ids if (ids.ends > ids.starts).any() else None)
+    ids = Texts(chunk.text, *spans[-2]).without((kinds[-1] == Kind.NULL) | (faults != 0))
+    extras = [Texts(chunk.text, *written) for written in spans[1::2][own:-1]]
+    return picked, _Found(rows, cells, ids if (ids.ends > ids.starts).any() else None, extras)
 
 
 def _absent(text: Bytes, paths: tuple[str, ...], spans: Indexes) -> Mask:
     """For each path, the objects that certainly lack it. The scanner gives a field that it did
     not find an empty span at the record's start."""
-    starts, ends = spans[1:-2:2, 0], spans[1:-2:2, 1]
+    starts, ends = spans[1::2][: len(paths)].swapaxes(0, 1)
     is_key = np.array([["." not in path and "[]" not in path] for path in paths])
     absent: Mask = is_key & (starts == ends) & (text.take(starts, mode="clip") == ord("{"))
     return absent
 
 
 class _JsonBatch(TextBatch):
+    def __init__(self, source: JsonLines, chunk: Chunk, picked: Picked, found: _Found) -> None:
+        additions = None
+        if source.options.added:
+            readable = picked.status != Status.BAD.value
+            additions = JsonAdditions(
+                source.name, source.options, found.rows, found.extras, readable
+            )
+        super().__init__(
+            source, chunk, found.rows, found.cells, picked, found.ids, found.extras, additions
+        )
+
     def spell(self, old: Texts, new: Texts) -> Texts:
         return json_strings(new, like=old)
 
@@ -170,14 +194,21 @@ class _DocumentBatch(_JsonBatch):
         # A whole document may be one line.
         for index, reason in picked.reasons.items():
             picked.reasons[index] = f"record {stretch.records_before + index + 1:,}: {reason}"
-        super().__init__(source, chunk, found.rows, found.cells, picked, found.ids)
+        super().__init__(source, chunk, picked, found)
         self._stretch, self._codec, self._bare = stretch, codec, layout is Layout.OBJECTS
         # A record goes together with the gap before it.
         self._rows = replace(found.rows, starts=np.r_[stretch.first, stretch.ends][:-1])
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Any:
+    def render(
+        self,
+        keep: Mask,
+        edits: Mapping[int, bytes],
+        *,
+        compress: bool = True,
+        added: Sequence[Column] = (),
+    ) -> Any:
         stretch, gaps = self._stretch, self._rows.starts
-        plain = super().render(keep, edits, compress=False).plain
+        plain = super().render(keep, edits, compress=False, added=added).plain
         gap_bytes = (stretch.starts - gaps)[keep][:1].sum()
         lead, gap, kept = map(self._stored, np.split(plain, stretch.first + np.r_[0, gap_bytes]))
         indent = None

@@ -56,7 +56,9 @@ class Parquet(ColumnarFile):
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         with self._opened() as reader, self.reporting("written"):
-            return ParquetWriter(sink, reader, self.options.compression_level)
+            self.widened(reader.schema)
+            new = [field for field in self.options.added if field.name not in reader.schema.names]
+            return ParquetWriter(sink, reader, self.options.compression_level, new)
 
     def split(self, target_bytes: int) -> list[Any]:
         if self.groups or (self.size_bytes or 0) <= target_bytes:

@@ -1,12 +1,15 @@
 """Writes rows as a Parquet file like the one that they came from."""
 
+import base64
 import io
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from maybeset.records.formats import parquet_pages, parquet_types
+from maybeset.records.contract import AddedField
+from maybeset.records.formats import arrow_additions, parquet_pages, parquet_types
 from maybeset.records.formats.arrow_output import Spool, level_for
 from maybeset.records.formats.arrow_types import with_leaves
 from maybeset.records.formats.columnar import Rows
@@ -20,6 +23,7 @@ _LONG_VALUE_BYTES = 256
 # pyarrow ends a page of 1 MiB only between batches of values. Its usual 1,024 documents make
 # pages of many MiB, which leave the processor's cache and take an eighth longer to pack.
 _PAGE_STEP_BYTES = 128 << 10
+_ARROW_SCHEMA = b"ARROW:schema"
 # Readers have given up Hadoop's framing of LZ4, and pyarrow's "lz4" is the raw form.
 _CODECS = {"legacy lz4": "lz4", "lz4_raw": "lz4"}
 
@@ -27,15 +31,24 @@ _CODECS = {"legacy lz4": "lz4", "lz4_raw": "lz4"}
 class ParquetWriter:
     """Raises ArrowInvalid, naming the column, at once if it cannot keep a column's type."""
 
-    def __init__(self, sink: BinaryIO, original: ParquetReader, level: int | None) -> None:
+    def __init__(
+        self,
+        sink: BinaryIO,
+        original: ParquetReader,
+        level: int | None,
+        new: Sequence[AddedField] = (),
+    ) -> None:
+        """The rows will have the `new` columns after the original's."""
         self._sink, self._spool = sink, Spool()
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
         pairs = dict(original.file.metadata.metadata or {})
-        self._schema, settings = _without_int64_timestamps(original), _layout(original)
-        trial = _without_rows(original)
+        pairs = _with_columns(pairs, new) if new else pairs
+        self._schema = arrow_additions.widened("", _without_int64_timestamps(original), new)
+        trial = _without_rows(self._schema, settings := _layout(original))
         written = parquet_types.written_schema(trial)
         stored = parquet_types.schema_of(original.footer.schema)
+        stored.children.extend(written.children[len(stored.children) :])
         self._columns = list(map(_restored, written.children, stored.children))
         # Settings go by path, and pyarrow may name the levels of a list differently.
         paths = [column.path for column in pq.ParquetFile(io.BytesIO(trial)).schema]
@@ -75,17 +88,30 @@ class ParquetWriter:
 
 def require_types_kept(original: ParquetReader) -> None:
     """Raises what `ParquetWriter` would for a column's type, from the footer alone."""
-    written = parquet_types.written_schema(_without_rows(original))
+    written = parquet_types.written_schema(
+        _without_rows(_without_int64_timestamps(original), _layout(original))
+    )
     stored = parquet_types.schema_of(original.footer.schema)
     for columns in zip(written.children, stored.children, strict=False):
         _restored(*columns)
 
 
-def _without_rows(original: ParquetReader) -> bytes:
+def _without_rows(schema: pa.Schema, layout: dict[str, Any]) -> bytes:
     """A file that shows how pyarrow would write these columns."""
     trial = io.BytesIO()
-    pq.ParquetWriter(trial, _without_int64_timestamps(original), **_layout(original)).close()
+    pq.ParquetWriter(trial, schema, **layout).close()
     return trial.getvalue()
+
+
+def _with_columns(pairs: dict[bytes, bytes], new: Sequence[AddedField]) -> dict[bytes, bytes]:
+    """The file's metadata. pyarrow ignores a stored schema that lacks any of the columns."""
+    pairs = arrow_additions.described(pairs, new)
+    if _ARROW_SCHEMA in pairs:
+        stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(pairs[_ARROW_SCHEMA])))
+        pairs[_ARROW_SCHEMA] = base64.b64encode(
+            arrow_additions.widened("", stored, new).serialize()
+        )
+    return pairs
 
 
 def _restored(written: Element, original: Element) -> Element:
@@ -127,6 +153,7 @@ def _packing(original: ParquetReader, paths: list[str], level: int | None) -> di
         return {}
     chunks = dict(zip(paths, first.chunks, strict=False))
     codecs = {path: _CODECS.get(chunk.codec, chunk.codec) for path, chunk in chunks.items()}
+    codecs |= dict.fromkeys(paths[len(chunks) :], next(iter(codecs.values()), "none"))
     levels = {path: level_for(codec, level) for path, codec in codecs.items()}
     pages = (page for chunk in first.chunks for page in parquet_pages.pages(original.stored, chunk))
     values = sum(chunk.values for chunk in first.chunks)

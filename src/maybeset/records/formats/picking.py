@@ -147,10 +147,6 @@ def json_strings(texts: Texts, like: Texts) -> Texts:
     return Texts(out, offsets[:-1], offsets[1:])
 
 
-def without(texts: Texts, blanked: Mask) -> Texts:
-    return Texts(texts.data, texts.starts, np.where(blanked, texts.starts, texts.ends))
-
-
 def _total_bytes(texts: Texts) -> int:
     return int((texts.ends - texts.starts).sum())
 

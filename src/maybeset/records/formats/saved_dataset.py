@@ -51,6 +51,9 @@ class DatasetDescription(StoredFile):
         content = self.content()
         outdated = _OUTDATED.get(posixpath.basename(self.output_name), [])
         content |= {key: None for key in outdated if key in content}
+        if isinstance(features := content.get("features"), dict):
+            for field in self.options.added:
+                features.setdefault(field.name, field.as_feature)
         return _Writer(sink, json.dumps(content, indent=2).encode())
 
 

@@ -5,8 +5,9 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO, Self
 
 from maybeset._native import core
 from maybeset.errors import InputError
@@ -96,10 +97,26 @@ class StoredFile:
     def content_digest(self) -> str:
         if self.size_bytes is None:
             raise InputError(f"{self.name} is a pipe, which can be read only once")
-        buffer = borrow(min(self.size_bytes + 1, BLOCK_BYTES))
+        return f"{core.checksum(self._pieces(min(self.size_bytes + 1, BLOCK_BYTES))):016x}"
+
+    def spooled(self, path: Path) -> Self:
+        with open(path, "wb") as copy:
+            for piece in self._pieces(BLOCK_BYTES):
+                copy.write(piece)
+        size_bytes, modified_ns = (status := path.stat()).st_size, status.st_mtime_ns
+        return replace(
+            self,
+            location=str(path),
+            size_bytes=size_bytes,
+            listed_bytes=size_bytes,
+            modified_ns=modified_ns,
+        )
+
+    def _pieces(self, most_bytes: int) -> Iterator[Any]:
+        """All its bytes. Each piece lasts until the next."""
+        buffer = borrow(most_bytes)
         with self.open() as file:
-            pieces = (buffer[:count] for count in iter(lambda: file.readinto(buffer), 0))
-            return f"{core.checksum(pieces):016x}"
+            yield from (buffer[:count] for count in iter(lambda: file.readinto(buffer), 0))
 
     def split(self, target_bytes: int) -> list[Any]:
         return [self]

@@ -1,19 +1,19 @@
 """What the text formats share: a record is a span of the file, and output is a copy with gaps."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from maybeset._native import records
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Block, Problem, Writer
-from maybeset.records.formats.buffers import borrow
+from maybeset.records.contract import Batch, Block, Column, Problem, Status, Writer
+from maybeset.records.formats.additions import Additions
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import Chunk, read_chunks
 from maybeset.records.formats.compression import Packing, Rendered, TextWriter
+from maybeset.records.formats.patches import Patch, patched
 from maybeset.records.formats.picking import Picked
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Texts
@@ -82,11 +82,14 @@ class TextBatch:
         cells: Texts,
         picked: Picked,
         ids: Texts | None = None,
+        extras: Sequence[Texts] = (),
+        additions: Additions | None = None,
     ) -> None:
         """`rows` are the records with their line endings, and `cells` their first fields as
         written, both within `chunk.text`."""
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
         self.ids, self.lines = ids, chunk.lines
+        self.extras = [texts.without(self.status == Status.BAD.value) for texts in extras]
         self.fields_found = picked.fields_found(source.options)
         bad = sorted(picked.reasons)[: 1 if source.options.stops_at_bad else None]
         lines = chunk.lines_at(rows.starts[bad]) if bad else []
@@ -95,7 +98,7 @@ class TextBatch:
             for index, line in zip(bad, lines, strict=True)
         ]
         self._chunk, self._rows, self._cells = chunk, rows, cells
-        self._packing = source.packing
+        self._packing, self._additions = source.packing, additions
 
     @property
     def size_bytes(self) -> int:
@@ -114,33 +117,23 @@ class TextBatch:
         """The `new` texts as they are written in place of the cells `old`."""
         return new
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
-        keep = np.ascontiguousarray(keep, np.bool_)
-        plain = self._chunk.stored if not edits and keep.all() else self._splice(keep, edits)
-        return self.rendered(plain, compress)
-
-    def _splice(self, keep: Mask, edits: Mapping[int, bytes]) -> Bytes:
-        chunk, rows = self._chunk, self._rows
-        edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
-        old = self._cells.take(edited)
-        new = self.spell(old, Texts.from_list([edits[index] for index in edited.tolist()]))
-        if not chunk.charset.is_native:
-            rows = Texts(chunk.stored, *map(chunk.stored_offsets, (rows.starts, rows.ends)))
-            old = self._stored_cells(edited, rows)
-            new = Texts.from_list([chunk.charset.encode(text) for text in new])
-        growth = int((new.ends - new.starts).sum() - (old.ends - old.starts).sum())
-        out = borrow(len(chunk.stored) + growth)
-        size = records.splice(
-            chunk.stored, rows.starts, rows.ends, keep, old.starts, old.ends, new, out
-        )
-        return out[:size]
-
-    def _stored_cells(self, edited: Any, stored_rows: Texts) -> Texts:
-        """Measures what stands before and after each cell, whose own bytes then stay."""
-        rows, cells = self._rows.take(edited), self._cells.take(edited)
-        before, after = (
-            np.array([len(self._chunk.charset.encode(text)) for text in side], np.int64)
-            for side in (replace(rows, ends=cells.starts), replace(rows, starts=cells.ends))
-        )
-        stored = stored_rows.take(edited)
-        return Texts(stored.data, stored.starts + before, stored.ends - after)
+    def render(
+        self,
+        keep: Mask,
+        edits: Mapping[int, bytes],
+        *,
+        compress: bool = True,
+        added: Sequence[Column] = (),
+    ) -> Rendered:
+        keep, patches = np.ascontiguousarray(keep, np.bool_), []
+        if edits:
+            edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
+            old = self._cells.take(edited)
+            new = self.spell(old, Texts.from_list([edits[index] for index in edited.tolist()]))
+            patches.append(Patch(self._rows.take(edited), old, new))
+        if added and self._additions:
+            readable = np.flatnonzero(keep & (self.status != Status.BAD.value))
+            patches += self._additions.patches(readable, added)
+        if keep.all() and not patches:
+            return self.rendered(self._chunk.stored, compress)
+        return self.rendered(patched(self._chunk, self._rows, keep, patches), compress)

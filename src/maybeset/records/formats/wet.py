@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,12 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import Block, Purpose, ReadOptions, Status
+from maybeset.records.contract import Block, Column, Purpose, ReadOptions, Status
+from maybeset.records.formats.additions import spelled
 from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
 from maybeset.records.formats.compression import Rendered
 from maybeset.records.formats.names import WARC
-from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all, without
+from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Texts
 
@@ -134,8 +135,11 @@ class _Pages(TextBatch):
         picked, _ = pick_or_all(self._pick, source.options)
         ids = self._field("id")[0]
         no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD.value)
-        quoted = None if no_id.all() else without(json_strings(ids, like=ids), no_id)
-        super().__init__(source, chunk, self._rows, self._cells, picked, quoted)
+        quoted = None if no_id.all() else json_strings(ids, like=ids).without(no_id)
+        headers = map(self._field, source.options.extras)
+        extras = [json_strings(texts, like=texts).without(lacking) for texts, lacking in headers]
+        super().__init__(source, chunk, self._rows, self._cells, picked, quoted, extras)
+        self._added = source.options.added
 
     def _field(self, name: str) -> tuple[Texts, Mask]:
         """Each page's text or header, and the pages that lack it."""
@@ -160,17 +164,30 @@ class _Pages(TextBatch):
         absent = np.array(lacking) if optional else None
         return pick(columns, kinds, options, reasons, names=names, absent=absent), None
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+    def render(
+        self,
+        keep: Mask,
+        edits: Mapping[int, bytes],
+        *,
+        compress: bool = True,
+        added: Sequence[Column] = (),
+    ) -> Rendered:
         text, pieces, page = self._chunk.text, [], -1
+        columns = [(f.name, spelled("", own)) for f, own in zip(self._added, added, strict=True)]
         for entry in self._entries:
             page += entry.is_page
             if entry.is_page and not keep[page]:
                 continue
+            headers, body = (
+                text[entry.start : entry.body].tobytes(),
+                text[entry.body : entry.body_end].tobytes(),
+            )
             if entry.is_page and page in edits:
-                headers = _headers_for(edits[page], text[entry.start : entry.body].tobytes())
-                pieces.append(headers + edits[page] + text[entry.body_end : entry.end].tobytes())
-            else:
-                pieces.append(text[entry.start : entry.end].tobytes())
+                headers = _headers_for(body := edits[page], headers)
+            if entry.is_page and self.status[page] != Status.BAD:
+                for name, values in columns:
+                    headers = _with_header(headers, name, values[page])
+            pieces.append(headers + body + text[entry.body_end : entry.end].tobytes())
         lead = text[: self._entries[0].start if self._entries else len(text)].tobytes()
         pieces = [lead, *pieces] if lead else pieces
         plain = np.frombuffer(b"".join(pieces), np.uint8)
@@ -180,6 +197,14 @@ class _Pages(TextBatch):
         bounds = pairwise(np.cumsum([0, *map(len, pieces)]).tolist())
         members = (self._packing.member(plain[start:end]) or b"" for start, end in bounds)
         return Rendered(plain, b"".join(members))
+
+
+def _with_header(headers: bytes, name: str, value: bytes) -> bytes:
+    """`headers` end with their blank line."""
+    if old := _header(name).search(headers):
+        return headers[: old.start(1)] + value + headers[old.end(1) :]
+    ending = b"\r\n" if headers.endswith(b"\r\n") else b"\n"
+    return headers.removesuffix(ending) + name.encode() + b": " + value + 2 * ending
 
 
 def _headers_for(body: bytes, headers: bytes) -> bytes:

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -57,10 +58,10 @@ class WholeFile(TextSource):
 
 
 class _Document(TextBatch):
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+    def render(self, keep: Mask, edits: Mapping[int, bytes], **options: Any) -> Rendered:
         if not keep[0]:
             return Rendered(np.empty(0, np.uint8), no_file=True)
-        return super().render(keep, edits, compress=compress)
+        return super().render(keep, edits, **options)
 
 
 class _Binary(TextBatch):
@@ -70,7 +71,7 @@ class _Binary(TextBatch):
         super().__init__(source, chunk, nothing, nothing, Picked(nothing, nothing, status, {}))
         self._as_stored = as_stored
 
-    def render(self, keep: Mask, edits: Mapping[int, bytes], *, compress: bool = True) -> Rendered:
+    def render(self, keep: Mask, edits: Mapping[int, bytes], **options: Any) -> Rendered:
         return Rendered(self._chunk.stored, no_file=not keep.all(), verbatim=self._as_stored)
 
 

@@ -1,0 +1,177 @@
+"""`maybeset.duplicates` and `maybeset.contaminated`, for records that are in memory."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from maybeset._native import corpus as native
+from maybeset.arguments import thread_count
+from maybeset.corpus.curation import ranks
+from maybeset.corpus.curation.options import Preference
+from maybeset.corpus.curation.reordering import Reordering
+from maybeset.corpus.job import memory_budget
+from maybeset.corpus.judging import AllFingerprints
+from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
+from maybeset.corpus.modes.decontaminate import Decontaminate
+from maybeset.corpus.modes.exact import Normalization
+from maybeset.corpus.modes.registry import make_mode
+from maybeset.corpus.modes.verdicts import NO_CAUSE, Verdict
+from maybeset.corpus.passing import PassingJudges
+from maybeset.execution.threads import ordered_groups
+from maybeset.records.contract import ReadOptions, Records
+from maybeset.records.formats.names import by_name
+from maybeset.records.inputs import discover
+from maybeset.records.locations import is_remote
+from maybeset.records.tables import Table, is_table
+from maybeset.records.texts import Bytes
+
+
+def duplicates(
+    table: Any,
+    field: str | Iterable[str] = (),
+    *,
+    mode: Literal["exact", "near"] = "exact",
+    keep: str = "first",
+    normalize: Normalization | None = None,
+    threshold: float | None = None,
+    ngram: int | None = None,
+    memory: int | str = "1GB",
+    workers: int | None = None,
+) -> pa.Table:
+    """Marks the rows that `maybeset.dedup` would remove with these options.
+
+    `table` is a list of texts, chats or dicts, a column, or a table of Arrow, pandas, polars or
+    `datasets`. The result has a row for each of its rows: `is_duplicate`; `duplicate_of`, the
+    survivor's row from 0, and `similarity`, both null for a survivor; `cluster_id`, the survivor's
+    row; and `cluster_size`. A row that cannot be read raises ValueError.
+    """
+    rule = make_mode(
+        mode, whole_records=True, threshold=threshold, ngram=ngram, normalize=normalize
+    )
+    preference, threads = Preference.parse(keep), thread_count("workers", workers)
+    rows = Table(table, ReadOptions(rule.purpose, _names(field)))
+    with ExitStack() as stack:
+        judges = PassingJudges(rule, memory_budget(memory), threads, stack, wants_causes=True)
+        groups = _fingerprinted(rows, judges, threads, stack)
+        if preference:
+            ranked = _field_ranks(rows, preference.field) if preference.field else None
+            reordering, start = Reordering(judges, preference.highest, judges.folder, stack), 0
+            for piece, found in (each for group in groups for each in group):
+                span = slice(start, start := start + len(piece.live))
+                own = ranks.of_lengths(piece.texts.characters()) if ranked is None else ranked[span]
+                reordering.add(found, piece.live, own)
+            verdicts = [reordering.judge(0, memory_budget(memory))]
+        else:
+            batches = ([(piece.live, found) for piece, found in group] for group in groups)
+            verdicts = [verdict for group in batches for verdict in judges.verdicts(group)]
+        verdicts.append(Verdict.keeping(0))
+        removed = np.concatenate([verdict.removed for verdict in verdicts])
+        causes = np.concatenate([verdict.causes for verdict in verdicts])
+        similarities = np.concatenate([verdict.similarities for verdict in verdicts])
+    native.name_survivors(np.empty(0, np.uint8), 0, removed, causes, similarities)
+    survivors = np.where(causes == NO_CAUSE, np.arange(len(causes)), causes)
+    return pa.table(
+        {
+            "is_duplicate": removed,
+            "duplicate_of": pa.array(causes, mask=~removed),
+            "similarity": pa.array(similarities, mask=~removed),
+            "cluster_id": survivors,
+            "cluster_size": np.bincount(survivors)[survivors],
+        }
+    )
+
+
+def contaminated(
+    table: Any,
+    against: Any,
+    field: str | Iterable[str] = (),
+    *,
+    against_field: str | Iterable[str] = (),
+    min_overlap: float = Decontaminate.min_overlap,
+    ngram: int | None = None,
+    workers: int | None = None,
+) -> pa.Table:
+    """Marks the rows that `maybeset.decontaminate` would remove with these options.
+
+    `table` is as for `duplicates`. So is `against`, or it is paths, or a dict of such tables by
+    their names. The result has a row for each row of `table`: `is_contaminated`, and for the item
+    that matches best, its `benchmark`, its row there from 0 as `item`, and the `overlap`.
+    """
+    rule, threads = (
+        Decontaminate(min_overlap, ngram, _names(against_field)),
+        thread_count("workers", workers),
+    )
+    rows = Table(table, ReadOptions(rule.purpose, _names(field), checks_all=True))
+    items = _items(against, tuple(rule.against_fields), threads)
+    leaks: list[dict[str, Any]] = []
+    with ExitStack() as stack:
+        judges = PassingJudges(rule.against(items, threads), memory_budget("1GB"), threads, stack)
+        for group in _fingerprinted(rows, judges, threads, stack):
+            for verdict in judges.verdicts([(piece.live, found) for piece, found in group]):
+                leaks += (verdict.details.get(at, {}) for at in range(len(verdict.removed)))
+    names = [leak.get("duplicate_of") for leak in leaks]
+    return pa.table(
+        {
+            "is_contaminated": pa.array(map(bool, leaks), pa.bool_()),
+            "benchmark": pa.array([name and name["file"] for name in names], pa.string()),
+            "item": pa.array([name and name["row"] - 1 for name in names], pa.int64()),
+            "overlap": pa.array([leak.get("overlap") for leak in leaks], pa.float64()),
+        }
+    )
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _fingerprinted(
+    rows: Table, judges: PassingJudges, threads: int, stack: ExitStack
+) -> Iterator[list[tuple[Records, AllFingerprints]]]:
+    fingerprinter, pool = judges.fingerprinter(), stack.enter_context(ThreadPoolExecutor(threads))
+    groups = ordered_groups(
+        lambda piece: (piece, fingerprinter(piece)), rows, pool, 2 * threads + 2
+    )
+    return stack.enter_context(closing(groups))
+
+
+def _field_ranks(rows: Table, field: str) -> Bytes:
+    ranker = ranks.Ranker(field)
+    try:
+        ranked = ranker.of_values(rows.values_of(field))
+    except ranks.UnusableValueError as error:
+        position, reason = error.args
+        reason = reason.replace("--keep", "`keep`").partition("; if it stands for")[0]
+        raise ValueError(f"at position {position}: {reason}") from None
+    if not ranker.first and any(len(piece.live) for piece in rows):
+        raise ValueError(f"no row has a value in {field!r}; correct `keep`")
+    return ranked
+
+
+def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:
+    reading = benchmark_reading(chosen)
+    if isinstance(against, str | os.PathLike):
+        against = [against]
+    elif not (isinstance(against, list | tuple) and against and all(map(_is_path, against))):
+        is_named = (
+            isinstance(against, Mapping) and against and all(map(_has_fields, against.values()))
+        )
+        tables = against if is_named else {"benchmark": against}
+        return Items(((str(name), Table(own, reading)) for name, own in tables.items()), chosen)
+    return Items.read(discover(against, reading), chosen, threads)
+
+
+def _has_fields(table: Any) -> bool:
+    return is_table(table) or (isinstance(table, list) and all(isinstance(r, dict) for r in table))
+
+
+def _is_path(item: object) -> bool:
+    """Of a list that may hold texts instead."""
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    is_name = not any(map(str.isspace, item)) and (is_remote(item) or by_name(item)[0] is not None)
+    return is_name or os.path.exists(item)

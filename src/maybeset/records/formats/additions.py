@@ -1,0 +1,129 @@
+"""Adds fields to records in JSON and CSV. Every byte that a record had stays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from maybeset._native import curation as native
+from maybeset.errors import InputError
+from maybeset.keys import Mask
+from maybeset.records.contract import AddedField, Column, ReadOptions
+from maybeset.records.formats.header import Header
+from maybeset.records.formats.patches import Patch
+from maybeset.records.texts import Indexes, Texts
+
+
+def spelled(prefix: str, values: Column) -> Texts:
+    """Each value after `prefix`, as JSON has it."""
+    offsets = np.empty(len(values) + 1, np.int64)
+    text = native.spell(prefix.encode(), values.astype(np.int64), values.dtype == bool, offsets)
+    return Texts.from_offsets(text, offsets)
+
+
+class Additions(Protocol):
+    """Knows where the fields of `ReadOptions.added` go in a batch."""
+
+    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
+        """For the `chosen` records. Each of `columns` has a value for every record."""
+
+
+class JsonAdditions:
+    """A new field goes last in its object. A record that has the field gets the new value there."""
+
+    def __init__(
+        self, name: str, options: ReadOptions, rows: Texts, extras: Sequence[Texts], readable: Mask
+    ) -> None:
+        """`extras` are as in `Batch`, and lie within the text of `rows`."""
+        self._options, self._rows, self._extras = options, rows, extras
+        sizes = np.empty(len(rows), np.int64)
+        native.measure_objects(rows, sizes)
+        if not sizes[readable].all():
+            raise InputError(f"{name} has records that are not objects, which can take no field")
+        self._places = rows.starts + sizes
+
+    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
+        rows, places = self._rows.take(chosen), self._places[chosen]
+        is_first = rows.data[places - 1] == ord("{")
+        for field, values in zip(self._options.added, columns, strict=True):
+            old = self._extras[self._options.extras.index(field.name)].take(chosen)
+            new = spelled(f',"{field.name}":', values[chosen])
+            inserted = Patch.inserting(rows, places, replace(new, starts=new.starts + is_first))
+            if (has := old.ends > old.starts).any():
+                yield Patch(rows, old, spelled("", values[chosen])).take(has)
+                inserted = inserted.take(~has)
+            is_first = np.zeros_like(is_first)
+            yield inserted
+
+
+def csv_places(name: str, header: Header, added: Sequence[AddedField]) -> list[int]:
+    """The column of each added field. New ones come after those that the header names."""
+    if not header.end:
+        raise InputError(f"{name} has no header, so a new column could have no name")
+    places: list[int] = []
+    for field in added:
+        if (named := header.columns(field.name)) and not field.replaces:
+            raise InputError(f"{name}: {field.in_the_way}")
+        places.append(named[0] if named else max([len(header.names) - 1, *places]) + 1)
+    return places
+
+
+class CsvAdditions(NamedTuple):
+    """A row that ends before its new cell's column gets empty cells up to there."""
+
+    name: str
+    options: ReadOptions
+    header: Header
+    header_end: int
+    """Where the header ends in the text of `rows`; 0 if it is in an earlier chunk."""
+    rows: Texts
+    extras: Sequence[Texts]
+    last_cells: Texts
+    """Both have cells as they are written."""
+    last_columns: Indexes
+
+    @property
+    def _lead(self) -> str:
+        """What comes before each cell but the first."""
+        return self.header.separator + " " * self.header.padded
+
+    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
+        added, rows, last = self.options.added, self.rows.take(chosen), self.last_cells.take(chosen)
+        places, reach = csv_places(self.name, self.header, added), self.last_columns[chosen]
+        if self.header_end:
+            width = len(self.header.names)
+            yield self._titles(f.name for f, at in zip(added, places, strict=True) if at >= width)
+        if len(self.header.names) == 1:
+            yield self._quoted(rows, last)
+        leads = np.frombuffer(self._lead.encode() * max(places), np.uint8)
+        for at in np.argsort(places).tolist():
+            values, lacks = spelled("", columns[at][chosen]), reach < places[at]
+            old = self.extras[self.options.extras.index(added[at].name)].take(chosen)
+            gaps = Texts(leads, np.zeros_like(reach), (places[at] - reach) * len(self._lead))
+            yield Patch(rows, old, values).take(~lacks)
+            yield Patch.inserting(rows, last.ends, gaps).take(lacks)
+            yield Patch.inserting(rows, last.ends, values).take(lacks)
+            reach = np.maximum(reach, places[at])
+
+    def _titles(self, names: Iterable[str]) -> Patch:
+        head = self.rows.data[: self.header_end].tobytes()
+        # The first line may begin after a BOM.
+        start = head.rfind(b"\n", 0, -1) + 1 or self.header_end - self.header.end
+        place = len(head.removesuffix(b"\n").removesuffix(b"\r"))
+        line = Texts(self.rows.data, np.array([start]), np.array([len(head)]))
+        titles = "".join(self._lead + name for name in names)
+        return Patch.inserting(line, np.array([place]), Texts.from_list([titles.encode()]))
+
+    def _quoted(self, rows: Texts, cells: Texts) -> Patch:
+        """A single column could hold the separator without quotes."""
+        separator, quotes = self.header.separator, self.options.quoting != "none"
+        bare = [separator.encode() in cell and not (quotes and cell[:1] == b'"') for cell in cells]
+        if any(bare) and not quotes:
+            raise InputError(
+                f"{self.name}: a cell holds {separator!r}, so a new column needs quotes; "
+                "leave out --quoting none"
+            )
+        patch = Patch(rows, cells, cells).take(np.array(bare, np.bool_))
+        quoted = [b'"' + cell.replace(b'"', b'""') + b'"' for cell in patch.old]
+        return patch._replace(new=Texts.from_list(quoted))

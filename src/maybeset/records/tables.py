@@ -1,0 +1,108 @@
+"""Whatever a notebook calls a table or a column, as records."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from maybeset.records import fields, in_memory, text_columns
+from maybeset.records.contract import Purpose, ReadOptions, Records
+from maybeset.records.extras import decode_all
+from maybeset.records.formats import arrow
+
+_TEXT_OR_MISSING = {str, bytes, type(None)}
+
+
+def is_table(given: object) -> bool:
+    """Whether it has named columns."""
+    return any(hasattr(type(given), name) for name in ("columns", "column_names"))
+
+
+class Table:
+    """Takes a table of Arrow, pandas, polars or `datasets`, a dict of columns, a list of dicts, or
+    a list or column of texts or chats. Reading it raises ValueError for an unusable record."""
+
+    def __init__(self, given: Any, options: ReadOptions) -> None:
+        fields.check(options)
+        if isinstance(given, str | bytes):
+            raise TypeError("a string is not a table; pass [text], or give paths to maybeset.dedup")
+        self._options, self._texts = options, None
+        self._records: pa.Table | list[Any]
+        if isinstance(given, Mapping) or is_table(given):
+            self._records = _records_of(given)
+            return
+        column = _column_of(given)
+        if isinstance(column, list):
+            are_texts = set(map(type, column)) <= _TEXT_OR_MISSING
+            are_records = not are_texts and any(isinstance(item, dict) for item in column)
+        else:
+            are_texts, are_records = (
+                text_columns.holds_texts(column),
+                pa.types.is_struct(column.type),
+            )
+        if are_records:
+            self._records = (
+                column if isinstance(column, list) else pa.Table.from_struct_array(column)
+            )
+            return
+        # A column is its one field, whatever that is called.
+        self._options = replace(options, fields=(fields.DEFAULT_FIELD,))
+        if are_texts and options.purpose is not Purpose.FIELDS:
+            self._texts, self._records = column, []
+        elif isinstance(column, list):
+            self._records = [{fields.DEFAULT_FIELD: item} for item in column]
+        else:
+            self._records = pa.table({fields.DEFAULT_FIELD: column})
+
+    def __iter__(self) -> Iterator[Records]:
+        if self._texts is not None:
+            yield from map(Records.of_texts, text_columns.pieces(self._texts))
+            return
+        unseen = set(self._options.fields if fields.may_be_absent(self._options) else ())
+        for piece in in_memory.pieces(self._records, self._options):
+            unseen -= piece.fields_found
+            yield piece
+        if unseen and len(self._records):
+            raise ValueError(f"no record has the field {fields.listing(sorted(unseen))}")
+
+    def values_of(self, path: str) -> list[Any]:
+        """Another field of each record; None where it is absent. Empty for a column of texts."""
+        if isinstance(self._records, list):
+            options = ReadOptions(fields=(path,))
+            return [_value(record, options) for record in self._records]
+        columns = (arrow.extra(rows, path) for rows in self._records.to_batches())
+        return [value for column in columns for value in decode_all(column)]
+
+
+def _value(record: Any, options: ReadOptions) -> Any:
+    with suppress(fields.UnusableError):
+        (value,) = fields.find(record, options).values()
+        return value.item() if isinstance(value, np.number | np.bool_) else value
+    return None
+
+
+def _records_of(table: Any) -> pa.Table | list[Any]:
+    if isinstance(table, Mapping):
+        if any(map(is_table, table.values())):
+            raise TypeError(f"these are several tables; pass one of {fields.listing(table)}")
+        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+    if hasattr(table, "with_format"):  # Its stored table ignores `select` and `shuffle`.
+        return table.with_format("arrow")[:] if hasattr(table, "data") else list(table)
+    if hasattr(table, "iloc"):
+        try:
+            return pa.Table.from_pandas(table, preserve_index=False)
+        except (pa.ArrowException, UnicodeError):  # pandas lets a column mix types.
+            return list(table.to_dict("records"))
+    return pa.table(table.collect() if hasattr(table, "collect") else table)
+
+
+def _column_of(given: Any) -> pa.ChunkedArray | list[Any]:
+    if hasattr(given, "__arrow_c_array__"):
+        return pa.chunked_array([pa.array(given)])
+    if hasattr(given, "__arrow_c_stream__"):
+        with suppress(pa.ArrowException, UnicodeError):
+            return pa.chunked_array(given)
+    return list(given.tolist() if isinstance(given, np.ndarray) else given)
