@@ -26,6 +26,9 @@ target_include_directories(binding PUBLIC native)
 target_include_directories(binding SYSTEM PUBLIC ${pyarrow_folder}/include)
 target_link_libraries(binding PUBLIC Python::Module Threads::Threads)
 target_compile_options(binding PUBLIC -Wall -Wextra $<$<BOOL:${MAYBESET_WERROR}>:-Werror>)
+# Kernels join tests with | and & to avoid branches, and move a loop's variable in a lambda.
+target_compile_options(binding PUBLIC
+  "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-bitwise-instead-of-logical;-Wno-for-loop-analysis>")
 
 if(MAYBESET_SANITIZE)
   target_compile_options(binding PUBLIC -O0 -g1 -fsanitize=${MAYBESET_SANITIZE}

@@ -1,20 +1,10 @@
 // The time, for the structures that keep it. maybeset/clocked.py sets their attribute `_clock`.
 #pragma once
 
-#include <ctime>
-
 #include "binding/module.hpp"
+#include "binding/system.hpp"
 
 namespace maybeset {
-
-// A steady clock is never set, and runs on while the machine sleeps.
-#ifdef __linux__
-inline constexpr clockid_t STEADY_CLOCK = CLOCK_BOOTTIME, TICK_CLOCK = CLOCK_MONOTONIC_COARSE;
-inline constexpr clockid_t COARSE_SYSTEM_CLOCK = CLOCK_REALTIME_COARSE;
-#else
-inline constexpr clockid_t STEADY_CLOCK = CLOCK_MONOTONIC, TICK_CLOCK = CLOCK_MONOTONIC;
-inline constexpr clockid_t COARSE_SYSTEM_CLOCK = CLOCK_REALTIME;
-#endif
 
 inline double seconds_on(clockid_t clock) {
     timespec now;
@@ -22,16 +12,17 @@ inline double seconds_on(clockid_t clock) {
     return double(now.tv_sec) + 1e-9 * double(now.tv_nsec);
 }
 
-inline double steady_seconds() { return seconds_on(STEADY_CLOCK); }
+inline double steady_seconds() { return seconds_on(CLOCKS.steady); }
 
 // The first reading since the kernel's last tick: 10 ms old at most, and several times faster.
 inline double coarse_steady_seconds() {
+    if (CLOCKS.tick == CLOCKS.steady) return steady_seconds();
     thread_local struct {
         timespec tick;
         double seconds;
     } last{};
     timespec tick;
-    clock_gettime(TICK_CLOCK, &tick);
+    clock_gettime(CLOCKS.tick, &tick);
     if (tick.tv_nsec != last.tick.tv_nsec || tick.tv_sec != last.tick.tv_sec) [[unlikely]]
         last = {tick, steady_seconds()};
     return last.seconds;
@@ -59,7 +50,7 @@ inline double read_clock(PyObject* structure, bool coarse = false) {
                (coarse ? coarse_steady_seconds() : steady_seconds());
     if (coarse && PyCFunction_CheckExact(clock.get()) &&
         PyCFunction_GET_FUNCTION(clock.get()) == system_clock)
-        return seconds_on(COARSE_SYSTEM_CLOCK);
+        return seconds_on(CLOCKS.coarse_system);
     return from_python<double>(Ref(PyObject_CallNoArgs(clock.get())).get());
 }
 

@@ -1,6 +1,5 @@
 #include "binding/guard.hpp"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
@@ -8,6 +7,8 @@
 #include <chrono>
 #include <thread>
 #include <vector>
+
+#include "binding/system.hpp"
 
 namespace maybeset {
 namespace {
@@ -43,14 +44,6 @@ struct WithGil {
     [] { --forks; }, [] { forks = 0, turns = 0, epoch += EPOCH; });
 
 }  // namespace
-
-bool try_lock_byte(int fd, int byte, int type) {
-    struct flock range{};
-    range.l_type = short(type), range.l_whence = SEEK_SET, range.l_start = byte, range.l_len = 1;
-    if (fcntl(fd, F_OFD_SETLK, &range) == 0) return true;
-    if (errno == EAGAIN || errno == EACCES || errno == EINTR) return false;
-    throw std::system_error(errno, std::generic_category());
-}
 
 bool Guard::try_acquire(Access access, unsigned attempt) {
     u64 seen = word_.load(std::memory_order_relaxed);

@@ -102,7 +102,4 @@ private:
 // The bytes of a shared file that are locked; docs/format.md has the protocol.
 inline constexpr int WRITER_BYTE = 1;
 
-// Tries to change an open file description's lock on one byte to F_RDLCK, F_WRLCK or F_UNLCK.
-bool try_lock_byte(int fd, int byte, int type);
-
 }  // namespace maybeset

@@ -1,9 +1,9 @@
 // maybeset._native.core: hashes of keys, checksums, file locks, mappings and the steady clock.
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "binding/batch.hpp"
 #include "binding/clock.hpp"
+#include "binding/system.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,10 +1,9 @@
 // maybeset._native.fuse: the binary fuse filter, and the two steps that build one.
-#include <sys/syscall.h>
-
 #include <chrono>
 
 #include "binding/filter.hpp"
 #include "binding/fuse_layout.hpp"
+#include "binding/system.hpp"
 
 namespace maybeset {
 namespace {
@@ -18,7 +17,7 @@ public:
     void operator()() {
         if (Clock::now() < next_look_) return;
         // Only the first thread gets signals, and any other could be ended while it took the GIL.
-        if (syscall(SYS_gettid) == getpid()) {
+        if (on_main_thread()) {
             const PyGILState_STATE state = PyGILState_Ensure();
             const int status = PyErr_CheckSignals();
             PyGILState_Release(state);

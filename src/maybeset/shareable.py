@@ -4,6 +4,7 @@ import atexit
 import os
 import weakref
 from contextlib import suppress
+from functools import partial
 from inspect import signature
 from typing import Any, ClassVar, Self
 
@@ -161,8 +162,12 @@ def _close_files() -> None:
 
 def _rejoin_files() -> None:
     for structure in list(_in_files.values()):
-        if structure._file:
-            structure._file.rejoin_after_fork()
+        if file := structure._file:
+            file.rejoin_after_fork()
+            if file.is_adrift:
+                # Native code then finds that no path names `lock_fd`, and asks before each change.
+                with Hold(structure, partial(structure._attach_file, file), write=True):
+                    pass
 
 
 os.register_at_fork(after_in_child=_rejoin_files)

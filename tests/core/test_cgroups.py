@@ -23,7 +23,7 @@ def large_machine(monkeypatch):
     pages = 256 * GIB // real("SC_PAGE_SIZE")
     monkeypatch.setattr(os, "sysconf", lambda key: pages if key == "SC_PHYS_PAGES" else real(key))
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64))
-    monkeypatch.setattr(system, "IS_LINUX", True, raising=False)
+    monkeypatch.setattr(system, "LINUX_FORMS", True)
 
 
 TREES = {

@@ -16,4 +16,5 @@ def enter(monkeypatch, folder, membership, files, mounted_from="/"):
     for name, value in {"self/cgroup": membership, "self/mountinfo": mounts, **files}.items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(f"{value}\n")
+    monkeypatch.setattr(system, "LINUX_FORMS", True)
     monkeypatch.setattr(system, "_PROCESS", str(top / "self"))

@@ -1,9 +1,9 @@
 """The few lines that end a run."""
 
-import os
 from collections.abc import Iterator
 
 from maybeset.corpus.report.totals import Report
+from maybeset.storage import system
 
 _LISTED_ERRORS = 5
 
@@ -57,4 +57,4 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         files = counted(len(leftovers), "file")
         yield f"{output} also holds {files} of earlier runs, such as {leftovers[0]}"
     if evidence := report["evidence"]:
-        yield f"Evidence: {evidence.removeprefix(os.path.realpath('.') + '/')}/report.html"
+        yield f"Evidence: {evidence.removeprefix(system.real_path('.') + '/')}/report.html"

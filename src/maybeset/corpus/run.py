@@ -31,6 +31,7 @@ from maybeset.corpus.state.resume import Tally, can_resume
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.records.contract import Source
 from maybeset.records.standard_output import StandardOutput
+from maybeset.storage import system
 from maybeset.storage.atomic import make_folder
 from maybeset.storage.manifest import sole_user, sole_user_here
 from maybeset.storage.permissions import access_of_paths, narrowest
@@ -50,7 +51,7 @@ class Run:
         self.job, self._stack = job, stack
         self.keeps_state = job.state is not None and not job.dry_run
         self.resumable = can_resume(job)
-        self._state_path = os.path.realpath(job.state) if job.state else None
+        self._state_path = system.real_path(job.state) if job.state else None
         self._access = job.access & narrowest(s.access for s in (*job.sources, *job.against))
         self.folder: OutputFolder | None = None
         """A dry run has one too, and publishes nothing there."""

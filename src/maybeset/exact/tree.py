@@ -1,6 +1,5 @@
 """The log-structured merge tree under SeenSet and DigestIndex."""
 
-import os
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
@@ -19,6 +18,7 @@ from maybeset.exact.table import Table, resident_bytes
 from maybeset.holding import Hold
 from maybeset.keys import Mask
 from maybeset.secret import Secret
+from maybeset.storage import system
 from maybeset.storage.atomic import sync_folder
 from maybeset.structure import Layout
 
@@ -244,7 +244,7 @@ class Tree(Lsm):
             files = self._live_files(log)
             for path in self._unsynced & files:
                 with open(path, "rb") as file:
-                    os.fsync(file.fileno())
+                    system.sync(file.fileno())
             if files - self._prepared_files:
                 sync_folder(self._folder)
             self._unsynced.clear()

@@ -1,6 +1,5 @@
 """Builds a filter on Ray: each task fills one with its share of the keys, and they are merged."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
@@ -16,7 +15,7 @@ from maybeset.keys import hash_many
 from maybeset.records import shares
 from maybeset.records.contract import Problem, Source
 from maybeset.secret import derive
-from maybeset.storage import files
+from maybeset.storage import files, system
 
 _Share: TypeAlias = list[tuple[int, Source]]
 """Spans of inputs, each with the number of its input."""
@@ -44,7 +43,7 @@ def build_file(
             f"use --engine local, or --kind {', '.join(_MERGEABLE)}"
         )
     shares.require_files(reader.sources)
-    if os.path.realpath(path) in (source.location for source in reader.sources):
+    if system.real_path(path) in (source.location for source in reader.sources):
         raise ValueError(f"{path} is one of the inputs; write to another path")
     recipe.empty(recipe.capacity or LEAST_CAPACITY)
     files.refuse_shared(path)

@@ -17,6 +17,7 @@ from maybeset.records.formats.charset import codec_name
 from maybeset.records.formats.jsonl import is_json_document
 from maybeset.records.formats.text import LineSource
 from maybeset.records.streams import InputStream, OutputStream
+from maybeset.storage import system
 
 
 def refuse_as_output(sources: Iterable[Source], output: str | int) -> None:
@@ -121,4 +122,4 @@ class StandardOutput:
 
     def sync(self) -> None:
         if stat.S_ISREG(os.fstat(1).st_mode):
-            os.fsync(1)
+            system.sync(1)

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from maybeset.errors import InputError
 from maybeset.records import locations
 from maybeset.records.formats.stored import describe
+from maybeset.storage import system
 from maybeset.storage.permissions import ANYONE, Access, access_of
 
 # A table's folder also holds files that its log has removed. By the folder that gives it away:
@@ -88,7 +89,7 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         return FoundFile(path, os.path.abspath(path), output_name)
-    real = real or os.path.realpath(path)
+    real = real or system.real_path(path)
     return FoundFile(
         path, real, output_name, status.st_size, status.st_mtime_ns, None, access_of(status)
     )
@@ -96,7 +97,7 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
 
 def _folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
     """Follows links, but none that leads back to a folder which holds it."""
-    real = os.path.realpath(folder)
+    real = system.real_path(folder)
     if any(os.path.commonpath([real, outer]) == real for outer in above):
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):

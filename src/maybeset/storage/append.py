@@ -10,8 +10,12 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
+from maybeset.storage import system
 from maybeset.storage.memory import map_file
 from maybeset.storage.shapes import COUNT
+
+# macOS refuses a write of 2 GiB.
+_MOST_WRITE_BYTES = 1 << 30
 
 
 def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> int:
@@ -23,7 +27,9 @@ def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> in
             if offset is None:
                 rest = rest[os.write(fd, rest) :]
             else:
-                rest = rest[os.pwrite(fd, rest, offset + size_bytes - len(rest)) :]
+                rest = rest[
+                    os.pwrite(fd, rest[:_MOST_WRITE_BYTES], offset + size_bytes - len(rest)) :
+                ]
     except OSError as error:
         error.filename = str(name)
         raise
@@ -76,7 +82,7 @@ class AppendFile:
     def sync(self) -> int:
         """Makes the contents durable and returns their size."""
         if self._synced_bytes != self.size_bytes:
-            os.fsync(self._fd)
+            system.sync(self._fd)
             self._synced_bytes = self.size_bytes
         return self.size_bytes
 

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -13,11 +13,6 @@ from maybeset.storage import system
 from maybeset.storage.permissions import ANYONE, Access, access_of, present_limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
-
-# A disk serves many waiting files with one flush.
-_SYNCS_AT_ONCE = 16
-# For more files than this, flushing their whole file system is the quicker way.
-_MOST_SYNCED_SINGLY = 256
 
 
 def require_local(path: StrPath) -> None:
@@ -31,39 +26,9 @@ def require_local(path: StrPath) -> None:
 def sync_folder(folder: StrPath) -> None:
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        os.fsync(fd)
+        system.sync(fd)
     finally:
         os.close(fd)
-
-
-def _sync_file(path: str, whole_system: bool = False) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        if whole_system:
-            import ctypes
-
-            if ctypes.CDLL(None, use_errno=True).syncfs(fd):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        os.fsync(fd)
-    except OSError as error:
-        error.filename = path
-        raise
-    finally:
-        os.close(fd)
-
-
-def sync_files(paths: Sequence[str]) -> None:
-    """Makes files durable that are all on one file system."""
-    if len(paths) > _MOST_SYNCED_SINGLY:
-        _sync_file(paths[0], whole_system=True)
-    elif len(paths) > 2:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(2 if system.address_space_is_capped() else _SYNCS_AT_ONCE) as pool:
-            list(pool.map(_sync_file, paths))
-    else:
-        for path in paths:
-            _sync_file(path)
 
 
 def make_folder(folder: Path, access: Access = ANYONE) -> None:
@@ -107,7 +72,7 @@ def atomic_write(
             access.narrow(file.fileno())
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
         publish(draft, target)
         sync_folder(folder)
     except OSError as error:

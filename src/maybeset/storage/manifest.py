@@ -12,11 +12,13 @@ from typing import Any
 
 from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
+from maybeset.storage import system
 from maybeset.storage.atomic import atomic_write, make_folder
 from maybeset.storage.permissions import ANYONE, Access, limited_to
 
-# What a folder that is meant to be empty may hold: a volume's root, or a place kept in Git.
-_PLACEHOLDERS = {"lost+found", ".gitkeep", ".gitignore"}
+# What a folder that is meant to be empty may hold: a volume's root, a place kept in Git, or one
+# that the Finder has shown.
+_PLACEHOLDERS = {"lost+found", ".gitkeep", ".gitignore", ".DS_Store"}
 
 
 def take_lock(path: Path, access: Access = ANYONE) -> int | None:
@@ -26,7 +28,7 @@ def take_lock(path: Path, access: Access = ANYONE) -> int | None:
     """
     fd = os.open(path, os.O_RDWR | os.O_CREAT, access.readers.mode)
     try:
-        if core.try_lock(fd, 0, True):
+        if system.try_lock_file(fd):
             return fd
     except OSError as error:
         os.close(fd)

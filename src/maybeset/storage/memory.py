@@ -2,7 +2,6 @@
 
 import math
 import mmap
-from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -50,8 +49,7 @@ def allocate(size_bytes: int) -> Section:
         pages = mmap.mmap(-1, size_bytes + 2 * alignment, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {format_size(size_bytes)}") from error
-    with suppress(OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE)
+    system.prefer_huge_pages(pages)
     return _aligned(np.frombuffer(pages, np.uint8), alignment)[:size_bytes]
 
 

@@ -7,6 +7,7 @@ open, so it never outlives a power cut.
 
 import mmap
 import os
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,7 +16,7 @@ import numpy as np
 
 from maybeset._native import core
 from maybeset.errors import MaybesetError
-from maybeset.storage import container
+from maybeset.storage import container, system
 from maybeset.storage.atomic import StrPath, atomic_write
 from maybeset.storage.container import NOTE_OFFSET, Contents, Header
 from maybeset.storage.files import WRITER_BYTE, read_header, wait_for_writers, writers_paused
@@ -62,7 +63,7 @@ def _announce_writer(fd: int) -> None:
     header = read_header(fd, "a shared file")
     if not header.unsealed:
         _write_header(fd, header._replace(unsealed=True, payload_checksum=0, note=0))
-        os.fsync(fd)
+        system.sync(fd)
 
 
 class _Mapped(NamedTuple):
@@ -74,6 +75,10 @@ class _Mapped(NamedTuple):
 
 class SharedFile:
     """One process's part in writing the file. Changes go through `contents.sections`."""
+
+    is_adrift = False
+    """This forked process could not open the file anew, as it had lost its name. Until `follow`
+    finds a file to join, `lock_fd` is a stand-in, and nothing may be changed."""
 
     def __init__(self, path: StrPath, accept: Callable[[Contents], object]) -> None:
         """`accept` may refuse the contents by raising; the file is then left as it was."""
@@ -134,7 +139,9 @@ class SharedFile:
         """Moves on to the file's successor, if it has one. Raises for any other replacement."""
         superseded = self.note[0] & SUPERSEDED
         if _names(self.path, self._mapped.identity):
-            if superseded:  # By a writer that was killed before its rename.
+            if self.is_adrift:
+                self._move_to(self.path, lambda: None)
+            if self.note[0] & SUPERSEDED:  # By a writer that was killed before its rename.
                 self.write_note(self.note[0] & ~SUPERSEDED)
             return None
         if superseded:
@@ -174,7 +181,7 @@ class SharedFile:
             raise
         try:
             # No call comes between these two, so neither does Ctrl-C.
-            self._mapped, self.was_abandoned = mapped, False
+            self._mapped, self.was_abandoned, self.is_adrift = mapped, False, False
             os.dup2(fd, self.lock_fd, inheritable=False)
         finally:
             os.close(fd)
@@ -191,23 +198,26 @@ class SharedFile:
     def rejoin_after_fork(self) -> None:
         """Gives a child locks of its own: the inherited ones are the parent's too."""
         self._filling = False
-        # Not by its path, which may name a successor by now.
-        fd = os.open(f"/proc/self/fd/{self.lock_fd}", os.O_RDWR)
+        if (fd := system.reopen(self.lock_fd, self.path)) is None:
+            with tempfile.TemporaryFile() as stand_in:
+                os.dup2(stand_in.fileno(), self.lock_fd, inheritable=False)
+            self.is_adrift = True
+            return
         os.dup2(fd, self.lock_fd, inheritable=False)
         os.close(fd)
         with writers_paused(self.lock_fd, exclusive=True):
             _announce_writer(self.lock_fd)
 
     def flush(self) -> None:
-        self._mapped.pages.flush()
+        system.sync_mapping(self._mapped.pages, self.lock_fd)
 
     def close(self) -> None:
         """The last writer to leave seals the file."""
         try:
             self.flush()
             with writers_paused(self.lock_fd, exclusive=True):
-                left_behind = self.note[0] & SUPERSEDED and not _names(
-                    self.path, self._mapped.identity
+                left_behind = self.is_adrift or (
+                    self.note[0] & SUPERSEDED and not _names(self.path, self._mapped.identity)
                 )
                 if not left_behind and core.try_lock(self.lock_fd, _PRESENCE_BYTE, True):
                     self._seal()
@@ -223,4 +233,4 @@ class SharedFile:
         _write_header(
             self.lock_fd, header._replace(unsealed=False, payload_checksum=checksum, note=0)
         )
-        os.fsync(self.lock_fd)
+        system.sync(self.lock_fd)

@@ -1,16 +1,38 @@
-"""What the package asks of the operating system."""
+"""Every call to the operating system that differs between Linux and macOS.
 
+`MAYBESET_POSIX=1` makes Linux take the other system's forms, so that tests can run them.
+native/binding/system.hpp is the same for native code.
+"""
+
+import errno
+import fcntl
 import math
 import mmap
 import os
 import resource
+import select
+import sys
 import time
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
+from maybeset._native import core
 from maybeset.storage import cgroups
+
+LINUX_FORMS = sys.platform == "linux" and os.environ.get("MAYBESET_POSIX") != "1"
 
 _PROCESS = "/proc/self"
 _M_ARENA_MAX = -8
+_PIPE_BYTES, _MOST_PATH_BYTES = 1 << 20, 1024
+# A disk serves many waiting files with one flush.
+_SYNCS_AT_ONCE = 16
+# For more files than this, flushing their whole file system is the quicker way.
+_MOST_SYNCED_SINGLY = 256
+
+
+# Cores and memory
 
 
 @lru_cache(maxsize=1)
@@ -20,12 +42,15 @@ def _limits_at(process: str, second: int) -> cgroups.Limits:
 
 def _limits() -> cgroups.Limits:
     """Read once a second at most: every batch asks, and a container can be resized as it runs."""
+    if not LINUX_FORMS:
+        return cgroups.Limits(math.inf, math.inf, math.inf)
     return _limits_at(_PROCESS, int(time.monotonic()))
 
 
 def usable_cores() -> int:
     """Those that the process may run on, or its CPU quota, rounded up, if that is less."""
-    return math.ceil(min(len(os.sched_getaffinity(0)), _limits().cores))
+    cores = len(os.sched_getaffinity(0)) if LINUX_FORMS else os.cpu_count() or 1
+    return math.ceil(min(cores, _limits().cores))
 
 
 def memory_bytes() -> int:
@@ -43,9 +68,13 @@ def room_under_ulimit() -> int | None:
     """How many more bytes `ulimit -v` and `ulimit -d` allow, or None if neither is set."""
     rooms = []
     for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+        if (limit := resource.getrlimit(kind)[0]) == resource.RLIM_INFINITY:
+            continue
+        if LINUX_FORMS:
             with open("/proc/self/statm") as pages:
                 rooms.append(limit - int(pages.read().split()[column]) * mmap.PAGESIZE)
+        else:
+            rooms.append(limit // 2)  # POSIX has no call that tells how much is taken.
     return min(rooms, default=None)
 
 
@@ -62,3 +91,150 @@ def spare_address_space() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             # Threads that share a heap wait for each other, so a high limit allows several.
             mallopt(_M_ARENA_MAX, 1 + max(room_under_ulimit() or 0, 0) // (1 << 30))
+
+
+def prefer_huge_pages(pages: mmap.mmap) -> None:
+    if LINUX_FORMS:
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+
+
+# Durability
+
+
+def sync(fd: int) -> None:
+    """Makes a file or folder survive a power cut."""
+    os.fsync(fd)
+    _empty_disk_cache(fd)
+
+
+def _empty_disk_cache(fd: int) -> None:
+    """On macOS, fsync and msync leave data in the disk's own cache. This empties all of it."""
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(fd, command)
+        except OSError as error:
+            # A network file system has no such call, and fsync is all that it offers.
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+
+
+def sync_mapping(pages: mmap.mmap, fd: int) -> None:
+    """Makes the changes to a mapped file survive a power cut."""
+    pages.flush()
+    _empty_disk_cache(fd)
+
+
+def sync_files(paths: Sequence[str]) -> None:
+    """Makes files survive a power cut that are all on one file system."""
+    if LINUX_FORMS and len(paths) > _MOST_SYNCED_SINGLY:
+        _call_on(paths[0], _sync_file_system)
+    elif len(paths) > 2:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(2 if address_space_is_capped() else _SYNCS_AT_ONCE) as pool:
+            list(pool.map(lambda path: _call_on(path, os.fsync), paths[1:]))
+        _call_on(paths[0], sync)
+    else:
+        for path in paths:
+            _call_on(path, sync)
+
+
+def _call_on(path: str, call: Callable[[int], None]) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        call(fd)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(fd)
+
+
+def _sync_file_system(fd: int) -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(fd):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    os.fsync(fd)
+
+
+def start_writeback(fd: int, offset: int) -> None:
+    """A hint to begin writing the file to its disk, from `offset` on."""
+    if LINUX_FORMS:
+        os.posix_fadvise(fd, offset, 0, os.POSIX_FADV_DONTNEED)
+
+
+# Locks and names
+
+
+def try_lock_file(fd: int) -> bool:
+    """Takes a lock that belongs to this opening of the file, and that other hosts see.
+
+    On Linux it is the lock on byte 0. macOS passes flock on to an NFS server, as one on all bytes.
+    """
+    if LINUX_FORMS:
+        return core.try_lock(fd, 0, True)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def reopen(fd: int, path: str) -> int | None:
+    """Another opening of the same file, to read and write, with none of its locks.
+
+    None if the system can find the file only by `path`, and that no longer names it.
+    """
+    if LINUX_FORMS:
+        return os.open(f"/proc/self/fd/{fd}", os.O_RDWR)
+    with suppress(OSError):
+        opened = os.open(path, os.O_RDWR)
+        if os.path.sameopenfile(opened, fd):
+            return opened
+        os.close(opened)
+    return None
+
+
+def real_path(path: str | os.PathLike[str]) -> str:
+    """Without links and, on macOS, with its folders in their stored spelling: there `Data` and
+    `data` are one folder, and must compare equal."""
+    real = folder = os.path.realpath(path)
+    if command := getattr(fcntl, "F_GETPATH", None):
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        with suppress(OSError):
+            fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                stored = fcntl.fcntl(fd, command, bytes(_MOST_PATH_BYTES)).partition(b"\0")[0]
+            finally:
+                os.close(fd)
+            return os.path.normpath(
+                os.path.join(os.fsdecode(stored), os.path.relpath(real, folder))
+            )
+    return real
+
+
+def name_key(name: str) -> str:
+    """Equal for names that the system may take for one file's."""
+    return name if LINUX_FORMS else unicodedata.normalize("NFD", name.casefold())
+
+
+# Pipes
+
+
+def widen_pipe(fd: int) -> None:
+    """A hint to let the writer get further ahead."""
+    if LINUX_FORMS:
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def wait_for_input(fd: int, seconds: float | None = None) -> bool:
+    """False if the time ran out before there was something to read, or the end."""
+    if not LINUX_FORMS:  # On macOS, poll does not work on a terminal.
+        return bool(select.select([fd], [], [], seconds)[0])
+    watch = select.poll()
+    watch.register(fd, select.POLLIN)
+    return bool(watch.poll(None if seconds is None else seconds * 1000))

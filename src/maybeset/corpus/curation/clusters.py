@@ -14,8 +14,8 @@ from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.records.extras import decode_all
 from maybeset.records.texts import Indexes, Texts
+from maybeset.storage import system
 from maybeset.storage.append import AppendFile
-from maybeset.storage.atomic import sync_files
 
 # So that a billion of them add up within 64 bits.
 MOST_COUNT = 10**9
@@ -65,7 +65,7 @@ class Clusters:
                 rows = removals[piece][removals[piece]["cause"] >= 0]
                 for column in sums.T:
                     np.add.at(column, rows["cause"], column[rows["number"]])
-        sync_files([str(self._path)])
+        system.sync_files([str(self._path)])
 
     def open(self, documents: int, references: int) -> None:
         """For `columns`. Of all the `documents`, that many at the start are `references`."""

@@ -15,7 +15,8 @@ from maybeset.corpus.output.places import WORK
 from maybeset.corpus.output.sinks import Draft
 from maybeset.corpus.output.staging import Staging
 from maybeset.records.contract import Source, Writer
-from maybeset.storage.atomic import atomic_write, sync_files, sync_folder
+from maybeset.storage import system
+from maybeset.storage.atomic import atomic_write, sync_folder
 from maybeset.storage.permissions import Access
 
 # In the work folder: the path of each draft that is in the remote store.
@@ -158,7 +159,7 @@ class OutputFolder:
         return True
 
     def sync(self) -> None:
-        sync_files(self._unsynced)
+        system.sync_files(self._unsynced)
         self._unsynced.clear()
         moves = (draft.move for draft in self._unpublished.values() if draft)
         staged = {m.name: m.draft for m in moves if m.staged} if self._remote_stage() else {}

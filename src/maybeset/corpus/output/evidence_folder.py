@@ -9,8 +9,8 @@ from maybeset.corpus.output.folders import Folder, LocalFolder, Move
 from maybeset.corpus.output.places import HIDDEN
 from maybeset.corpus.report.evidence import FILES
 from maybeset.errors import MaybesetError
+from maybeset.storage import system
 from maybeset.storage.append import write_all
-from maybeset.storage.atomic import sync_files
 from maybeset.storage.permissions import Access
 
 PAGE, REPORT = "report.html", "report.json"
@@ -29,7 +29,7 @@ class EvidenceFolder:
     def draft(self, name: str, content: bytes) -> None:
         with open(self.work / name, "wb", buffering=0) as file:
             write_all(file.fileno(), content, f"{self.folder.location}/{name}")
-        sync_files([str(self.work / name)])
+        system.sync_files([str(self.work / name)])
 
     def publish(self, *names: str) -> None:
         """Moves in durable files from `work`."""
@@ -58,7 +58,7 @@ class EvidenceFolder:
                 with old.open(old_name) as file, open(self.work / name, "wb") as copy:
                     shutil.copyfileobj(file, copy)
                 found[old_name].access.narrow(self.work / name)
-                sync_files([str(self.work / name)])
+                system.sync_files([str(self.work / name)])
                 self.publish(name)
         for name in found:
             old.delete(name)

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
 
 from maybeset.errors import MaybesetError
 from maybeset.records import locations
+from maybeset.storage import system
 from maybeset.storage.atomic import atomic_write, make_folder, sync_folder
 from maybeset.storage.permissions import ANYONE, Access, access_of, access_to_replace, limited_to
 
@@ -49,7 +50,7 @@ def _by_folder(names: Iterable[str]) -> dict[str, list[str]]:
 
 class LocalFolder:
     def __init__(self, path: str) -> None:
-        self.location = os.path.realpath(path)
+        self.location = system.real_path(path)
         self.path = Path(self.location)
         if os.path.lexists(path) and not self.path.is_dir():
             raise ValueError(f"{path} is a file; it must be a folder")

@@ -13,6 +13,7 @@ from maybeset.records import locations
 from maybeset.records.contract import Source
 from maybeset.records.standard_output import refuse_as_output, require_printable
 from maybeset.records.walking import fixed_folder, is_listed
+from maybeset.storage import system
 
 
 def _refusal(message: str) -> ValueError:
@@ -23,7 +24,7 @@ def _resolved(location: str) -> str:
     location = locations.as_path(location)
     if locations.is_remote(location):
         return locations.shown(location).rstrip("/")
-    return os.path.realpath(location)
+    return system.real_path(location)
 
 
 def _within(inner: str, outer: str) -> bool:
@@ -104,7 +105,7 @@ def _check_overwrites(job: Job, output: str) -> None:
 def _check_names(sources: Sequence[Source]) -> None:
     files: dict[str, Source] = {}
     for source in sources:
-        if (other := files.setdefault(source.output_name, source)) is not source:
+        if (other := files.setdefault(system.name_key(source.output_name), source)) is not source:
             raise _clash(other, source)
     for folder, source in {name.rpartition("/")[0]: s for name, s in files.items()}.items():
         while folder:

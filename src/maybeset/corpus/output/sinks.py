@@ -1,9 +1,9 @@
 """What a format's writer writes to when the output is a file."""
 
 import io
-import os
 from typing import Any
 
+from maybeset.storage import system
 from maybeset.storage.append import write_all
 
 
@@ -28,5 +28,5 @@ class Draft(io.RawIOBase):
     def start_flush(self, least_bytes: int = 1 << 16) -> None:
         """Sets the disk to work now, so that the final sync has little to wait for."""
         if self._written - self._flushed >= least_bytes:
-            os.posix_fadvise(self._fd, self._flushed, 0, os.POSIX_FADV_DONTNEED)
+            system.start_writeback(self._fd, self._flushed)
             self._flushed = self._written

@@ -1,13 +1,11 @@
 """Cuts a text file into chunks of whole records."""
 
 import codecs
-import fcntl
 import io
 import re
-import select
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -22,6 +20,7 @@ from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
 from maybeset.records.formats.names import WARC, unread_opening
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Indexes, Texts
+from maybeset.storage import system
 
 Cutter: TypeAlias = Callable[[Bytes, int, bool], int]
 """Given whole lines, where they start and whether more follow: where their last record ends."""
@@ -131,12 +130,10 @@ class ChunkReader:
         self.buffer = borrow(min(BLOCK_BYTES, size + 1))
         self.peeked: bool | None = None
         """Whether more follows what `peek` read, until that is given out."""
-        self.pipe = None
+        self.pipe_fd: int | None = None
         if source.size_bytes is None and not source.compression and not file.seekable():
-            self.pipe = select.poll()
-            self.pipe.register(file, select.POLLIN)
-            with suppress(OSError):
-                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)
+            self.pipe_fd = file.fileno()
+            system.widen_pipe(file.fileno())
 
     def peek(self, most_bytes: int) -> tuple[Bytes, bool]:
         """The file's start, and whether more follows. Each call gives more, up to `most_bytes`."""
@@ -209,12 +206,12 @@ class ChunkReader:
         limit = min(len(self.buffer), self.filled + BLOCK_BYTES)
         deadline = None
         while self.filled < limit:
-            if self.pipe and deadline:
+            if self.pipe_fd is not None and deadline:
                 wait = deadline - time.monotonic()
-                if wait <= 0 or not self.pipe.poll(wait * 1000):
+                if wait <= 0 or not system.wait_for_input(self.pipe_fd, wait):
                     break
-            elif self.pipe:
-                self.pipe.poll()
+            elif self.pipe_fd is not None:
+                system.wait_for_input(self.pipe_fd)
                 deadline = time.monotonic() + _PATIENCE_SECONDS
             try:
                 count = self.stream.readinto(self.buffer[self.filled : limit])
