@@ -27,9 +27,8 @@ def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> in
             if offset is None:
                 rest = rest[os.write(fd, rest) :]
             else:
-                rest = rest[
-                    os.pwrite(fd, rest[:_MOST_WRITE_BYTES], offset + size_bytes - len(rest)) :
-                ]
+                position = offset + size_bytes - len(rest)
+                rest = rest[os.pwrite(fd, rest[:_MOST_WRITE_BYTES], position) :]
     except OSError as error:
         error.filename = str(name)
         raise
