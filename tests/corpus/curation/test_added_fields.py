@@ -78,6 +78,12 @@ def test_an_edit_and_a_count_go_together(tmp_path):
     given = f'id,text\n1,{line}\n2,"{line}\nB"\n'.encode()
     written = counted(tmp_path, "a.csv.gz", gzip.compress(given), mode="paragraph")
     assert gzip.decompress(written).decode() == f'id,text,n\n1,{line},1\n2,"B",1\n'
+    given = f'text\n"{line}\nA, b"\n{line}\nC, d\n'.encode()
+    written = counted(tmp_path, "b.csv", given, mode="substring", min_words=5).decode()
+    assert written == f'text,n\n"{line}\nA, b",1\n"C, d",1\n'
+    given = f"text\n{line}\n{line} C, d.\n".encode()
+    written = counted(tmp_path, "c.csv", given, mode="substring", min_words=5).decode()
+    assert written == f'text,n\n{line},1\n"C, d.",1\n'
 
 
 @pytest.mark.parametrize("seed", range(10))

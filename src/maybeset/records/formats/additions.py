@@ -25,8 +25,11 @@ def spelled(prefix: str, values: Column) -> Texts:
 class Additions(Protocol):
     """Knows where the fields of `ReadOptions.added` go in a batch."""
 
-    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
-        """For the `chosen` records. Each of `columns` has a value for every record."""
+    def patches(
+        self, chosen: Indexes, columns: Sequence[Column], edited: Indexes
+    ) -> Iterator[Patch]:
+        """For the `chosen` records. Each of `columns` has a value for every record. The compared
+        field of the `edited` records is being written anew."""
 
 
 class JsonAdditions:
@@ -43,7 +46,9 @@ class JsonAdditions:
             raise InputError(f"{name} has records that are not objects, which can take no field")
         self._places = rows.starts + sizes
 
-    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
+    def patches(
+        self, chosen: Indexes, columns: Sequence[Column], edited: Indexes
+    ) -> Iterator[Patch]:
         rows, places = self._rows.take(chosen), self._places[chosen]
         is_first = rows.data[places - 1] == ord("{")
         for field, values in zip(self._options.added, columns, strict=True):
@@ -88,14 +93,17 @@ class CsvAdditions(NamedTuple):
         """What comes before each cell but the first."""
         return self.header.separator + " " * self.header.padded
 
-    def patches(self, chosen: Indexes, columns: Sequence[Column]) -> Iterator[Patch]:
+    def patches(
+        self, chosen: Indexes, columns: Sequence[Column], edited: Indexes
+    ) -> Iterator[Patch]:
         added, rows, last = self.options.added, self.rows.take(chosen), self.last_cells.take(chosen)
         places, reach = csv_places(self.name, self.header, added), self.last_columns[chosen]
         if self.header_end:
             width = len(self.header.names)
             yield self._titles(f.name for f, at in zip(added, places, strict=True) if at >= width)
         if len(self.header.names) == 1:
-            yield self._quoted(rows, last)
+            unedited = ~np.isin(chosen, edited)
+            yield self._quoted(rows.take(unedited), last.take(unedited))
         leads = np.frombuffer(self._lead.encode() * max(places), np.uint8)
         for at in np.argsort(places).tolist():
             values, lacks = spelled("", columns[at][chosen]), reach < places[at]

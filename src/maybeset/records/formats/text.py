@@ -126,14 +126,14 @@ class TextBatch:
         added: Sequence[Column] = (),
     ) -> Rendered:
         keep, patches = np.ascontiguousarray(keep, np.bool_), []
+        edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
         if edits:
-            edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
             old = self._cells.take(edited)
             new = self.spell(old, Texts.from_list([edits[index] for index in edited.tolist()]))
             patches.append(Patch(self._rows.take(edited), old, new))
         if added and self._additions:
             readable = np.flatnonzero(keep & (self.status != Status.BAD.value))
-            patches += self._additions.patches(readable, added)
+            patches += self._additions.patches(readable, added, edited)
         if keep.all() and not patches:
             return self.rendered(self._chunk.stored, compress)
         return self.rendered(patched(self._chunk, self._rows, keep, patches), compress)
