@@ -20,9 +20,10 @@ from maybeset.gate import filler, on_server, rows
 from maybeset.integrations import redis as in_redis
 from maybeset.integrations.redis import asyncio as in_async_redis
 
-pytestmark = pytest.mark.system
-
 STORED = 2000
+REDIS, GROWING = (
+    pytest.param(name, marks=pytest.mark.system) for name in ("redis", "growing redis")
+)
 ABSENT = (f"absent {number}" for number in itertools.count())
 
 
@@ -80,8 +81,9 @@ class Setting:
             self.client.flushall()
 
 
-@pytest.fixture(params=["open", "file", "redis", "growing redis"])
-def shared(request, tmp_path, client, table):
+@pytest.fixture(params=["open", "file", REDIS, GROWING])
+def shared(request, tmp_path, table):
+    client = request.getfixturevalue("client") if "redis" in request.param else None
     with ExitStack() as stack:
         yield Setting(request.param, tmp_path / "gate.mset", client, table, stack)
 
@@ -124,7 +126,7 @@ def test_one_process_fills_and_all_see_each_others_adds(shared, table):
     assert fills.value == 1
 
 
-def test_a_fill_that_is_under_way_or_was_killed_is_not_trusted(shared, table, client):
+def test_a_fill_that_is_under_way_or_was_killed_is_not_trusted(shared, table):
     halfway = FORK.Event()
 
     def half_of_the_keys():
@@ -136,9 +138,9 @@ def test_a_fill_that_is_under_way_or_was_killed_is_not_trusted(shared, table, cl
         assert halfway.wait(30)
         gate = shared.gate()
         assert misses_nothing(gate, table) and not skips(gate)
-    for name in client.scan_iter("*"):
-        if client.pttl(name) > 0:
-            client.pexpire(name, 1)  # The lease need not take its ten seconds.
+    for name in shared.client.scan_iter("*") if shared.client else ():
+        if shared.client.pttl(name) > 0:
+            shared.client.pexpire(name, 1)  # The lease need not take its ten seconds.
     assert misses_nothing(gate, table)
     wait_until(lambda: skips(gate))
     assert misses_nothing(gate, table)
@@ -193,7 +195,7 @@ def test_a_refill_that_fails_is_logged_and_tried_again(shared, table, caplog):
     assert "the store is away" in caplog.text and misses_nothing(gate, table)
 
 
-@pytest.mark.parametrize("shared", ["file", "redis"], indirect=True)
+@pytest.mark.parametrize("shared", ["file", REDIS], indirect=True)
 def test_without_keys_a_gate_waits_for_another_to_complete_the_filter(shared, table, caplog):
     gate = ms.Gate(table.get, filter=shared.filter())
     gate.update(range(STORED // 4))
@@ -254,6 +256,7 @@ def test_open_refuses_keys_that_it_could_not_read_again(tmp_path):
     assert not os.listdir(tmp_path)
 
 
+@pytest.mark.system
 def test_while_redis_is_away_the_store_answers_and_nothing_is_written(table):
     with redis_server.server() as port:
         client = redis_server.client(port, retry=Retry(NoBackoff(), 0))
@@ -273,6 +276,7 @@ def test_while_redis_is_away_the_store_answers_and_nothing_is_written(table):
 
 
 @pytest.mark.parametrize("blocking", [False, True])
+@pytest.mark.system
 def test_the_event_loop_runs_while_a_gate_waits_for_redis(port, client, table, blocking):
     async def keys():
         for key in table:
