@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 from support.cli import error_of, run
+from support.s3_server import bucket, s3_port  # noqa: F401
 
 from maybeset import Blocklist
 from maybeset.errors import InputError
@@ -182,4 +183,13 @@ def test_commands(saved, tmp_path):
     assert checked.stdout == b"http://a.evil.example/\tevil.example\nhttp://[\t(unparsable)\n"
     assert run("blocklist", "check", out, "ok.evil.example", status=1).stdout == b""
     assert "check the path" in error_of("blocklist", "build", tmp_path / "missing", "-o", out)
-    assert "is one of the lists" in error_of("blocklist", "build", path, "-o", path)
+    assert "one of the inputs" in error_of("blocklist", "build", path, "-o", path)
+
+
+def test_the_command_takes_urls_and_names_what_it_left_out_once(tmp_path, bucket):  # noqa: F811
+    bucket.put("lists/a.txt.gz", gzip.compress(b"evil.example\n"))
+    bucket.put("lists/README.md", b"good.example\n")
+    out = (tmp_path / "my list.mset").as_uri()
+    assert run("blocklist", "build", bucket.url("lists"), "-o", out).stderr.count(b"README") == 1
+    checked = run("blocklist", "check", out, "evil.example", "good.example")
+    assert checked.stdout == b"evil.example\tevil.example\n"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS
@@ -18,12 +18,12 @@ from maybeset.blocklist.tables import Table, find_table, is_heading
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
 from maybeset.records.formats.chunks import open_unpacked
-from maybeset.records.formats.names import by_name, unread_opening
-from maybeset.records.formats.stored import StoredFile
-from maybeset.records.inputs import data_files
+from maybeset.records.formats.lines import Lines
+from maybeset.records.formats.names import unread_opening
+from maybeset.records.inputs import discover
 from maybeset.storage.atomic import StrPath
 
-Lists: TypeAlias = StrPath | Iterable[StrPath]
+Lists: TypeAlias = StrPath | Iterable[StrPath | Lines]
 
 MAX_LINE_CHARACTERS = 1 << 22
 MAX_SKIPPED_KEPT = 10_000
@@ -44,8 +44,10 @@ class Skipped(NamedTuple):
 
 @dataclass
 class Report:
+    """What the lists gave, and which of their lines were skipped."""
+
     entries: int = 0
-    """Distinct ones that block."""
+    """The distinct entries that block."""
     exceptions: int = 0
     unusable: int = 0
     """Entries that are no URL, domain or address."""
@@ -66,20 +68,18 @@ class Report:
             kept.append(Skipped(file, line, text[:100], str(error)))
 
 
-def _files(lists: Lists) -> Iterator[StoredFile]:
+def find_lists(lists: Lists) -> list[Lines]:
+    """The files that `lists` name. Those that this has found before are not looked for again."""
     options = ReadOptions(format="lines")  # Lists go by any suffix.
-    for name in [lists] if isinstance(lists, str | os.PathLike) else lists:
-        for found in data_files(os.fspath(name), options):
-            compression = by_name(found.output_name)[1]
-            yield StoredFile(**vars(found), options=options, compression=compression)
-
-
-def list_paths(lists: Lists) -> Iterator[Path]:
-    return (Path(file.name) for file in _files(lists))
+    found: list[Any] = []
+    for given in [lists] if isinstance(lists, str | os.PathLike) else lists:
+        found += [given] if isinstance(given, Lines) else discover([given], options)
+    return found
 
 
 def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rule]:
-    for file in _files(lists):
+    """Raises InputError for a file that is no list, or that has only unusable lines."""
+    for file in find_lists(lists):
         unusable, unsupported = report.unusable, report.unsupported
         found = _read_list(file, column, report)
         if first := next(found, None):
@@ -93,7 +93,7 @@ def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rul
             )
 
 
-def _read_list(file: StoredFile, column: str | None, report: Report) -> Iterator[Rule]:
+def _read_list(file: Lines, column: str | None, report: Report) -> Iterator[Rule]:
     path, lines = file.name, _lines(file)
     head = list(islice(lines, _HEAD_LINES))
     # Some lines of a page or of JSON would pass for entries.
@@ -112,7 +112,7 @@ def _read_list(file: StoredFile, column: str | None, report: Report) -> Iterator
         yield from _read_rows(path, islice(lines, table.first_line, None), table, report)
 
 
-def _lines(file: StoredFile) -> Iterator[str]:
+def _lines(file: Lines) -> Iterator[str]:
     """Bytes that are not UTF-8 spoil only the entry that they are in."""
     with open_unpacked(file) as stream:
         if reason := unread_opening(stream.peek()):
@@ -132,6 +132,7 @@ def _lines(file: StoredFile) -> Iterator[str]:
 
 
 def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule]:
+    """For every format but CSV. A resolver's exceptions come last, when its blocks are known."""
     adblock = started = False
     resolver = ResolverList()
     exceptions: list[tuple[int, str, Rule]] = []

@@ -10,6 +10,8 @@ import typer
 
 from maybeset.arguments import thread_count
 from maybeset.errors import printable
+from maybeset.records.locations import as_path
+from maybeset.storage.atomic import require_local
 from maybeset.storage.permissions import limited_to, narrowest
 
 if TYPE_CHECKING:
@@ -18,9 +20,19 @@ if TYPE_CHECKING:
 SECRET_VARIABLE = "MAYBESET_SECRET"
 _MOST_SECRET_BYTES = 1 << 16
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A .mset file.")]
+
+def local_path(given: str) -> str:
+    """The path that a `file://` URL stands for. Raises ValueError for any other URL."""
+    require_local(path := as_path(given))
+    return path
+
+
+File = Annotated[str, typer.Argument(metavar="FILE", callback=local_path, help="A .mset file.")]
 Output = Annotated[
-    str, typer.Option("--output", "-o", metavar="FILE", help="The .mset file to write.")
+    str,
+    typer.Option(
+        "--output", "-o", metavar="FILE", callback=local_path, help="The .mset file to write."
+    ),
 ]
 SecretFile = Annotated[
     str | None,

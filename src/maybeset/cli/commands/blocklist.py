@@ -1,8 +1,8 @@
 """`maybeset blocklist build` and `maybeset blocklist check`."""
 
+import os
 import sys
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,7 +10,7 @@ import typer
 from maybeset.arguments import format_size
 from maybeset.cli import keyed
 from maybeset.cli.input_lines import input_lines
-from maybeset.storage.permissions import access_of_paths, limited_to
+from maybeset.storage.permissions import limited_to, narrowest
 
 if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
@@ -29,12 +29,12 @@ Column = Annotated[
 @blocklist.command()
 def build(
     lists: Annotated[
-        list[Path],
-        typer.Argument(help="Hosts files, CSV feeds, Adblock rules, or one entry a line."),
+        list[str],
+        typer.Argument(help="Hosts files, CSV feeds, Adblock or DNS rules, or one entry a line."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .mset file to write.")],
+    output: keyed.Output,
     allow: Annotated[
-        list[Path] | None, typer.Option(help="A list of what is never blocked. Repeatable.")
+        list[str] | None, typer.Option(help="A list of what is never blocked. Repeatable.")
     ] = None,
     error_rate: Annotated[
         float, typer.Option(help="The chance that one check blocks something unlisted.")
@@ -47,14 +47,14 @@ def build(
 ) -> None:
     """Build a blocklist from lists."""
     from maybeset.blocklist.blocklist import Blocklist
-    from maybeset.blocklist.reading import list_paths
+    from maybeset.blocklist.reading import find_lists
+    from maybeset.records.standard_output import refuse_as_output
 
-    sources = list(list_paths([*lists, *(allow or ())]))
-    if output.exists() and any(path.exists() and path.samefile(output) for path in sources):
-        raise ValueError(f"{output} is one of the lists; write to another path")
+    blocking, allowing = find_lists(lists), find_lists(allow or ())
+    refuse_as_output(blocking + allowing, output)
     secret = keyed.read_secret(secret_file)
-    built = Blocklist.build(lists, error_rate, allow=allow or (), column=column, secret=secret)
-    with limited_to(access_of_paths(sources)):
+    built = Blocklist.build(blocking, error_rate, allow=allowing, column=column, secret=secret)
+    with limited_to(narrowest(file.access for file in blocking + allowing)):
         built.save(output)
     report = built.report
     assert report
@@ -63,7 +63,7 @@ def build(
     print(
         f"entries: {report.entries:,}; exceptions: {report.exceptions:,}; "
         f"unusable: {report.unusable:,}; unsupported rules: {report.unsupported:,}; "
-        f"size: {format_size(output.stat().st_size)}",
+        f"size: {format_size(os.path.getsize(output))}",
         file=sys.stderr,
     )
 
@@ -78,13 +78,13 @@ def _show_skipped(kind: str, lines: "list[Skipped]", count: int, verbose: bool) 
 
 @blocklist.command()
 def check(
-    file: Annotated[Path, typer.Argument(help="A file from `blocklist build`.")],
+    file: keyed.File,
     urls: Annotated[
         list[str] | None,
         typer.Argument(help="URLs, domains or senders. Without any, the lines of stdin."),
     ] = None,
     confirm: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(help="A full list, read at the first match to confirm it. Repeatable."),
     ] = None,
     column: Column = None,

@@ -8,6 +8,7 @@ import typer
 
 from maybeset.arguments import format_size
 from maybeset.cli.input_lines import input_lines
+from maybeset.cli.keyed import local_path
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
@@ -48,7 +49,7 @@ def find(
         typer.Option("--key", "-k", help="Repeatable. Without it, keys are lines of stdin."),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write a .parquet file instead.")
+        str | None, typer.Option("--output", "-o", help="Write a .parquet file instead.")
     ] = None,
     index_dir: IndexDir = None,
 ) -> None:
@@ -57,20 +58,21 @@ def find(
     from maybeset.integrations.parquet.listing import list_files
     from maybeset.integrations.parquet.search import Search
 
-    if output is not None:
-        export.require_usable(output, files)
+    path = None if output is None else Path(local_path(output))
+    if path:
+        export.require_usable(path, files)
     if not keys:
         if sys.stdin.isatty():
             raise ValueError("no key was given; pass --key, or pipe in one key a line")
         keys = list(input_lines())
     search = Search(column, [key.encode(errors="surrogateescape") for key in keys], index_dir)
     rows = search.run(files)
-    if output is None:
+    if path is None:
         sys.stdout.buffer.writelines(export.json_lines(rows))
         sys.stdout.flush()
     else:
         with limited_to(access_of_paths(file.path for file in list_files(files))):
-            export.write_parquet(rows, output, search.stored_schemas)
+            export.write_parquet(rows, path, search.stored_schemas)
     counts = search.counts
     print(
         f"rows: {len(rows):,}; row groups read: {counts.read_row_groups:,} of "
