@@ -208,7 +208,7 @@ class Blocklist(Filter, Screen):
 
     @property
     def estimated_error_rate(self) -> float:
-        """For a check that needs the most probes."""
+        """The chance of a false positive for a check that tries the most keys."""
         return expressions.most_keys(self._shapes) * 2.0 ** -int(self._params["fingerprint_bits"])
 
 

@@ -27,6 +27,8 @@ _HOST_MARK = "="
 
 
 class Entry(NamedTuple):
+    """What a rule covers: the text that goes into the filter, and how to derive it from a URL."""
+
     key: str
     shape: Shape
 
@@ -41,12 +43,12 @@ def _page(path: str) -> str:
 
 
 def host_entry(target: Target) -> Entry:
-    """This name, and none below it."""
+    """Covers this name, and none below it."""
     return Entry(_HOST_MARK + target.host, (_labels(target), HOST))
 
 
 def subdomains_entry(target: Target) -> Entry:
-    """The names below this one, and not itself."""
+    """Covers the names below this one, and not itself."""
     if target.is_numeric:
         raise ValueError("an address has no subdomains")
     return Entry(f"*.{target.host}", (_labels(target), SUBDOMAINS))
@@ -63,6 +65,7 @@ def path_entry(target: Target, start: str, ending: str, *, subdomains: bool) -> 
 
 
 def entry(target: Target, *, one_page: bool = False) -> Entry:
+    """What a plain line covers. With `one_page`, a path that ends in a slash is no folder."""
     host, path, query, mailbox = target
     if mailbox:
         key, form = f"{mailbox}@{host}", MAILBOX
@@ -83,7 +86,7 @@ def shown(key: str) -> str:
 
 
 def pack(shapes: Collection[Shape]) -> Section:
-    """As native code reads them, with the narrowest first."""
+    """The shapes as native code reads them: pairs of 32-bit integers, the narrowest first."""
     return as_section(np.array(sorted(shapes, key=_breadth), "<i4"))
 
 
@@ -93,11 +96,11 @@ def _breadth(shape: Shape) -> tuple[int, bool, bool, int]:
 
 
 def most_keys(shapes: Section) -> int:
-    """For any one target. A sender is tried with and without its +tag."""
+    """The most keys that one check tries. A sender is tried with and without its +tag."""
     forms = shapes.view("<i4")[1::2]
     return len(forms) + (MAILBOX in forms)
 
 
 def keys(shapes: Section, target: Target) -> list[str]:
-    """Of each entry with one of the shapes that would cover `target`."""
+    """For each of the shapes, the key of the entry that would cover `target`."""
     return native.keys(shapes, *target)

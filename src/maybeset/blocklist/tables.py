@@ -19,8 +19,10 @@ _HEADING = re.compile(
 
 
 class Table(NamedTuple):
+    """How to read a CSV feed. `column`, from 0, holds its entries."""
+
     first_line: int
-    """Of the rows, counted from 0."""
+    """The line at which the rows begin, counted from 0."""
     separator: str
     width: int
     column: int

@@ -16,6 +16,8 @@ _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 300.0
 
 
 class Filler:
+    """Decides when `keys()` is read, and has one thread of the process do it at a time."""
+
     def __init__(self, screen: Screen, keys: Callable[[], Any]) -> None:
         self._screen, self._keys = screen, keys
         self._due: float | None = None
@@ -35,6 +37,7 @@ class Filler:
             self._failed(error)
 
     def fill(self, *, even_if_complete: bool = False) -> None:
+        """Adds the store's keys now, unless the filter is complete or another is filling it."""
         with self._screen.filling() as needed:
             if needed or even_if_complete:
                 keys = waited(self._keys(), "keys", "arefill")

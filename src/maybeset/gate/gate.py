@@ -47,6 +47,8 @@ LookupMany: TypeAlias = Callable[[list[K]], Any]
 
 @dataclass
 class GateStats:
+    """How this process's look-ups ended."""
+
     skipped: int = 0
     """Keys that the filter ruled out."""
     found: int = 0
@@ -247,7 +249,7 @@ class Gate(Generic[K, V]):
     def get(self, key: K, default: D) -> V | D: ...
     def get(self, key: K, default: Any = None) -> Any:
         """What the store holds for the key, or `default`."""
-        if self._screen.rules_out(key) and not (isinstance(key, tuple) and len(key) == 1):
+        if self._screen.rules_out(key) and not _is_like_a_row(key):
             with self._counting:
                 self.stats.skipped += 1
             return default
@@ -260,7 +262,7 @@ class Gate(Generic[K, V]):
     async def aget(self, key: K, default: D) -> V | D: ...
     async def aget(self, key: K, default: Any = None) -> Any:
         """`get`, which awaits the look-up and a filter in Redis."""
-        if not self._doubtful_among([key], [await self._screen.arules_out(key)])[0]:
+        if not self._doubtful([key], [await self._screen.arules_out(key)])[0]:
             return default
         self._mend(in_background=True)
         return self._counted(await self._aask(key), default)
@@ -272,7 +274,7 @@ class Gate(Generic[K, V]):
     def get_many(self, keys: Keys, default: Any = None) -> list[Any]:
         """`get` for each key, with at most one call of `lookup_many`."""
         listed = key_list(keys)
-        places, asked = self._doubtful(listed)
+        places, asked = self._doubtful(listed, self._screen.rules_out_many(listed).tolist())
         self._mend(in_background=False)
         if asked and self._lookup_many:
             found = plain(self._lookup_many(asked), "the look-up", "aget_many")
@@ -288,7 +290,7 @@ class Gate(Generic[K, V]):
         """`get_many`, which awaits the look-ups and a filter in Redis."""
         listed = key_list(keys)
         ruled_out = await self._screen.arules_out_many(listed)
-        places, asked = self._doubtful_among(listed, ruled_out.tolist())
+        places, asked = self._doubtful(listed, ruled_out.tolist())
         self._mend(in_background=True)
         if asked and self._lookup_many:
             found = await awaited(self._lookup_many(asked))
@@ -322,18 +324,11 @@ class Gate(Generic[K, V]):
         except KeyError:
             return None
 
-    def _doubtful(self, keys: list[Any]) -> tuple[list[int], list[Any]]:
-        return self._doubtful_among(keys, self._screen.rules_out_many(keys).tolist())
-
-    def _doubtful_among(
-        self, keys: list[Any], ruled_out: list[bool]
-    ) -> tuple[list[int], list[Any]]:
-        """The keys that must be looked up, after their positions."""
-        # A tuple of one item went into the filter as a row does, without the tuple.
+    def _doubtful(self, keys: list[Any], ruled_out: list[bool]) -> tuple[list[int], list[Any]]:
+        """The positions of the keys that must be looked up, and those keys. The others are counted
+        as skipped."""
         places = [
-            place
-            for place, key in enumerate(keys)
-            if not ruled_out[place] or (isinstance(key, tuple) and len(key) == 1)
+            place for place, key in enumerate(keys) if not ruled_out[place] or _is_like_a_row(key)
         ]
         with self._counting:
             self.stats.skipped += len(keys) - len(places)
@@ -357,13 +352,19 @@ class Gate(Generic[K, V]):
         return f"Gate({self.filter!r}, {self.stats})"
 
 
+def _is_like_a_row(key: object) -> bool:
+    """`add` takes a tuple of one item for a row and adds the item, so the filter lacks the key."""
+    return isinstance(key, tuple) and len(key) == 1
+
+
 def _require_function(name: str, value: object, role: str) -> None:
     if not callable(value):
         raise TypeError(f"{name} must be a function {role}, not {type(value).__name__}")
 
 
 def _screen(filter: Any, *, is_filled: bool) -> Screen:
-    """A shared filter says for itself whether it is filled."""
+    """The screen for this kind of filter. Only a private one needs `is_filled`: a shared filter
+    records that itself."""
     forgets = hasattr(filter, "window") or getattr(filter, "ttl", None)
     if forgets or not hasattr(filter, "contains_many"):
         raise TypeError(

@@ -1,7 +1,8 @@
 """A gate's filter in a file that the processes of one machine share.
 
-The file's note is 0, or a fill's random, even token, or that token plus 1 once the fill is done.
-Whatever loses keys sets the note to 0, so a fill that it interrupts cannot finish.
+A shared file's header has one number for its users, the *note*. Here it is 0, or a fill's random,
+even token, or that token plus 1 once the fill is done. Whatever loses keys sets the note to 0, so a
+fill that it interrupts cannot finish.
 """
 
 import os
@@ -43,6 +44,8 @@ _Trust: TypeAlias = tuple[BloomFilter | GateFilter, memoryview, int, float]
 
 
 class FileScreen(Screen):
+    """Trusts its filter while the file's note says complete, and the path still names the file."""
+
     filter: BloomFilter | GateFilter
 
     def __init__(

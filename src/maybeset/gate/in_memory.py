@@ -21,6 +21,8 @@ def count_and_limit(filter: object) -> tuple[Sequence[int], int]:
 
 
 class PrivateScreen(Screen):
+    """Trusts its filter once it is filled, until it is full or a fork may have missed an add."""
+
     def __init__(self, filter: Any, *, complete: bool) -> None:
         self.filter, self._complete, self._in_child = filter, complete, False
         self._count, self._limit = count_and_limit(filter)

@@ -1,4 +1,4 @@
-"""As `transport.py`, through an asyncio client."""
+"""Carries steps to the server through an asyncio client, each command at most once."""
 
 import asyncio
 from collections import defaultdict

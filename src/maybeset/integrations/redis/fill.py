@@ -19,6 +19,7 @@ LEASE_SECONDS = 10.0
 
 
 def begin(handle: Handle[Any], lease_seconds: float) -> Steps[str | None]:
+    """Takes the lease and gives its token; None if the filter is complete or another has it."""
     token, lease = os.urandom(8).hex(), names.lease_key(handle.name)
     lease_ms = _milliseconds(lease_seconds)
     if (yield from _inspect(handle)):
@@ -40,12 +41,14 @@ def begin(handle: Handle[Any], lease_seconds: float) -> Steps[str | None]:
 
 
 def renew(handle: Handle[Any], token: str, lease_seconds: float) -> Steps[bool]:
+    """False means that the lease has lapsed."""
     lease = names.lease_key(handle.name)
     sent = script(scripts.EXPIRE_IF, [lease], token, _milliseconds(lease_seconds))
     return bool((yield from ask(sent)))
 
 
 def finish(handle: Handle[Any], token: str) -> Steps[bool]:
+    """Ends the lease. True means that every part still had the token, and is now complete."""
     try:
         yield from handle.stored.refresh()
         complete = all((yield from _on_parts(handle, scripts.FINISH_FILL, token)))

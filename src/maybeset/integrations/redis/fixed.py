@@ -35,7 +35,7 @@ TRANSFER_BYTES = 1 << 18
 
 
 class FixedBits(Stored):
-    """Its `params` are those of the same filter in memory, and so are its bits."""
+    """A RedisBloomFilter on the server. It has the `params` and bits of the same `BloomFilter`."""
 
     format = "maybeset bloom"
     needs = "a capacity"

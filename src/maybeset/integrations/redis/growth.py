@@ -40,6 +40,8 @@ def _design(first_keys: int, rates: Callable[[int], float], fewest_parts: int) -
 
 
 class Growing(Layered):
+    """A RedisScalableBloomFilter on the server. A part gets a new layer when its last is full."""
+
     format = "maybeset scalable"
     needs = "create=True"
     renews = False
@@ -72,7 +74,8 @@ class Growing(Layered):
 
 
 class Forgetting(Layered):
-    """Each epoch has layers of its own, the first of them sized for even traffic."""
+    """A RedisWindowFilter on the server. Each epoch, a quarter of the window, has layers of its
+    own, the first of them sized for even traffic."""
 
     format = "maybeset window"
     needs = "a capacity and a window"

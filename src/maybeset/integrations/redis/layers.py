@@ -37,6 +37,8 @@ MAX_PROBES = 32
 
 
 class Layer(NamedTuple):
+    """One Bloom filter of a part, in a Redis string of its own."""
+
     place: int
     """The number in its Redis key."""
     blocks: int
@@ -46,6 +48,8 @@ class Layer(NamedTuple):
 
 
 class Head(NamedTuple):
+    """The list of a part's layers. Each change of it raises `revision`."""
+
     revision: int
     epoch: int | None
     """The stretch of time in which the part was last used, if the filter forgets."""

@@ -34,6 +34,8 @@ class Purpose(Enum):
 
 
 class Round(NamedTuple):
+    """The outcome of adding or testing up to ROUND_KEYS keys."""
+
     absent: Mask
     """For each of some leading keys, whether it was absent."""
     refusal: Exception | None = None
@@ -49,8 +51,11 @@ class Estimates(NamedTuple):
 
 
 class Part(NamedTuple):
+    """One Redis string of a filter, which answers for a share of the keys."""
+
     key: str
     marker: bytes
+    """What the string begins with. If it does not, the part was lost or overwritten."""
     stamp_at: int
     """Where in the string a fill leaves its stamp."""
 
@@ -66,7 +71,10 @@ def lost(key: str) -> CorruptFileError:
 
 
 class Stored(ABC):
-    """A filter on the server, as of one description. One that is made again is another."""
+    """A filter's parts on the server, and the steps that read and change them.
+
+    It belongs to one description: a filter made again under the same name needs a new object.
+    """
 
     format: ClassVar[str]
     needs: ClassVar[str]
