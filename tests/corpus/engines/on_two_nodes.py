@@ -40,6 +40,7 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.corpus.engines import driver, sharded
+from maybeset.corpus.modes.registry import MODES
 from maybeset.execution.ray_tasks import RayBackend
 from maybeset.filter_files import building, on_ray
 from maybeset.filter_files.reading import KeyReader
@@ -47,7 +48,6 @@ from maybeset.integrations.ray import drop_duplicates
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 
-MODES = ["exact", "paragraph", "ngram", "substring", "near"]
 NODE = {"num_cpus": 1, "object_store_memory": 300 << 20}
 
 
@@ -85,6 +85,13 @@ def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
     against = write_jsonl(tmp_path / "reference.jsonl", documents(0, 1500)[100:160])
     report = as_locally(tmp_path, mixed, mode=mode, against=against, workers=4)
     assert 0 < report["removed"] < report["records"]
+
+
+@pytest.mark.parametrize("options", [{"normalize": "text"}, {"mode": "near"}])
+def test_chats(tmp_path, options):
+    chats = [{"messages": [{"role": "user", "content": text}]} for text in documents(1, 300)]
+    (path := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    assert as_locally(tmp_path, path, field="messages", **options)["removed"]
 
 
 @pytest.mark.parametrize("mode", ["ngram", "near"])
@@ -264,42 +271,35 @@ def test_remote_input_and_output(tmp_path, bucket):  # noqa: F811
     assert Output(tmp_path, "apart", bucket).files() == contents(tmp_path / "local")
 
 
-def test_ten_seconds_of_503_change_nothing(tmp_path, bucket):  # noqa: F811
+def test_ten_seconds_of_503_change_nothing(tmp_path, bucket, cluster):  # noqa: F811
     bucket.put("in.jsonl", write_jsonl(tmp_path / "in.jsonl", documents(2, 50)).read_bytes())
     ms.dedup(bucket.url("in.jsonl"), tmp_path / "local")
-    # All wait at once. The last two each hold one of the cluster's two cores meanwhile.
-    cases = [
-        ("local", r"GET \S+/in\.jsonl "),
-        ("local", r"PUT \S+/in\.jsonl\?partNumber"),
-        ("local", r"POST \S+/in\.jsonl\?uploadId"),
-        ("ray", r"PUT \S+/in\.jsonl "),
-        ("ray", r"PUT \S+/\.maybeset-work/\w+\?partNumber"),
-        ("ray", r"GET \S+/in\.jsonl "),
+    joining = ["--engine", "ray", "--ray-address", cluster.address]
+    in_drivers = [
+        ([], r"GET \S+/in\.jsonl "),
+        ([], r"PUT \S+/in\.jsonl\?partNumber"),
+        ([], r"POST \S+/in\.jsonl\?uploadId"),
+        (joining, r"PUT \S+/in\.jsonl "),
     ]
-    connected = threading.Semaphore(0)
-
-    def dedup(behind, output, engine, go):
-        # pyarrow makes no new client while a request is under way, so all connect first.
-        def hold(progress):
-            if not go.is_set():
-                connected.release()
-                go.wait(120)
-
-        places = behind.url("in.jsonl"), behind.url(output)
-        return ms.dedup(*places, engine=engine, workers=1, progress=hold)
-
-    with ExitStack() as stack, ThreadPoolExecutor(len(cases)) as pool:
-        runs = []
-        for number, (engine, request) in enumerate(cases):
-            outage = stack.enter_context(Outage(bucket.port, request, seconds=10))
-            behind, go = replace(bucket, port=outage.port), threading.Event()
-            runs.append((pool.submit(dedup, behind, f"out{number}", engine, go), outage, go))
-        assert all(connected.acquire(timeout=60) for _ in runs)
-        for _, outage, go in runs:
-            go.set()
-            assert outage.begun.wait(60)
-        for number, (run, outage, _) in enumerate(runs):
-            assert run.result()["removed"] and outage.refused > 3
+    # These start later, as each holds one of the cluster's two cores while it waits.
+    in_tasks = [
+        (joining, r"PUT \S+/\.maybeset-work/\w+\?partNumber"),
+        (joining, r"GET \S+/in\.jsonl "),
+    ]
+    runs = []
+    # Each is a process: pyarrow's clients wait for each other with the GIL, which the servers need.
+    with ExitStack() as stack, ThreadPoolExecutor(6) as pool:
+        for cases in in_drivers, in_tasks:
+            for options, request in cases:
+                outage = stack.enter_context(Outage(bucket.port, request, seconds=10))
+                behind = replace(bucket, port=outage.port)
+                places = behind.url("in.jsonl"), "-o", behind.url(f"out{len(runs)}")
+                runs.append(
+                    (pool.submit(cli.run, "dedup", *places, "--workers", "1", *options), outage)
+                )
+            assert all(outage.begun.wait(120) for _, outage in runs)
+        for number, (run, outage) in enumerate(runs):
+            assert run.result().returncode == 0 and outage.refused > 3
             Output(tmp_path, f"out{number}", bucket).require_as(tmp_path / "local")
 
 
