@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
@@ -72,25 +72,38 @@ def read_secret(path: str | None) -> bytes | None:
     return secret.rstrip(b"\r\n") if secret.isascii() else secret
 
 
-def key_reader(inputs: Sequence[str] | None, given: Mapping[str, Any]) -> "KeyReader":
-    """`given` is a command's parameters, with all the options for reading."""
+class InputLayout(NamedTuple):
+    """The options that say how records are written, as the user gave them."""
+
+    field: list[str] | None
+    format: str | None
+    encoding: str
+    missing: list[str] | None
+    no_header: bool
+    quoting: Literal["auto", "csv", "none"]
+    whole_files: bool
+
+
+def key_reader(
+    inputs: Sequence[str] | None, layout: InputLayout, on_error: str, workers: int | None
+) -> "KeyReader":
     from maybeset.filter_files.reading import KeyReader
     from maybeset.records.contract import Purpose, ReadOptions
     from maybeset.records.inputs import discover
 
     options = ReadOptions(
-        purpose=Purpose.KEYS,
-        fields=tuple(given["field"] or ()),
-        format=given["format"],
-        encoding=given["encoding"],
-        missing=tuple(given["missing"] or ()),
-        whole_files=given["whole_files"],
-        header=not given["no_header"],
-        quoting=given["quoting"],
-        stops_at_bad=given["on_error"] != "skip",
+        Purpose.KEYS,
+        tuple(layout.field or ()),
+        layout.format,
+        layout.encoding,
+        tuple(layout.missing or ()),
+        layout.whole_files,
+        not layout.no_header,
+        quoting=layout.quoting,
+        stops_at_bad=on_error != "skip",
     )
-    workers = thread_count("--workers", given["workers"])
-    return KeyReader(discover(inputs or ["-"], options), given["on_error"] == "skip", workers)
+    threads = thread_count("--workers", workers)
+    return KeyReader(discover(inputs or ["-"], options), on_error == "skip", threads)
 
 
 def as_private_as(reader: "KeyReader") -> AbstractContextManager[None]:

@@ -3,13 +3,16 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from maybeset.cli.summary import counted
 from maybeset.corpus.job import Progress
 
+ShowProgress: TypeAlias = Callable[[Progress], None]
+
 
 @contextmanager
-def progress_bar(*, wanted: bool) -> Iterator[Callable[[Progress], None]]:
+def progress_bar(*, wanted: bool) -> Iterator[ShowProgress]:
     announced = False
 
     def announce(now: Progress) -> None:

@@ -1,6 +1,6 @@
 """The options of every command that reads records."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -56,10 +56,9 @@ NoHeader = Annotated[
     ),
 ]
 Quoting = Annotated[
-    str,
+    Literal["auto", "csv", "none"],
     typer.Option(
         "--quoting",
-        metavar="auto|csv|none",
         help="Whether a quote may enclose a cell of CSV or TSV, or is plain text.",
         rich_help_panel=_PANEL,
     ),

@@ -21,7 +21,7 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         f"{counted(len(report['files']), 'file')}, {seconds:.1f} s: "
         f"{report['kept']:,} {kept}, {report['removed']:,} {removed}{share}"
     )
-    if settings["against"] and settings["mode"] != "decontaminate":
+    if settings["against"] and "benchmarks" not in report:
         matches, repeats = report["in_reference"], report["removed"] - report["in_reference"]
         shares = f"{matches:,} in the reference, {repeats:,} as repeats of the input"
         yield f"{removed.title()}: {shares}"
@@ -37,7 +37,7 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         yield f"{counted(report['binary'], 'binary file')} copied without comparison"
     if report["errors"]:
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
-        fate += " unchecked" * (settings["mode"] == "decontaminate")
+        fate += " unchecked" * ("benchmarks" in report)
         yield f"{counted(report['unreadable'], 'unreadable record')} {fate}:"
         for error in report["errors"][: _LISTED_ERRORS if report["evidence"] else None]:
             yield "  {file}, line {line}: {reason}".format(**error)

@@ -10,9 +10,10 @@ from maybeset.arguments import one_of, thread_count
 from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.engines.launch import carry_out
 from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
+from maybeset.corpus.modes import ModeName
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.mode import Mode
-from maybeset.corpus.modes.registry import ModeName, make_mode
+from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.output import safety
 from maybeset.corpus.report.totals import Report

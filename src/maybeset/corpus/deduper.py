@@ -13,8 +13,9 @@ import numpy as np
 from maybeset.arguments import thread_count
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
+from maybeset.corpus.modes import ModeName
 from maybeset.corpus.modes.exact import Normalization
-from maybeset.corpus.modes.registry import ModeName, make_mode
+from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.corpus.passing import PassingJudges

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from maybeset.corpus.curation.options import Preference
 from maybeset.corpus.curation.reordering import Reordering
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
+from maybeset.corpus.modes import WholeRecordModeName
 from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
 from maybeset.corpus.modes.decontaminate import Decontaminate
 from maybeset.corpus.modes.exact import Normalization
@@ -35,7 +36,7 @@ def duplicates(
     table: Any,
     field: str | Iterable[str] = (),
     *,
-    mode: Literal["exact", "near"] = "exact",
+    mode: WholeRecordModeName = "exact",
     keep: str = "first",
     normalize: Normalization | None = None,
     threshold: float | None = None,

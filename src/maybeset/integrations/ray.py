@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from maybeset.arguments import thread_count
 from maybeset.corpus.judging import AllFingerprints, Fingerprinter
+from maybeset.corpus.modes import WholeRecordModeName
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.passing import PassingJudges
 from maybeset.execution import ray_session
@@ -30,7 +31,7 @@ def drop_duplicates(
     dataset: "Dataset",
     column: str | Sequence[str],
     *,
-    mode: Literal["exact", "near"] = "exact",
+    mode: WholeRecordModeName = "exact",
     threshold: float | None = None,
     ngram: int | None = None,
 ) -> "Dataset":

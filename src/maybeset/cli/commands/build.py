@@ -53,7 +53,8 @@ def build(
     from maybeset.execution.backend import uses_ray
     from maybeset.filter_files import building, describing
 
-    reader = keyed.key_reader(inputs, locals())
+    layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)
+    reader = keyed.key_reader(inputs, layout, on_error, workers)
     context.with_resource(keyed.as_private_as(reader))
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))

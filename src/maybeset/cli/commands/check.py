@@ -58,7 +58,10 @@ def check(
         if not quiet and os.path.isfile(keys[0]):
             keyed.tell(f"{keys[0]} was taken as a key; --input checks the keys in a file")
     else:
-        reader = keyed.key_reader(inputs, locals())
+        layout = keyed.InputLayout(
+            field, format, encoding, missing, no_header, quoting, whole_files
+        )
+        reader = keyed.key_reader(inputs, layout, on_error, workers)
         if count or quiet:
             matches = (any if quiet else sum)(checking.count_matches(stored, reader, absent))
         else:

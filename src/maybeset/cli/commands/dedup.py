@@ -3,13 +3,15 @@
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from maybeset.cli import engines, keyed, reading
+from maybeset.corpus.modes import ModeName
 
 if TYPE_CHECKING:
+    from maybeset.cli.progress import ShowProgress
     from maybeset.corpus.report.totals import Report
 
 app = typer.Typer()
@@ -58,7 +60,7 @@ def dedup(
     inputs: reading.Inputs = None,
     output: Output = None,
     mode: Annotated[
-        Literal["exact", "near", "paragraph", "ngram", "substring"],
+        ModeName,
         typer.Option(
             help="Equal records; also similar ones; also repeated lines; also similar lines; "
             "also repeated passages.",
@@ -163,10 +165,44 @@ def dedup(
     on_error: OnError = "stop",
 ) -> None:
     """Remove duplicates, keeping one of each and the order."""
-    options = dict(locals())
     from maybeset.corpus import api
 
-    _run(api.dedup, **options)
+    def run(progress: "ShowProgress") -> "Report":
+        return api.dedup(
+            inputs or ["-"],
+            output,
+            mode=mode,
+            normalize=normalize,
+            threshold=threshold,
+            ngram=ngram,
+            min_words=min_words,
+            boundary=boundary,
+            code=code,
+            keep=keep,
+            annotate=annotate,
+            count_field=count_field,
+            against=against or (),
+            approximate=approximate,
+            state=state,
+            evidence=evidence,
+            dry_run=dry_run,
+            memory=memory,
+            workers=workers,
+            engine=engine,
+            ray_address=ray_address,
+            field=field or (),
+            format=format,
+            encoding=encoding,
+            missing=missing or (),
+            header=not no_header,
+            quoting=quoting,
+            whole_files=whole_files,
+            compression_level=compression_level,
+            on_error=on_error,
+            progress=progress,
+        )
+
+    _run_and_tell(run, inputs, output, dry_run)
 
 
 @app.command()
@@ -225,33 +261,59 @@ def decontaminate(
     ] = "stop",
 ) -> None:
     """Remove the documents that hold a benchmark's items."""
-    options = dict(locals())
     from maybeset.corpus import api
 
-    _run(api.decontaminate, **options)
+    def run(progress: "ShowProgress") -> "Report":
+        return api.decontaminate(
+            inputs or ["-"],
+            output,
+            against=against,
+            against_field=against_field or (),
+            min_overlap=min_overlap,
+            ngram=ngram,
+            evidence=evidence,
+            dry_run=dry_run,
+            memory=memory,
+            workers=workers,
+            engine=engine,
+            ray_address=ray_address,
+            field=field or (),
+            format=format,
+            encoding=encoding,
+            missing=missing or (),
+            header=not no_header,
+            quoting=quoting,
+            whole_files=whole_files,
+            compression_level=compression_level,
+            on_error=on_error,
+            progress=progress,
+        )
+
+    _run_and_tell(run, inputs, output, dry_run)
 
 
-def _run(
-    function: Callable[..., "Report"], inputs: list[str] | None, output: str | None, **options: Any
+def _run_and_tell(
+    run: Callable[["ShowProgress"], "Report"],
+    inputs: list[str] | None,
+    output: str | None,
+    dry_run: bool,
 ) -> None:
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
     from maybeset.corpus.report.evidence import json_line
 
     output = None if output == "-" else output
-    options["header"] = not options.pop("no_header")
-    given = {name: value for name, value in options.items() if value is not None}
     # A bar would tangle with records that are typed or shown on the same terminal.
     typed, shown = not inputs and sys.stdin.isatty(), not output and sys.stdout.isatty()
     start = time.monotonic()
-    with progress_bar(wanted=not typed and (options["dry_run"] or not shown)) as progress:
+    with progress_bar(wanted=not typed and (dry_run or not shown)) as progress:
         try:
-            report = function(inputs or ["-"], output, progress=progress, **given)
+            report = run(progress)
         except (MemoryError, RuntimeError) as error:
             if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
                 raise
             cause = str(error) or "the system gave no more"
             raise MemoryError(f"{cause}; lower --workers or --memory, or raise the limit") from None
-    if options["dry_run"] and not output:
+    if dry_run and not output:
         sys.stdout.buffer.write(json_line(report, indent=2))
     keyed.tell(*summary(report, output, time.monotonic() - start))

@@ -40,7 +40,10 @@ def _change(
     if key:
         changed = change(file, [from_arguments(key)], secret)
     else:
-        reader = keyed.key_reader(inputs, locals())
+        layout = keyed.InputLayout(
+            field, format, encoding, missing, no_header, quoting, whole_files
+        )
+        reader = keyed.key_reader(inputs, layout, on_error, workers)
         with keyed.as_private_as(reader), editing.keys_of(reader, file) as batches:
             changed = change(file, batches, secret)
         keyed.tell(*reader.passed_over())

@@ -41,7 +41,8 @@ def top(
     from maybeset.filter_files.reading import column
     from maybeset.sketches.top_k import TopK
 
-    reader = keyed.key_reader(inputs, locals())
+    layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)
+    reader = keyed.key_reader(inputs, layout, on_error, workers)
     sketch = TopK(k, counters=counters, secret=keyed.read_secret(secret_file))
     for keys in reader.map(lambda parsed: column(parsed.keys)):
         sketch.update(keys)

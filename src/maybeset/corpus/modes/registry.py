@@ -1,7 +1,6 @@
 """The modes of `dedup`, by name."""
 
 from dataclasses import fields
-from typing import Literal, TypeAlias
 
 from maybeset.corpus.modes.exact import Exact
 from maybeset.corpus.modes.mode import Mode
@@ -9,7 +8,6 @@ from maybeset.corpus.modes.near import Near
 from maybeset.corpus.modes.repeated_lines import Ngram, Paragraph
 from maybeset.corpus.modes.substring import Substring
 
-ModeName: TypeAlias = Literal["exact", "near", "paragraph", "ngram", "substring"]
 MODES: dict[str, type[Mode]] = {
     mode.name: mode for mode in (Exact, Near, Paragraph, Ngram, Substring)
 }
