@@ -137,6 +137,9 @@ class Batch(Protocol):
     def size_bytes(self) -> int:
         """Roughly the memory that it holds."""
 
+    def outline(self) -> "Outline | None":
+        """None if its format has none."""
+
     def render(
         self,
         keep: Mask,
@@ -148,6 +151,20 @@ class Batch(Protocol):
         """What `Writer.write` takes to write the kept records, `edits` replacing the text of
         those indexes. `added` are the values of `ReadOptions.added`, which a BAD record of a text
         format does not get. It may run on any thread. The writer's `compress` saves work."""
+
+
+class Outline(Protocol):
+    """Where a batch's records lie in its block, so that a second reading need not parse it."""
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly the memory that it holds."""
+
+    def fits(self, block: "Block") -> bool:
+        """False if this cannot be the block that it was made from."""
+
+    def render(self, block: "Block", keep: Mask, *, compress: bool = True) -> Any:
+        """What the batch would render with no edits and no added fields."""
 
 
 class Records(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from maybeset.corpus.state.ledger import Entry
 from maybeset.corpus.state.replay import EarlierInputs
 from maybeset.errors import CorruptFileError, InputError, MaybesetError
 from maybeset.records.contract import Source
+from maybeset.records.formats.bundles import Bundle
 from maybeset.records.presence import Presence
 
 
@@ -51,6 +53,8 @@ class Numbered(NamedTuple):
     rows_before: int
     lines_before: int
     errors: list[Error]
+    members: Sequence[Input] = ()
+    """The inputs of the piece's bundle, if it has one. `input` is the first of them."""
 
     @property
     def first(self) -> int:
@@ -99,6 +103,7 @@ class Intake:
                 is_reference,
                 is_reference and resumed > 0,
                 judged(s, is_reference),
+                not is_reference and not self._earlier.contents(s, False),
             )
             for sources, is_reference in ((job.references, True), (job.sources[resumed:], False))
             for s in sources
@@ -122,6 +127,8 @@ class Intake:
                         if self._part.is_last:
                             self._finish(self._input)
                         yield Ending(self._input, self._part)
+                    case Piece(bundle=Bundle() as bundle):
+                        yield from self._unbundle(event, bundle)
                     case _:
                         yield self._number(self._input, event)
         except MaybesetError as error:
@@ -140,6 +147,24 @@ class Intake:
             ledger.begin(entry, store_ids=self._job.tracks_causes and not source.plain_lines)
         place = len(ledger.entries) - 1 if place is None else place
         return Input(source, part.is_reference, is_new, place, ledger.entries[place].first, counts)
+
+    def _unbundle(self, piece: Piece, bundle: Bundle) -> Iterator[Step]:
+        """All its inputs begin, and they end as one, so that no checkpoint falls among them."""
+        ledger, parts = self._ledger, list(islice(self._parts, len(bundle.files)))
+        firsts, members, entries = (bundle.bounds + ledger.next_number).tolist(), [], []
+        for place, (file, first) in enumerate(
+            zip(bundle.files, firsts, strict=False), len(ledger.entries)
+        ):
+            source = file.source
+            entries.append(entry := Entry.of(source, file.content, False, first))
+            entry.records, entry.block_records = file.lines, [file.lines]
+            counts = zero_counts(source.name, source.output_name)
+            members.append(Input(source, False, True, place, first, counts))
+        ledger.add_whole(entries, piece.ids, store_ids=self._job.tracks_causes)
+        self.presence.take(piece.fields_found, len(piece.live))
+        yield from map(Beginning, members, parts)
+        yield Numbered(members[0], piece, 0, 0, [], members)
+        yield Ending(members[-1], parts[-1])
 
     def _number(self, own: Input, piece: Piece) -> Numbered:
         errors = [

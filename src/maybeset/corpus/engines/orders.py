@@ -12,6 +12,7 @@ from maybeset.corpus.report import evidence
 from maybeset.errors import CorruptFileError
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Column, Source
+from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Bytes, Indexes
 
 _NO_LINES: Bytes = np.empty(0, np.uint8)
@@ -55,7 +56,9 @@ class Editor(NamedTuple):
     compress: bool | None
     """As for `Batch.render`. None means that there is no output."""
 
-    def carry_out(self, source: Source, batch: Batch, order: Order) -> tuple[Any, Edited]:
+    def carry_out(
+        self, source: Source, batch: Batch, order: Order, bundle: Bundle | None = None
+    ) -> tuple[Any, Edited]:
         """The first result is for the source's writer. Any thread may call it."""
         edits, lines = {}, _NO_LINES
         if self.cutter and len(order.cuts):
@@ -69,7 +72,10 @@ class Editor(NamedTuple):
             edited = order.cuts[np.diff(order.cuts[:, 0], prepend=-1) != 0, 0]
             edits = dict(zip(edited.tolist(), kept, strict=True))
             if self.lists_edits and not source.plain_lines:
-                names = evidence.names_in(batch.ids, source.name, order.rows_before, edited)
+                if bundle:
+                    names = evidence.names_in_bundle(batch.ids, bundle, edited)
+                else:
+                    names = evidence.names_in(batch.ids, source.name, order.rows_before, edited)
                 lines = np.frombuffer(native.edited_lines(*names, listed), np.uint8)
         if self.compress is None:
             return None, Edited(lines)

@@ -8,7 +8,8 @@ import numpy as np
 
 from maybeset.corpus.judging import AllFingerprints, Fingerprinter
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Block, Problem, Source, Status
+from maybeset.records.contract import Batch, Block, Outline, Problem, Source, Status
+from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Indexes, Texts
 
 
@@ -24,6 +25,8 @@ class Part(NamedTuple):
     """Its verdicts are known already."""
     judged_contents: frozenset[str] = frozenset()
     """They are also known if its bytes have one of these digests."""
+    is_unseen: bool = False
+    """It is an input, and the state knows no file at its location."""
     place: int | None = None
     """Its input's in the ledger, if the survey has read it."""
 
@@ -62,10 +65,14 @@ class Piece:
     extras: Sequence[Texts] = ()
     lengths: Indexes | None = None
     """Of the texts, in characters. Only the survey is given these two."""
+    outline: Outline | None = None
+    """What may be left of a batch that has been dropped."""
+    bundle: Bundle | None = None
+    """Set if it is the whole of several parts, which then have no other events."""
 
     @property
     def size_bytes(self) -> int:
-        held = self.batch.size_bytes if self.batch else 0
+        held = sum(kept.size_bytes for kept in (self.batch, self.outline) if kept)
         return held + _array_bytes(
             (self.live, self.ids, self.fingerprints, *self.extras, self.lengths)
         )
@@ -115,9 +122,16 @@ class Examiner(NamedTuple):
         """The costly work, which any thread may do."""
         if not isinstance(step, Unexamined):
             return step
-        batch, fingerprints = step.block.parse(), None
-        if step.needs_fingerprints:
-            fingerprints = self.fingerprinter(batch, is_reference=step.is_reference)
+        block, needs_fingerprints, is_reference = step
+        return self.piece_of(block.parse(), block.input_bytes, needs_fingerprints, is_reference)
+
+    def piece_of(
+        self,
+        batch: Batch,
+        input_bytes: int,
+        needs_fingerprints: bool = True,
+        is_reference: bool = False,
+    ) -> Piece:
         return Piece(
             batch.status == Status.OK.value,
             int(np.count_nonzero(batch.status == Status.BINARY.value)),
@@ -125,9 +139,9 @@ class Examiner(NamedTuple):
             batch.fields_found,
             batch.ids.compacted() if self.keeps_ids and batch.ids is not None else None,
             batch.lines,
-            step.block.input_bytes,
-            fingerprints,
-            None if step.is_reference or self.surveys else batch,
+            input_bytes,
+            self.fingerprinter(batch, is_reference=is_reference) if needs_fingerprints else None,
+            None if is_reference or self.surveys else batch,
             [texts.compacted() for texts in batch.extras] if self.surveys else (),
             batch.texts.characters() if self.measures else None,
         )

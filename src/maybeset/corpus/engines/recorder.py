@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,16 @@ from maybeset.corpus.report import evidence
 from maybeset.corpus.report.totals import MAX_LISTED_ERRORS
 from maybeset.corpus.run import Run
 from maybeset.corpus.state import resume
+from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes
+
+
+def _add(step: Numbered, count: str, indexes: Indexes) -> None:
+    """Adds one to that count of a record's input, for each of the ascending indexes."""
+    bundle = step.piece.bundle
+    totals = bundle.totals(indexes) if bundle else [len(indexes)]
+    for own, total in zip(step.members or [step.input], totals, strict=True):
+        cast(dict[str, int], own.counts)[count] += total
 
 
 class Recorder:
@@ -56,22 +66,11 @@ class Recorder:
         self.tell_progress()
 
     def _record_verdict(self, step: Numbered, case: Case[AllFingerprints]) -> None:
-        own, run, verdict, counts = step.input, self._run, case.verdict, step.input.counts
-        records, removed = len(case.live), int(np.count_nonzero(verdict.removed))
-        skipped = len(step.errors) if self._job.on_error == "skip" else 0
-        counts["records"] += records
-        counts["kept"] += records - removed - skipped
-        counts["removed"] += removed
-        counts["skipped"] += skipped
-        uncompared = records - int(np.count_nonzero(case.live))
-        counts["empty"] += uncompared - step.piece.binary - len(step.errors)
-        counts["binary"] += step.piece.binary
-        counts["unreadable"] += len(step.errors)
-        self._records, self._removed = self._records + records, self._removed + removed
-        if len(verdict.cuts):
-            counts["edited"] += int(np.count_nonzero(np.diff(verdict.cuts[:, 0]))) + 1
-            counts["cut_spans" if self._job.mode.cuts_spans else "cut_lines"] += len(verdict.cuts)
-        elif not removed:
+        own, run, verdict = step.input, self._run, case.verdict
+        removed = int(np.count_nonzero(verdict.removed))
+        self._count(step, case)
+        self._records, self._removed = self._records + len(case.live), self._removed + removed
+        if not removed and not len(verdict.cuts):
             return
 
         explains = run.evidence is not None and not own.source.plain_lines
@@ -82,15 +81,36 @@ class Recorder:
         if removed and explains:
             self._explain(step, verdict)
         if removed and self._job.references:
-            counts["in_reference"] += self._count_in_reference(case)
+            _add(step, "in_reference", np.flatnonzero(self._in_reference(case)))
         if verdict.hits:
             own.hits = own.hits or Counter()
             own.hits.update(verdict.hits)
 
+    def _count(self, step: Numbered, case: Case[AllFingerprints]) -> None:
+        piece, removed, cut = step.piece, case.verdict.removed, case.verdict.cuts[:, 0]
+        _add(step, "records", np.arange(len(removed)))
+        _add(step, "kept", (~removed).nonzero()[0])
+        _add(step, "removed", removed.nonzero()[0])
+        _add(step, "empty", (~case.live).nonzero()[0])
+        if len(cut):
+            _add(step, "edited", cut[np.diff(cut, prepend=-1) != 0])
+            _add(step, "cut_spans" if self._job.mode.cuts_spans else "cut_lines", cut)
+        # A bundle has none of these.
+        counts, skipped = step.input.counts, len(step.errors) * (self._job.on_error == "skip")
+        counts["kept"] -= skipped
+        counts["skipped"] += skipped
+        counts["empty"] -= piece.binary + len(step.errors)
+        counts["binary"] += piece.binary
+        counts["unreadable"] += len(step.errors)
+
     def _explain(self, step: Numbered, verdict: Verdict) -> None:
         assert self._run.evidence
         removed = np.flatnonzero(verdict.removed)
-        names = evidence.names_in(step.piece.ids, step.input.source.name, step.rows_before, removed)
+        if bundle := step.piece.bundle:
+            names = evidence.names_in_bundle(step.piece.ids, bundle, removed)
+        else:
+            file = step.input.source.name
+            names = evidence.names_in(step.piece.ids, file, step.rows_before, removed)
         causes = self._run.ledger.names(verdict.causes[removed])
         self._run.evidence.append(evidence.REMOVED, evidence.removed_lines(names, causes, verdict))
 
@@ -100,13 +120,13 @@ class Recorder:
         references = [entry for entry in self._run.ledger.entries if entry.reference]
         return np.array([(e.first, e.first + e.records) for e in references], np.int64).ravel()
 
-    def _count_in_reference(self, case: Case[AllFingerprints]) -> int:
+    def _in_reference(self, case: Case[AllFingerprints]) -> Mask:
         """A removed record is in the reference if it equals or resembles a record there, or if the
         reference alone has all its lines. So is every copy of it."""
         removed = case.verdict.removed
         named = np.searchsorted(self._reference_edges, case.verdict.causes, "right") % 2 == 1
-        found = removed & named | self._judges.references_remove(case, removed & ~named)
-        return int(np.count_nonzero(found))
+        found: Mask = removed & named | self._judges.references_remove(case, removed & ~named)
+        return found
 
     def list_edits(self, lines: Bytes) -> None:
         if len(lines) and self._run.evidence:

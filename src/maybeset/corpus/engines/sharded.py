@@ -6,18 +6,14 @@ writes the file's output, from the batches if they fitted in memory, or else by 
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import NamedTuple
 
-from maybeset.corpus.engines.orders import Edited, Editor, Order, Written, naming_place
+from maybeset.corpus.engines import tasks
+from maybeset.corpus.engines.orders import Edited, Editor, Order, Written
 from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece
 from maybeset.corpus.output.drafts import OutputFolder
-from maybeset.corpus.output.staging import StagedWriter, Staging
-from maybeset.errors import InputError
+from maybeset.corpus.output.staging import Staging
 from maybeset.execution.backend import Backend, Task
-from maybeset.records.contract import Batch, Source
 from maybeset.records.shares import split_large, text_bytes
 
 # A task takes small files until it has this much.
@@ -37,16 +33,6 @@ class Room(NamedTuple):
         return cls(memory_bytes // (2 * slots + 2) + (8 << 20), min(memory_bytes // 2, 256 << 20))
 
 
-@dataclass
-class _Assignment:
-    """A part for a task to write."""
-
-    part: Part
-    orders: list[Order] = field(default_factory=list)
-    batches: list[Batch] | None = field(default_factory=list)
-    """None if it must be read again."""
-
-
 class ShardedEngine:
     """An `Engine` for inputs that can be read twice."""
 
@@ -56,8 +42,10 @@ class ShardedEngine:
         self._backend, self._room, self._output = backend, room, output
         self.shares_memory = backend.shares_memory
         self._writing_arguments = backend.share(editor), backend.share(output)
-        self._assignments: list[_Assignment] = []
-        self._assigned_bytes = 0
+        self._assignments: list[tasks.Assignment] = []
+        self._present = tasks.Assignment()
+        self._assigned_bytes = self._assigned_files = 0
+        self._may_cut = editor.cutter is not None
         self._writers: deque[Task[Edited | Written]] = deque()
         self._unfinished: deque[Part] = deque()
         self._staged: list[str | None] = []
@@ -83,11 +71,12 @@ class ShardedEngine:
     def read(self, examiner: Examiner, parts: Sequence[Part]) -> Generator[list[Event], None, None]:
         shared, groups = self._backend.share(examiner), _groups(parts)
         room_bytes = self._room.task_bytes if self.shares_memory else 0
+        outlines = self.shares_memory and not self._may_cut
         readers: deque[Task[Event]] = deque()
 
         def start_more() -> None:
             while len(readers) <= self._backend.slots and (group := next(groups, None)):
-                readers.append(self._backend.start(read, shared, group, room_bytes))
+                readers.append(self._backend.start(tasks.read, shared, group, room_bytes, outlines))
 
         start_more()
         events, size_bytes = list[Event](), 0
@@ -108,10 +97,12 @@ class ShardedEngine:
         yield events
 
     def begin(self, part: Part) -> None:
-        self._present = _Assignment(part)
+        self._present.parts.append(part)
 
     def write(self, piece: Piece, order: Order) -> None:
         self._present.orders.append(order)
+        self._present.outlines.append(piece.outline)
+        self._present.bundle = piece.bundle
         if piece.batch is None:
             self._present.batches = None
         elif self._present.batches is not None:
@@ -119,19 +110,20 @@ class ShardedEngine:
 
     def end(self) -> None:
         self._assignments.append(self._present)
-        self._unfinished.append(self._present.part)
-        self._assigned_bytes += text_bytes(self._present.part.source)
-        del self._present
-        if self._assigned_bytes >= _TASK_TEXT_BYTES or len(self._assignments) >= _TASK_FILES:
+        parts, self._present = self._present.parts, tasks.Assignment()
+        self._unfinished += parts
+        self._assigned_bytes += sum(text_bytes(part.source) for part in parts)
+        self._assigned_files += len(parts)
+        if self._assigned_bytes >= _TASK_TEXT_BYTES or self._assigned_files >= _TASK_FILES:
             self._start_writer()
 
     def _start_writer(self) -> None:
         while len(self._writers) > self._backend.slots:
             self._collect()
         if self._assignments:
-            task = self._backend.start(write, *self._writing_arguments, self._assignments)
+            task = self._backend.start(tasks.write, *self._writing_arguments, self._assignments)
             self._writers.append(task)
-            self._assignments, self._assigned_bytes = [], 0
+            self._assignments, self._assigned_bytes, self._assigned_files = [], 0, 0
 
     def _collect(self) -> None:
         """Waits for something from the oldest writer."""
@@ -145,7 +137,9 @@ class ShardedEngine:
             if (part := self._unfinished.popleft()).is_last:
                 staged, self._staged = list(filter(None, self._staged)), []
                 if staged[1:]:
-                    (result,) = self._backend.start(join, self._output, part.whole, staged).take()
+                    (result,) = self._backend.start(
+                        tasks.join, self._output, part.whole, staged
+                    ).take()
                 self._results.append(result)
 
     def results(self, *, wait: bool) -> Iterator[Edited | Written]:
@@ -169,50 +163,3 @@ def _groups(parts: Iterable[Part]) -> Iterator[list[Part]]:
             yield group
             group, size_bytes = [], 0
     yield group
-
-
-def read(examiner: Examiner, parts: Sequence[Part], room_bytes: int) -> Iterator[Event]:
-    """A task. Pieces keep their batches as long as all that it has yielded fits `room_bytes`."""
-    for part in parts:
-        may_fit = text_bytes(part.source) < room_bytes
-        for event in map(examiner.examine, examiner.blocks(part)):
-            room_bytes -= event.size_bytes
-            if isinstance(event, Piece) and (room_bytes < 0 or not may_fit):
-                event.batch = None
-            yield event
-
-
-def write(
-    editor: Editor, output: OutputFolder | Staging | None, assignments: list[_Assignment]
-) -> Iterator[Edited | Written]:
-    """A task."""
-    for own in assignments:
-        source = own.part.source
-        with output.writing(source) if output else nullcontext() as writer:
-            if writer or any(len(order.cuts) for order in own.orders):
-                for batch, order in _with_orders(own):
-                    rendered, edited = editor.carry_out(source, batch, order)
-                    if writer:
-                        with naming_place(source, order.lines_before):
-                            writer.write(rendered)
-                    yield edited
-        yield Written(writer.path if isinstance(writer, StagedWriter) else None)
-
-
-def _with_orders(own: _Assignment) -> Iterator[tuple[Batch, Order]]:
-    held, source = own.batches, own.part.source
-    if held is None:
-        batches = (block.parse() for block in source.blocks())
-    else:
-        batches = (held.pop(0) for _ in own.orders)
-    for batch, order in zip_longest(batches, own.orders):
-        if batch is None or order is None or len(batch.status) != len(order.keep):
-            raise InputError(
-                f"{source.name} changed while it was being read; run again when it is whole"
-            )
-        yield batch, order
-
-
-def join(staging: Staging, source: Source, staged: list[str]) -> Iterator[Written]:
-    """A task, which makes one file of the outputs of a source's spans."""
-    yield Written(staging.join(source, staged))

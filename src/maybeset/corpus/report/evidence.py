@@ -13,6 +13,7 @@ import numpy as np
 from maybeset._native import corpus as native
 from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.corpus.state.ledger import Names, json_name, repeated
+from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.append import AppendFile
 
@@ -28,6 +29,15 @@ def names_in(ids: Texts | None, file: str, rows_before: int, indexes: Indexes) -
     """Of some records of a batch that has those `ids`."""
     own_ids = repeated(b"", len(indexes)) if ids is None else ids.take(indexes)
     return Names(repeated(json_name(file), len(indexes)), indexes + rows_before + 1, own_ids)
+
+
+def names_in_bundle(ids: Texts | None, bundle: Bundle, indexes: Indexes) -> Names:
+    """As `names_in`, for a batch that is several files."""
+    owners = bundle.owners(indexes)
+    distinct, which = np.unique(owners, return_inverse=True)
+    files = [json_name(bundle.files[owner].source.name) for owner in distinct.tolist()]
+    names = names_in(ids, "", 0, indexes)
+    return Names(Texts.from_list(files).take(which), names.rows - bundle.bounds[owners], names.ids)
 
 
 def removed_lines(names: Names, causes: Names, verdict: Verdict) -> bytes:

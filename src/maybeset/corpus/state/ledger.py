@@ -77,7 +77,7 @@ class Names(NamedTuple):
 
 def json_name(name: str) -> bytes:
     # A name that is not UTF-8 holds lone surrogates, which become escapes.
-    return json.dumps(name, ensure_ascii=False).encode(errors="backslashreplace")
+    return json.encoder.encode_basestring(name).encode(errors="backslashreplace")
 
 
 def repeated(item: bytes, count: int) -> Texts:
@@ -127,10 +127,22 @@ class Ledger:
         entry.records += records
         entry.block_records.append(records)
         if entry.first_id is not None:
-            ends = np.zeros(records, np.int64) if ids is None else ids.ends
-            self._id_offsets.append(self._ids.size_bytes + ends)
-            if ids is not None:
-                self._ids.append(ids.data)
+            self._store_ids(records, ids)
+
+    def add_whole(self, entries: list[Entry], ids: Texts | None, *, store_ids: bool) -> None:
+        """Adds complete entries. `ids` are those of all their records, `compacted`."""
+        first, first_id = self.next_number, self._id_offsets.size_bytes // 8 - 1
+        for entry in entries:
+            entry.first_id = first_id + entry.first - first if store_ids else None
+            self._list(entry)
+        if store_ids:
+            self._store_ids(self.next_number - first, ids)
+
+    def _store_ids(self, records: int, ids: Texts | None) -> None:
+        ends = np.zeros(records, np.int64) if ids is None else ids.ends
+        self._id_offsets.append(self._ids.size_bytes + ends)
+        if ids is not None:
+            self._ids.append(ids.data)
 
     def locate(self, numbers: Indexes) -> tuple[Indexes, Indexes]:
         """For each number, the index of its entry and its index there. Below 0 has entry -1."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import Batch, Column, Problem
+from maybeset.records.contract import Batch, Column, Outline, Problem
 from maybeset.records.formats import arrow, arrow_additions
 from maybeset.records.formats.stored import StoredFile, describe
 
@@ -61,10 +61,24 @@ class ColumnarBlock:
     size_bytes: int
     """Roughly the memory that it holds."""
 
+    def rows(self) -> Any:
+        return pa.concat_batches(self.pieces) if self.pieces[1:] else self.pieces[0]
+
     def parse(self) -> Batch:
         with self.source.reporting():
-            rows = pa.concat_batches(self.pieces) if self.pieces[1:] else self.pieces[0]
-            return _Batch(self.source, rows, self.ends_group, self.size_bytes)
+            return _Batch(self.source, self.rows(), self.ends_group, self.size_bytes)
+
+
+class _RowOutline(NamedTuple):
+    rows: int
+    size_bytes: int = 0
+
+    def fits(self, block: Any) -> bool:
+        return sum(map(len, block.pieces)) == self.rows
+
+    def render(self, block: Any, keep: Mask, *, compress: bool = True) -> Rows:
+        with block.source.reporting("written"):
+            return Rows(block.source.remaining(block.rows(), keep, {}), block.ends_group)
 
 
 class _Batch:
@@ -79,6 +93,9 @@ class _Batch:
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""
+
+    def outline(self) -> Outline:
+        return _RowOutline(self.lines)
 
     def render(
         self,

@@ -152,6 +152,9 @@ class Packing(NamedTuple):
     compression: str | None = None
     level: int | None = None
 
+    def rendered(self, plain: Bytes, compress: bool) -> "Rendered":
+        return Rendered(plain, self.member(plain) if compress and len(plain) else None)
+
     def member(self, plain: Bytes) -> bytes | bytearray | None:
         """The text compressed on its own, on any thread, if the file is a run of such members.
         A zstd file is not: it is one frame, since common readers stop after the first."""

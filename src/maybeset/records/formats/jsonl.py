@@ -196,6 +196,7 @@ class _DocumentBatch(_JsonBatch):
             picked.reasons[index] = f"record {stretch.records_before + index + 1:,}: {reason}"
         super().__init__(source, chunk, picked, found)
         self._stretch, self._codec, self._bare = stretch, codec, layout is Layout.OBJECTS
+        self._has_outline = False
         # A record goes together with the gap before it.
         self._rows = replace(found.rows, starts=np.r_[stretch.first, stretch.ends][:-1])
 

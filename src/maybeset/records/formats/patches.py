@@ -29,19 +29,24 @@ class Patch(NamedTuple):
         return Patch(*(texts.take(chosen) for texts in self))
 
 
+_NO_PATCH = Patch(*[Texts.from_list([])] * 3)
+
+
 def patched(chunk: Chunk, rows: Texts, keep: Mask, patches: Sequence[Patch]) -> Bytes:
     """The stored bytes. No patch may touch another, or a row that goes; of several at one place,
     the earlier comes first."""
     if not chunk.charset.is_native:
         rows, patches = _as_stored(chunk, rows), [_stored_patch(chunk, p) for p in patches]
-    nowhere = np.empty(0, np.int64)
-    starts = np.concatenate([nowhere, *(patch.old.starts for patch in patches)])
-    ends = np.concatenate([nowhere, *(patch.old.ends for patch in patches)])
-    new = Texts.chained([patch.new for patch in patches])
+    _, old, new = patches[0] if patches else _NO_PATCH
+    starts, ends = old.starts, old.ends
     if len(patches) > 1:
+        starts = np.concatenate([patch.old.starts for patch in patches])
+        ends = np.concatenate([patch.old.ends for patch in patches])
+        new = Texts.chained([patch.new for patch in patches])
         order = np.argsort(starts, kind="stable")
         starts, ends, new = starts[order], ends[order], new.take(order)
-    out = borrow(len(chunk.stored) + int((new.ends - new.starts).sum() - (ends - starts).sum()))
+    growth = int((new.ends - new.starts - ends + starts).sum()) if patches else 0
+    out = borrow(len(chunk.stored) + growth)
     return out[: records.splice(chunk.stored, rows.starts, rows.ends, keep, starts, ends, new, out)]
 
 

@@ -97,7 +97,7 @@ class StoredFile:
     def content_digest(self) -> str:
         if self.size_bytes is None:
             raise InputError(f"{self.name} is a pipe, which can be read only once")
-        return f"{core.checksum(self._pieces(min(self.size_bytes + 1, BLOCK_BYTES))):016x}"
+        return digest_of(self._pieces(min(self.size_bytes + 1, BLOCK_BYTES)))
 
     def spooled(self, path: Path) -> Self:
         with open(path, "wb") as copy:
@@ -144,6 +144,10 @@ def _changed(name: str) -> InputError:
     return InputError(
         f"{name} was cut or changed while it was read; run again when nothing writes to it"
     )
+
+
+def digest_of(pieces: Iterable[Any]) -> str:
+    return f"{core.checksum(pieces):016x}"
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int] | None:

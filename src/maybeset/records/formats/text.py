@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Block, Column, Problem, Status, Writer
+from maybeset.records.contract import Batch, Block, Column, Outline, Problem, Status, Writer
 from maybeset.records.formats.additions import Additions
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import Chunk, read_chunks
@@ -16,7 +16,7 @@ from maybeset.records.formats.compression import Packing, Rendered, TextWriter
 from maybeset.records.formats.patches import Patch, patched
 from maybeset.records.formats.picking import Picked
 from maybeset.records.formats.stored import StoredFile
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 _PROBLEM_BYTES = 300
 
@@ -73,6 +73,26 @@ class LineSource(TextSource):
         return [replace(self, span=(a, b), size_bytes=b - a) for a, b in pairwise(cuts)]
 
 
+class _LineOutline(NamedTuple):
+    starts: Indexes
+    ends: Indexes
+    stored_bytes: int
+    packing: Packing
+
+    @property
+    def size_bytes(self) -> int:
+        return self.starts.nbytes + self.ends.nbytes
+
+    def fits(self, block: Any) -> bool:
+        return len(block.chunk.stored) == self.stored_bytes
+
+    def render(self, block: Any, keep: Mask, *, compress: bool = True) -> Rendered:
+        plain = block.chunk.stored
+        if not keep.all():
+            plain = patched(block.chunk, Texts(block.chunk.text, self.starts, self.ends), keep, ())
+        return self.packing.rendered(plain, compress)
+
+
 class TextBatch:
     def __init__(
         self,
@@ -99,6 +119,7 @@ class TextBatch:
         ]
         self._chunk, self._rows, self._cells = chunk, rows, cells
         self._packing, self._additions = source.packing, additions
+        self._has_outline = isinstance(source, LineSource)
 
     @property
     def size_bytes(self) -> int:
@@ -111,7 +132,13 @@ class TextBatch:
         return sum(buffers.values()) + spans_bytes + _PROBLEM_BYTES * len(self.problems)
 
     def rendered(self, plain: Bytes, compress: bool) -> Rendered:
-        return Rendered(plain, self._packing.member(plain) if compress and len(plain) else None)
+        return self._packing.rendered(plain, compress)
+
+    def outline(self) -> Outline | None:
+        if not self._has_outline:
+            return None
+        spans = self._rows.starts.copy(), self._rows.ends.copy()
+        return _LineOutline(*spans, len(self._chunk.stored), self._packing)
 
     def spell(self, old: Texts, new: Texts) -> Texts:
         """The `new` texts as they are written in place of the cells `old`."""

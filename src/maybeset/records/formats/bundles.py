@@ -1,0 +1,105 @@
+"""Reads many small JSON Lines files as one batch, and divides its output among them again."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from maybeset.keys import Mask
+from maybeset.records.contract import Batch, Source
+from maybeset.records.formats.charset import Charset, codec_name
+from maybeset.records.formats.chunks import Chunk
+from maybeset.records.formats.compression import DamagedError, Rendered, Tally, Unpacked
+from maybeset.records.formats.json_layout import Layout, layout_of
+from maybeset.records.formats.jsonl import JsonLines
+from maybeset.records.formats.stored import digest_of
+from maybeset.records.texts import Indexes
+
+# A batch of its own costs about as much as the work on this much text.
+SMALL_FILE_BYTES = 1 << 16
+
+
+class SmallFile(NamedTuple):
+    source: JsonLines
+    text: bytes
+    """Decompressed, and with an LF added if the last line lacks one."""
+    lines: int
+    lacks_ending: bool
+    content: str | None
+    """As from `Source.content_digest`, if that was asked for."""
+
+
+def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
+    """None for all but small, local JSON Lines in UTF-8. That includes a file which is damaged or
+    has changed, whose own reader then says so."""
+    if not isinstance(source, JsonLines) or codec_name(source.options.encoding) != "utf-8":
+        return None
+    if source.remote or source.span or not 0 < (source.size_bytes or 0) <= SMALL_FILE_BYTES:
+        return None
+    try:
+        text = stored = _stored_bytes(source)
+        if source.compression:
+            unpacked = Unpacked(Tally(io.BytesIO(stored), None), source.compression)
+            text = io.BufferedReader(unpacked).read(SMALL_FILE_BYTES + 1)
+    except (OSError, DamagedError):
+        return None
+    lines = text.count(b"\n")
+    if len(text) > SMALL_FILE_BYTES or not text.startswith(b"{") or (not lines and b"\r" in text):
+        return None
+    head = text.decode(errors="replace")
+    if layout_of(head, source.options, whole=True, final=True) is not Layout.LINES:
+        return None
+    content = digest_of([stored]) if digests_content else None
+    if text.endswith(b"\n"):
+        return SmallFile(source, text, lines, False, content)
+    return SmallFile(source, text + b"\n", lines + 1, True, content)
+
+
+def _stored_bytes(source: JsonLines) -> bytes:
+    """Nothing if it is not as it was listed. It makes fewer system calls than `source.open`."""
+    fd = os.open(source.location or "", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        stored, status = os.read(fd, source.size_bytes or 0), os.fstat(fd)
+    finally:
+        os.close(fd)
+    is_whole = len(stored) == status.st_size == source.size_bytes
+    return stored if is_whole and status.st_mtime_ns == source.modified_ns else b""
+
+
+class Bundle(NamedTuple):
+    """Files whose lines, in this order, are the records of one batch."""
+
+    files: Sequence[SmallFile]
+    """Without their text."""
+    bounds: Indexes
+    """The index of each file's first record, and then the number of all."""
+
+    def owners(self, indexes: Indexes) -> Indexes:
+        """For the index of a record, that of its file."""
+        return np.searchsorted(self.bounds, indexes, "right") - 1
+
+    def totals(self, indexes: Indexes) -> list[int]:
+        """How many of the ascending indexes each file has."""
+        totals: list[int] = np.diff(np.searchsorted(indexes, self.bounds)).tolist()
+        return totals
+
+    def divide(self, rendered: Rendered, keep: Mask) -> Iterator[Rendered]:
+        """For each file, its part of what the batch has rendered without compression."""
+        line_ends = np.r_[0, Charset("utf-8").line_ends(rendered.plain)]
+        offsets = line_ends[np.searchsorted(np.flatnonzero(keep), self.bounds)].tolist()
+        keeps_last = keep[self.bounds[1:] - 1].tolist()
+        for file, (start, end), kept in zip(self.files, pairwise(offsets), keeps_last, strict=True):
+            yield Rendered(rendered.plain[start : end - (kept and file.lacks_ending)])
+
+
+def parse_together(files: Sequence[SmallFile]) -> tuple[Bundle, Batch] | None:
+    """None unless every line is a record that can be read."""
+    bounds = np.cumsum([0, *(file.lines for file in files)])
+    text, lines = np.frombuffer(b"".join(file.text for file in files), np.uint8), int(bounds[-1])
+    batch = files[0].source.parse(Chunk(text, text, 0, Charset("utf-8"), lines, 0))
+    if batch.problems or len(batch.status) != lines:
+        return None
+    return Bundle([file._replace(text=b"") for file in files], bounds), batch
