@@ -93,6 +93,7 @@ def main() -> NoReturn:
     try:
         process.prepare_streams()
         process.fit_libraries_to_limits()
+        process.wake_on_signals()
         status = _run(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:

@@ -14,6 +14,7 @@ from maybeset.records.streams import InputStream, OutputStream
 from maybeset.storage import system
 
 _SAME_REQUEST_SECONDS = 5
+_NUDGE_SECONDS = 0.1
 _STACK_BYTES = 2 << 20
 
 
@@ -38,6 +39,40 @@ def stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
         signal.signal(signal.SIGHUP, stop)
+
+
+def wake_on_signals() -> None:
+    """Makes sure that a signal's handler runs, even if the main thread waits for a stalled pipe.
+
+    Python runs handlers on that thread, and a signal ends only a wait that has begun. One that
+    comes just before, or to another thread, would lie unheeded. So it is followed by SIGURG, which
+    means nothing else here, until the main thread answers.
+    """
+    answered = True
+
+    def answer(number: int, frame: object) -> None:
+        nonlocal answered
+        answered = True
+
+    def watch(main_thread: int) -> None:
+        nonlocal answered
+        while True:
+            answered = os.read(arrivals, 1)[0] == signal.SIGURG
+            while not answered:
+                time.sleep(_NUDGE_SECONDS)
+                signal.pthread_kill(main_thread, signal.SIGURG)
+
+    arrivals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.signal(signal.SIGURG, answer)
+    signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+    watcher = threading.Thread(
+        target=watch, args=[threading.get_ident()], name="maybeset signals", daemon=True
+    )
+    usual_stack_bytes = threading.stack_size(_STACK_BYTES)
+    with suppress(RuntimeError):  # A command that needs no thread runs where none can start.
+        watcher.start()
+    threading.stack_size(usual_stack_bytes)
 
 
 class _Notes(OutputStream):

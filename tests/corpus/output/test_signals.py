@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -29,6 +30,31 @@ def test_a_stalled_run_stops_and_leaves_nothing(tmp_path, number, lines):
         finally:
             child.kill()
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("command", ["dedup", "blocklist check b.mset"])
+def test_a_signal_that_does_not_end_the_main_threads_wait_is_heeded(tmp_path, command):
+    code = """if True:
+        import signal, threading, time
+        from maybeset.cli.main import main
+
+        def signal_this_thread():
+            open("now").close()
+            time.sleep(0.3)
+            signal.raise_signal(signal.SIGTERM)
+
+        threading.Thread(target=signal_this_thread, daemon=True).start()
+        main()"""
+    (tmp_path / "list.txt").write_text("a.example\n")
+    cli.run("blocklist", "build", "list.txt", "-o", "b.mset", cwd=tmp_path)
+    os.mkfifo(tmp_path / "now")
+    arguments = [sys.executable, "-c", code, *command.split()]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(arguments, bufsize=0, cwd=tmp_path, **pipes) as child:
+        child.stdin.write(b"a.example\n")
+        assert child.stdout.read(1) == b"a"
+        (tmp_path / "now").write_bytes(b"")
+        assert child.wait(30) == 128 + signal.SIGTERM
 
 
 def started(tmp_path, on_hangup):
