@@ -1,10 +1,10 @@
 """Repeated passages.
 
-Whole processes on the corpus, with their peak anonymous memory; the median of 3. maybeset reads the
-JSON, and writes the edited corpus and its evidence. pydivsufsort runs once, on the same texts joined
-into one array, and its time is that of the suffix array and the LCP array alone. The larger corpus is
-ten copies, each under another Caesar cipher, and runs once. The limit on memory is `--memory` and
-300 MB for the program and its workers.
+Whole processes on the corpus, with their peak anonymous memory; the median of 3. maybeset reads
+the JSON, and writes the edited corpus and its evidence. pydivsufsort runs once, on the same texts
+joined into one array, and its time is that of the suffix array and the LCP array alone. The larger
+corpus is ten copies, each under another Caesar cipher, and runs once. The limit on memory is
+`--memory` and 300 MB for the program and its workers.
 """
 
 import json

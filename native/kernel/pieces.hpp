@@ -148,7 +148,7 @@ private:
     }
 
     static bool parts(std::string_view before, std::string_view after) {
-        if (after.empty() || ending_of(before) != Ending::full_stop) return false;
+        if (after.size() < 2 || ending_of(before) != Ending::full_stop) return false;
         // As in "am 3. Oktober" and "Jan. 5".
         const std::string_view word = sentences::last_word(before);
         if ((word.size() <= 3 && is_digit(word[0])) || is_digit(after[0])) return false;

@@ -149,8 +149,8 @@ def blocks(text, code=False):
     return [numbers for block, numbers in found.items() if block >= 0]
 
 
-def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False):
-    """The kept texts."""
+def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False, common=None):
+    """The kept texts. With `common`, only those lines and blocks are remembered."""
     whole, seen, kept = set(), set(), []
     for text in texts:
         if text in whole:
@@ -174,7 +174,7 @@ def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False):
                 sum(piece in seen for piece in own) / len(own) >= threshold for own in judged
             ):
                 cut.update(block)
-        seen |= mine
+        seen |= mine if common is None else mine & common
         edited = "\n".join(line for n, line in enumerate(raw) if n not in cut)
         edited = edited.removesuffix("\r" if len(raw) - 1 in cut else "")
         if not cut or edited.strip(" \t\r\n\f\v"):

@@ -70,6 +70,11 @@ class Job:
         """What the judges must learn before the inputs."""
         return self.against if self.mode.learns_references else []
 
+    @property
+    def needs_survey(self) -> bool:
+        """Whether all inputs must be judged before any is written."""
+        return self.curation.needs_survey or self.mode.looks_ahead is not None
+
     @cached_property
     def rules(self) -> dict[str, Any]:
         """Everything that decides which records stay, as JSON. A state refuses other rules."""
@@ -88,5 +93,5 @@ class Job:
             s.plain_lines for s in self.sources
         )
         # The causes also tell which removals the references account for.
-        asks = explains or self.curation.needs_survey or bool(self.references or self.state)
+        asks = explains or self.needs_survey or bool(self.references or self.state)
         return self.mode.names_causes and asks

@@ -1,13 +1,13 @@
 """Takes batches through a mode's stages: first their fingerprints, and then their verdicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset.corpus.modes.mode import Ragged, Stage
-from maybeset.corpus.modes.verdicts import Case
+from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.keys import Mask
 from maybeset.records.texts import Texts
 
@@ -73,6 +73,11 @@ class Judges:
         """Fills in the verdicts, as `Judge.judge` does."""
         for at, stage in enumerate(self._stages if cases else ()):
             stage.judge.judge([_for_stage(case, at) for case in cases])
+
+    def conclude(self) -> Iterator[tuple[int, Verdict]]:
+        """As `Stage.conclude`; nothing, if the verdicts were final at once."""
+        conclude = self._stages[-1].conclude
+        return conclude() if conclude else iter(())
 
     def to_columns(self, fingerprints: AllFingerprints) -> list[Ragged]:
         """As `Columns.split`, for a mode that edits nothing."""

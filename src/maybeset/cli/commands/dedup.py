@@ -93,6 +93,15 @@ def dedup(
             rich_help_panel=_RULES,
         ),
     ] = None,
+    min_count: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="In paragraph: cut only lines that this many documents hold.",
+            show_default="2",
+            rich_help_panel=_RULES,
+        ),
+    ] = None,
     boundary: Annotated[
         Literal["sentence", "word"] | None,
         typer.Option(

@@ -85,6 +85,11 @@ class Curation:
             )
         if self.adds_fields and not mode.names_causes:
             raise ValueError(f"{option} must know each copy's original, and --approximate does not")
+        if mode.looks_ahead and has_state:
+            raise ValueError(
+                f"{mode.looks_ahead} cannot be used with --state: later runs would change what "
+                "this one should have cut; give all the inputs to one run, or use --against"
+            )
         if self.adds_fields and has_state:
             raise ValueError(
                 f"{option} cannot be used with --state: later runs would change the counts that "

@@ -49,7 +49,7 @@ class Driver:
         )
         self._recorder.tell_progress()
         parts = engine.split(self._spooled(self._intake.plan()))
-        if job.curation.needs_survey:
+        if job.needs_survey:
             parts = self._surveyed(examiner, parts)
         self._intake.follow(parts)
         try:
@@ -66,7 +66,7 @@ class Driver:
 
     def _spooled(self, parts: list[Part]) -> list[Part]:
         """Saves the pipes that must be read twice."""
-        for at, part in enumerate(parts if self._job.curation.needs_survey else ()):
+        for at, part in enumerate(parts if self._job.needs_survey else ()):
             if part.source.size_bytes is None and not part.is_reference:
                 parts[at] = part._replace(source=part.source.spooled(self._run.work / f"pipe-{at}"))
         return parts

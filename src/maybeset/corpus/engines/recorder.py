@@ -35,7 +35,7 @@ class Recorder:
         sizes = [s.size_bytes for s in (*(() if finished else job.references), *job.sources)]
         self._total_bytes = None if None in sizes else sum(filter(None, sizes))
         self._done_bytes = sum(source.size_bytes or 0 for source in job.sources[:finished])
-        if job.curation.needs_survey and not finished and self._total_bytes:
+        if job.needs_survey and not finished and self._total_bytes:
             self._total_bytes += sum(source.size_bytes or 0 for source in job.sources)
         self._records = sum(counts["records"] for counts in run.tally.counts)
         self._removed = sum(counts["removed"] for counts in run.tally.counts)

@@ -65,7 +65,7 @@ class Survey:
             self._first = step.first if self._first is None else self._first
             if self._reordering:
                 self._reordering.add(case.fingerprints, case.live, self._ranks(step))
-            else:
+            elif not self._run.job.mode.looks_ahead:
                 self._enter(step.first, case.verdict)
 
     def _extra(self, step: Numbered, name: str) -> Texts:
@@ -101,6 +101,8 @@ class Survey:
             journal.append(first, verdict)
 
     def conclude(self) -> None:
+        for first, verdict in self._judges.conclude():
+            self._enter(first, verdict)
         if self._reordering and self._first is not None:
             if self._ranker and not self._ranker.first:
                 raise InputError(f"no record has a value in {self._ranker.field!r}; correct --keep")

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case, Fingerprints
+from maybeset.corpus.modes.verdicts import Case, Fingerprints, Verdict
 from maybeset.corpus.report.totals import Report
 from maybeset.keys import Mask
 from maybeset.records.contract import Purpose
@@ -71,6 +71,9 @@ class Stage(NamedTuple, Generic[Fingerprints]):
     reference_set: ReferenceSet[Fingerprints] | None = None
     columns: Columns[Fingerprints] | None = None
     """Every stage of a mode that edits nothing has them."""
+    conclude: Callable[[], Iterator[tuple[int, Verdict]]] | None = None
+    """The last stage of a mode that `looks_ahead` has it. Once all is judged, it gives each batch's
+    first number and final verdict, in order, but for the references."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,11 @@ class Mode(ABC):
     @abstractmethod
     def open(self, stores: Stores) -> list[Stage[Any]]:
         """Its stages, in order."""
+
+    @property
+    def looks_ahead(self) -> str | None:
+        """The option, if any, by which a verdict depends on later documents too."""
+        return None
 
     @property
     def compared_words(self) -> int:

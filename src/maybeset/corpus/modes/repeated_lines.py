@@ -6,13 +6,11 @@ has none, the one of its bytes. native/kernel/blocks.hpp says which lines make a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from maybeset._native import corpus as native_corpus
-from maybeset._native import lines as native
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.exact import (
     EXACT_SHARE,
@@ -21,17 +19,16 @@ from maybeset.corpus.modes.exact import (
     exact_stage,
     xxh3_secret,
 )
+from maybeset.corpus.modes.line_counts import LineCounter
+from maybeset.corpus.modes.line_digests import LineDigester, LineDigests
 from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.stores import DigestSet, Stores
 from maybeset.corpus.modes.verdicts import Case, Verdict
-from maybeset.exact.tree import Digests
 from maybeset.execution.threads import Crew
 from maybeset.keys import Mask
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Indexes, Texts
 
-_LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])
-_DOCUMENT = np.dtype([("digests", "u4"), ("lines", "u4")])
 # Input bytes for each digest, roughly.
 _BYTES_A_LINE, _BYTES_A_SHINGLE = 256, 24
 
@@ -64,16 +61,24 @@ class _LineMode(Mode):
     def names_causes(self) -> bool:
         return self.approximate is None
 
-    def _open(self, stores: Stores, ngram: int, threshold: float) -> list[Stage[Any]]:
+    def _open(
+        self, stores: Stores, ngram: int, threshold: float, min_count: int = 2
+    ) -> list[Stage[Any]]:
         """An `ngram` of 0 compares whole lines."""
         exact, share = exact_stage(stores, EXACT_SHARE, self.approximate), 1 - EXACT_SHARE
         references = None
         if stores.has_references:
             digests = stores.temporary_set(REFERENCE_SHARE, self.approximate)
             references, share = _References(digests, threshold), share - REFERENCE_SHARE
+        digester = LineDigester(xxh3_secret(stores.salt), ngram, self.min_words, self.code)
+        if min_count > 2:
+            counter = LineCounter(stores, share, min_count)
+            return [
+                exact,
+                Stage(digester, counter, reference_set=references, conclude=counter.conclude),
+            ]
         expected = stores.input_bytes // (_BYTES_A_SHINGLE if ngram else _BYTES_A_LINE)
         seen = stores.digest_set("lines", share, expected, self.approximate)
-        digester = LineDigester(xxh3_secret(stores.salt), ngram, self.min_words, self.code)
         judge = _LineJudge(seen, threshold, stores.crew)
         return [exact, Stage(digester, judge, reference_set=references)]
 
@@ -81,9 +86,23 @@ class _LineMode(Mode):
 @dataclass(frozen=True)
 class Paragraph(_LineMode):
     name = "paragraph"
+    unrecorded: ClassVar = {"min_count": 2}
+    min_count: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (min_count := positive_int("min_count", self.min_count)) < 2:
+            raise ValueError("min_count must be at least 2, as the first copy of a line stays")
+        if min_count > 2 and self.approximate is not None:
+            raise ValueError("--min-count must count lines, which --approximate cannot")
+        self._set(min_count=min_count)
+
+    @property
+    def looks_ahead(self) -> str | None:
+        return "--min-count" if self.min_count > 2 else None
 
     def open(self, stores: Stores) -> list[Stage[Any]]:
-        return self._open(stores, 0, 1.0)
+        return self._open(stores, 0, 1.0, self.min_count)
 
 
 @dataclass(frozen=True)
@@ -99,60 +118,6 @@ class Ngram(_LineMode):
 
     def open(self, stores: Stores) -> list[Stage[Any]]:
         return self._open(stores, self.ngram, self.threshold)
-
-
-class LineDigests(NamedTuple):
-    """native/kernel/lines.hpp describes the fields."""
-
-    digests: Digests
-    uses: npt.NDArray[np.uint32]
-    lines: npt.NDArray[Any]
-    documents: npt.NDArray[Any]
-
-    def of(self, live: Mask) -> tuple[Mask | slice, Digests]:
-        """Which digests belong to the live documents, and those digests."""
-        if not self.documents["digests"][~live].any():
-            return slice(None), self.digests
-        chosen = np.repeat(live, self.documents["digests"])
-        # As single items, runs of them are copied at once.
-        return chosen, self.digests.view("V16")[:, 0][chosen].view(np.uint64).reshape(-1, 2)
-
-    def decide(
-        self, chosen: Mask | slice, seen: Mask, live: Mask, threshold: float, verdict: Verdict
-    ) -> None:
-        """`seen` tells for each of the `chosen` digests whether an earlier document has it."""
-        all_seen = np.zeros(len(self.digests), np.bool_)
-        all_seen[chosen] = seen
-        repeated = np.empty(len(self.lines), np.bool_)
-        native.mark_repeated(self.lines, self.uses, all_seen, threshold, repeated)
-        cut = np.flatnonzero(repeated)
-        documents = self.lines["document"][cut]
-        counts = np.bincount(documents, minlength=len(live))
-        emptied = live & (counts > 0) & (counts == self.documents["lines"])
-        verdict.removed |= emptied
-        verdict.similarities[emptied] = np.nan
-        edits = (live & ~emptied)[documents]
-        verdict.cuts = np.empty((np.count_nonzero(edits), 2), np.int64)
-        verdict.cuts[:, 0], verdict.cuts[:, 1] = documents[edits], self.lines["number"][cut[edits]]
-
-
-@dataclass(frozen=True)
-class LineDigester:
-    secret: bytes
-    ngram: int
-    min_words: int
-    code: bool
-
-    def __call__(self, texts: Texts) -> LineDigests:
-        digests, uses, lines, documents = native.fingerprint(
-            texts, self.secret, self.ngram, self.min_words, self.code
-        )
-        return LineDigests(
-            np.frombuffer(digests, np.uint64).reshape(-1, 2),
-            np.frombuffer(uses, np.uint32),
-            np.frombuffer(lines, _LINE),
-            np.frombuffer(documents, _DOCUMENT),
-        )
 
 
 class _LineJudge(NamedTuple):

@@ -22,7 +22,7 @@ def stamp(source: Source) -> list[Any]:
 def can_resume(job: Job) -> bool:
     """A pipe cannot be read again, so nothing may count as done until all is."""
     stored = all(source.size_bytes is not None for source in (*job.sources, *job.against))
-    if job.curation.needs_survey and job.state:  # It would learn of records not yet delivered.
+    if job.needs_survey and job.state:  # It would learn of records not yet delivered.
         return False
     return stored and job.output is not None and not job.dry_run and len(job.sources) > 1
 
@@ -45,7 +45,7 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
         # Then every verdict depends on every input.
         **(
             {"surveyed": [job.curation.settings(), *map(stamp, job.sources)]}
-            if job.curation.needs_survey
+            if job.needs_survey
             else {}
         ),
     }
