@@ -185,6 +185,7 @@ def dedup(
             threshold=threshold,
             ngram=ngram,
             min_words=min_words,
+            min_count=min_count,
             boundary=boundary,
             code=code,
             keep=keep,
