@@ -15,6 +15,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +42,7 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 import maybeset as ms
 from maybeset.corpus.engines import driver, sharded
 from maybeset.corpus.modes.registry import MODES
+from maybeset.corpus.run import Run
 from maybeset.execution.ray_tasks import RayBackend
 from maybeset.filter_files import building, on_ray
 from maybeset.filter_files.reading import KeyReader
@@ -87,6 +89,23 @@ def test_every_file_is_as_the_local_engine_writes_it(tmp_path, mixed, mode):
     assert 0 < report["removed"] < report["records"]
 
 
+TWO_PASSES = [
+    {"mode": "near", "keep": "longest", "annotate": True},
+    {"mode": "paragraph", "count_field": "copies"},
+]
+
+
+@pytest.mark.parametrize("options", TWO_PASSES)
+def test_copies_are_chosen_counted_and_marked_as_locally(tmp_path, mixed, options):
+    (mixed / "f.txt").unlink()
+    against = write_jsonl(tmp_path / "reference.jsonl", documents(0, 1500)[100:160])
+    assert as_locally(tmp_path, mixed, against=against, workers=4, **options)["removed"]
+
+
+def test_passages_are_cut_as_locally(tmp_path, mixed):
+    assert as_locally(tmp_path, mixed, mode="substring", min_words=10, workers=4)["edited"]
+
+
 @pytest.mark.parametrize("options", [{"normalize": "text"}, {"mode": "near"}])
 def test_chats(tmp_path, options):
     chats = [{"messages": [{"role": "user", "content": text}]} for text in documents(1, 300)]
@@ -127,11 +146,12 @@ def test_absent_fields_and_unreadable_records(tmp_path):
     assert (report["removed"], report["skipped"]) == (1, 1)
 
 
-def test_a_split_parquet_file_keeps_its_rows(tmp_path):
+@pytest.mark.parametrize("options", [{"mode": "paragraph"}, {"keep": "max:id", "annotate": True}])
+def test_a_split_parquet_file_keeps_its_rows(tmp_path, options):
     table = pa.table({"id": range(2000), "text": documents(1, 2000)})
     pq.write_table(table, tmp_path / "in.parquet", row_group_size=100)
     for engine in "local", "ray":
-        ms.dedup(tmp_path / "in.parquet", tmp_path / engine, mode="paragraph", engine=engine)
+        ms.dedup(tmp_path / "in.parquet", tmp_path / engine, engine=engine, **options)
     assert pq.read_table(tmp_path / "ray/in.parquet") == pq.read_table(
         tmp_path / "local/in.parquet"
     )
@@ -339,6 +359,27 @@ def test_a_run_resumes_after_an_error(tmp_path, bucket, small_steps, is_remote, 
     assert output.files() == {}
     last.write_bytes(whole)
     resume(corpus, output, tmp_path / "whole", engine=second)
+
+
+@pytest.mark.parametrize("engines", ["ray local", "local ray"])
+def test_a_second_pass_resumes_on_the_other_engine(tmp_path, small_steps, engines):
+    corpus, (first, second) = write_shards(tmp_path / "in", documents(3, 200), 3), engines.split()
+    options = {"mode": "near", "keep": "longest", "count_field": "copies", "workers": 6}
+    ms.dedup(corpus, tmp_path / "whole", **options)
+    commit, seen = Run.commit_checkpoint, []
+
+    def commit_and_fail(*given):
+        commit(*given)
+        raise OSError("the disk is gone")
+
+    with (
+        patch.object(Run, "commit_checkpoint", commit_and_fail),
+        pytest.raises(OSError, match="gone"),
+    ):
+        ms.dedup(corpus, tmp_path / "out", engine=first, **options)
+    ms.dedup(corpus, tmp_path / "out", engine=second, progress=seen.append, **options)
+    assert seen[0].resumed_files == 1
+    Output(tmp_path, "out").require_as(tmp_path / "whole")
 
 
 KILLED_DRIVER = """
