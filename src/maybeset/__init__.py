@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
     from maybeset.corpus.frames import contaminated, duplicates
+    from maybeset.corpus.state.undo import list_runs, undo_runs
     from maybeset.exact.seen_set import SeenSet
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
@@ -52,7 +53,9 @@ _MODULES = {
     "decontaminate": "corpus.api",
     "dedup": "corpus.api",
     "duplicates": "corpus.frames",
+    "list_runs": "corpus.state.undo",
     "plan": "planning",
+    "undo_runs": "corpus.state.undo",
 }
 
 __all__ = [
@@ -80,8 +83,10 @@ __all__ = [
     "dedup",
     "duplicates",
     "from_bytes",
+    "list_runs",
     "load",
     "plan",
+    "undo_runs",
 ]
 
 if not TYPE_CHECKING:

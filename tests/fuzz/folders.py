@@ -91,7 +91,7 @@ def _damage_part(rng, state, parts):
         path.write_bytes(data := damaged(rng, path.read_bytes()))
         snapshot[file] = {"bytes": len(data), "crc32": zlib.crc32(data)}
     elif "generation" in snapshot:
-        (path,) = folder.iterdir()
+        path = rng.choice(sorted(folder.iterdir()))
         path.write_bytes(resealed(rng, path.read_bytes()))
     elif name == "near" and rng.random() < 0.5:
         (folder / "signatures").write_bytes(damaged(rng, (folder / "signatures").read_bytes()))
@@ -116,7 +116,8 @@ def dedup_state(folder):
     old = write_shards(folder / "old", texts[:24], 2)
     inputs = [old / "00.jsonl", write_jsonl(folder / "new.jsonl", texts[12:])]
     for number, mode in enumerate(MODES):
-        _dedup(old, folder / str(number), mode)
+        for path in sorted(old.iterdir()):
+            _dedup(path, folder / str(number), mode)
 
     def attempt(rng):
         def change(fields):
@@ -127,7 +128,28 @@ def dedup_state(folder):
 
         number = rng.randrange(len(MODES))
         _change_state(_fresh_copy(folder / str(number), work) / "state", change)
+        if rng.random() < 0.3:
+            ms.undo_runs(work / "state")
         _dedup(inputs, work, MODES[number])
+
+    return attempt
+
+
+def state_of_first_release(folder):
+    """It has no point to go back to, so undo reads its indexes."""
+    for name in "exact", "near":
+        shutil.unpack_archive(GOLDEN / f"states/{name}-days-1.tar.gz", folder / name, filter="data")
+
+    def attempt(rng):
+        def change(fields):
+            if rng.random() < 0.5:
+                return lying(rng, fields)
+            _damage_part(rng, state, fields["parts"])
+            return fields
+
+        state = _fresh_copy(folder / rng.choice(["exact", "near"]), folder / "state")
+        _change_state(state, change)
+        ms.undo_runs(state)
 
     return attempt
 
@@ -254,6 +276,7 @@ def side_index(folder):
 TARGETS = {
     "seen-set": seen_set,
     "dedup-state": dedup_state,
+    "first-release-state": state_of_first_release,
     "interrupted-run": interrupted_run,
     "parquet-file": parquet_file,
     "parquet-pages": parquet_pages,

@@ -11,7 +11,18 @@ import typer
 
 import maybeset
 from maybeset.cli import process
-from maybeset.cli.commands import blocklist, build, check, dedup, edit, info, parquet, plan, top
+from maybeset.cli.commands import (
+    blocklist,
+    build,
+    check,
+    dedup,
+    edit,
+    info,
+    parquet,
+    plan,
+    state,
+    top,
+)
 from maybeset.errors import MaybesetError, printable
 
 EXIT_ERROR = 2
@@ -20,7 +31,7 @@ EXIT_ERROR = 2
 _ArgumentError: type[Any] = typer.BadParameter.__mro__[-4]
 
 _PANELS = {
-    "Corpora": (dedup,),
+    "Corpora": (dedup, state),
     "Filters": (build, check, edit, info, plan, top),
     "Look-ups": (parquet, blocklist),
 }

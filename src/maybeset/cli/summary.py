@@ -53,6 +53,17 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         yield f"Unconfirmed: expect up to {report['expected_wrong_removals']:,.3g} wrong removals"
     if "old_rule" in report:
         yield report["old_rule"]
+    if repeated := report.get("repeated_inputs"):
+        first, others = repeated[0], len(repeated) - 1
+        yield (
+            f"{first['file']} repeats an earlier version of itself, from run {first['run']} of the "
+            f"state, and lost {counted(first['removed'], 'record')} to it"
+            + (f"; likewise {counted(others, 'other input')}" if others else "")
+        )
+        yield (
+            f"To replace that version, forget run {min(own['run'] for own in repeated)} and any "
+            f"after it, and run again: {report['undo_command']}"
+        )
     if leftovers := report["leftovers"]:
         files = counted(len(leftovers), "file")
         yield f"{output} also holds {files} of earlier runs, such as {leftovers[0]}"

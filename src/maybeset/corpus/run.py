@@ -28,6 +28,7 @@ from maybeset.corpus.state.ledger import Ledger
 from maybeset.corpus.state.parts import MANIFEST, Durable, Snapshot, State, left_as_it_was, locked
 from maybeset.corpus.state.replay import keep_deliveries, require_deliverer, require_references
 from maybeset.corpus.state.resume import Tally, can_resume
+from maybeset.corpus.state.versions import note_repeated_inputs
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.records.contract import Source
 from maybeset.records.standard_output import StandardOutput
@@ -71,6 +72,8 @@ class Run:
         self.state, self.tally = self._resume(given) or self._start(given)
         self.resumed_files = len(self.tally.inputs)
         stack.push(self._drop_work)
+        if self.keeps_state:
+            self.state.begin_run(output.location if output else None, self.tally.entries)
 
         snapshots = self.state.snapshots
         self.ledger = Ledger(self.state.part_folder("ledger"), snapshots.get("ledger"))
@@ -236,6 +239,9 @@ class Run:
         report["evidence"] = (
             self._evidence_folder.folder.location if self._evidence_folder else None
         )
+        if job.state is not None:
+            verdicts = self.journal.verdicts()
+            note_repeated_inputs(report, self.state, self.ledger, verdicts, self.tally.entries)
         return report
 
     def finish(self, report: Report, page: bytes) -> None:

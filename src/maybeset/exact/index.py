@@ -1,6 +1,6 @@
 """An exact set or map of 128-bit digests that may be larger than memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,8 @@ class DigestIndex(Tree):
 
     It opens at `snapshot`, or empty, and drops whatever else `folder` holds of an index. With
     `durable=False` there is no `prepare`, and nothing is written until the budget is used up.
-    `expected` is a hint for the size of the first table.
+    `expected` is a hint for the size of the first table. It never removes the files in `spared`,
+    which are absolute paths.
     """
 
     _piece_slots = 1 << 20
@@ -34,7 +35,9 @@ class DigestIndex(Tree):
         snapshot: Snapshot | None = None,
         durable: bool = True,
         expected: int = 0,
+        spared: Set[Path] = frozenset(),
     ) -> None:
+        self._spared = spared
         table = Table(memory_bytes, values=values, durable=durable, expected=expected)
         self._open(folder.absolute(), table, snapshot)
 

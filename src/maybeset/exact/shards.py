@@ -3,7 +3,7 @@
 import math
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -54,9 +54,11 @@ class ShardedIndex:
         snapshot: Snapshot | None = None,
         durable: bool = True,
         expected: int = 0,
+        spared: Set[Path] = frozenset(),
     ) -> None:
         self._folder, self._memory_bytes, self._crew = folder, memory_bytes, crew
         self._values, self._durable, self._expected = values, durable, expected
+        self._spared = spared
         self._shards: list[DigestIndex] = []
         self._mappable_bytes, self._turn = mappable_bytes(), threading.Lock()
         with reporting_damage(folder):
@@ -101,6 +103,7 @@ class ShardedIndex:
             snapshot=snapshot,
             durable=self._durable,
             expected=expected,
+            spared=self._spared,
         )
 
     def _open_shards(self, snapshots: Sequence[Snapshot | None]) -> list[DigestIndex]:
@@ -122,7 +125,7 @@ class ShardedIndex:
 
     def _remove_whole(self) -> None:
         for path in self._folder.glob("*.*"):
-            if FILE_NAME.fullmatch(path.name):
+            if FILE_NAME.fullmatch(path.name) and path.absolute() not in self._spared:
                 path.unlink()
 
     def __len__(self) -> int:

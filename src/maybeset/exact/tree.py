@@ -1,6 +1,6 @@
 """The log-structured merge tree under SeenSet and DigestIndex."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,8 @@ class Tree(Lsm):
 
     What a snapshot names stays as it is until a later one has been committed.
     """
+
+    _spared: Set[Path] = frozenset()
 
     def _open(
         self,
@@ -295,7 +297,8 @@ class Tree(Lsm):
 
     def _remove_unneeded(self) -> None:
         for path in set(self._files()) - self._committed_files - self._live_files(self._log):
-            path.unlink()
+            if path not in self._spared:
+                path.unlink()
 
 
 def _serial(path: Path) -> int:

@@ -110,3 +110,7 @@ class CheckedFile(AppendFile):
 
     def prepare(self) -> dict[str, int]:
         return {"bytes": self.sync(), "crc32": self._crc}
+
+    def snapshot_at(self, size_bytes: int) -> dict[str, int]:
+        """What `prepare` returned, or would have, when the file had that size."""
+        return {"bytes": size_bytes, "crc32": zlib.crc32(self.view(np.uint8)[:size_bytes].data)}

@@ -87,6 +87,7 @@ def _stores(run: Run, memory_bytes: int, stack: ExitStack) -> Stores:
         input_bytes=sum(source.size_bytes or 0 for source in inputs),
         record_bytes=_BYTES_A_LINE if inputs[0].plain_lines else _BYTES_A_DOCUMENT,
         parts=run.parts,
+        spared=run.state.spared,
     )
 
 

@@ -79,7 +79,13 @@ class Near(Mode):
         def make_judge(folder: Path, snapshot: Snapshot | None) -> NearJudge:
             memory_bytes = int(stores.memory_bytes * (1 - EXACT_SHARE))
             return NearJudge(
-                folder, memory_bytes, fingerprinter, stores.crew, snapshot, durable=stores.durable
+                folder,
+                memory_bytes,
+                fingerprinter,
+                stores.crew,
+                snapshot,
+                durable=stores.durable,
+                spared=stores.spared,
             )
 
         exact = exact_stage(stores, EXACT_SHARE)

@@ -1,7 +1,7 @@
 """Finds each document's best match among the kept ones, and stores those that have none."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -66,6 +66,7 @@ class NearJudge:
         snapshot: Snapshot | None = None,
         *,
         durable: bool = True,
+        spared: Set[Path] = frozenset(),
     ) -> None:
         self._fingerprinter, self._bands, self._crew = fingerprinter, fingerprinter.bands, crew
         self._needed = minhash.agreements_needed(fingerprinter.threshold)
@@ -83,6 +84,7 @@ class NearJudge:
             values=True,
             snapshot=snapshot and snapshot["index"],
             durable=durable,
+            spared=spared,
         )
         self._mappable_bytes = mappable_bytes()
         stored = snapshot["signatures"] if snapshot else 0

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from maybeset.corpus.state.history import filter_path
 from maybeset.corpus.state.parts import Durable, Snapshot, require_shape
 from maybeset.errors import CorruptFileError
 from maybeset.exact.shards import ShardedIndex
@@ -31,10 +32,15 @@ class DigestFilter:
     """A set of digests that takes a new one for a seen one at `error_rate` at most."""
 
     def __init__(
-        self, folder: Path, error_rate: float, expected: int, snapshot: Snapshot | None
+        self,
+        folder: Path,
+        error_rate: float,
+        expected: int,
+        snapshot: Snapshot | None,
+        spared: Set[Path],
     ) -> None:
         require_shape(snapshot, {"generation": COUNT}, folder)
-        self._folder = folder
+        self._folder, self._spared = folder, spared
         self._generation: int = snapshot["generation"] if snapshot else 0
         if snapshot:
             self._filter: ScalableBloomFilter = self._stored()
@@ -48,7 +54,7 @@ class DigestFilter:
         raise CorruptFileError(f"{self._path()} is missing, or is not the state's filter")
 
     def _path(self) -> Path:
-        return self._folder / f"filter-{self._generation}.mset"
+        return filter_path(self._folder, self._generation)
 
     def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
         return [self._filter.add_many(batch.view("V16").reshape(-1)) for batch in digests]
@@ -76,7 +82,8 @@ class DigestFilter:
 
     def committed(self) -> None:
         for path in set(self._folder.iterdir()) - {self._path()}:
-            path.unlink()
+            if path.absolute() not in self._spared:
+                path.unlink()
 
     def close(self) -> None:
         del self._filter
@@ -110,6 +117,8 @@ class Stores:
     """Both are guesses, which only choose where a table or a filter starts."""
     parts: dict[str, Durable] = field(default_factory=dict)
     """All that has been opened, for the state to commit."""
+    spared: Set[Path] = frozenset()
+    """Files that the state keeps so that runs can be undone."""
 
     def open(self, name: str, make: Callable[[Path, Snapshot | None], Part]) -> Part:
         """`make` is given the part's folder, and its snapshot if it has been committed before."""
@@ -128,6 +137,7 @@ class Stores:
                 snapshot=snapshot,
                 durable=self.durable,
                 expected=expected,
+                spared=self.spared,
             )
 
         return self.open(name, make)
@@ -138,7 +148,9 @@ class Stores:
         """Exact, or with `approximate` a filter that is wrong at that rate."""
         if approximate is None:
             return self.index(name, share, expected, values=False)
-        return self.open(name, lambda at, stored: DigestFilter(at, approximate, expected, stored))
+        return self.open(
+            name, lambda at, stored: DigestFilter(at, approximate, expected, stored, self.spared)
+        )
 
     def temporary(self) -> "Stores":
         """For parts that last for this run alone."""

@@ -51,6 +51,14 @@ class BenchmarkCounts(TypedDict):
     """Documents that were removed, each counted for the item that it matches best."""
 
 
+class RepeatedInput(TypedDict):
+    file: str
+    run: int
+    """The state's run that had an earlier version of it."""
+    removed: int
+    """Its records that went as repeats of that version."""
+
+
 class Report(Counts):
     version: int
     settings: dict[str, Any]
@@ -62,6 +70,9 @@ class Report(Counts):
     """Files in the output folder that earlier runs wrote and this one did not replace."""
     old_rule: NotRequired[str]
     """Present if the state keeps an earlier release's rule: a sentence that says how it differs."""
+    repeated_inputs: NotRequired[list[RepeatedInput]]
+    undo_command: NotRequired[str]
+    """Comes with `repeated_inputs`, and makes the state forget their earlier versions."""
     expected_wrong_removals: NotRequired[float]
     benchmarks: NotRequired[list[BenchmarkCounts]]
 

@@ -1,6 +1,9 @@
 """Every removal and cut by document number, so that an input given again gets the same verdicts."""
 
+import os
 from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,22 @@ from maybeset.storage.atomic import sync_folder
 
 REMOVAL = np.dtype([("number", "<i8"), ("cause", "<i8"), ("similarity", "<f4")])
 CUT = np.dtype([("number", "<i8"), ("line", "<i8")])
+_SHAPE = {"removals": CHECKED_FILE, "cuts": CHECKED_FILE}
+
+
+def count_removals(folder: Path, snapshot: Snapshot, edges: Sequence[int]) -> list[int]:
+    """Those of a stored journal from each number in `edges` to the next. It reads few rows."""
+    require_shape(snapshot, _SHAPE, folder)
+    rows = range(0, snapshot["removals"]["bytes"], REMOVAL.itemsize)
+    with open(folder / "removals", "rb") as file:
+        if os.fstat(file.fileno()).st_size < rows.stop:
+            raise CorruptFileError(f"{file.name} is cut short")
+
+        def number_at(offset: int) -> int:
+            return int.from_bytes(os.pread(file.fileno(), 8, offset), "little")
+
+        before = [bisect_left(rows, edge, key=number_at) for edge in edges]
+    return [end - start for start, end in pairwise(before)]
 
 
 def _between(rows: npt.NDArray[Any], first: int, end: int) -> npt.NDArray[Any]:
@@ -51,7 +70,7 @@ class Journal:
     """Two files that only grow: one of removals, and one of cuts. A state commits it."""
 
     def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
-        require_shape(snapshot, {"removals": CHECKED_FILE, "cuts": CHECKED_FILE}, folder)
+        require_shape(snapshot, _SHAPE, folder)
         snapshot = snapshot or {}
         self._removals = CheckedFile(folder / "removals", snapshot.get("removals"))
         self._cuts = CheckedFile(folder / "cuts", snapshot.get("cuts"))
@@ -79,6 +98,14 @@ class Journal:
     def verdicts(self) -> Verdicts:
         """All so far. Later appends leave the result as it is."""
         return Verdicts(self._removals.view(REMOVAL), self._cuts.view(CUT))
+
+    def snapshot_before(self, number: int) -> Snapshot:
+        """The one that it had before the verdict on that document."""
+        removals, cuts = self.verdicts().of(0, number)
+        return {
+            "removals": self._removals.snapshot_at(removals.nbytes),
+            "cuts": self._cuts.snapshot_at(cuts.nbytes),
+        }
 
     def prepare(self) -> Snapshot:
         sync_folder(self._cuts.path.parent)

@@ -164,6 +164,18 @@ class Ledger:
             raise self._damaged()
         return Names(Texts.from_list(files).take(which), indexes + 1, ids)
 
+    def files_before(self, place: int) -> Snapshot:
+        """The snapshot that it had before that entry, without the `inputs`."""
+        offsets = self._id_offsets.view(np.int64)
+        later = (entry.first_id for entry in self.entries[place:] if entry.first_id is not None)
+        ids = next(later, len(offsets) - 1)
+        if ids >= len(offsets) or not 0 <= offsets[ids] <= self._ids.size_bytes:
+            raise self._damaged()
+        return {
+            "ids": self._ids.snapshot_at(int(offsets[ids])),
+            "id_offsets": self._id_offsets.snapshot_at(8 * (ids + 1)),
+        }
+
     def prepare(self) -> Snapshot:
         sync_folder(self._ids.path.parent)
         inputs = [vars(entry) for entry in self.entries]

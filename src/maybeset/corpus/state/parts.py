@@ -3,11 +3,13 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from maybeset.corpus.state import history
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage.atomic import StrPath, sync_folder
 from maybeset.storage.manifest import Manifest, sole_user
@@ -16,6 +18,14 @@ from maybeset.storage.shapes import fits
 
 VERSION = 2
 MANIFEST = Manifest("state.json", "state.lock", "a maybeset state", (1, VERSION), "maybeset-state")
+_SHAPE = {
+    "rules": dict,
+    "salt": str,
+    "parts": dict,
+    "run": (dict, None),
+    "runs": ([history.NOTE_SHAPE], ...),
+    "undone": ([list], ...),
+}
 
 Snapshot: TypeAlias = dict[str, Any]
 """JSON that names a durable state of something on disk."""
@@ -25,7 +35,8 @@ class Durable(Protocol):
     """A part of a state: files that change in steps which the state commits.
 
     It is opened with a folder of its own and a snapshot, or None to start empty, and drops
-    whatever was written after that snapshot.
+    whatever was written after that snapshot. So that a run can be undone, its files only grow,
+    unless they are those of an index or a filter, of which it leaves alone `State.spared`.
     """
 
     def prepare(self) -> Snapshot:
@@ -67,23 +78,39 @@ def left_as_it_was(folder: Path) -> Iterator[None]:
                 os.truncate(path, sizes[path])
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
-    manifest = MANIFEST.verify(path.read_bytes(), path)
+def _are_parts(parts: dict[str, Any]) -> bool:
+    snapshots = all(fits(snapshot, dict) and snapshot for snapshot in parts.values())
+    return snapshots and parts.keys() >= {"ledger", "journal"}
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Its checked fields, with `runs` and `undone` also if it was stored without them."""
+    manifest = MANIFEST.verify((path := folder / MANIFEST.name).read_bytes(), path)
     if not (
-        fits(manifest, {"rules": dict, "salt": str, "parts": dict, "run": (dict, None)})
-        and all(fits(snapshot, dict) and snapshot for snapshot in manifest["parts"].values())
-        and (not manifest["parts"] or manifest["parts"].keys() >= {"ledger", "journal"})
+        fits(manifest, _SHAPE)
+        and (not (parts := manifest["parts"]) or _are_parts(parts))
         and re.fullmatch("([0-9a-f]{2})*", manifest["salt"])
+        and fits(inputs := parts["ledger"].get("inputs") if parts else [], [dict])
     ):
         raise MANIFEST.damaged(path)
-    return manifest
+    if "runs" not in manifest:
+        references = [bool(entry.get("reference")) for entry in inputs]
+        manifest["runs"] = history.notes_for_unrecorded(references)
+    edges = [*(note["first_input"] for note in manifest["runs"]), len(inputs)]
+    if (
+        edges[0]
+        or any(start >= end for start, end in pairwise(edges))
+        or not all(_are_parts(n["before"]["parts"]) for n in manifest["runs"] if n["before"])
+    ):
+        raise MANIFEST.damaged(path)
+    return {"undone": [], **manifest}
 
 
 def stored_rules(folder: StrPath) -> dict[str, Any] | None:
     """The rules that the state there must keep, if it holds anything."""
-    if not (path := Path(folder, MANIFEST.name)).exists():
+    if not Path(folder, MANIFEST.name).exists():
         return None
-    manifest = _read_manifest(path)
+    manifest = read_manifest(Path(folder))
     return manifest["rules"] if manifest["parts"] else None
 
 
@@ -102,10 +129,16 @@ class State:
         self.folder, self._rules, self._access = folder, rules, access.readers
         stored: dict[str, Any] = {}
         if (folder / MANIFEST.name).exists():
-            stored = _read_manifest(folder / MANIFEST.name)
+            stored = read_manifest(folder)
         elif MANIFEST.strangers(folder):
             raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
         MANIFEST.drop_drafts(folder)
+        self.runs: list[history.RunNote] = stored.get("runs", [])
+        self.undone: list[list[Any]] = stored.get("undone", [])
+        """The place and identity of each input that it has forgotten."""
+        self.spared = frozenset(history.files_of_points(folder.absolute(), self.runs))
+        """Files that the parts must not remove, by their absolute paths."""
+        self._present: history.PresentRun | None = None
         self.is_new = not stored.get("parts")
         if self.is_new:
             # Under --approximate the hash decides the mistakes, so it must not vary between runs.
@@ -130,6 +163,16 @@ class State:
         if self.is_new:
             self.commit({}, {}, None)
 
+    def begin_run(self, output: str | None, places: Sequence[int]) -> None:
+        """Has the commits note this run, once it adds to the ledger. It comes before the parts are
+        opened. The caller fills `places` with those of its finished inputs."""
+        self._present = history.PresentRun(self.folder, self.snapshots, output, places)
+        self.spared |= history.files_of_points(self.folder.absolute(), [self._present.note])
+
+    def runs_with(self, inputs: int, *, finished: bool) -> list[history.RunNote]:
+        """What `runs` will be after the commit of a ledger with that many entries."""
+        return self._present.added_to(self.runs, inputs, finished) if self._present else self.runs
+
     def _narrow(self) -> None:
         if self._access != ANYONE:
             for path in (self.folder, *self.folder.rglob("*")):
@@ -148,11 +191,34 @@ class State:
         snapshots: dict[str, Snapshot],
         run: dict[str, Any] | None,
     ) -> None:
-        """`snapshots` are the last that the parts have prepared."""
-        manifest = {"rules": self._rules, "salt": self.salt.hex(), "parts": snapshots, "run": run}
-        self._narrow()
-        sync_folder(self.folder)
-        MANIFEST.commit(self.folder, VERSION, manifest, self._access)
-        self.snapshots, self.run = snapshots, run
+        """`snapshots` are the last that the parts have prepared. Without `run`, it has ended."""
+        runs = self.runs_with(len(history.inputs_of(snapshots)), finished=run is None)
+        if run is None:
+            runs = history.within_budget(self.folder, snapshots, runs)
+        self._store(snapshots, run, runs, self.undone)
         for part in parts.values():
             part.committed()
+        if run is None:
+            history.remove_unneeded(self.folder, snapshots, self.runs)
+
+    def go_back(
+        self, snapshots: dict[str, Snapshot], kept_runs: int, forgotten: list[list[Any]]
+    ) -> None:
+        """Commits the snapshots that it had after its first `kept_runs`. No part may be open."""
+        undone = {repr(origin): origin for origin in self.undone + forgotten}
+        self._store(snapshots, None, self.runs[:kept_runs], list(undone.values()))
+        history.remove_unneeded(self.folder, snapshots, self.runs)
+
+    def _store(
+        self,
+        snapshots: dict[str, Snapshot],
+        run: dict[str, Any] | None,
+        runs: list[history.RunNote],
+        undone: list[list[Any]],
+    ) -> None:
+        manifest = {"rules": self._rules, "salt": self.salt.hex(), "parts": snapshots, "run": run}
+        notes = {name: own for name, own in (("runs", runs), ("undone", undone)) if own}
+        self._narrow()
+        sync_folder(self.folder)
+        MANIFEST.commit(self.folder, VERSION, {**manifest, **notes}, self._access)
+        self.snapshots, self.run, self.runs, self.undone = snapshots, run, runs, undone

@@ -92,9 +92,12 @@ def require_deliverer(output: Destination, state: State | None, path: str | None
     """Refuses to replace what a state delivered, unless the run has that state. `path` is where
     the run's state is or will be; one that died before its commit is known by that alone."""
     entries = _stored_entries(state) if state else []
+    undone = set(map(repr, state.undone if state else ()))
     for name in output.replaced:
         origin = output.claims.origins.get(name)
-        if origin and origin[4:] != [path] and not _remembers(entries, origin):
+        if not origin or origin[4:] == [path] or repr(origin[:4]) in undone:
+            continue
+        if not _remembers(entries, origin):
             then = f"--state {origin[4]}" if origin[4:] else "a --state"
             raise MaybesetError(
                 f"{output.folder.location}/{name} was delivered with {then}, and this run has "
@@ -114,5 +117,6 @@ def keep_deliveries(output: OutputFolder, name: str, place: int, ledger: Ledger)
     ):
         raise MaybesetError(
             f"{output.folder.location}/{name} holds what the state kept of an earlier input, "
-            "which would be lost; move it away or choose another output folder"
+            "which would be lost; move it away or choose another output folder. To do that run "
+            "over, first forget it with `maybeset state undo`"
         )

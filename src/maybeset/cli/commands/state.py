@@ -1,0 +1,77 @@
+"""`maybeset state list` and `maybeset state undo`."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from maybeset.cli import keyed
+from maybeset.errors import printable
+
+if TYPE_CHECKING:
+    from maybeset.corpus.state.undo import StoredInput, StoredRun
+
+_INPUTS_SHOWN = 10
+
+app = typer.Typer()
+state = typer.Typer(help="List the runs that a dedup's --state remembers, and undo them.")
+app.add_typer(state, name="state")
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="The folder of a --state.")]
+
+
+def _counts(own: "StoredRun | StoredInput") -> str:
+    from maybeset.cli.summary import counted
+
+    if own.get("reference"):
+        return f"{counted(own['records'], 'record')}, as --against"
+    return f"{counted(own['records'], 'record')}, {own['removed']:,} removed"
+
+
+def _lines(run: "StoredRun") -> Iterator[str]:
+    when = "by maybeset 0.1.0"
+    if run["time"]:
+        when = f"{datetime.fromisoformat(run['time']).astimezone():%Y-%m-%d %H:%M}"
+    remarks = [f"output in {run['output']}"] * bool(run["output"])
+    remarks += ["unfinished"] * (not run["finished"]) + ["cannot be undone"] * (not run["can_undo"])
+    yield "; ".join([f"Run {run['run']}, {when}: {_counts(run)}", *remarks])
+    for own in run["inputs"][:_INPUTS_SHOWN]:
+        yield f"  {own['file']}: {_counts(own)}"
+    if more := run["inputs"][_INPUTS_SHOWN:]:
+        yield f"  and {len(more):,} more"
+
+
+@state.command("list")
+def list_(
+    folder: Folder,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON array, with every input.")
+    ] = False,
+) -> None:
+    """Show the runs, oldest first, with their inputs and counts."""
+    from maybeset.corpus.state.undo import list_runs
+
+    runs = list_runs(folder)
+    if as_json:
+        print(json.dumps(runs, indent=2))
+    elif not runs:
+        keyed.tell("The state remembers no run")
+    else:
+        print(*(printable(line) for run in runs for line in _lines(run)), sep="\n")
+
+
+@state.command()
+def undo(
+    folder: Folder,
+    runs: Annotated[int, typer.Option(metavar="N", help="Forget the latest N, all or none.")] = 1,
+) -> None:
+    """Forget the latest run, so that its records are new again. No output file is touched."""
+    from maybeset.corpus.state.undo import undo_runs
+
+    forgotten = undo_runs(folder, runs)
+    keyed.tell("Forgotten:", *(line for run in forgotten for line in _lines(run)))
+    if forgotten[0]["time"] is None and forgotten[0]["run"] > 1:
+        keyed.tell("maybeset 0.1.0 did not record its runs, so each of its inputs counts as one")
+    keyed.tell("Output files stay as they are. Run again to replace them, or delete them")
