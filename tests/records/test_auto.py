@@ -176,6 +176,21 @@ def test_a_deduper_takes_dicts_and_tables(mode):
             deduper.add_many([{"body": "a"}])
 
 
+def test_a_notebook_may_pass_records_or_a_column_of_chats():
+    records = layouts("a", "b", "c")
+    chats = [records[0]["messages"], records[1]["conversations"]]
+    for table in records, chats, pd.Series(chats):
+        assert set(ms.duplicates(table, "auto")["cluster_id"].to_pylist()) == {0}
+    assert ms.duplicates(["a", "b", "a"], "auto")["cluster_id"].to_pylist() == [0, 1, 0]
+
+
+def test_copies_are_chosen_and_counted_in_every_format(tmp_path, mix):
+    ms.dedup(mix[0], tmp_path / "out", field="auto", keep="longest", count_field="copies")
+    assert [record["copies"] for record in read_jsonl(tmp_path / "out/0.jsonl")] == [5, 1]
+    with (tmp_path / "out/2.csv").open(newline="") as file:
+        assert [row["copies"] for row in csv.DictReader(file)] == ["1"]
+
+
 @pytest.mark.parametrize("name", ["in.jsonl", "in.json", "in.csv", "in.parquet"])
 def test_messages_say_what_would_work(tmp_path, name):
     def error(record, **options):

@@ -49,13 +49,17 @@ class Table:
             )
             return
         # A column is its one field, whatever that is called.
-        self._options = replace(options, fields=(fields.DEFAULT_FIELD,))
+        name = fields.DEFAULT_FIELD
+        if fields.is_auto(options) and not are_texts:
+            name = "messages"
+        else:
+            self._options = replace(options, fields=(name,))
         if are_texts and options.purpose is not Purpose.FIELDS:
             self._texts, self._records = column, []
         elif isinstance(column, list):
-            self._records = [{fields.DEFAULT_FIELD: item} for item in column]
+            self._records = [{name: item} for item in column]
         else:
-            self._records = pa.table({fields.DEFAULT_FIELD: column})
+            self._records = pa.table({name: column})
 
     def __iter__(self) -> Iterator[Records]:
         if self._texts is not None:
