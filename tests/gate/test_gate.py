@@ -5,6 +5,8 @@ import threading
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import redis.asyncio
 from support import redis_server
@@ -146,6 +148,19 @@ def test_the_rows_of_a_cursor_are_found_through_every_way_in(row, tmp_path):
                 ms.Gate(table.get, keys=rows, filter=ms.BloomFilter(len(STORED))),
             ):
                 assert sum(gate.get_many(ASKED, 0)) == len(STORED) and gate.stats.skipped > 18_000
+
+
+@pytest.mark.parametrize(
+    "column", [list, iter, pd.Series, pa.array, lambda keys: pd.Series(list(zip(keys)))]
+)
+def test_a_column_of_keys_or_rows_may_hold_nulls(column):
+    table, keys = {"a": 1, "b": 2}, ["a", None, "b"]
+    (updated := ms.Gate(table.get, keys=[])).update(column(keys), skip_nulls=True)
+    listed, read = (ms.Gate(table.get, keys=it) for it in (column(keys), lambda: column(keys)))
+    for gate in updated, listed, read:
+        assert gate.get_many(["a", "b", "c"]) == [1, 2, None] and gate.stats.skipped == 1
+    with pytest.raises(TypeError, match="None is not a key"):
+        updated.add(None)
 
 
 def test_tuples_are_keys_too():

@@ -44,12 +44,12 @@ class Filler:
                 if isinstance(keys, AsyncIterable):
                     waited(self._add_as_they_come(keys), "keys", "arefill")
                 else:
-                    for chunk in rows.chunks(keys):
+                    for chunk in rows.chunks(keys, skip_nulls=True):
                         self._screen.update(chunk)
 
     async def _add_as_they_come(self, keys: AsyncIterable[Any]) -> None:
         async for listed in rows.lists(keys):
-            for chunk in rows.chunks(listed):
+            for chunk in rows.chunks(listed, skip_nulls=True):
                 await self._screen.aupdate(chunk)
 
     def mend(self, *, in_background: bool) -> None:

@@ -113,7 +113,7 @@ class Gate(Generic[K, V]):
         screen = _screen(filter, is_filled=not callable(keys))
         self._start(lookup, lookup_many, screen, keys if callable(keys) else None)
         if keys_are_listed:
-            self.update(keys)
+            self.update(keys, skip_nulls=True)
 
     @overload
     @classmethod
@@ -196,18 +196,18 @@ class Gate(Generic[K, V]):
         """Call it before the key is written to the store. If it raises, do not write."""
         self.update([key])
 
-    def update(self, keys: Rows) -> None:
+    def update(self, keys: Rows, *, skip_nulls: bool = False) -> None:
         """`add` for each key."""
-        for chunk in rows.chunks(keys):
+        for chunk in rows.chunks(keys, skip_nulls=skip_nulls):
             self._screen.update(chunk)
 
     async def aadd(self, key: K) -> None:
         """`add`, without blocking the event loop on a filter in Redis."""
         await self.aupdate([key])
 
-    async def aupdate(self, keys: Rows) -> None:
+    async def aupdate(self, keys: Rows, *, skip_nulls: bool = False) -> None:
         """`aadd` for each key."""
-        for chunk in rows.chunks(keys):
+        for chunk in rows.chunks(keys, skip_nulls=skip_nulls):
             await self._screen.aupdate(chunk)
 
     @contextmanager

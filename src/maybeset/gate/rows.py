@@ -4,21 +4,29 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping, Seq
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from maybeset.keys import Keys, batch
+from maybeset.nulls import is_null, without_nulls
 
 _CHUNK_KEYS = 8192
 _PLAIN_TYPES = frozenset([str, bytes, int])
 
 
-def chunks(keys: Keys) -> Iterator[Keys]:
+def chunks(keys: Any, *, skip_nulls: bool = False) -> Iterator[Keys]:
     """Batches of the keys. A row of one cell stands for that cell, and for no key if it is NULL."""
+    if isinstance(kind := getattr(keys, "dtype", None), np.dtype) and kind.kind == "O":
+        keys = keys.tolist()  # Such a column may hold rows.
     if any(hasattr(keys, name) for name in ("dtype", "__arrow_c_stream__", "__arrow_c_array__")):
-        yield keys
+        yield without_nulls(keys) if skip_nulls else keys
         return
     source: Any = batch(keys)
     rest = iter(source)
     while rows := list(islice(rest, _CHUNK_KEYS)):
-        yield rows if _PLAIN_TYPES.issuperset(map(type, rows)) else list(_keys_in(rows))
+        if _PLAIN_TYPES.issuperset(map(type, rows)):
+            yield rows
+        else:
+            yield [key for key in _keys_in(rows) if not (skip_nulls and is_null(key))]
 
 
 async def lists(rows: AsyncIterable[Any]) -> AsyncIterator[list[Any]]:
