@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
@@ -12,10 +12,11 @@ from maybeset.arguments import thread_count
 from maybeset.errors import printable
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import require_local
-from maybeset.storage.permissions import limited_to, narrowest
+from maybeset.storage.permissions import access_of_paths, limited_to, narrowest
 
 if TYPE_CHECKING:
     from maybeset.filter_files.reading import KeyReader
+    from maybeset.records.contract import Source
 
 SECRET_VARIABLE = "MAYBESET_SECRET"
 _MOST_SECRET_BYTES = 1 << 16
@@ -106,9 +107,12 @@ def key_reader(
     return KeyReader(discover(inputs or ["-"], options), on_error == "skip", threads)
 
 
-def as_private_as(reader: "KeyReader") -> AbstractContextManager[None]:
-    """A filter tells whether a key was among the inputs, so it is for those who may read them."""
-    return limited_to(narrowest(source.access for source in reader.sources))
+def as_private_as(
+    sources: "Iterable[Source]", named: Sequence[str] | None
+) -> AbstractContextManager[None]:
+    """A filter tells whether a key was among the inputs, so it is for those who may read them.
+    `named` are the inputs as the user gave them, since a folder may be what keeps others out."""
+    return limited_to(narrowest(source.access for source in sources) & access_of_paths(named or ()))
 
 
 def tell(*notes: str) -> None:

@@ -115,6 +115,26 @@ def test_other_commands_write_as_privately_as_their_inputs(tmp_path, command):
     assert mode_of(tmp_path / made) == 0o600
 
 
+@pytest.mark.parametrize(
+    ("command", "private"),
+    [
+        ("build lists -o made/a.mset", "lists"),
+        ("blocklist build lists -o made/a.mset", "lists"),
+        ("find tables -c key -k a -o made/a.parquet", "tables"),
+        ("index tables -c key --index-dir made", "tables"),
+        ("index tables -c key --index-dir made", "tables/a.parquet"),
+    ],
+)
+def test_an_index_and_what_comes_of_a_private_folder_are_private(tmp_path, command, private):
+    for name in ("lists", "tables", "made"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "lists/a.txt").write_text("a.example\n")
+    pq.write_table(pa.table({"key": ["a"]}), tmp_path / "tables/a.parquet")
+    (tmp_path / private).chmod(0o700)
+    cli.run(*command.split(), cwd=tmp_path)
+    assert list(map(mode_of, (tmp_path / "made").iterdir())) == [0o600]
+
+
 def test_a_save_keeps_the_mode(tmp_path):
     (path := tmp_path / "a.mset").touch()
     for mode in (0o600, 0o664):

@@ -10,7 +10,6 @@ import typer
 from maybeset.arguments import format_size
 from maybeset.cli import keyed
 from maybeset.cli.input_lines import input_lines
-from maybeset.storage.permissions import limited_to, narrowest
 
 if TYPE_CHECKING:
     from maybeset.blocklist.reading import Skipped
@@ -54,7 +53,7 @@ def build(
     refuse_as_output(blocking + allowing, output)
     secret = keyed.read_secret(secret_file)
     built = Blocklist.build(blocking, error_rate, allow=allowing, column=column, secret=secret)
-    with limited_to(narrowest(file.access for file in blocking + allowing)):
+    with keyed.as_private_as(blocking + allowing, lists + (allow or [])):
         built.save(output)
     report = built.report
     assert report

@@ -55,7 +55,7 @@ def build(
 
     layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)
     reader = keyed.key_reader(inputs, layout, on_error, workers)
-    context.with_resource(keyed.as_private_as(reader))
+    context.with_resource(keyed.as_private_as(reader.sources, inputs))
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
     if uses_ray(engine, ray_address):

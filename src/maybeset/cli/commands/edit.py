@@ -44,7 +44,7 @@ def _change(
             field, format, encoding, missing, no_header, quoting, whole_files
         )
         reader = keyed.key_reader(inputs, layout, on_error, workers)
-        with keyed.as_private_as(reader), editing.keys_of(reader, file) as batches:
+        with keyed.as_private_as(reader.sources, inputs), editing.keys_of(reader, file) as batches:
             changed = change(file, batches, secret)
         keyed.tell(*reader.passed_over())
     keyed.tell(describing.summary(file, changed))

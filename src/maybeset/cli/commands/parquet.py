@@ -71,7 +71,7 @@ def find(
         sys.stdout.buffer.writelines(export.json_lines(rows))
         sys.stdout.flush()
     else:
-        with limited_to(access_of_paths(file.path for file in list_files(files))):
+        with limited_to(access_of_paths([*files, *(file.path for file in list_files(files))])):
             export.write_parquet(rows, path, search.stored_schemas)
     counts = search.counts
     print(

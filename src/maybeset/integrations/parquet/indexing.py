@@ -23,6 +23,7 @@ from maybeset.integrations.parquet.side_index import (
     path_among_data,
 )
 from maybeset.storage.atomic import StrPath
+from maybeset.storage.permissions import access_of_paths, limited_to
 
 # The coarsest step in which a file system's clock moves: two seconds, on FAT.
 _TICK_NS = 2 * 10**9
@@ -132,7 +133,10 @@ def _update(
     with ThreadPoolExecutor(thread_count("threads", None)) as pool:
         for name, summary in zip(fresh, pool.map(summarise, fresh), strict=True):
             writer.add(name, *summary)
-    writer.save(path, column)
+    # An index tells whether a key is in the files, so it is for those who may read them.
+    covered = [os.path.join(folder, name) for name in (*kept, *fresh)]
+    with limited_to(access_of_paths([folder or ".", *covered])):
+        writer.save(path, column)
 
 
 def _outwait(changed_ns: int, clock_fd: int) -> None:
