@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -14,6 +14,15 @@ Result = TypeVar("Result")
 
 # Fewer small items than this, such as digests, are not worth handing to another thread.
 MANY_ITEMS = 1 << 14
+_SIGNAL_SECONDS = 0.25
+
+
+def _interruptibly(wait_for: Callable[..., Result]) -> Result:
+    """For a wait that may never end. Python handles a signal that comes just as a wait begins only
+    after that wait."""
+    while True:
+        with suppress(queue.Empty, TimeoutError):
+            return wait_for(timeout=_SIGNAL_SECONDS)
 
 
 class Crew:
@@ -104,7 +113,7 @@ def ordered_groups(
             futures.put((failed, 1))
 
     def take() -> tuple[Future[Result], int] | None:
-        return taken.popleft() if taken else futures.get()
+        return taken.popleft() if taken else _interruptibly(futures.get)
 
     def next_has_succeeded() -> bool:
         if not taken and not futures.empty():
@@ -158,7 +167,7 @@ class Backlog:
         while self._waiting_weight > leaving:
             future, weight = self._waiting.popleft()
             self._waiting_weight -= weight
-            future.result()
+            _interruptibly(future.result)
         if self._error is not None:
             raise self._error
 
