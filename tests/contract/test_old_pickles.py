@@ -18,7 +18,7 @@ def test_every_kind_loads_with_its_keys():
     assert len({type(each) for each in filters}) == 7
     for each in filters:
         assert each.contains_many(["cat", "dog", "eel"]).tolist() == [True, True, False]
-    assert sketch.count("cat") == 2 and top.top()[0][:2] == (b"cat", 2)
+    assert sketch.count("cat") == 2 and top.top()[0][:2] == ("cat", 2)
     assert not limiter.allow("cat") and limiter.allow("dog")
     assert "http://evil.example/x" in blocklist and "http://good.example/" not in blocklist
 
