@@ -50,6 +50,7 @@ from maybeset.integrations.ray import drop_duplicates
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 
+GOLDEN = Path(__file__).resolve().parents[2] / "golden/states"
 NODE = {"num_cpus": 1, "object_store_memory": 300 << 20}
 
 
@@ -337,6 +338,18 @@ def test_a_state_moves_between_the_engines(tmp_path, mode):
     ms.dedup(write_jsonl(tmp_path / "all.jsonl", texts), tmp_path / "whole", mode=mode)
     kept = [text for day in range(3) for text in texts_in(tmp_path / f"out{day}")]
     assert kept == texts_in(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", ["near", "near-shards-2"])
+def test_a_stored_state_judges_by_its_own_rules(tmp_path, name):
+    texts, kept = documents(5, 30), []
+    path = write_jsonl(tmp_path / "in.jsonl", [text.replace("\n", "\n\n", 1) for text in texts])
+    for engine in "local", "ray":
+        shutil.unpack_archive(GOLDEN / f"{name}.tar.gz", state := tmp_path / engine, filter="data")
+        out = tmp_path / f"{engine}-out"
+        ms.dedup(path, out, mode="near", threshold=0.5, state=state, engine=engine)
+        kept.append(texts_in(out))
+    assert kept[0] == kept[1] and 0 < len(kept[1]) <= 18
 
 
 def resume(corpus, output, expected, **options):

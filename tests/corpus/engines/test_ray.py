@@ -65,6 +65,7 @@ def test_a_ray_of_its_own_is_private_and_quiet(tmp_path):
         ("build a.jsonl -o f.mset --kind fuse", "cannot be merged"),
         ("build a.jsonl -o a.jsonl", "one of the inputs"),
         ("build a.jsonl -o f.mset --ray-address 127.0.0.1:6379", "cannot join Ray at 127.0.0.1"),
+        ("dedup a.jsonl -o out --state seen --ray-address 127.0.0.1:6379", "cannot join Ray"),
         ("dedup a.jsonl --dry-run --ray-address head", "HOST:PORT"),
     ],
 )
@@ -83,6 +84,10 @@ def test_an_address_without_the_engine_is_refused():
 
 def test_a_missing_extra_names_the_cure(tmp_path):
     script = "import sys; sys.modules['ray'] = None; from maybeset.cli.main import main; main()"
-    command = [sys.executable, "-c", script, "dedup", "--engine", "ray"]
-    done = run_offline(command, input="")
+    write_jsonl(tmp_path / "a.jsonl", ["a", "a"])
+    cli.run("dedup", "a.jsonl", "-o", "out", cwd=tmp_path)
+    before = contents(tmp_path)
+    command = [sys.executable, "-c", script, "dedup", "a.jsonl", "-o", "out", "--engine", "ray"]
+    done = run_offline(command, cwd=tmp_path)
     assert done.stderr == 'maybeset: this needs Ray; install it with pip install "maybeset[ray]"\n'
+    assert contents(tmp_path) == before
