@@ -16,7 +16,10 @@ from threading import current_thread, main_thread
 from typing import Any
 from unittest.mock import patch
 
-import ray
+try:
+    import ray
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[ray]"') from None
 from ray._private import ray_constants
 
 from maybeset.arguments import thread_count

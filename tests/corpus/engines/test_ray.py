@@ -89,5 +89,5 @@ def test_a_missing_extra_names_the_cure(tmp_path):
     before = contents(tmp_path)
     command = [sys.executable, "-c", script, "dedup", "a.jsonl", "-o", "out", "--engine", "ray"]
     done = run_offline(command, cwd=tmp_path)
-    assert done.stderr == 'maybeset: this needs Ray; install it with pip install "maybeset[ray]"\n'
+    assert done.stderr.endswith('; install it with pip install "maybeset[ray]"\n')
     assert contents(tmp_path) == before

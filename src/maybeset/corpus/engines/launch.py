@@ -7,7 +7,7 @@ from maybeset.corpus.engines.engine import Engine
 from maybeset.corpus.engines.orders import Editor
 from maybeset.corpus.engines.sharded import Room, ShardedEngine
 from maybeset.corpus.engines.streaming import StreamingEngine
-from maybeset.corpus.job import Cluster, Job
+from maybeset.corpus.job import Job, Resources
 from maybeset.corpus.judging import Judges
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.report import page, samples
@@ -55,14 +55,16 @@ def carry_out(job: Job) -> Report:
     system.spare_address_space()
     sharded, memory_bytes = is_sharded(job), affordable(job.resources.memory_bytes)
     waiting_bytes = int(memory_bytes * _WAITING_SHARE) if sharded else 0
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as working:
+        # A cluster that is out of reach must refuse the run before anything is created.
+        slots = _slots(job.resources, working)
         run = Run(job, stack)
         stores = _stores(run, memory_bytes - waiting_bytes, stack)
         judges = Judges(job.mode.open(stores))
         if not run.resumed_files:
             run.tally.earlier_mistakes = stores.expected_mistakes() or 0.0
-        with ExitStack() as working:
-            Driver(run, judges, _engine(run, waiting_bytes, sharded, working)).process()
+        with working:
+            Driver(run, judges, _engine(run, slots, waiting_bytes, sharded, working)).process()
         report = job.mode.report_on(run.tally.hits, run.report())
         if (mistakes := stores.expected_mistakes()) is not None:
             report["expected_wrong_removals"] = mistakes - run.tally.earlier_mistakes
@@ -91,26 +93,26 @@ def _stores(run: Run, memory_bytes: int, stack: ExitStack) -> Stores:
     )
 
 
-def _engine(run: Run, waiting_bytes: int, sharded: bool, stack: ExitStack) -> Engine:
-    job, workers = run.job, run.job.resources.workers
+def _slots(resources: Resources, stack: ExitStack) -> int:
+    """How many tasks can work at once. On Ray, it stays connected until `stack` is closed."""
+    if not resources.cluster:
+        return resources.workers
+    from maybeset.execution import ray_session
+
+    return stack.enter_context(ray_session.connected(*resources.cluster))
+
+
+def _engine(run: Run, slots: int, waiting_bytes: int, sharded: bool, stack: ExitStack) -> Engine:
+    job, folder = run.job, run.folder if run.output else None
     compress = run.output.compresses if run.output else None
     editor = Editor(type(job.mode).cutter, run.evidence is not None, compress)
     if not sharded:
-        return stack.enter_context(StreamingEngine(workers, editor, run.output))
-    if cluster := job.resources.cluster:
-        return _ray_engine(run, cluster, editor, waiting_bytes, stack)
-    room = Room.within(waiting_bytes, workers)
-    threads = stack.enter_context(ThreadBackend(workers, run.work, room.task_bytes))
-    return ShardedEngine(threads, room, editor, run.folder if run.output else None)
+        return stack.enter_context(StreamingEngine(slots, editor, run.output))
+    room = Room.within(waiting_bytes, slots)
+    if job.resources.cluster:
+        from maybeset.execution.ray_tasks import RayBackend
 
-
-def _ray_engine(
-    run: Run, cluster: Cluster, editor: Editor, waiting_bytes: int, stack: ExitStack
-) -> Engine:
-    from maybeset.execution import ray_session
-    from maybeset.execution.ray_tasks import RayBackend
-
-    cores = stack.enter_context(ray_session.connected(*cluster))
-    staging = run.folder.staging() if run.folder and run.output else None
-    tasks = stack.enter_context(RayBackend(cores))
-    return ShardedEngine(tasks, Room.within(waiting_bytes, cores), editor, staging)
+        staging = folder.staging() if folder else None
+        return ShardedEngine(stack.enter_context(RayBackend(slots)), room, editor, staging)
+    threads = stack.enter_context(ThreadBackend(slots, run.work, room.task_bytes))
+    return ShardedEngine(threads, room, editor, folder)
