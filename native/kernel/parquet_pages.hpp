@@ -53,6 +53,29 @@ public:
         return found;
     }
 
+    // Of up to `count` dictionary indexes in the RLE hybrid, after a byte that gives their width:
+    // adds to `uses` how often each occurs. False if they are malformed.
+    bool count_uses(uint32_t count, std::span<uint64_t> uses) {
+        const auto opening = take(1);
+        if (!whole_ || opening[0] > 32) return false;
+        const unsigned width = opening[0];
+        const auto add = [&](uint32_t index, uint64_t repeats) {
+            if (index < uses.size()) uses[index] += repeats;
+            count -= uint32_t(repeats);
+        };
+        while (count && !rest_.empty()) {
+            const uint64_t header = varint(), size = header >> 1;
+            const auto packed = take(header & 1 ? size * width : (width + 7) / 8);
+            if (!whole_ || !size) return false;
+            if (header & 1) {
+                for (uint64_t i = 0; i < 8 * size && count; ++i) add(bits(packed, i, width), 1);
+            } else {
+                add(bits(packed, 0, width), std::min<uint64_t>(size, count));
+            }
+        }
+        return true;
+    }
+
     // Of 32-bit numbers in DELTA_BINARY_PACKED. A DELTA_BYTE_ARRAY page starts with such a run:
     // how many bytes each value takes over from the one before it.
     std::optional<uint32_t> largest(uint32_t most_count) {

@@ -44,6 +44,12 @@ std::tuple<u64, u64> row_lengths(std::span<const u8> levels, u32 count, u32 widt
     return {found->longest, found->last};
 }
 
+bool count_uses(std::span<const u8> indexes, u32 count, std::span<u64> uses) {
+    bool whole = false;
+    without_gil([&] { whole = PackedRun(indexes).count_uses(count, uses); });
+    return whole;
+}
+
 std::vector<u64> sorted_hashes(Texts plain) {
     std::vector<u64> hashes(plain.size());
     for (size_t i = 0; i < hashes.size(); ++i) hashes[i] = SplitBlock::hash(plain[i]);
@@ -121,8 +127,8 @@ PyMODINIT_FUNC PyInit_parquet() {
         {function<read_thrift>("read_thrift"), function<thrift_size>("thrift_size"),
          function<longest_entry>("longest_entry"), function<longest_prefix>("longest_prefix"),
          function<row_lengths>("row_lengths"), function<sorted_hashes>("sorted_hashes"),
-         function<file_may_hold>("file_may_hold"), function<block_checksums>("block_checksums"),
-         function<index_may_hold>("index_may_hold")});
+         function<count_uses>("count_uses"), function<file_may_hold>("file_may_hold"),
+         function<block_checksums>("block_checksums"), function<index_may_hold>("index_may_hold")});
 }
 
 }  // namespace maybeset

@@ -18,6 +18,7 @@ import maybeset as ms
 from fuzz.mutation import damaged, edited, lying, overwritten
 from fuzz.structures import GOLDEN, resealed
 from maybeset._native.parquet import (
+    count_uses,
     longest_entry,
     longest_prefix,
     read_thrift,
@@ -206,6 +207,7 @@ def parquet_pages(folder):
         longest_prefix(page, 999)
 
     def rows(page):
+        count_uses(page, 999, np.zeros(5, np.uint64))
         row_lengths(page, 999, 2, 0)
 
     def attempt(rng):

@@ -97,6 +97,7 @@ def corpora(folder):
 
 def tables(folder):
     pages.row_lengths(b"\3\x0e\4\1", 10, 1, 0)
+    pages.count_uses(b"\1\3\x0e\4\1", 10, np.zeros(2, np.uint64))
     pages.longest_entry(b"\1\0\0\0a")
     pages.longest_prefix(b"\x80\1\4\2\0\2\1\0\0\0\1", 2)
     path = write(folder / "table/a.parquet", {"id": range(0, 200, 2)}, "id")

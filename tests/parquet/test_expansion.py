@@ -110,3 +110,27 @@ def test_the_longest_row(rows, version):
     pages = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
     longest = parquet_pages.longest_row(reader.stored, pages, reader.leaves[0])
     assert longest == max(1, *map(sum, rows))
+
+
+@given(
+    st.lists(st.none() | st.text("ab", max_size=3), min_size=1, max_size=300),
+    st.sampled_from(["1.0", "2.0"]),
+)
+def test_the_uses_of_an_entry_are_never_understated(texts, version):
+    sink, table = pa.BufferOutputStream(), pa.table({"text": pa.array([*texts, "c"])})
+    pq.write_table(table, sink, data_page_version=version)
+    reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
+    held, *data = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
+    uses = parquet_pages.most_uses(reader.stored, data, held.values, reader.leaves[0])
+    most = max([1, *(texts.count(text) for text in texts if text is not None)])
+    assert most <= uses <= most + 7 * (None in texts)  # Padding may be taken for indexes.
+
+
+@pytest.mark.parametrize(("copies", "reads"), [(2, 1), (100, 74)])
+def test_a_dictionary_of_documents_is_read_at_once_unless_it_expands(copies, reads):
+    texts = ["a" * MIB] * copies + [f"{number:2000}" for number in range(1000)]
+    pq.write_table(
+        pa.table({"text": texts}), sink := pa.BufferOutputStream(), write_batch_size=9999
+    )
+    reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
+    assert len(list(reader.batches(0, None, 8 * MIB))) == reads

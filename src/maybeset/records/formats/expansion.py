@@ -18,9 +18,11 @@ from maybeset.records.formats.ranges import Ranges
 
 MOST_READ_BYTES = 16 << 20
 """What one read may take if each of its rows is as long as the longest."""
+# Besides, it may take this much from dictionaries that are this small even when spelled out.
+_MOST_SPELLED_BYTES = 32 << 20
 # Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
 _MOST_RATIO = 500
-_VALUE_BYTES = 8
+_VALUE_BYTES, _LENGTH_BYTES = 8, 4
 # Lists that pack no better than usual are not measured, so long ones may hide among short ones.
 _MOST_ROWS_WITH_LISTS = 1024
 _LIMIT = f"the limit of {MOST_RECORD_BYTES >> 20} MiB"
@@ -37,8 +39,10 @@ def require_no_bomb(what: str, packed_bytes: int, unpacked_bytes: int) -> None:
 def rows_per_read(
     stored: Ranges, rows: int, chunks: Sequence[tuple[Any, ColumnChunk]], target_bytes: int
 ) -> int:
-    """Rows that usually fill `target_bytes`, and at worst about MOST_READ_BYTES. Each chunk comes
-    with pyarrow's ColumnSchema. Raises ArrowInvalid for a bomb, without unpacking it."""
+    """Rows that usually fill `target_bytes`, or all if they fill just twice that, and at worst about
+    MOST_READ_BYTES. Each chunk comes with pyarrow's ColumnSchema.
+
+    Raises ArrowInvalid for a bomb, without unpacking it."""
     columns = [_Column(stored, schema, chunk, rows) for schema, chunk in chunks]
     if not columns:
         return rows
@@ -53,15 +57,16 @@ def rows_per_read(
     for column in columns:
         column.measure_lists()
     usual = sum(column.usual_row_bytes for column in columns)
-    step = min(rows, target_bytes // (usual + 1) + 1)
+    step = target_bytes // (usual + 1) + 1
+    step = rows if rows <= 2 * step else step  # Every read costs some work under the GIL.
     if any(column.schema.max_repetition_level for column in columns):
         step = min(step, _MOST_ROWS_WITH_LISTS)
     # Unpacking a page twice has a cost, so the columns that may expand most are looked at first.
-    most = sum(column.most_row_bytes for column in columns)
+    most, room_bytes = sum(column.most_row_bytes for column in columns), _MOST_SPELLED_BYTES
     for column in sorted(columns, key=lambda column: -column.most_row_bytes):
         if step * most > MOST_READ_BYTES:
             most -= column.most_row_bytes
-            column.measure_copies()
+            room_bytes -= column.measure_copies(room_bytes)
             most += column.most_row_bytes
     if max(usual, *(column.longest_row_bytes for column in columns)) > MOST_RECORD_BYTES:
         raise pa.ArrowInvalid(f"a row is longer than {_LIMIT}")
@@ -121,6 +126,18 @@ class _Column:
             longest = parquet_pages.longest_row(self._stored, self._data, self.schema)
             self._values_per_row = max(self._values_per_row, longest)
 
-    def measure_copies(self) -> None:
+    def measure_copies(self, room_bytes: int) -> int:
+        """Lowers `copy_bytes`. If all copies together fit the room, it becomes 0, and the result is
+        their most bytes. That spares unpacking a dictionary of documents, which is all the text."""
+        users = [page for page in self._data if page.encoding in DICTIONARY_ENCODINGS]
+        if len(self._copying) == 1 and (held := self._copying[0]).is_dictionary:
+            allowed_uses = room_bytes // (held.unpacked_bytes + 1)
+            entries = min(held.values, held.unpacked_bytes // _LENGTH_BYTES)
+            if sum(page.values for page in users) <= allowed_uses * entries:
+                uses = parquet_pages.most_uses(self._stored, users, entries, self.schema)
+                if uses is not None and uses <= allowed_uses:
+                    self.copy_bytes = 0
+                    return uses * held.unpacked_bytes
         lengths = (parquet_pages.longest_copy(self._stored, p, self.schema) for p in self._copying)
         self.copy_bytes = max(lengths, default=0)
+        return 0

@@ -89,9 +89,9 @@ def _gather(reader: ParquetReader, groups: range) -> Iterator[tuple[list[Any], b
     """Record batches that fill about a block, whether they end their row group, and their size."""
     for group in groups:
         left, size, pieces = reader.footer.row_group(group).rows, 0, []
-        for piece in reader.batches(group, None, BLOCK_BYTES // 4):
+        for piece in reader.batches(group, None, BLOCK_BYTES):
             pieces.append(piece)
             left, size = left - len(piece), size + piece.get_total_buffer_size()
-            if size >= BLOCK_BYTES or not left:
+            if 2 * size >= BLOCK_BYTES or not left:
                 yield pieces, not left, size
                 pieces, size = [], 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from maybeset._native import parquet as native
@@ -80,12 +81,30 @@ def longest_copy(stored: Ranges, page: Page, column: Any) -> int:
     try:
         if page.is_dictionary:
             return native.longest_entry(body)
-        if page.level_bytes is None:
-            for _ in filter(None, (column.max_repetition_level, column.max_definition_level)):
-                body = body[4 + int.from_bytes(body[:4], "little") :]
+        body = _after_levels(body, page, column)
         return native.longest_prefix(body, page.values) if body else 0
     except ValueError as error:
         raise pa.ArrowInvalid(str(error)) from error
+
+
+def most_uses(stored: Ranges, data: Iterable[Page], entries: int, column: Any) -> int | None:
+    """At least how often these pages use any one entry of their dictionary, or None if they do not
+    tell. It unpacks them, but not the dictionary."""
+    uses = np.zeros(entries, np.uint64)
+    for page in data:
+        if page.codec not in _UNPACKABLE:
+            return None
+        indexes = _after_levels(_unpacked(stored, page), page, column)
+        if not native.count_uses(indexes, page.values, uses):
+            return None
+    return int(uses.max(initial=0))
+
+
+def _after_levels(body: memoryview, page: Page, column: Any) -> memoryview:
+    if page.level_bytes is None:
+        for _ in filter(None, (column.max_repetition_level, column.max_definition_level)):
+            body = body[4 + int.from_bytes(body[:4], "little") :]
+    return body
 
 
 def longest_row(stored: Ranges, data: Iterable[Page], column: Any) -> int:
