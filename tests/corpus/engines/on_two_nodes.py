@@ -114,6 +114,10 @@ def test_chats(tmp_path, options):
     assert as_locally(tmp_path, path, field="messages", **options)["removed"]
 
 
+def test_min_count_counts_across_nodes(tmp_path, mixed):
+    assert as_locally(tmp_path, mixed, mode="paragraph", min_count=3)["cut_lines"]
+
+
 @pytest.mark.parametrize("mode", ["ngram", "near"])
 def test_little_memory(tmp_path, mixed, mode):
     assert as_locally(tmp_path, mixed, mode=mode, memory="1MB", workers=4)["removed"]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
+import numpy as np
 import numpy.typing as npt
 
 from maybeset.arguments import positive_int
@@ -132,6 +133,16 @@ class Mode(ABC):
     def _set(self, **checked: object) -> None:
         """For `__post_init__`, to store an option in its usual type."""
         vars(self).update(checked)
+
+
+def as_cutter_gives(
+    kept: bytes, kept_offsets: bytes, listed: bytes, listed_offsets: bytes
+) -> tuple[Texts, Texts]:
+    """A `Cutter`'s result, from the joined items and the offsets that native code returns."""
+    return (
+        Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64)),
+        Texts.from_offsets(listed, np.frombuffer(listed_offsets, np.int64)),
+    )
 
 
 def checked_ngram(ngram: int) -> int:

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from maybeset._native import corpus as native_corpus
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.exact import (
@@ -21,7 +19,7 @@ from maybeset.corpus.modes.exact import (
 )
 from maybeset.corpus.modes.line_counts import LineCounter
 from maybeset.corpus.modes.line_digests import LineDigester, LineDigests
-from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
+from maybeset.corpus.modes.mode import Mode, Stage, as_cutter_gives, checked_ngram, checked_share
 from maybeset.corpus.modes.stores import DigestSet, Stores
 from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.execution.threads import Crew
@@ -35,11 +33,7 @@ _BYTES_A_LINE, _BYTES_A_SHINGLE = 256, 24
 
 def cut_lines(texts: Texts, cuts: Indexes) -> tuple[Texts, Texts]:
     """A `Cutter`, for which a cut is a line's number from 0."""
-    kept, kept_offsets, listed, listed_offsets = native_corpus.cut_lines(texts, cuts)
-    return (
-        Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64)),
-        Texts.from_offsets(listed, np.frombuffer(listed_offsets, np.int64)),
-    )
+    return as_cutter_gives(*native_corpus.cut_lines(texts, cuts))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy.typing as npt
 from maybeset._native import passages as native
 from maybeset.arguments import one_of, positive_int
 from maybeset.corpus.modes.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stage
-from maybeset.corpus.modes.mode import Mode, Stage
+from maybeset.corpus.modes.mode import Mode, Stage, as_cutter_gives
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.corpus.state.parts import Snapshot, require_shape
@@ -43,11 +43,7 @@ _BYTES_A_WORD, _ANCHOR_SPACING = 8, 0.3
 
 def cut_spans(texts: Texts, cuts: Indexes) -> tuple[Texts, Texts]:
     """A `Cutter`, for which a cut is `start << 32 | end`, in bytes of the text."""
-    kept, kept_offsets, listed, listed_offsets = native.cut_spans(texts, cuts)
-    return (
-        Texts.from_offsets(kept, np.frombuffer(kept_offsets, np.int64)),
-        Texts.from_offsets(listed, np.frombuffer(listed_offsets, np.int64)),
-    )
+    return as_cutter_gives(*native.cut_spans(texts, cuts))
 
 
 @dataclass(frozen=True)
