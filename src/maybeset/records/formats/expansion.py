@@ -39,7 +39,7 @@ def require_no_bomb(what: str, packed_bytes: int, unpacked_bytes: int) -> None:
 def rows_per_read(
     stored: Ranges, rows: int, chunks: Sequence[tuple[Any, ColumnChunk]], target_bytes: int
 ) -> int:
-    """Rows that usually fill `target_bytes`, or all if they fill just twice that, and at worst about
+    """Rows that usually fill `target_bytes`, or all if they fill twice that, and at worst about
     MOST_READ_BYTES. Each chunk comes with pyarrow's ColumnSchema.
 
     Raises ArrowInvalid for a bomb, without unpacking it."""
