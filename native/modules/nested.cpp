@@ -60,6 +60,10 @@ struct Argument<Reading> {
 
 namespace {
 
+// If so many records at the start are all left to Python, as with a mistyped field, the rest are
+// too: an exception takes far longer than reading a record.
+constexpr size_t MOST_REFUSED_FIRST = 64;
+
 // A record that is left to Python gets Status::bad. False if the values or texts do not fit.
 bool read_each(const Reading& out, size_t count, auto decode) {
     require(out.status.size() == count && out.present.size() == count &&
@@ -71,12 +75,16 @@ bool read_each(const Reading& out, size_t count, auto decode) {
         ValueWriter values(out.values), texts(out.texts);
         FieldReader reader(out.rules, tree, values, texts);
         out.value_offsets[0] = out.text_offsets[0] = 0;
+        bool read_any = false;
         for (size_t i = 0; i < count && fits; ++i) {
+            out.status[i] = u8(Status::bad);
             try {
-                tree.clear();
-                out.status[i] = u8(reader.read(decode(i, tree)));
+                if (read_any || i < MOST_REFUSED_FIRST) {
+                    tree.clear();
+                    out.status[i] = u8(reader.read(decode(i, tree)));
+                    read_any = true;
+                }
             } catch (const LeftToPython&) {
-                out.status[i] = u8(Status::bad);
             } catch (const OutOfRoom&) {
                 fits = false;
             }

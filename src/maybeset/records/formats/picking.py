@@ -36,7 +36,7 @@ class Picked:
     texts: Texts
     status: Bytes
     reasons: dict[int, str]
-    """For the index of each BAD record."""
+    """For the index of each BAD record; with `stops_at_bad`, at least of the first."""
     present: Mask | None = None
     """Where fields may be absent: for each field, the records that have it."""
 
@@ -176,7 +176,6 @@ def _pick_rare(
             picked.reasons[index] = str(error)
             results.append((b"", b"", Status.BAD))
             if options.stops_at_bad:
-                picked.reasons |= dict.fromkeys(indexes[len(results) :].tolist(), str(error))
                 picked.status[indexes], indexes = Status.BAD, indexes[: len(results)]
                 break
     values, texts, statuses = zip(*results, strict=True)
