@@ -6,14 +6,17 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.engines import on_engine
 from support.reading import read, run, source_of
 from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.errors import InputError
 from maybeset.records import fields
-from maybeset.records.contract import MOST_BLOCK_LINES, Status
-from maybeset.records.formats import chunks
+from maybeset.records.contract import MOST_BLOCK_LINES, ReadOptions, Status
+from maybeset.records.formats import chunks, jsonl, nested
+from maybeset.records.texts import Texts
+from maybeset.storage import system
 
 CHANGED = "cut or changed while it was read"
 
@@ -132,6 +135,26 @@ def test_a_wrong_field_is_found_by_one_record(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"line 2: .*'a\.b'"):
         ms.dedup(tmp_path / "a.jsonl", tmp_path / "out", field="a.b")
     assert len(examined) <= 2
+
+
+def test_a_wrong_field_is_found_in_few_blocks_by_many_workers(tmp_path, monkeypatch, small_blocks):
+    for number in range(64):
+        (tmp_path / f"{number:02}.jsonl").write_text('{"text": "x"}\n' * 1000)
+    parsed, parse = [], jsonl.JsonLines.parse
+    monkeypatch.setattr(jsonl.JsonLines, "parse", lambda *given: parsed.append(1) or parse(*given))
+    monkeypatch.setattr(system, "usable_cores", lambda: 2)
+    monkeypatch.setattr("maybeset.corpus.engines.sharded._TASK_FILES", 1)
+    inputs = sorted(tmp_path.glob("*.jsonl"))
+    with pytest.raises(InputError, match=r"00\.jsonl, line 1: no field 'body'"):
+        on_engine("sharded", ms.dedup, inputs, tmp_path / "out", field="body", workers=32)
+    assert 1 <= len(parsed) <= 8
+
+
+def test_native_code_gives_up_on_a_block_whose_first_records_all_lack_the_field(tmp_path):
+    lacking, having = [b'{"a": 1}'] * 100, [b'{"text": ["x"]}']
+    assert nested.of_json(Texts.from_list(lacking + having), ReadOptions()).status[-1] == Status.BAD
+    found = read(tmp_path / "a.jsonl", b"\n".join(lacking + having).decode())
+    assert found.values == [Status.BAD] * 100 + [b'\xfe["x"]']
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ class Driver:
             fingerprints_all=judges.keeps_references_apart,
             digests_contents=job.state is not None,
             keeps_ids=job.tracks_causes or self._run.evidence is not None,
+            stops_at_bad=job.on_error == "stop",
         )
         self._recorder.tell_progress()
         parts = engine.split(self._spooled(self._intake.plan()))

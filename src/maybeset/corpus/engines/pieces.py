@@ -81,6 +81,10 @@ class Piece:
 Event: TypeAlias = Opened | Piece | Closed
 
 
+def has_problems(event: Event) -> bool:
+    return isinstance(event, Piece) and bool(event.problems)
+
+
 def _array_bytes(value: Any) -> int:
     if isinstance(value, tuple):
         return sum(map(_array_bytes, value))
@@ -106,6 +110,8 @@ class Examiner(NamedTuple):
     surveys: bool = False
     """Its pieces have no batch, and what `--keep` and the added fields need instead."""
     measures: bool = False
+    stops_at_bad: bool = False
+    """The run ends at the first problem, so nothing after one is needed."""
 
     def blocks(self, part: Part) -> Iterator[Opened | Unexamined | Closed]:
         """The steps that must be taken in order."""

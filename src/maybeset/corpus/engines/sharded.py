@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from maybeset.corpus.engines import tasks
 from maybeset.corpus.engines.orders import Edited, Editor, Order, Written
-from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece
+from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece, has_problems
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.output.staging import Staging
 from maybeset.execution.backend import Backend, Task
 from maybeset.records.shares import split_large, text_bytes
+from maybeset.storage import system
 
 # A task takes small files until it has this much.
 _TASK_TEXT_BYTES, _TASK_FILES = 4 << 20, 512
@@ -74,12 +75,14 @@ class ShardedEngine:
         outlines = self.shares_memory and not self._may_cut
         readers: deque[Task[Event]] = deque()
 
-        def start_more() -> None:
-            while len(readers) <= self._backend.slots and (group := next(groups, None)):
+        def start_more(slots: int) -> None:
+            while len(readers) <= slots and (group := next(groups, None)):
                 readers.append(self._backend.start(tasks.read, shared, group, room_bytes, outlines))
 
-        start_more()
-        events, size_bytes = list[Event](), 0
+        # Threads beyond the cores would only delay an error in the first file, as a wrong field is.
+        slots = self._backend.slots
+        start_more(min(slots, system.usable_cores()) if self.shares_memory else slots)
+        events, size_bytes, is_doomed = list[Event](), 0, False
         while readers:
             if events and (size_bytes >= self._room.turn_bytes or not readers[0].is_ready()):
                 yield events
@@ -91,7 +94,9 @@ class ShardedEngine:
                 raise
             if not taken:
                 readers.popleft()
-                start_more()
+            is_doomed |= examiner.stops_at_bad and any(map(has_problems, taken))
+            if not is_doomed:
+                start_more(slots)
             events += taken
             size_bytes += sum(event.size_bytes for event in taken)
         yield events

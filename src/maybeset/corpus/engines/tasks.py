@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from maybeset.corpus.engines.bundling import bundled
 from maybeset.corpus.engines.orders import Edited, Editor, Order, Written, naming_place
-from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece
+from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece, has_problems
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.output.staging import StagedWriter, Staging
 from maybeset.errors import InputError
@@ -49,6 +49,8 @@ def read(
                     event.batch, may_fit = None, False
             room_bytes -= event.size_bytes
             yield event
+            if examiner.stops_at_bad and has_problems(event):
+                return
 
 
 def write(
