@@ -8,6 +8,7 @@ from support.parquet import write
 import maybeset as ms
 from maybeset._native import bloom, core, cuckoo, lines, near, probes, records, shards, words
 from maybeset._native import parquet as pages
+from maybeset.corpus.report import sizes
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
@@ -68,6 +69,7 @@ def the_rest(folder):
     records.end_of_count(b"a\nb\n", ord("\n"), 1), records.bad_bytes(b"a\0\n\xff")
     digests, counts, places = np.ones((3, 2), np.uint64), np.zeros(32, int), np.zeros(3, int)
     shards.count_by_shard(digests, counts), shards.deal(digests, counts * 0, digests + 1, places)
+    sizes.of_measured_removals(np.ones((2, 2), np.uint32), np.ones(2, bool))
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from maybeset.arguments import format_size
 from maybeset.corpus.report.totals import Report
 from maybeset.storage import system
 
@@ -30,6 +31,11 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         spans = report["cut_spans"]
         cut = counted(spans, "passage") if spans else counted(report["cut_lines"], "line")
         yield f"{cut} cut from {edited}"
+    if lost := report["removed_bytes"]:
+        yield (
+            f"Text {removed}: {format_size(lost)} of {format_size(report['text_bytes'])} "
+            f"({lost / report['text_bytes']:.1%}), {counted(report['removed_words'], 'word')}"
+        )
     if report["empty"]:
         fields = ", ".join(settings["fields"])
         yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"

@@ -64,7 +64,7 @@ def test_pairs_come_least_similar_first_with_their_differences_marked(tmp_path):
     similarities = re.findall(r"Similarity (\d\.\d+)", page.text)
     assert similarities == sorted(similarities) and len(similarities) == 3
     assert page.marked[1].startswith("rather more") and page.marked[2:] == ["slightly"]
-    assert "Removals by similarity" in page.text and "Most repeated documents" in page.text
+    assert "Removals by similarity" in page.text and "Largest clusters" in page.text
 
 
 def test_an_item_stands_beside_its_document_with_the_match_marked(tmp_path):

@@ -14,6 +14,7 @@ from maybeset.corpus.engines.recorder import Recorder
 from maybeset.corpus.engines.survey import Survey
 from maybeset.corpus.judging import AllFingerprints, Judges
 from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.report import sizes
 from maybeset.corpus.run import Checkpoint, Run
 from maybeset.errors import MaybesetError
 
@@ -150,13 +151,15 @@ class Driver:
         if step.errors and self._job.on_error == "skip":
             keep[[problem.record for problem in step.piece.problems]] = False
         added = self._clusters.columns(step.first, verdict) if self._clusters else ()
-        return Order(keep, verdict.cuts, step.rows_before, step.lines_before, added)
+        removed = verdict.removed if step.piece.sizes is None else None
+        return Order(keep, verdict.cuts, step.rows_before, step.lines_before, added, removed)
 
     def _collect(self, *, wait: bool, until_checkpoint: bool = False) -> None:
         self._is_output_in_doubt = True
         for result in self._engine.results(wait=wait):
             if isinstance(result, Edited):
                 self._recorder.list_edits(result.lines)
+                sizes.add(result.amounts, (own.counts for own in self._unwritten))
                 continue
             self._recorder.finish(finished := self._unwritten.popleft(), result.staged)
             if self._checkpoint and self._checkpoint[0] is finished:

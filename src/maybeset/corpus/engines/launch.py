@@ -68,8 +68,10 @@ def carry_out(job: Job) -> Report:
         report = job.mode.report_on(run.tally.hits, run.report())
         if (mistakes := stores.expected_mistakes()) is not None:
             report["expected_wrong_removals"] = mistakes - run.tally.earlier_mistakes
-        drawn = page.render(samples.collect(run, report), report) if run.evidence else b""
-        run.finish(report, drawn)
+        shown = samples.collect(run, report) if run.evidence else None
+        if shown and shown.cluster_sizes:
+            report["cluster_sizes"] = shown.cluster_sizes
+        run.finish(report, page.render(shown, report) if shown else b"")
     return report
 
 

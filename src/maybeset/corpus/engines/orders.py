@@ -8,7 +8,7 @@ import numpy as np
 
 from maybeset._native import corpus as native
 from maybeset.corpus.modes.mode import Cutter
-from maybeset.corpus.report import evidence
+from maybeset.corpus.report import evidence, sizes
 from maybeset.errors import CorruptFileError
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Column, Source
@@ -28,12 +28,20 @@ class Order(NamedTuple):
     lines_before: int
     """Both are counted from the start of the whole input."""
     added: Sequence[Column] = ()
+    removed: Mask | None = None
+    """The records whose text is to be counted as removed. None if the driver has counted it."""
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether the batch must be parsed, also if it is not written."""
+        return len(self.cuts) > 0 or self.removed is not None
 
 
 class Edited(NamedTuple):
-    """A batch's lines for the list of edited records."""
+    """A batch's lines for the list of edited records, and what to add to its files' counts."""
 
     lines: Bytes
+    amounts: sizes.Amounts
 
     @property
     def size_bytes(self) -> int:
@@ -60,7 +68,9 @@ class Editor(NamedTuple):
         self, source: Source, batch: Batch, order: Order, bundle: Bundle | None = None
     ) -> tuple[Any, Edited]:
         """The first result is for the source's writer. Any thread may call it."""
-        edits, lines = {}, _NO_LINES
+        edits, lines, amounts = {}, _NO_LINES, sizes.no_amounts(bundle)
+        if order.removed is not None:
+            amounts = sizes.of_removals(batch, order.removed, bundle)
         if self.cutter and len(order.cuts):
             try:
                 kept, listed = self.cutter(batch.texts, order.cuts)
@@ -71,6 +81,7 @@ class Editor(NamedTuple):
                 ) from error
             edited = order.cuts[np.diff(order.cuts[:, 0], prepend=-1) != 0, 0]
             edits = dict(zip(edited.tolist(), kept, strict=True))
+            amounts += sizes.of_cuts(batch.texts, edited, kept, bundle)
             if self.lists_edits and not source.plain_lines:
                 if bundle:
                     names = evidence.names_in_bundle(batch.ids, bundle, edited)
@@ -78,9 +89,9 @@ class Editor(NamedTuple):
                     names = evidence.names_in(batch.ids, source.name, order.rows_before, edited)
                 lines = np.frombuffer(native.edited_lines(*names, listed), np.uint8)
         if self.compress is None:
-            return None, Edited(lines)
+            return None, Edited(lines, amounts)
         rendered = batch.render(order.keep, edits, compress=self.compress, added=order.added)
-        return rendered, Edited(lines)
+        return rendered, Edited(lines, amounts)
 
 
 @contextmanager

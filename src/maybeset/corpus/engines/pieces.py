@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from maybeset.corpus.judging import AllFingerprints, Fingerprinter
+from maybeset.corpus.report.sizes import Sizes
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Outline, Problem, Source, Status
 from maybeset.records.formats.bundles import Bundle
@@ -69,12 +70,14 @@ class Piece:
     """What may be left of a batch that has been dropped."""
     bundle: Bundle | None = None
     """Set if it is the whole of several parts, which then have no other events."""
+    sizes: Sizes | None = None
+    """Set where the batch is dropped, as it may never be parsed again."""
 
     @property
     def size_bytes(self) -> int:
         held = sum(kept.size_bytes for kept in (self.batch, self.outline) if kept)
         return held + _array_bytes(
-            (self.live, self.ids, self.fingerprints, *self.extras, self.lengths)
+            (self.live, self.ids, self.fingerprints, *self.extras, self.lengths, self.sizes)
         )
 
 

@@ -10,7 +10,7 @@ from maybeset.corpus.engines.intake import Input, Numbered
 from maybeset.corpus.job import Progress
 from maybeset.corpus.judging import AllFingerprints, Judges
 from maybeset.corpus.modes.verdicts import Case, Verdict
-from maybeset.corpus.report import evidence
+from maybeset.corpus.report import evidence, sizes
 from maybeset.corpus.report.totals import MAX_LISTED_ERRORS
 from maybeset.corpus.run import Run
 from maybeset.corpus.state import resume
@@ -102,6 +102,8 @@ class Recorder:
         counts["empty"] -= piece.binary + len(step.errors)
         counts["binary"] += piece.binary
         counts["unreadable"] += len(step.errors)
+        if piece.sizes is not None:
+            sizes.add(sizes.of_measured_removals(piece.sizes, removed), [counts])
 
     def _explain(self, step: Numbered, verdict: Verdict) -> None:
         assert self._run.evidence

@@ -11,6 +11,7 @@ from maybeset.corpus.engines.orders import Edited, Editor, Order, Written, namin
 from maybeset.corpus.engines.pieces import Event, Examiner, Part, Piece, has_problems
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.output.staging import StagedWriter, Staging
+from maybeset.corpus.report import sizes
 from maybeset.errors import InputError
 from maybeset.records.contract import Batch, Outline, Source
 from maybeset.records.formats.bundles import Bundle
@@ -46,7 +47,7 @@ def read(
             if isinstance(event, Piece) and event.batch:
                 event.outline = event.batch.outline() if keeps_outlines else None
                 if not may_fit or event.size_bytes > room_bytes:
-                    event.batch, may_fit = None, False
+                    event.sizes, event.batch, may_fit = sizes.of_records(event.batch), None, False
             room_bytes -= event.size_bytes
             yield event
             if examiner.stops_at_bad and has_problems(event):
@@ -62,7 +63,7 @@ def write(
             continue
         source = own.parts[0].source
         with output.writing(source) if output else nullcontext() as writer:
-            if writer or any(len(order.cuts) for order in own.orders):
+            if writer or any(order.needs_text for order in own.orders):
                 for order, rendered, edited in _carried_out(editor, own):
                     if writer:
                         with naming_place(source, order.lines_before):
@@ -79,7 +80,7 @@ def _carried_out(editor: Editor, own: Assignment) -> Iterator[tuple[Order, Any, 
             yield order, *editor.carry_out(source, held.pop(0), order)
         return
     for block, order, outline in zip_longest(source.blocks(), own.orders, own.outlines):
-        if block and outline and not order.added and outline.fits(block):
+        if block and outline and not (order.added or order.needs_text) and outline.fits(block):
             yield order, outline.render(block, order.keep, compress=bool(editor.compress)), None
         elif block and order and len((batch := block.parse()).status) == len(order.keep):
             yield order, *editor.carry_out(source, batch, order)

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from pathlib import Path
 from typing import Any
 
+from maybeset.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
 from maybeset.corpus.report.totals import Report
 
-_MOST_FILES, _MOST_CUTS = 200, 8
+_MOST_FILES, _MOST_CUTS, _BEGINNING_CHARACTERS = 200, 8, 400
+_UNREAD = '<span class="gap">Its file cannot be read again.</span>'
 
 
 class Html(str):
@@ -59,11 +62,12 @@ def _totals(report: Report) -> Iterator[str]:
     if "old_rule" in report:
         yield f'<p class="note">{shortened(report["old_rule"], 400)}.</p>'
     yield '<div class="totals">'
+    kept, verb = ("unmarked", "marked") if shown.get("annotate") else ("kept", "removed")
     share = f" ({report['removed'] / report['records']:.1%})" if report["records"] else ""
     for count, label, always in (
         (report["records"], "records", True),
-        (report["kept"], "kept", True),
-        (report["removed"], f"removed{share}", True),
+        (report["kept"], kept, True),
+        (report["removed"], f"{verb}{share}", True),
         (report["in_reference"], "of those, in the reference", False),
         (report["edited"], "kept with cuts", False),
         (report["cut_lines"], "lines cut", False),
@@ -74,6 +78,10 @@ def _totals(report: Report) -> Iterator[str]:
     ):
         if count or always:
             yield f"<div><b>{count:,}</b>{label}</div>"
+    if lost := report["removed_bytes"]:
+        share = f"{lost / report['text_bytes']:.1%}"
+        yield f"<div><b>{format_size(lost)}</b>of text {verb} ({share})</div>"
+        yield f"<div><b>{report['removed_words']:,}</b>words {verb}</div>"
     if (wrong := report.get("expected_wrong_removals")) is not None:
         yield f"<div><b>{wrong:,.3g}</b>wrong removals expected, at most</div>"
     yield "</div>"
@@ -85,9 +93,8 @@ def _files(report: Report) -> Iterator[str]:
         files = sorted(files, key=lambda counts: -counts["removed"])[:_MOST_FILES]
         note = f"The {_MOST_FILES} with the most removals; report.json has all of them."
     yield _heading("Files", note)
-    heads = ["File", "Records", "Kept", "Removed", "Share", "Edited"][
-        : 6 if report["edited"] else 5
-    ]
+    heads = ["File", "Records", "Kept", "Removed", "Share", "Bytes removed", "Words removed"]
+    heads += ["Edited"] * bool(report["edited"])
     rows = (
         [
             f["file"],
@@ -95,6 +102,8 @@ def _files(report: Report) -> Iterator[str]:
             f["kept"],
             f["removed"],
             f["removed"] / (f["records"] or 1),
+            f["removed_bytes"],
+            f["removed_words"],
             f["edited"],
         ]
         for f in files
@@ -107,7 +116,7 @@ def _files(report: Report) -> Iterator[str]:
 
 
 def _histogram(counts: list[int]) -> Iterator[str]:
-    if not any(counts):
+    if not any(counts[:BINS]):
         return
     note = "Each bar runs from its label to the next. Heights are square roots of the counts."
     yield _heading("Removals by similarity", note) + '<div class="histogram">'
@@ -122,7 +131,7 @@ def _histogram(counts: list[int]) -> Iterator[str]:
 
 def _side(document: Document, other: Document, ngram: int) -> str:
     if document.text is None:
-        return '<div class="text"><span class="gap">Its file cannot be read again.</span></div>'
+        return f'<div class="text">{_UNREAD}</div>'
     compared = document.text if other.text is None else other.text
     return f'<div class="text">{marked(document.text, compared, ngram)}</div>'
 
@@ -139,15 +148,36 @@ def _pairs(samples: Samples, ngram: int) -> Iterator[str]:
         yield _side(cause, removed, ngram) + _side(removed, cause, ngram) + "</div>"
 
 
-def _repeats(samples: Samples) -> Iterator[str]:
-    if samples.repeated:
-        note = "Estimated from a sample." if samples.repeats_estimated else ""
-        yield _heading("Most repeated documents", note)
-        rows = (
-            [count, _name(d.file, d.row, d.id), (d.text or b"").decode(errors="replace")[:200]]
-            for d, count in samples.repeated
-        )
-        yield _table(["Copies removed", "Original", "It begins"], rows)
+def _clusters(samples: Samples) -> Iterator[str]:
+    if not (sizes := samples.cluster_sizes):
+        return
+    note = "A cluster is a kept document and its copies in this run. Bars show the copies."
+    yield _heading("Cluster sizes", note)
+    longest, copies = max(own["removed"] for own in sizes), sum(own["removed"] for own in sizes)
+    rows = (
+        [
+            " to ".join(f"{size:,}" for size in sorted({own["least"], own["most"]})),
+            own["clusters"],
+            own["removed"],
+            own["removed"] / copies,
+            Html(f'<div class="bar" style="width:{own["removed"] / longest:.1%}"></div>'),
+        ]
+        for own in sizes
+    )
+    heads = ["Records in a cluster", "Clusters", "Copies", "Share", ""]
+    yield f'<div class="chart">{_table(heads, rows)}</div>'
+    yield _heading("Largest clusters", "How the kept document of each begins.")
+    for document, size in samples.largest:
+        name = shortened(_name(document.file, document.row, document.id))
+        yield f'<div class="name cluster"><b>{size:,} records</b> {name}</div>'
+        yield f'<div class="text excerpt">{_beginning(document)}</div>'
+
+
+def _beginning(document: Document) -> str:
+    if document.text is None:
+        return _UNREAD
+    text = document.text.decode(errors="replace")
+    return escape(text[:_BEGINNING_CHARACTERS]) + " …" * (len(text) > _BEGINNING_CHARACTERS)
 
 
 def _cuts(samples: Samples, report: Report) -> Iterator[str]:
@@ -208,9 +238,9 @@ def render(samples: Samples, report: Report) -> bytes:
         *_totals(report),
         *_contamination(samples, report),
         *_cuts(samples, report),
+        *_clusters(samples),
         *_histogram(samples.histogram),
         *_pairs(samples, samples.compared_words),
-        *_repeats(samples),
         *_files(report),
         "</html>\n",
     ]

@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import islice, repeat
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset.corpus.report import evidence
-from maybeset.corpus.report.totals import Report
+from maybeset.corpus.report.cluster_sizes import PIECE, ClusterCounter
+from maybeset.corpus.report.totals import ClusterSize, Report
 from maybeset.corpus.run import Run
 from maybeset.corpus.state.ledger import Entry
 from maybeset.errors import InputError
@@ -22,10 +23,10 @@ from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
 from maybeset.records.inputs import discover
 from maybeset.records.locations import is_remote
 
-PAIRS, REPEATED, LINES, MATCHES = 10, 5, 10, 25
+PAIRS, LINES, MATCHES = 10, 10, 25
 BINS = 50
 # Bounds on the work for a page, however large the run.
-_MOST_COUNTED, _PIECE, _MOST_EDIT_BYTES, _MOST_TEXT_BYTES = 2_000_000, 1 << 20, 4 << 20, 200_000
+_MOST_EDIT_BYTES, _MOST_TEXT_BYTES = 4 << 20, 200_000
 _MOST_MATCHES_READ = 2000
 
 
@@ -52,8 +53,9 @@ class Samples:
     histogram: list[int] = field(default_factory=list)
     """Removals by similarity, in `BINS` bins below 1 and then one for 1."""
     pairs: list[Pair] = field(default_factory=list)
-    repeated: list[tuple[Document, int]] = field(default_factory=list)
-    repeats_estimated: bool = False
+    cluster_sizes: list[ClusterSize] = field(default_factory=list)
+    largest: list[tuple[Document, int]] = field(default_factory=list)
+    """The kept documents of the largest clusters, and their sizes."""
     lines: list[tuple[str, int]] = field(default_factory=list)
     edits: list[dict[str, Any]] = field(default_factory=list)
     edits_read: int = 0
@@ -75,26 +77,25 @@ def collect(run: Run, report: Report) -> Samples:
 
     verdicts = run.journal.verdicts()
     entries = [run.ledger.entries[place] for place in run.tally.entries]
-    parts = [verdicts.of(first, records).removals for first, records in _joined(entries)]
-    step = sum(map(len, parts)) // _MOST_COUNTED + 1
+    ranges = _joined(entries)
+    parts = [verdicts.of(first, records).removals for first, records in ranges]
     histogram, least = np.zeros(BINS + 1, np.int64), verdicts.removals[:0]
-    causes = [np.empty(0, np.int64)]
-    for piece in (part[at : at + _PIECE] for part in parts for at in range(0, len(part), _PIECE)):
-        scored = piece[~np.isnan(piece["similarity"])]
-        bins = np.clip(scored["similarity"].astype(np.float64) * BINS + 1e-4, 0, BINS)
-        histogram += np.bincount(bins.astype(np.int64), minlength=BINS + 1)
-        scored = scored[scored["cause"] >= 0]
-        causes.append(scored["cause"][::step].copy())
-        least = np.concatenate([least, scored])
-        least = least[np.argsort(least["similarity"], kind="stable")[:PAIRS]]
+    with ExitStack() as stack:
+        counter = ClusterCounter(run.work, stack)
+        for piece in (part[at : at + PIECE] for part in parts for at in range(0, len(part), PIECE)):
+            scored = piece[~np.isnan(piece["similarity"])]
+            bins = np.clip(scored["similarity"].astype(np.float64) * BINS + 1e-4, 0, BINS)
+            histogram += np.bincount(bins.astype(np.int64), minlength=BINS + 1)
+            scored = scored[scored["cause"] >= 0]
+            counter.add(scored["cause"])
+            least = np.concatenate([least, scored])
+            least = least[np.argsort(least["similarity"], kind="stable")[:PAIRS]]
+        samples.cluster_sizes, largest = counter.count(report["kept"], ranges)
     samples.histogram = histogram.tolist()
-    # A few equal pairs say as much as many.
-    least = least[: max(int(np.count_nonzero(least["similarity"] < 1)), 3)]
+    if not report["settings"].get("normalize"):  # A few equal pairs say as much as many.
+        least = least[: max(int(np.count_nonzero(least["similarity"] < 1)), 3)]
     samples.pairs = [Pair(document(a), document(b), alike) for a, b, alike in least.tolist()]
-    numbers, counts = np.unique(np.concatenate(causes), return_counts=True)
-    most = np.argsort(-counts, kind="stable")[:REPEATED]
-    samples.repeated = [(document(int(numbers[i])), int(counts[i]) * step) for i in most]
-    samples.repeats_estimated = step > 1
+    samples.largest = [(document(number), copies + 1) for number, copies in largest]
     _fetch(run, list(documents.values()))
 
     edits = list(_spread(run.work / evidence.EDITED))
@@ -173,7 +174,7 @@ def _read_rows(source: Source, block_records: list[int], documents: list[Documen
                 return
             for document in here:
                 index = document.row - before - 1
-                text = batch.texts[index][:_MOST_TEXT_BYTES]
+                text = (batch.texts[index] or batch.values[index])[:_MOST_TEXT_BYTES]
                 document.text = text.replace(BETWEEN_FIELDS, b"\n").replace(NOT_A_STRING, b"")
         if (before := before + records) >= last:
             return

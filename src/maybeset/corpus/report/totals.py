@@ -21,6 +21,11 @@ class Counts(TypedDict):
     cut_lines: int
     cut_spans: int
     """`substring` counts these, and no lines."""
+    text_bytes: int
+    """Of the compared fields of all records."""
+    removed_bytes: int
+    removed_words: int
+    """Both are of the compared fields, in removed records and in cuts."""
     empty: int
     """Kept without comparison, as their fields are missing values."""
     binary: int
@@ -51,6 +56,15 @@ class BenchmarkCounts(TypedDict):
     """Documents that were removed, each counted for the item that it matches best."""
 
 
+class ClusterSize(TypedDict):
+    """The clusters of `least` to `most` records. Each is a kept document and this run's copies."""
+
+    least: int
+    most: int
+    clusters: int
+    removed: int
+
+
 class RepeatedInput(TypedDict):
     file: str
     run: int
@@ -70,6 +84,8 @@ class Report(Counts):
     """Files in the output folder that earlier runs wrote and this one did not replace."""
     old_rule: NotRequired[str]
     """Present if the state keeps an earlier release's rule: a sentence that says how it differs."""
+    cluster_sizes: NotRequired[list[ClusterSize]]
+    """Present if there is evidence, and it names what some record repeats."""
     repeated_inputs: NotRequired[list[RepeatedInput]]
     undo_command: NotRequired[str]
     """Comes with `repeated_inputs`, and makes the state forget their earlier versions."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from maybeset.corpus.modes.minhash import key_digests
 from maybeset.corpus.modes.near_judge import RECORD
-from maybeset.corpus.state.history import Point, indexes
+from maybeset.corpus.state.history import Point
 from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.state.ledger import Ledger
 from maybeset.corpus.state.parts import Snapshot, State
@@ -21,11 +21,6 @@ from maybeset.keys import Mask
 from maybeset.storage.append import AppendFile
 
 _PIECE_RECORDS = 1 << 16
-
-
-def can_prune(folder: Path, parts: dict[str, Snapshot]) -> bool:
-    named = {path.name for path, _ in indexes(folder, parts)}
-    return named == parts.keys() - {"ledger", "journal"} and named <= {"exact", "near"}
 
 
 def point_before(state: State, place: int) -> Point:

@@ -11,7 +11,6 @@ from maybeset.corpus.state import history
 from maybeset.corpus.state.journal import count_removals
 from maybeset.corpus.state.ledger import stored_entries
 from maybeset.corpus.state.parts import MANIFEST, State, locked, read_manifest
-from maybeset.corpus.state.pruning import can_prune, point_before
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.exact import stored
 from maybeset.loading import load
@@ -81,6 +80,12 @@ def _existing(state: StrPath) -> Path:
     return Path(path)
 
 
+def _can_prune(folder: Path, parts: history.Parts) -> bool:
+    """Whether it can go back without a point, as `pruning` does."""
+    named = {path.name for path, _ in history.indexes(folder, parts)}
+    return named == parts.keys() - {"ledger", "journal"} and named <= {"exact", "near"}
+
+
 def _described(folder: Path, parts: history.Parts, notes: list[history.RunNote]) -> list[StoredRun]:
     if not (entries := stored_entries(folder / "ledger", parts.get("ledger"))):
         return []
@@ -91,7 +96,7 @@ def _described(folder: Path, parts: history.Parts, notes: list[history.RunNote])
         for entry, gone in zip(entries, removals, strict=True)
     ]
     spans = pairwise([*(note["first_input"] for note in notes), len(inputs)])
-    listed, prunes = list[StoredRun](), can_prune(folder, parts)
+    listed, prunes = list[StoredRun](), _can_prune(folder, parts)
     for note, (start, end) in zip(notes, spans, strict=True):
         judged = [own for own in inputs[start:end] if not own["reference"]]
         began = None if note["time"] is None else datetime.fromtimestamp(note["time"], UTC)
@@ -127,6 +132,8 @@ def _go_back(state: State, kept_runs: int) -> None:
     elif point:
         _verify(folder, point, history.replaceable_files(folder, present))
     else:
+        from maybeset.corpus.state.pruning import point_before
+
         point = point_before(state, place)
     parts = dict(point["parts"])
     if place:
