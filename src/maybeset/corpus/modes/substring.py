@@ -5,6 +5,7 @@ far a cut shrinks so that what stays reads whole.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -138,6 +139,10 @@ class _StoredWords:
     def __len__(self) -> int:
         return self.file.size_bytes // _WORD_BYTES
 
+    def extend(self, batches: Sequence[npt.NDArray[np.uint64]]) -> None:
+        for words in batches:
+            self.file.append(words)
+
     def prepare(self) -> Snapshot:
         sync_folder(self.file.path.parent)
         return self.file.prepare()
@@ -167,18 +172,18 @@ class _SeenRuns:
         self._crew = stores.crew
         expected = int(stores.input_bytes / _BYTES_A_WORD / max(_ANCHOR_SPACING * min_words, 1))
         self._words = stores.open("words", _StoredWords)
+        self._writer = stores.stack.enter_context(ThreadPoolExecutor(1, "maybeset words"))
         self._anchors = stores.index("anchors", share / 2, expected, values=True)
-        self._doubtful = stores.index("runs", share / 2, 0, values=False)
+        self._doubtful = stores.index("runs", share / 2, expected // 2, values=False)
 
     def judge(self, cases: Sequence[Case[Passages]]) -> None:
         crew = self._crew.for_items(sum(len(case.fingerprints.words) for case in cases))
         batches = crew.map(lambda case: case.fingerprints.only(case.live), cases)
-        starts = []
-        for batch in batches:
-            starts.append(len(self._words))
-            self._words.file.append(batch.words)
+        starts = np.cumsum([len(self._words), *(len(b.words) for b in batches)])[:-1].tolist()
+        stored = self._writer.submit(self._words.extend, [batch.words for batch in batches])
         own_places = list(map(Passages.anchor_places, batches, starts))
         places = self._anchors.setdefault_batches([batch.keys for batch in batches], own_places)
+        stored.result()
         compared = crew.map(self._compare, batches, starts, places)
         new = self._doubtful.add_batches([found.digests for found in compared])
 
