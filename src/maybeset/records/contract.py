@@ -226,6 +226,10 @@ class Source(Protocol):
         """Whether it is compressed, so that reading and writing it take real work."""
 
     @property
+    def is_written_serially(self) -> bool:
+        """Whether most of the work of writing it is the writer's own, and so one thread's."""
+
+    @property
     def read_as(self) -> str:
         """What decides the records that its bytes give, such as `jsonl in utf-8`."""
 

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+import zstandard
 from support import references
 from support.corpora import contents, documents, texts_in, write_jsonl, write_shards
 from support.engines import as_streamed, on_engine, write_mixed
@@ -167,7 +168,9 @@ def test_an_input_that_changes_between_the_passes_is_an_error(tmp_path, monkeypa
     [
         (["a.jsonl.gz"], 32, False),
         (["a.jsonl.gz", "b.jsonl.gz"], 1, False),
-        (["a.jsonl.gz", "b.jsonl.gz"], 2, True),
+        (["a.jsonl.gz", "b.jsonl.gz"], 2, False),
+        ([f"{n}.jsonl.gz" for n in range(8)], 8, True),
+        (["a.jsonl.zst", "b.jsonl.zst"], 2, True),
         ([f"{n}.jsonl" for n in range(8)], 2, False),
         ([f"{n}.jsonl" for n in range(8)], 8, True),
         ([f"{n}.jsonl" for n in range(40)], 1, True),
@@ -178,7 +181,7 @@ def test_the_engine_is_chosen_by_the_files_and_the_cores(
 ):
     (tmp_path / "in").mkdir()
     for name in names:
-        pack = gzip.compress if name.endswith(".gz") else bytes
+        pack = {"gz": gzip.compress, "zst": zstandard.compress}.get(name.split(".")[-1], bytes)
         (tmp_path / "in" / name).write_bytes(pack(b'{"text": "a"}\n'))
     choices, choose = [], launch.is_sharded
     monkeypatch.setattr(launch, "is_sharded", lambda job: choices.append(choose(job)) or choices[0])

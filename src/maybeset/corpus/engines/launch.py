@@ -22,7 +22,7 @@ from maybeset.storage.memory import affordable, mappable_bytes
 # Of the memory, for what waits between the sharded engine's tasks. The judges get the rest.
 _WAITING_SHARE = 1 / 4
 # The cores that streaming keeps busy before its one reader or writer holds it up.
-_STREAMING_CORES, _STREAMING_CORES_IF_PACKED = 4, 1.5
+_STREAMING_CORES, _STREAMING_CORES_IF_SERIAL = 4, 1.5
 # Streaming hands each file from thread to thread, which costs more than a small one's own work.
 _MANY_FILES, _SMALL_FILE_BYTES = 32, 1 << 18
 # Input bytes for each record, roughly.
@@ -42,8 +42,8 @@ def is_sharded(job: Job) -> bool:
         return False
     if len(sizes) >= _MANY_FILES and sum(sizes) < _SMALL_FILE_BYTES * len(sizes):
         return True
-    packed = sum(size for size, s in zip(sizes, job.sources, strict=True) if s.is_packed)
-    streamed = _STREAMING_CORES_IF_PACKED if 2 * packed > sum(sizes) else _STREAMING_CORES
+    serial = sum(size for size, s in zip(sizes, job.sources, strict=True) if s.is_written_serially)
+    streamed = _STREAMING_CORES_IF_SERIAL if 2 * serial > sum(sizes) else _STREAMING_CORES
     return min(job.resources.workers, sum(sizes) / max(sizes)) > streamed
 
 

@@ -12,6 +12,7 @@ from maybeset.corpus.report import evidence, sizes
 from maybeset.errors import CorruptFileError
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Column, Source
+from maybeset.records.edits import NO_EDITS, Edits
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Bytes, Indexes
 
@@ -68,7 +69,7 @@ class Editor(NamedTuple):
         self, source: Source, batch: Batch, order: Order, bundle: Bundle | None = None
     ) -> tuple[Any, Edited]:
         """The first result is for the source's writer. Any thread may call it."""
-        edits, lines, amounts = {}, _NO_LINES, sizes.no_amounts(bundle)
+        edits, lines, amounts = NO_EDITS, _NO_LINES, sizes.no_amounts(bundle)
         if order.removed is not None:
             amounts = sizes.of_removals(batch, order.removed, bundle)
         if self.cutter and len(order.cuts):
@@ -80,7 +81,7 @@ class Editor(NamedTuple):
                     f"the state's journal does not fit an input: {error}"
                 ) from error
             edited = order.cuts[np.diff(order.cuts[:, 0], prepend=-1) != 0, 0]
-            edits = dict(zip(edited.tolist(), kept, strict=True))
+            edits = Edits(edited, kept)
             amounts += sizes.of_cuts(batch.texts, edited, kept, bundle)
             if self.lists_edits and not source.plain_lines:
                 if bundle:

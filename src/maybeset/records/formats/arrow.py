@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.edits import Edits
 from maybeset.records.formats import nested
 from maybeset.records.formats.arrow_types import with_leaves, without_view
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
@@ -149,19 +150,26 @@ def edited(rows: Any, path: str, edits: Mapping[int, bytes]) -> Any:
     steps = _steps(rows.schema, path)
     assert steps is not None
     at = steps[0]
-    return rows.set_column(at, rows.schema.field(at), _edited(rows.column(at), steps[1:], edits))
+    return rows.set_column(
+        at, rows.schema.field(at), _edited(rows.column(at), steps[1:], Edits.of(edits))
+    )
 
 
-def _edited(array: Any, steps: list[int], edits: Mapping[int, bytes]) -> Any:
+def _edited(array: Any, steps: list[int], edits: Edits) -> Any:
     if steps:
         children = [array.field(at) for at in range(array.type.num_fields)]
         children[steps[0]] = _edited(children[steps[0]], steps[1:], edits)
         return pa.StructArray.from_arrays(children, fields=list(array.type), mask=array.is_null())
     order = np.arange(len(array))
-    order[list(edits)] = len(array) + np.arange(len(edits))
-    both = [_bare(array).cast(pa.large_binary()), pa.array(edits.values(), pa.large_binary())]
+    order[edits.indexes] = len(array) + np.arange(len(edits))
+    # `pa.array`, which `take` calls for NumPy's indexes too, would import pandas.
+    texts = edits.texts.compacted()
+    buffers = [None, pa.py_buffer(np.append(0, texts.ends)), pa.py_buffer(texts.data)]
+    new = pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
+    both = [_bare(array).cast(pa.large_binary()), new]
+    indexes = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
     # Unchecked, as a BAD row that is kept may not be UTF-8.
-    bare = pa.concat_arrays(both).take(order).cast(_bare(array[:0]).type, safe=False)
+    bare = pa.concat_arrays(both).take(indexes).cast(_bare(array[:0]).type, safe=False)
     if pa.types.is_dictionary(kind := array.type):
         encoded = bare.dictionary_encode()
         indices = encoded.indices.cast(kind.index_type)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -117,8 +117,7 @@ class _Found(NamedTuple):
 def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
     """`bounds` are the starts of a document's records, followed by their ends."""
     wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
-    names, own = [*(wanted or ("",)), *options.extras, "id"], len(wanted) or 1
-    paths = [path.encode("utf-8", "surrogateescape") for path in names]
+    paths, own = _encoded(*(wanted or ("",)), *options.extras, "id"), len(wanted) or 1
     most = chunk.lines if by_lines else len(bounds) // 2
     spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
     kinds = np.empty((1 + len(paths), most), np.uint8)
@@ -130,7 +129,7 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
             chunk.text,
             chunk.start if by_lines else len(chunk.text),
             bounds,
-            Texts.from_list(paths),
+            paths,
             _Leaves.NONE if wanted else leaves,
             MOST_NESTING,
             spans,
@@ -138,9 +137,13 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
             out,
         )
     spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
-    rows, cells = Texts(chunk.text, *spans[0]), Texts(chunk.text, *spans[1])
-    columns = [Texts(out, *decoded) for decoded in spans[2::2][:own]]
-    faulty = np.flatnonzero(faults).tolist()
+
+    def written(path: int) -> Texts:
+        return Texts(chunk.text, spans[1 + 2 * path, 0], spans[1 + 2 * path, 1])
+
+    rows, cells = Texts(chunk.text, spans[0, 0], spans[0, 1]), written(0)
+    columns = [Texts(out, spans[2 + 2 * at, 0], spans[2 + 2 * at, 1]) for at in range(own)]
+    faulty = faults.nonzero()[0].tolist()
     explained = faulty[:1] if options.stops_at_bad else faulty
     reasons = dict.fromkeys(faulty, "not valid JSON")
     reasons |= {at: _explain(rows[at], faults[at], chunk, by_lines) for at in explained}
@@ -155,9 +158,17 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         absent=absent,
         read_nested=lambda at: nested.of_json(rows.take(at), options),
     )
-    ids = Texts(chunk.text, *spans[-2]).without((kinds[-1] == Kind.NULL) | (faults != 0))
-    extras = [Texts(chunk.text, *written) for written in spans[1::2][own:-1]]
-    return picked, _Found(rows, cells, ids if (ids.ends > ids.starts).any() else None, extras)
+    ids, is_null = written(len(paths) - 1), kinds[-1] == Kind.NULL.value
+    if faulty or np.count_nonzero(is_null):
+        ids = ids.without(is_null | (faults != 0))
+    has_ids = np.count_nonzero(ids.ends > ids.starts)
+    extras = list(map(written, range(own, len(paths) - 1)))
+    return picked, _Found(rows, cells, ids if has_ids else None, extras)
+
+
+@lru_cache(maxsize=16)
+def _encoded(*paths: str) -> Texts:
+    return Texts.from_list([path.encode("utf-8", "surrogateescape") for path in paths])
 
 
 def _absent(text: Bytes, paths: tuple[str, ...], spans: Indexes) -> Mask:

@@ -68,7 +68,7 @@ def pick(
     kinds = np.ascontiguousarray(kinds if absent is None else kinds * ~absent)
     if fields.is_auto(options):  # The whole record decides.
         kinds = np.full_like(kinds, Kind.OTHER)
-    only_strings = not kinds.any()
+    only_strings = not np.count_nonzero(kinds)
     if len(columns) == 1 and only_strings:
         values = texts = columns[0]
     else:
@@ -106,7 +106,8 @@ def pick(
             indexes = indexes[results.status == Status.BAD.value]
         if len(indexes):
             _pick_rare(picked, indexes, decode(indexes), options)
-    picked.status[list(reasons)] = Status.BAD
+    if reasons:
+        picked.status[list(reasons)] = Status.BAD
     return picked
 
 

@@ -46,6 +46,10 @@ class StoredFile:
         return bool(self.compression) or self.kind == "parquet"
 
     @property
+    def is_written_serially(self) -> bool:
+        return self.compression == "zstd" or self.kind in ("parquet", "arrow")
+
+    @property
     def read_as(self) -> str:
         kind = "whole files" if self.options.whole_files else self.kind
         if kind in ("csv", "tsv") and not self.options.header:

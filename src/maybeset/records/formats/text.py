@@ -9,6 +9,7 @@ import numpy as np
 
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Column, Outline, Problem, Status, Writer
+from maybeset.records.edits import Edits
 from maybeset.records.formats.additions import Additions
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import Chunk, read_chunks
@@ -153,10 +154,11 @@ class TextBatch:
         added: Sequence[Column] = (),
     ) -> Rendered:
         keep, patches = np.ascontiguousarray(keep, np.bool_), []
-        edited = np.array(sorted(index for index in edits if keep[index]), np.int64)
+        edited = (edits := Edits.of(edits)).indexes
         if edits:
+            edited, texts = edited[keep[edited]], edits.texts.take(keep[edited])
             old = self._cells.take(edited)
-            new = self.spell(old, Texts.from_list([edits[index] for index in edited.tolist()]))
+            new = self.spell(old, texts)
             patches.append(Patch(self._rows.take(edited), old, new))
         if added and self._additions:
             readable = np.flatnonzero(keep & (self.status != Status.BAD.value))
