@@ -27,8 +27,6 @@ EXACT_SHARE = REFERENCE_SHARE = 1 / 8
 Item = TypeVar("Item", bound=np.generic)
 Normalization: TypeAlias = Literal["text", "url"]
 
-_DIGEST = {None: native.digest, "text": normalized.digest_texts, "url": normalized.digest_urls}
-
 
 @dataclass(frozen=True)
 class Exact(Mode):
@@ -98,7 +96,9 @@ class Digester:
 
     def __call__(self, texts: Texts) -> Digests:
         digests = np.empty((len(texts), 2), np.uint64)
-        _DIGEST[self.normalize](texts, self.secret, digests)
+        normalizing = {"text": normalized.digest_texts, "url": normalized.digest_urls}
+        digest = normalizing[self.normalize] if self.normalize else native.digest
+        digest(texts, self.secret, digests)
         return digests
 
 
