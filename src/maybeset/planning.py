@@ -98,7 +98,9 @@ def _counting(capacity: int, rate: float) -> Sizing:
     return Sizing(capacity, shape.size_bytes, rate, shape.counters, 4, shape.hashes, rate_at, most)
 
 
-def _of_buckets(capacity: int, rate: float, shape: buckets.Shape, size: int, tag: int) -> Sizing:
+def _of_buckets(
+    capacity: int, rate: float, shape: buckets.BucketShape, size: int, tag: int
+) -> Sizing:
     def rate_at(keys: float) -> float:
         return -math.expm1(-keys / shape.homes)
 

@@ -149,7 +149,7 @@ def test_bad_arguments(make, error, message):
 
 def test_a_32_bit_scheme_is_judged_by_the_bits_that_it_reaches():
     def capacity(scheme, bits):
-        return jvm._capacity(jvm.Shape(scheme, bits, 7), 0.01)
+        return jvm._capacity(jvm.JavaShape(scheme, bits, 7), 0.01)
 
     assert capacity(jvm.Scheme.SPARK_1, 2**33) == capacity(jvm.Scheme.SPARK_2, 2**31)
     assert capacity(jvm.Scheme.GUAVA_32, 2**33) < capacity(jvm.Scheme.GUAVA_64, 2**33) / 3.9

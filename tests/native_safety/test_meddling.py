@@ -17,7 +17,7 @@ from support.processes import in_child
 
 import maybeset as ms
 from maybeset._native import fuse
-from maybeset.exact.runs import Run
+from maybeset.exact.runs import SortedRun
 from maybeset.keys import hash_many
 from maybeset.storage.memory import allocate
 
@@ -224,7 +224,7 @@ def test_ctrl_c_stops_a_fuse_build_inside_a_step():
 
 def test_ctrl_c_stops_a_merge_and_loses_no_key(monkeypatch):
     def interrupted():
-        seen, windows, write = ms.SeenSet(memory="100kB"), [], Run.write
+        seen, windows, write = ms.SeenSet(memory="100kB"), [], SortedRun.write
 
         def write_with_ctrl_c(path, count, values, fill, *rest):
             def fill_once(*arguments):
@@ -235,7 +235,7 @@ def test_ctrl_c_stops_a_merge_and_loses_no_key(monkeypatch):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Run, "write", write_with_ctrl_c)
+            patch.setattr(SortedRun, "write", write_with_ctrl_c)
             seen.update(keys := np.arange(30_000))
         held = len(seen)
         assert windows == [True] and held > 10_000

@@ -15,8 +15,8 @@ from maybeset.integrations.redis import (
     RedisBloomFilter,
     RedisScalableBloomFilter,
     RedisWindowFilter,
+    key_names,
     layers,
-    names,
 )
 
 pytestmark = pytest.mark.system
@@ -70,7 +70,7 @@ def test_threads_share_one_object(server_client):
 
 def test_layers_stop_growing_at_a_size_that_redis_can_move(server_client, monkeypatch):
     monkeypatch.setattr(layers, "MAX_LAYER_BLOCKS", 4)
-    monkeypatch.setattr(names, "MAX_LAYERS", 6)
+    monkeypatch.setattr(key_names, "MAX_LAYERS", 6)
     shared = RedisScalableBloomFilter(server_client, "seen", initial_capacity=100)
     with pytest.raises(ms.FilterFullError, match="layers") as full:
         shared.update(np.arange(20_000))

@@ -11,7 +11,7 @@ from maybeset.integrations.redis import (
     RedisBloomFilter,
     RedisScalableBloomFilter,
     RedisWindowFilter,
-    parts,
+    filter_parts,
 )
 
 pytestmark = pytest.mark.system
@@ -95,7 +95,7 @@ def test_the_parts_of_an_expired_name_go_when_any_filter_is_opened(client, make)
 
 @every_kind
 def test_a_running_client_notices_that_the_name_expired(server_client, make, monkeypatch):
-    monkeypatch.setattr(parts, "_NAME_CHECK_SECONDS", 0)
+    monkeypatch.setattr(filter_parts, "_NAME_CHECK_SECONDS", 0)
     shared = make(server_client, 1000)
     server_client.expire("seen", 600)
     assert shared.add("cat") and "cat" in shared

@@ -13,7 +13,7 @@ from maybeset.arguments import probability
 from maybeset.blocklist import canonical, expressions
 from maybeset.blocklist.canonical import Target
 from maybeset.blocklist.expressions import Shape, shown
-from maybeset.blocklist.reading import Lists, Report, read_lines, read_lists
+from maybeset.blocklist.list_reader import ListReport, Lists, read_lines, read_lists
 from maybeset.blocklist.rules import Effect, Rule
 from maybeset.errors import IncompatibleError, InputError
 from maybeset.filters.base import Filter
@@ -46,7 +46,7 @@ class Blocklist(Filter, Screen):
     """What `match` gives for text that is no URL, domain or address."""
 
     _kind = "blocklist"
-    report: Report | None = None
+    report: ListReport | None = None
     """What `build` read and skipped. It is not saved."""
     _confirm: Confirm | None
     _shapes: Section
@@ -74,7 +74,7 @@ class Blocklist(Filter, Screen):
         CSV feed's column, where its header leaves that open.
         """
         error_rate = probability("error_rate", error_rate, LOWEST_ERROR_RATE)
-        derived, report = derive(secret), Report()
+        derived, report = derive(secret), ListReport()
         shapes: set[Shape] = set()
         exact_shapes: set[Shape] = set()
         effects: dict[str, Effect] = {}
@@ -134,7 +134,7 @@ class Blocklist(Filter, Screen):
     @staticmethod
     def read_entries(lists: Lists, *, column: str | None = None) -> Iterator[str]:
         """The entries that block, as `match` and `confirm` spell them. They may repeat."""
-        rules = read_lists(lists, column, Report())
+        rules = read_lists(lists, column, ListReport())
         return (shown(entry.key) for effect, entry in rules if effect in _BLOCKING)
 
     @classmethod
@@ -213,7 +213,7 @@ class Blocklist(Filter, Screen):
 
 
 def _rules(
-    lists: Lists, entries: Iterable[str], column: str | None, report: Report
+    lists: Lists, entries: Iterable[str], column: str | None, report: ListReport
 ) -> Iterator[Rule]:
     lines = _texts(list(entries) if isinstance(entries, tuple) else entries)
     return chain(read_lists(lists, column, report), read_lines("entries", lines, report))

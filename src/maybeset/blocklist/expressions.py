@@ -26,7 +26,7 @@ Shape: TypeAlias = tuple[int, int]
 _HOST_MARK = "="
 
 
-class Entry(NamedTuple):
+class Coverage(NamedTuple):
     """What a rule covers: the text that goes into the filter, and how to derive it from a URL."""
 
     key: str
@@ -42,29 +42,29 @@ def _page(path: str) -> str:
     return path + "#" if path[-1] == "/" else path
 
 
-def host_entry(target: Target) -> Entry:
+def host_entry(target: Target) -> Coverage:
     """Covers this name, and none below it."""
-    return Entry(_HOST_MARK + target.host, (_labels(target), HOST))
+    return Coverage(_HOST_MARK + target.host, (_labels(target), HOST))
 
 
-def subdomains_entry(target: Target) -> Entry:
+def subdomains_entry(target: Target) -> Coverage:
     """Covers the names below this one, and not itself."""
     if target.is_numeric:
         raise ValueError("an address has no subdomains")
-    return Entry(f"*.{target.host}", (_labels(target), SUBDOMAINS))
+    return Coverage(f"*.{target.host}", (_labels(target), SUBDOMAINS))
 
 
-def path_entry(target: Target, start: str, ending: str, *, subdomains: bool) -> Entry:
+def path_entry(target: Target, start: str, ending: str, *, subdomains: bool) -> Coverage:
     """URLs on this host whose path and query begin with `start`, in any case.
 
     `ending` is what must follow, as in Adblock: anything (*), a separator (^) or nothing (|).
     """
     form = 8 * len(start) + (0 if subdomains else _WHOLE_HOST) + _ENDINGS.index(ending)
     anchor = "||" if subdomains else "|"
-    return Entry(f"{anchor}{target.host}{start.lower()}{ending}", (_labels(target), -form))
+    return Coverage(f"{anchor}{target.host}{start.lower()}{ending}", (_labels(target), -form))
 
 
-def entry(target: Target, *, one_page: bool = False) -> Entry:
+def entry(target: Target, *, one_page: bool = False) -> Coverage:
     """What a plain line covers. With `one_page`, a path that ends in a slash is no folder."""
     host, path, query, mailbox = target
     if mailbox:
@@ -77,7 +77,7 @@ def entry(target: Target, *, one_page: bool = False) -> Entry:
         key, form = host, DOMAIN
     else:
         key, form = host + path, path.count("/") - 1
-    return Entry(key, (_labels(target), form))
+    return Coverage(key, (_labels(target), form))
 
 
 def shown(key: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from maybeset.blocklist.canonical import BLANKS, Target
-from maybeset.blocklist.expressions import HOST, Entry, entry, host_entry, subdomains_entry
+from maybeset.blocklist.expressions import HOST, Coverage, entry, host_entry, subdomains_entry
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule, host_target, is_hosts_line
 
 # Every line here has one, and few plain entries do.
@@ -53,7 +53,7 @@ class ResolverList:
                 self._above_blocks.add(name)
             yield effect, listed
 
-    def check_exception(self, excepted: Entry) -> None:
+    def check_exception(self, excepted: Coverage) -> None:
         """After the last line. In a resolver the longer name wins, but here the exception would."""
         if excepted.shape[1] != HOST and excepted.key.removeprefix("*.") in self._above_blocks:
             raise UnsupportedRule("it would unblock names that the list blocks below it")
@@ -128,7 +128,7 @@ def _unbound_rule(option: str, value: str) -> Rule:
     return Effect.BLOCK, entry(_domain(words[0]))
 
 
-def _subdomains(name: str) -> Entry | None:
+def _subdomains(name: str) -> Coverage | None:
     return subdomains_entry(_domain(name[2:])) if name.startswith("*.") else None
 
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from maybeset.blocklist import canonical
 from maybeset.blocklist.canonical import BLANKS, Target
-from maybeset.blocklist.expressions import Entry, entry, host_entry, path_entry, subdomains_entry
+from maybeset.blocklist.expressions import Coverage, entry, host_entry, path_entry, subdomains_entry
 
 
 class Effect(IntEnum):
@@ -22,7 +22,7 @@ class UnsupportedRule(ValueError):
     """Valid in its format, but it says something that a set of entries cannot."""
 
 
-Rule: TypeAlias = tuple[Effect, Entry]
+Rule: TypeAlias = tuple[Effect, Coverage]
 
 _HOSTS_LINE = re.compile(
     r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*)\s+([^#;\s][^#]*)"
@@ -105,7 +105,7 @@ def _anchored_rule(text: str) -> Rule:
     return effect, _anchored_entry(pattern)
 
 
-def _anchored_entry(pattern: str) -> Entry:
+def _anchored_entry(pattern: str) -> Coverage:
     if not (anchored := _ANCHORED.fullmatch(pattern)):
         raise UnsupportedRule("it is a pattern")
     wildcard, scheme, host, path, ending = anchored.groups("")
@@ -130,7 +130,7 @@ def _anchored_entry(pattern: str) -> Entry:
     return path_entry(target, start.removesuffix(sequel), ending, subdomains=not scheme)
 
 
-def _entry(text: str) -> Entry:
+def _entry(text: str) -> Coverage:
     text = re.sub(r"(?<=://)\*\.", "", text, count=1)
     if wildcard := _WILDCARD.match(text):
         text = text[wildcard.end() :]

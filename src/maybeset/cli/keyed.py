@@ -15,7 +15,7 @@ from maybeset.storage.atomic import require_local
 from maybeset.storage.permissions import access_of_paths, limited_to, narrowest
 
 if TYPE_CHECKING:
-    from maybeset.filter_files.reading import KeyReader
+    from maybeset.filter_files.key_reader import KeyReader
     from maybeset.records.contract import Source
 
 SECRET_VARIABLE = "MAYBESET_SECRET"
@@ -88,7 +88,7 @@ class InputLayout(NamedTuple):
 def key_reader(
     inputs: Sequence[str] | None, layout: InputLayout, on_error: str, workers: int | None
 ) -> "KeyReader":
-    from maybeset.filter_files.reading import KeyReader
+    from maybeset.filter_files.key_reader import KeyReader
     from maybeset.records.contract import Purpose, ReadOptions
     from maybeset.records.inputs import discover
 

@@ -11,18 +11,7 @@ import typer
 
 import maybeset
 from maybeset.cli import process
-from maybeset.cli.commands import (
-    blocklist,
-    build,
-    check,
-    dedup,
-    edit,
-    info,
-    parquet,
-    plan,
-    state,
-    top,
-)
+from maybeset.cli.commands import build, check, dedup, edit, find, info, lists, plan, state, top
 from maybeset.errors import MaybesetError, printable
 
 EXIT_ERROR = 2
@@ -33,7 +22,7 @@ _ArgumentError: type[Any] = typer.BadParameter.__mro__[-4]
 _PANELS = {
     "Corpora": (dedup, state),
     "Filters": (build, check, edit, info, plan, top),
-    "Look-ups": (parquet, blocklist),
+    "Look-ups": (find, lists),
 }
 
 

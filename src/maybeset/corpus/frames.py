@@ -24,11 +24,11 @@ from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.verdicts import NO_CAUSE, Verdict
 from maybeset.corpus.passing import PassingJudges
 from maybeset.execution.threads import ordered_groups
+from maybeset.records.any_table import AnyTable, is_table
 from maybeset.records.contract import ReadOptions, Records
 from maybeset.records.formats.names import by_name
 from maybeset.records.inputs import discover
 from maybeset.records.locations import is_remote
-from maybeset.records.tables import Table, is_table
 from maybeset.records.texts import Bytes
 
 
@@ -55,7 +55,7 @@ def duplicates(
         mode, whole_records=True, threshold=threshold, ngram=ngram, normalize=normalize
     )
     preference, threads = Preference.parse(keep), thread_count("workers", workers)
-    rows = Table(table, ReadOptions(rule.purpose, _names(field)))
+    rows = AnyTable(table, ReadOptions(rule.purpose, _names(field)))
     with ExitStack() as stack:
         judges = PassingJudges(rule, memory_budget(memory), threads, stack, wants_causes=True)
         groups = _fingerprinted(rows, judges, threads, stack)
@@ -107,7 +107,7 @@ def contaminated(
         Decontaminate(min_overlap, ngram, _names(against_field)),
         thread_count("workers", workers),
     )
-    rows = Table(table, ReadOptions(rule.purpose, _names(field), checks_all=True))
+    rows = AnyTable(table, ReadOptions(rule.purpose, _names(field), checks_all=True))
     items = _items(against, tuple(rule.against_fields), threads)
     leaks: list[dict[str, Any]] = []
     with ExitStack() as stack:
@@ -131,7 +131,7 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def _fingerprinted(
-    rows: Table, judges: PassingJudges, threads: int, stack: ExitStack
+    rows: AnyTable, judges: PassingJudges, threads: int, stack: ExitStack
 ) -> Iterator[list[tuple[Records, AllFingerprints]]]:
     fingerprinter, pool = judges.fingerprinter(), stack.enter_context(ThreadPoolExecutor(threads))
     groups = ordered_groups(
@@ -140,7 +140,7 @@ def _fingerprinted(
     return stack.enter_context(closing(groups))
 
 
-def _field_ranks(rows: Table, field: str) -> Bytes:
+def _field_ranks(rows: AnyTable, field: str) -> Bytes:
     ranker = ranks.Ranker(field)
     try:
         ranked = ranker.of_values(rows.values_of(field))
@@ -162,7 +162,7 @@ def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:
             isinstance(against, Mapping) and against and all(map(_has_fields, against.values()))
         )
         tables = against if is_named else {"benchmark": against}
-        return Items(((str(name), Table(own, reading)) for name, own in tables.items()), chosen)
+        return Items(((str(name), AnyTable(own, reading)) for name, own in tables.items()), chosen)
     return Items.read(discover(against, reading), chosen, threads)
 
 

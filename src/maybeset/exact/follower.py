@@ -11,9 +11,9 @@ from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.exact.folder import MANIFEST, read_manifest
 from maybeset.exact.forgetting import ForgettingTree
 from maybeset.exact.marks import Marks
-from maybeset.exact.runs import Run
+from maybeset.exact.runs import SortedRun
 from maybeset.exact.snapshots import named_log, named_path, reporting_damage
-from maybeset.exact.table import Table
+from maybeset.exact.table import MemoryTable
 from maybeset.exact.tree import Snapshot
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
@@ -56,7 +56,7 @@ class Follower:
         self.snapshot: Snapshot | None = None
         self.replica: Replica | None = None
         self._secret: bytes | None = None
-        self._runs: dict[tuple[str, str], Run] = {}
+        self._runs: dict[tuple[str, str], SortedRun] = {}
         self._inode: int | None = None
         self._unpin: Callable[[], object] = lambda: None
 
@@ -86,7 +86,7 @@ class Follower:
             raise MaybesetError(f"{self.path} holds another set now; open it again")
         with reporting_damage(self.path):
             if not self._caught_up(snapshot):
-                table = Table(self._memory_bytes, values=False, durable=False, expected=0)
+                table = MemoryTable(self._memory_bytes, values=False, durable=False, expected=0)
                 replica = Replica()
                 replica._open(self.path, table, snapshot, derive(secret), self._checked(snapshot))
                 self.replica = replica
@@ -100,14 +100,14 @@ class Follower:
                 return True
         return False
 
-    def _checked(self, snapshot: Snapshot | None) -> list[Run]:
+    def _checked(self, snapshot: Snapshot | None) -> list[SortedRun]:
         """Each run is read once, however many commits name it or retries need it."""
         named = [(run["name"], run["checksum"]) for run in snapshot["runs"]] if snapshot else []
         self._runs = {key: run for key, run in self._runs.items() if key in named}
         for name, checksum in named:
             if (name, checksum) not in self._runs:
                 path = named_path(self.path, name)
-                self._runs[name, checksum] = Run.open(path, int(checksum, 16), values=False)
+                self._runs[name, checksum] = SortedRun.open(path, int(checksum, 16), values=False)
         return list(self._runs.values())
 
     def release(self) -> None:

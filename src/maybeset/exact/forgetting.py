@@ -10,7 +10,7 @@ import numpy as np
 
 from maybeset.exact.log import Log
 from maybeset.exact.marks import Marks
-from maybeset.exact.runs import Fill, Run
+from maybeset.exact.runs import Fill, SortedRun
 from maybeset.exact.tree import FORMAT_VERSION, NO_VALUES, Operation, Snapshot, Tree
 from maybeset.structure import Layout
 
@@ -33,7 +33,7 @@ class ForgettingTree(Tree):
     _last_reading = -math.inf
 
     def _read_snapshot(
-        self, snapshot: Snapshot, checked: dict[Path, Run]
+        self, snapshot: Snapshot, checked: dict[Path, SortedRun]
     ) -> tuple[Log | None, int]:
         if snapshot["version"] == MARKED_VERSION:
             self._marks = Marks.from_json(snapshot["marks"])
@@ -172,7 +172,7 @@ class ForgettingTree(Tree):
         with self._exclusive():
             self._compact_if_wasteful()
 
-    def _merged(self, kept: int) -> list[Run]:
+    def _merged(self, kept: int) -> list[SortedRun]:
         if not self._marks:
             return super()._merged(kept)
         if not (count := self._count_entries(self._merger(kept))):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maybeset.exact.table import Table
+from maybeset.exact.table import MemoryTable
 from maybeset.exact.tree import NO_VALUES, Digests, Snapshot, Tree, Values
 from maybeset.keys import Mask
 
@@ -38,7 +38,7 @@ class DigestIndex(Tree):
         spared: Set[Path] = frozenset(),
     ) -> None:
         self._spared = spared
-        table = Table(memory_bytes, values=values, durable=durable, expected=expected)
+        table = MemoryTable(memory_bytes, values=values, durable=durable, expected=expected)
         self._open(folder.absolute(), table, snapshot)
 
     def __len__(self) -> int:

@@ -36,7 +36,7 @@ def _params(homes: int, regions: int, region_blocks: int, marked: bool) -> dict[
     return {"homes": homes, "marked": marked, **shape}
 
 
-class Run:
+class SortedRun:
     """`slots` are mapped, and so is `filter` unless it has been given memory of its own."""
 
     def __init__(self, path: Path, checksum: int, values: bool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.exact.log import Log
-from maybeset.exact.runs import Run
+from maybeset.exact.runs import SortedRun
 from maybeset.exact.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
 from maybeset.exact.table import entry_bytes
 from maybeset.exact.tree import Snapshot
@@ -51,7 +51,7 @@ def verify(folder: Path, snapshot: Snapshot, skipped: Set[Path]) -> None:
         for place, whole in _wholes(folder, snapshot):
             for run in whole["runs"]:
                 if (path := named_path(place, run["name"])) not in skipped:
-                    Run.open(path, int(run["checksum"], 16), whole["values"])
+                    SortedRun.open(path, int(run["checksum"], 16), whole["values"])
             if (log := named_log(place, whole)) and log.path not in skipped:
                 log.check(entry_bytes(whole["values"]))
 
@@ -69,13 +69,15 @@ def _pruned_whole(folder: Path, snapshot: Snapshot, keep: Chooser) -> Snapshot:
     serials = count(max((int(name[1]) for name in names if name), default=0) + 1)
     runs, scratch = [], allocate(_PIECE_SLOTS * entry_bytes(True))
     for named in snapshot["runs"]:
-        run = Run.open(named_path(folder, named["name"]), int(named["checksum"], 16), True)
+        run = SortedRun.open(named_path(folder, named["name"]), int(named["checksum"], 16), True)
         run.expect_sweep(True)
         if (kept := sum(map(len, _chosen(run, keep)))) == run.count:
             runs.append((run.path, run.checksum, kept))
         elif kept:
             path, fill = folder / f"{next(serials):08}.run", _Spreader(_chosen(run, keep))
-            runs.append((path, Run.write(path, kept, True, fill, scratch, False).checksum, kept))
+            runs.append(
+                (path, SortedRun.write(path, kept, True, fill, scratch, False).checksum, kept)
+            )
 
     log, logged = Log(folder / f"{next(serials):08}.log"), 0
     old_log = named_log(folder, snapshot)
@@ -95,7 +97,7 @@ def _pruned_whole(folder: Path, snapshot: Snapshot, keep: Chooser) -> Snapshot:
     }
 
 
-def _chosen(run: Run, keep: Chooser) -> Iterator[Entries]:
+def _chosen(run: SortedRun, keep: Chooser) -> Iterator[Entries]:
     slots = run.slots.view(np.uint64).reshape(-1, 3)
     for start in range(0, len(slots), _PIECE_SLOTS):
         piece = slots[start : start + _PIECE_SLOTS]

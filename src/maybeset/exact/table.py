@@ -40,7 +40,7 @@ def _within(size_bytes: int) -> int:
     return size_bytes - size_bytes % HUGE_PAGE_BYTES
 
 
-class Table:
+class MemoryTable:
     """The newest entries, and a journal of those that are not in the log yet.
 
     The largest table is reserved at once and grows in place: pages cost nothing until touched.

@@ -12,7 +12,7 @@ from maybeset.exact.folder import Folder
 from maybeset.exact.follower import Follower
 from maybeset.exact.forgetting import ForgettingTree
 from maybeset.exact.forking import guard_forks
-from maybeset.exact.table import Table
+from maybeset.exact.table import MemoryTable
 from maybeset.exact.tree import Operation
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath, require_local
@@ -46,7 +46,7 @@ class TransactionalTree(ForgettingTree):
         require_local(path or "")
         self._clock, self._owner = clock, os.getpid()
         self._transaction, self._step = threading.RLock(), threading.Lock()
-        table = Table(memory_bytes, values=False, durable=True, expected=0)
+        table = MemoryTable(memory_bytes, values=False, durable=True, expected=0)
         if not read_only:
             self._place = Folder(path)
         elif path is None:
@@ -61,7 +61,7 @@ class TransactionalTree(ForgettingTree):
             raise
         guard_forks(self)
 
-    def _start(self, table: Table, ttl: float | None) -> None:
+    def _start(self, table: MemoryTable, ttl: float | None) -> None:
         if isinstance(place := self._place, Follower):
             with self._exclusive():
                 self._follow(place)

@@ -12,9 +12,9 @@ import numpy.typing as npt
 from maybeset._native.index import Lsm
 from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.exact.log import Log
-from maybeset.exact.runs import Fill, Run
+from maybeset.exact.runs import Fill, SortedRun
 from maybeset.exact.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
-from maybeset.exact.table import Table, resident_bytes
+from maybeset.exact.table import MemoryTable, resident_bytes
 from maybeset.holding import Hold
 from maybeset.keys import Mask
 from maybeset.secret import Secret
@@ -49,14 +49,14 @@ class Tree(Lsm):
     def _open(
         self,
         folder: Path,
-        table: Table,
+        table: MemoryTable,
         snapshot: Snapshot | None,
         secret: Secret | None = None,
-        checked: Iterable[Run] = (),
+        checked: Iterable[SortedRun] = (),
     ) -> None:
         """`checked` runs are open already, and are not read again."""
         self._folder, self._secret, self._table = folder, secret, table
-        self._runs: list[Run] = []
+        self._runs: list[SortedRun] = []
         self._log: Log | None = None
         self._unsynced: set[Path] = set()
         self._serial = max(map(_serial, self._files()), default=0)
@@ -66,7 +66,7 @@ class Tree(Lsm):
             self._close()
             raise
 
-    def _restore(self, snapshot: Snapshot | None, checked: dict[Path, Run]) -> None:
+    def _restore(self, snapshot: Snapshot | None, checked: dict[Path, SortedRun]) -> None:
         log, count = None, 0
         with reporting_damage(self._folder):
             if snapshot is not None:
@@ -84,7 +84,7 @@ class Tree(Lsm):
         self._remove_unneeded()
 
     def _read_snapshot(
-        self, snapshot: Snapshot, checked: dict[Path, Run]
+        self, snapshot: Snapshot, checked: dict[Path, SortedRun]
     ) -> tuple[Log | None, int]:
         for name, ours in ("version", FORMAT_VERSION), ("values", self._table.values):
             if snapshot[name] != ours:
@@ -95,7 +95,8 @@ class Tree(Lsm):
         for run in snapshot["runs"]:
             path = named_path(self._folder, run["name"])
             self._runs.append(
-                checked.get(path) or Run.open(path, int(run["checksum"], 16), self._table.values)
+                checked.get(path)
+                or SortedRun.open(path, int(run["checksum"], 16), self._table.values)
             )
         if log := named_log(self._folder, snapshot):
             log.check(self._table.entry_bytes)
@@ -153,7 +154,7 @@ class Tree(Lsm):
     def _closed(self) -> bool:
         return "_table" not in vars(self)
 
-    def _opened(self) -> Table:
+    def _opened(self) -> MemoryTable:
         if self._closed:
             raise ValueError("this structure is closed")
         return self._table
@@ -216,7 +217,7 @@ class Tree(Lsm):
             raise
         self._remove_unneeded()
 
-    def _merged(self, kept: int) -> list[Run]:
+    def _merged(self, kept: int) -> list[SortedRun]:
         count = self._table.count + sum(run.count for run in self._runs[kept:])
         run = self._write_run(count, self._merger(kept), marked=False)
         return sorted([*self._runs[:kept], run], key=lambda run: -run.count)
@@ -224,14 +225,16 @@ class Tree(Lsm):
     def _merger(self, kept: int) -> Fill:
         return partial(self._merge, np.zeros(1 + len(self._runs) - kept, np.uint64))
 
-    def _write_run(self, count: int, fill: Fill, *, marked: bool) -> Run:
+    def _write_run(self, count: int, fill: Fill, *, marked: bool) -> SortedRun:
         self._make_folder()
         table = self._table
-        run = Run.write(self._new_path("run"), count, table.values, fill, table.scratch, marked)
+        run = SortedRun.write(
+            self._new_path("run"), count, table.values, fill, table.scratch, marked
+        )
         self._unsynced.add(run.path)
         return run
 
-    def _move_to(self, runs: list[Run]) -> None:
+    def _move_to(self, runs: list[SortedRun]) -> None:
         self._runs, self._log = runs, Log(self._new_path("log"))
         self._table.clear()
         self._bind()

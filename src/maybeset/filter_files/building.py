@@ -16,7 +16,7 @@ import maybeset
 from maybeset._native import fuse
 from maybeset.errors import FilterFullError
 from maybeset.filter_files.editing import in_turn, spool_beside
-from maybeset.filter_files.reading import KeyReader, column
+from maybeset.filter_files.key_reader import KeyReader, column
 from maybeset.filters.base import Filter, MutableFilter
 from maybeset.filters.fuse import FuseFilter
 from maybeset.keys import Described, hash_many

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from maybeset.errors import MaybesetError
-from maybeset.filter_files.reading import KeyReader, Parsed, column
+from maybeset.filter_files.key_reader import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
 from maybeset.keys import Mask
 from maybeset.loading import load

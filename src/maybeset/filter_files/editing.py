@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from maybeset._native import core
 from maybeset.errors import FilterFullError, IncompatibleError, MaybesetError
-from maybeset.filter_files.reading import KeyReader, column
+from maybeset.filter_files.key_reader import KeyReader, column
 from maybeset.filters.bitset import BitsetFilter
 from maybeset.loading import load
 from maybeset.records.texts import Texts

@@ -9,7 +9,7 @@ from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
 from maybeset.filter_files.building import LEAST_CAPACITY, Census, Hashes, Recipe, fill
 from maybeset.filter_files.editing import in_turn, merge_into, spool_beside
-from maybeset.filter_files.reading import KeyReader, Parsed, column
+from maybeset.filter_files.key_reader import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
 from maybeset.keys import hash_many
 from maybeset.records import shares

@@ -14,14 +14,14 @@ LOAD = 0.93
 _LEAST_FINGERPRINT_BITS = 8
 
 
-class Shape(NamedTuple):
+class BucketShape(NamedTuple):
     buckets: int
     fingerprint_bits: int
     limit: int
     """How many distinct fingerprints it takes."""
 
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "Shape":
+    def of(cls, params: Mapping[str, Any]) -> "BucketShape":
         return cls(*(params[name] for name in cls._fields))
 
     @property
@@ -33,19 +33,21 @@ class Shape(NamedTuple):
         return packed.size_bytes(self.buckets * SLOTS * (self.fingerprint_bits + tag_bits))
 
 
-def size(keys: int, error_rate: float, tag_bits: int = 0) -> Shape:
+def size(keys: int, error_rate: float, tag_bits: int = 0) -> BucketShape:
     """The smallest table for that many keys. A lower load can be cheaper than another bit."""
     geometry.require_possible(keys)
     # A small table fills unevenly, and jams at a lower load.
     least_buckets = math.ceil((keys / LOAD + 2 * math.sqrt(keys)) / SLOTS) + 2
     shapes = (
-        Shape(max(least_buckets, math.ceil(2 * keys / error_rate / (2**bits - 1))), bits, keys)
+        BucketShape(
+            max(least_buckets, math.ceil(2 * keys / error_rate / (2**bits - 1))), bits, keys
+        )
         for bits in range(_LEAST_FINGERPRINT_BITS, packed.MAX_FIELD_BITS - tag_bits + 1)
     )
     return min(shapes, key=lambda shape: shape.size_bytes(tag_bits))
 
 
-def require_addressable(shape: Shape) -> None:
+def require_addressable(shape: BucketShape) -> None:
     if shape.buckets > MAX_BUCKETS:
         raise MemoryError(f"a cuckoo table has at most {MAX_BUCKETS * SLOTS:,} slots")
 

@@ -23,7 +23,7 @@ _HIGHEST_RATE = 0.25
 _PROBE_WORTH = 1.2
 
 
-class Shape(NamedTuple):
+class CountingShape(NamedTuple):
     lines: int
     probes: int
     limit: int
@@ -58,7 +58,7 @@ def expected_rate(keys: float, lines: int, probes: int, deviations: float = 0) -
     return float((mean + deviations * math.sqrt(variance)) ** probes)
 
 
-def _size_with(probes: int, capacity: int, error_rate: float) -> Shape:
+def _size_with(probes: int, capacity: int, error_rate: float) -> CountingShape:
     def rate(keys: float, lines: int) -> float:
         return expected_rate(keys, lines, probes, geometry.DEVIATIONS)
 
@@ -72,13 +72,13 @@ def _size_with(probes: int, capacity: int, error_rate: float) -> Shape:
         key=lambda n: rate(capacity, n) <= error_rate and rate(sure + 1, n) <= overfill,
     )
     most = bisect_left(range(2 * sure), True, sure, key=lambda n: rate(n + 2, lines) > overfill)
-    shape = Shape(lines, probes, 0)
+    shape = CountingShape(lines, probes, 0)
     fill = -math.expm1(-most * shape.hashes / shape.counters)
     return shape._replace(limit=int(fill * shape.counters))
 
 
 @lru_cache(maxsize=256)
-def size(capacity: int, error_rate: float) -> Shape:
+def size(capacity: int, error_rate: float) -> CountingShape:
     """The smallest filter that keeps the promise, unless a little more memory saves a probe."""
     geometry.require_possible(16 * capacity)
     error_rate = min(error_rate, _HIGHEST_RATE)
@@ -116,8 +116,8 @@ class CountingBloomFilter(DeletingFilter, Counting):
         self._start(Layout(params, sections, derive(secret)))
 
     @property
-    def _shape(self) -> Shape:
-        return Shape(*(self._params[name] for name in Shape._fields))
+    def _shape(self) -> CountingShape:
+        return CountingShape(*(self._params[name] for name in CountingShape._fields))
 
     @property
     def estimated_count(self) -> int:

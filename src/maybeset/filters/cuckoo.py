@@ -10,7 +10,7 @@ from maybeset._native import cuckoo
 from maybeset.arguments import positive_int, probability
 from maybeset.errors import FilterFullError
 from maybeset.filters import buckets, packed
-from maybeset.filters.buckets import Shape
+from maybeset.filters.buckets import BucketShape
 from maybeset.filters.deleting import DeletingFilter
 from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate, duplicate
@@ -29,12 +29,12 @@ _HOMELESS = 16
 _SPARE = _TWINS = 0.01
 
 
-def size(capacity: int, error_rate: float) -> Shape:
+def size(capacity: int, error_rate: float) -> BucketShape:
     shape = buckets.size(capacity, error_rate)
     return shape._replace(limit=capacity + min(int(_SPARE * capacity) + 2, capacity // 2))
 
 
-def size_bytes(shape: Shape) -> int:
+def size_bytes(shape: BucketShape) -> int:
     """Before any key is repeated."""
     return _COUNTS.itemsize + shape.size_bytes() + _FIRST_SIDE_BYTES
 
@@ -54,7 +54,7 @@ def _counter_bits(layout: Layout) -> int:
 
 
 def _empty_sections(
-    shape: Shape, counter_bits: int = 0, side_bytes: int = _FIRST_SIDE_BYTES
+    shape: BucketShape, counter_bits: int = 0, side_bytes: int = _FIRST_SIDE_BYTES
 ) -> tuple[Section, ...]:
     buckets.require_addressable(shape)
     sections = tuple(map(allocate, (_COUNTS.itemsize, shape.size_bytes(counter_bits), side_bytes)))
@@ -107,16 +107,16 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
     def estimated_count(self) -> int:
         """About how many distinct keys the filter holds."""
         distinct = int(_counts(self._layout)["distinct"])
-        return buckets.estimate_count(distinct, Shape.of(self._params).homes)
+        return buckets.estimate_count(distinct, BucketShape.of(self._params).homes)
 
     @property
     def estimated_error_rate(self) -> float:
-        return int(_counts(self._layout)["distinct"]) / Shape.of(self._params).homes
+        return int(_counts(self._layout)["distinct"]) / BucketShape.of(self._params).homes
 
     def clear(self) -> None:
         """Forgets every key, and shrinks to the first size."""
         with self._writing() as layout:
-            sections = _empty_sections(Shape.of(layout.params))
+            sections = _empty_sections(BucketShape.of(layout.params))
             self._replace_layout(layout._replace(sections=sections))
 
     def _make_room(self) -> None:
@@ -124,7 +124,7 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
             counts = _counts(layout)
             if counts["cramped"]:
                 side_bytes, bits = 2 * layout.sections[2].nbytes, _counter_bits(layout)
-                shape = Shape.of(layout.params)
+                shape = BucketShape.of(layout.params)
                 wider = min(max(2 * bits, 4), 16, packed.MAX_FIELD_BITS - shape.fingerprint_bits)
                 # Whichever takes less memory.
                 if 0 < shape.size_bytes(wider) - shape.size_bytes(bits) < side_bytes:
@@ -145,7 +145,7 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
 
     def _with_counters(self, layout: Layout, bits: int) -> Layout:
         """The same copies, in a table whose slots have counters of that many bits."""
-        shape, counts = Shape.of(layout.params), _counts(layout)
+        shape, counts = BucketShape.of(layout.params), _counts(layout)
         # The side table must not fill up on the way, or the draft would choose counters itself.
         repeated = int(counts["twins"]) + int(counts["side_entries"])
         repeated += int(_counters(layout)["in_use"]) if not bits else 0

@@ -21,7 +21,7 @@ _HASH_BYTES = 16
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
-class Shape(NamedTuple):
+class FuseShape(NamedTuple):
     segments: int
     segment_cells: int
     fingerprint_bits: int
@@ -35,13 +35,13 @@ class Shape(NamedTuple):
         return packed.size_bytes(self.cells * self.fingerprint_bits)
 
 
-def size(keys: int, error_rate: float) -> Shape:
+def size(keys: int, error_rate: float) -> FuseShape:
     """By the fitted formulas in Graf and Lemire, "Binary Fuse Filters" (2022)."""
     keys = max(keys, 2)
     segment_cells = 1 << min(int(math.log(keys, 3.33) + 2.25), 18)
     cells = keys * max(1.125, 0.875 + 0.25 * math.log(1e6, keys))
     segments = max(math.ceil(cells / segment_cells), 3)
-    return Shape(segments, segment_cells, math.ceil(-math.log2(error_rate)))
+    return FuseShape(segments, segment_cells, math.ceil(-math.log2(error_rate)))
 
 
 def _build(hashes: npt.NDArray[np.uint64], error_rate: float, secret: Secret | None) -> Layout:

@@ -9,7 +9,7 @@ from maybeset.arguments import positive_int, positive_seconds, probability
 from maybeset.clocked import Clock, Clocked
 from maybeset.filters import buckets
 from maybeset.filters.base import MutableFilter
-from maybeset.filters.buckets import Shape
+from maybeset.filters.buckets import BucketShape
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import allocate
@@ -27,7 +27,7 @@ _EPOCHS_PER_WINDOW = 4.9
 _FIRST_SHARE, _TIGHTENING = 0.75, 0.8
 
 
-def size_layer(capacity: int, error_rate: float, index: int) -> Shape:
+def size_layer(capacity: int, error_rate: float, index: int) -> BucketShape:
     """Two bursts a window apart are both alive for a while, so the first layer holds twice the
     capacity. Each later one doubles the whole."""
     later_share = (1 - _FIRST_SHARE) * (1 - _TIGHTENING) * _TIGHTENING ** (index - 1)
@@ -35,7 +35,7 @@ def size_layer(capacity: int, error_rate: float, index: int) -> Shape:
     return buckets.size(capacity << max(index, 1), error_rate * share, TAG_BITS)
 
 
-def size_bytes(first_layer: Shape) -> int:
+def size_bytes(first_layer: BucketShape) -> int:
     """Before any burst past the capacity."""
     return _TIMELINE_BYTES + _COUNTS_BYTES + first_layer.size_bytes(TAG_BITS)
 
@@ -135,7 +135,7 @@ class WindowFilter(Clocked, MutableFilter, Window):
         return float(self._params["window"])
 
     def _live_layers(self) -> list[list[float]]:
-        """For each layer, its live fingerprints and `Shape.homes`."""
+        """For each layer, its live fingerprints and `BucketShape.homes`."""
         return np.frombuffer(self._live_counts()).reshape(-1, 2).tolist()
 
     @property

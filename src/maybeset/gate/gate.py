@@ -23,8 +23,8 @@ from maybeset.gate import rows
 from maybeset.gate.bridging import awaited, plain, with_running_loop
 from maybeset.gate.filler import Filler
 from maybeset.gate.in_file import FileScreen, GateFilter
-from maybeset.gate.in_memory import PrivateScreen
 from maybeset.gate.on_server import ServerScreen
+from maybeset.gate.private import PrivateScreen
 from maybeset.gate.screen import KeyFilter, Screen, log
 from maybeset.keys import Key, Keys, key_list
 from maybeset.storage.atomic import StrPath

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from maybeset.errors import FilterFullError, MaybesetError
 from maybeset.filters.bloom import BloomFilter
 from maybeset.filters.scalable import ScalableBloomFilter
-from maybeset.gate.in_memory import count_and_limit
+from maybeset.gate.private import count_and_limit
 from maybeset.gate.screen import Screen
 from maybeset.keys import Key, Keys, Mask
 from maybeset.shareable import Shareable

@@ -6,7 +6,7 @@ from typing import BinaryIO, Literal
 
 from maybeset.arguments import positive_int, probability
 from maybeset.integrations import jvm
-from maybeset.integrations.jvm import JvmBloomFilter, Scheme, Shape
+from maybeset.integrations.jvm import JavaShape, JvmBloomFilter, Scheme
 
 # The strategy, the number of hashes and the number of words.
 _HEADER = ">BBi"
@@ -38,7 +38,7 @@ class GuavaBloomFilter(JvmBloomFilter):
         error_rate = probability("error_rate", error_rate)
         bits = jvm.whole_words(jvm.java_bits(capacity, error_rate))
         hashes = max(jvm.java_round(-math.log(error_rate) / math.log(2)), 1)
-        self._create(Shape(Scheme.GUAVA_64, bits, hashes), keys, capacity, error_rate)
+        self._create(JavaShape(Scheme.GUAVA_64, bits, hashes), keys, capacity, error_rate)
 
     @property
     def strategy(self) -> int:
@@ -46,13 +46,13 @@ class GuavaBloomFilter(JvmBloomFilter):
         return _STRATEGIES.index(self._shape.scheme)
 
     @staticmethod
-    def _read_header(file: BinaryIO) -> Shape:
+    def _read_header(file: BinaryIO) -> JavaShape:
         strategy, hashes, words = jvm.read_fields(file, _HEADER)
         if strategy >= len(_STRATEGIES):
             raise ValueError(f"its strategy is {strategy}, not 0 or 1")
         if strategy == hashes == 0:
             raise ValueError("it starts with two zero bytes, as Spark's files do")
-        return Shape(_STRATEGIES[strategy], 64 * words, hashes)
+        return JavaShape(_STRATEGIES[strategy], 64 * words, hashes)
 
     def _header(self) -> bytes:
         return struct.pack(_HEADER, self.strategy, self.hashes, self.bits // 64)

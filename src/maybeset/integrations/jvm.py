@@ -37,7 +37,7 @@ class Scheme(IntEnum):
     SPARK_2 = 3
 
 
-class Shape(NamedTuple):
+class JavaShape(NamedTuple):
     """All that a file's header says. Filters of one shape can be merged."""
 
     scheme: Scheme
@@ -84,14 +84,14 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
     _max_hashes: ClassVar[int]
 
     @staticmethod
-    def _read_header(file: BinaryIO) -> Shape:
+    def _read_header(file: BinaryIO) -> JavaShape:
         """Raises ValueError, with the reason, for a header that is not of this format."""
         raise NotImplementedError
 
     def _header(self) -> bytes:
         raise NotImplementedError
 
-    def _create(self, shape: Shape, keys: str, capacity: int, error_rate: float) -> None:
+    def _create(self, shape: JavaShape, keys: str, capacity: int, error_rate: float) -> None:
         self._require_key_type(keys)
         if shape.bits > 64 * MAX_WORDS:
             raise ValueError(
@@ -143,7 +143,7 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
         return cls._from_layout(_layout(shape, keys, capacity, error_rate, words, set_bits))
 
     @classmethod
-    def _read_shape(cls, file: BinaryIO) -> Shape:
+    def _read_shape(cls, file: BinaryIO) -> JavaShape:
         """The header, once the length of the file bears it out. The words come next."""
         size_bytes = file.seek(0, io.SEEK_END)
         file.seek(0)
@@ -178,9 +178,9 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
             return self._unpickle, (b"".join(container.pieces(self._contents(layout))), None, {})
 
     @property
-    def _shape(self) -> Shape:
+    def _shape(self) -> JavaShape:
         params = self._params
-        return Shape(Scheme(params["scheme"]), self.bits, self.hashes, params["seed"])
+        return JavaShape(Scheme(params["scheme"]), self.bits, self.hashes, params["seed"])
 
     @property
     def key_type(self) -> str:
@@ -219,7 +219,7 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
                 raise IncompatibleError(f"{name} differs: {mine} and {theirs}")
 
     def _are_equal(self, mine: Layout, theirs: Layout) -> bool:
-        names = (*Shape._fields, "key_type")
+        names = (*JavaShape._fields, "key_type")
         mine, theirs = (
             layout._replace(params={name: layout.params[name] for name in names})
             for layout in (mine, theirs)
@@ -276,14 +276,14 @@ def _implied_rate(hashes: int) -> float:
     return min(max(math.exp2(0.5 - hashes), LOWEST_ERROR_RATE), geometry.HIGHEST_RATE)
 
 
-def _capacity(shape: Shape, error_rate: float) -> int:
+def _capacity(shape: JavaShape, error_rate: float) -> int:
     """The keys that bring a filter to this rate."""
     set_bits = int(shape.reachable_bits * error_rate ** (1 / shape.hashes))
     return max(geometry.estimate_count(set_bits, shape.reachable_bits, shape.hashes), 1)
 
 
 def _layout(
-    shape: Shape, keys: str, capacity: int, error_rate: float, words: Section, set_bits: int
+    shape: JavaShape, keys: str, capacity: int, error_rate: float, words: Section, set_bits: int
 ) -> Layout:
     reachable = shape.reachable_bits
     set_bits_limit = int(reachable * geometry.overfill_rate(error_rate) ** (1 / shape.hashes))

@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 
 from maybeset.arguments import positive_int, probability
 from maybeset.integrations import jvm
-from maybeset.integrations.jvm import JvmBloomFilter, Scheme, Shape
+from maybeset.integrations.jvm import JavaShape, JvmBloomFilter, Scheme
 
 _SCHEMES = {1: Scheme.SPARK_1, 2: Scheme.SPARK_2}
 
@@ -46,7 +46,7 @@ class SparkBloomFilter(JvmBloomFilter):
             raise ValueError("version 1 has no seed")
         bits = jvm.java_bits(capacity, error_rate)
         hashes = max(jvm.java_round(bits / capacity * math.log(2)), 1)
-        shape = Shape(_SCHEMES[version], jvm.whole_words(bits), hashes, seed)
+        shape = JavaShape(_SCHEMES[version], jvm.whole_words(bits), hashes, seed)
         if shape.reachable_bits < shape.bits:
             raise ValueError(
                 f"this needs {shape.bits:,} bits, and version 1 uses only the first "
@@ -65,13 +65,13 @@ class SparkBloomFilter(JvmBloomFilter):
         return self._shape.seed
 
     @staticmethod
-    def _read_header(file: BinaryIO) -> Shape:
+    def _read_header(file: BinaryIO) -> JavaShape:
         version, hashes = jvm.read_fields(file, ">ii")
         if version not in _SCHEMES:
             raise ValueError(f"its version is {version}, not 1 or 2")
         (seed,) = jvm.read_fields(file, ">i") if version == 2 else (0,)
         (words,) = jvm.read_fields(file, ">i")
-        return Shape(_SCHEMES[version], 64 * words, hashes, seed)
+        return JavaShape(_SCHEMES[version], 64 * words, hashes, seed)
 
     def _header(self) -> bytes:
         if self.version == 1:

@@ -11,7 +11,7 @@ from maybeset.arguments import probability, thread_count
 from maybeset.keys import Keys, batch
 from maybeset.nulls import past_nulls
 from maybeset.secret import derive
-from maybeset.sketches.base import CountingSketch
+from maybeset.sketches.counting_sketch import CountingSketch
 from maybeset.storage.memory import allocate
 from maybeset.structure import Layout
 

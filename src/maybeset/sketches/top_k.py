@@ -13,7 +13,7 @@ from maybeset._native import top_k
 from maybeset.arguments import positive_int
 from maybeset.errors import CorruptFileError
 from maybeset.secret import derive
-from maybeset.sketches.base import CountingSketch
+from maybeset.sketches.counting_sketch import CountingSketch
 from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section, allocate, require_fit
 from maybeset.structure import Layout

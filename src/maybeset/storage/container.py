@@ -32,7 +32,7 @@ class Contents(NamedTuple):
     secret_check: str | None = None
 
 
-class Header(NamedTuple):
+class ContainerHeader(NamedTuple):
     unsealed: bool
     """Writers have the file open, or died with it: `payload_checksum` means nothing."""
     description_bytes: int
@@ -51,7 +51,7 @@ class Header(NamedTuple):
         return fields + _checksum_bytes(fields)
 
     @classmethod
-    def unpack(cls, raw: bytes, name: str) -> "Header":
+    def unpack(cls, raw: bytes, name: str) -> "ContainerHeader":
         if not raw.startswith(MAGIC):
             raise CorruptFileError(f"{name} is not a maybeset file, or its start is damaged")
         fields = raw[: _FIELDS.size]
@@ -97,7 +97,7 @@ def pieces(contents: Contents) -> list[Any]:
         raise ValueError(f"a file's description takes at most {MAX_DESCRIPTION_BYTES} bytes")
     description += b" " * _padding(len(description))
     payload = list(_payload(contents.sections))
-    header = Header(
+    header = ContainerHeader(
         False,
         len(description),
         core.checksum([description]),
@@ -113,7 +113,7 @@ def read(
     """Reads a seekable file into new memory, or gives views of `mapping`, the whole file."""
     size_bytes = file.seek(0, io.SEEK_END)
     file.seek(0)
-    header = Header.unpack(file.read(HEADER_BYTES), name)
+    header = ContainerHeader.unpack(file.read(HEADER_BYTES), name)
     expected_bytes = header.payload_start + header.payload_bytes
     if size_bytes != expected_bytes:
         raise CorruptFileError(f"{name} has {size_bytes} bytes and should have {expected_bytes}")
@@ -135,7 +135,9 @@ def read(
     return described._replace(sections=tuple(sections))
 
 
-def _read_description(file: BinaryIO, header: Header, name: str) -> tuple[Contents, list[int]]:
+def _read_description(
+    file: BinaryIO, header: ContainerHeader, name: str
+) -> tuple[Contents, list[int]]:
     invalid = CorruptFileError(f"{name} is damaged: its description is invalid")
     if header.description_bytes > MAX_DESCRIPTION_BYTES or _padding(header.description_bytes):
         raise invalid

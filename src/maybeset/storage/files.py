@@ -14,7 +14,7 @@ from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage import container
 from maybeset.storage.atomic import StrPath, atomic_write, require_local
-from maybeset.storage.container import HEADER_BYTES, Contents, Header
+from maybeset.storage.container import HEADER_BYTES, ContainerHeader, Contents
 
 # Whoever changes a shared file locks this byte exclusively; native/binding/guard.hpp agrees.
 WRITER_BYTE = 1
@@ -41,8 +41,8 @@ def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
             core.unlock(fd, WRITER_BYTE)
 
 
-def read_header(fd: int, name: str) -> Header:
-    return Header.unpack(os.pread(fd, HEADER_BYTES, 0), name)
+def read_header(fd: int, name: str) -> ContainerHeader:
+    return ContainerHeader.unpack(os.pread(fd, HEADER_BYTES, 0), name)
 
 
 def read(path: StrPath, *, mapped: bool = False, verify: bool = True) -> Contents:

@@ -18,7 +18,7 @@ from maybeset._native import core
 from maybeset.errors import MaybesetError
 from maybeset.storage import container, system
 from maybeset.storage.atomic import StrPath, atomic_write
-from maybeset.storage.container import NOTE_OFFSET, Contents, Header
+from maybeset.storage.container import NOTE_OFFSET, ContainerHeader, Contents
 from maybeset.storage.files import WRITER_BYTE, read_header, wait_for_writers, writers_paused
 
 # Each writer holds a shared lock on this byte for as long as it has the file open.
@@ -46,7 +46,7 @@ def _names(path: str, identity: os.stat_result) -> bool:
         return False
 
 
-def _write_header(fd: int, header: Header) -> None:
+def _write_header(fd: int, header: ContainerHeader) -> None:
     os.pwrite(fd, header.pack(), 0)
 
 
@@ -163,7 +163,7 @@ class SharedFile:
             self._move_to(draft, rename)
 
         sealed, *rest = container.pieces(contents)
-        header = Header.unpack(sealed, self.path)
+        header = ContainerHeader.unpack(sealed, self.path)
         header = header._replace(unsealed=True, payload_checksum=0, note=self.note[0])
         with atomic_write(self.path, publish) as file:
             file.writelines([header.pack(), *rest])

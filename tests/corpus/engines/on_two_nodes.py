@@ -45,7 +45,7 @@ from maybeset.corpus.modes.registry import MODES
 from maybeset.corpus.run import Run
 from maybeset.execution.ray_tasks import RayBackend
 from maybeset.filter_files import building, on_ray
-from maybeset.filter_files.reading import KeyReader
+from maybeset.filter_files.key_reader import KeyReader
 from maybeset.integrations.ray import drop_duplicates
 from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover

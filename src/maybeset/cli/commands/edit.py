@@ -30,7 +30,7 @@ def _change(
     workers: reading.Workers = None,
 ) -> None:
     from maybeset.filter_files import describing, editing
-    from maybeset.filter_files.reading import from_arguments
+    from maybeset.filter_files.key_reader import from_arguments
 
     if key and inputs:
         raise ValueError("give either --key or inputs, not both")

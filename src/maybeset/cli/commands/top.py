@@ -38,7 +38,7 @@ def top(
     workers: reading.Workers = None,
 ) -> None:
     """Print the most frequent lines or values, each after its count, in fixed memory."""
-    from maybeset.filter_files.reading import column
+    from maybeset.filter_files.key_reader import column
     from maybeset.sketches.top_k import TopK
 
     layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)

@@ -63,7 +63,7 @@ class _LineMode(Mode):
         references = None
         if stores.has_references:
             digests = stores.temporary_set(REFERENCE_SHARE, self.approximate)
-            references, share = _References(digests, threshold), share - REFERENCE_SHARE
+            references, share = _ReferenceLines(digests, threshold), share - REFERENCE_SHARE
         digester = LineDigester(xxh3_secret(stores.salt), ngram, self.min_words, self.code)
         if min_count > 2:
             counter = LineCounter(stores, share, min_count)
@@ -130,7 +130,7 @@ class _LineJudge(NamedTuple):
         crew.map(decide, cases, [chosen for chosen, _ in live], new)
 
 
-class _References(NamedTuple):
+class _ReferenceLines(NamedTuple):
     digests: DigestSet
     threshold: float
 

@@ -33,7 +33,7 @@ def find(paths: Paths, column: str, keys: Keys, *, index_dir: StrPath | None = N
 
 
 @dataclass
-class Counts:
+class SearchCounts:
     files: int = 0
     indexed_files: int = 0
     row_groups: int = 0
@@ -59,7 +59,7 @@ class Search:
     """One call of `find`, with counts of what it read."""
 
     def __init__(self, column: str, keys: Keys, index_dir: StrPath | None = None) -> None:
-        self.counts = Counts()
+        self.counts = SearchCounts()
         self.stored_schemas: set[tuple[bytes, ...]] = set()
         """The encoded Parquet schemas of the files in which rows were found."""
         self._column, self._index_dir = column, index_dir
@@ -79,7 +79,7 @@ class Search:
         else:
             done = map(self._read, tasks)
         outcomes = [next(done) if isinstance(step, _Task) else step for step in plan]
-        self.counts = Counts(
+        self.counts = SearchCounts(
             len(files),
             sum(outcome.indexed for outcome in outcomes),
             sum(outcome.row_groups for outcome in outcomes),

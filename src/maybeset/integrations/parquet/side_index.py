@@ -46,7 +46,7 @@ def _name(column: str, owner: str) -> str:
     return f".maybeset-{readable}-{core.checksum([os.fsencode(owner)]):016x}.mset"
 
 
-class Entry(NamedTuple):
+class IndexedFile(NamedTuple):
     """What the index knows of one file."""
 
     identity: list[int]
@@ -63,7 +63,7 @@ def _decode_schema(encoded: str) -> pa.Schema:
 
 
 class SideIndex(NamedTuple):
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, IndexedFile]
     schemas: list[pa.Schema]
     filters: Section
 
@@ -86,7 +86,7 @@ class SideIndex(NamedTuple):
             kind, params, (catalog, filters), _ = files.read(path, mapped=True, verify=verify)
             if (kind, params) == (KIND, _params(column, catalog)):
                 listed = json.loads(catalog.tobytes())
-                entries = {name: Entry(*entry) for name, entry in listed["files"].items()}
+                entries = {name: IndexedFile(*entry) for name, entry in listed["files"].items()}
                 schemas = list(map(_decode_schema, listed["schemas"]))
                 if all(fits(entry.schema, range(len(schemas))) for entry in entries.values()) and (
                     not verify or all(fits(e.groups, [(_GROUP, {})]) for e in entries.values())
@@ -96,7 +96,7 @@ class SideIndex(NamedTuple):
             pass
         return cls({}, [], np.zeros(0, np.uint8))
 
-    def candidates(self, entry: Entry, hashes: Any) -> list[int] | None:
+    def candidates(self, entry: IndexedFile, hashes: Any) -> list[int] | None:
         """The row groups that may hold one of the keys, or None if the index is damaged there."""
         try:
             return [
@@ -151,7 +151,7 @@ class IndexWriter:
 
     def __init__(self, spool: BinaryIO) -> None:
         self._spool = spool
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, IndexedFile] = {}
         self._schemas: dict[str, int] = {}
 
     def add(
@@ -168,7 +168,7 @@ class IndexWriter:
             self._spool.writelines([data, bytes(-len(data) % LINE_BYTES)])
         encoded = base64.b64encode(schema.remove_metadata().serialize()).decode()
         number = self._schemas.setdefault(encoded, len(self._schemas))
-        self._entries[name] = Entry(identity, number, error_rate, groups)
+        self._entries[name] = IndexedFile(identity, number, error_rate, groups)
 
     def save(self, path: str, column: str) -> None:
         listed = {"schemas": list(self._schemas), "files": dict(sorted(self._entries.items()))}

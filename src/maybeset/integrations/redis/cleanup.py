@@ -3,7 +3,7 @@
 import json
 from itertools import count
 
-from maybeset.integrations.redis import memory, names, scripts
+from maybeset.integrations.redis import key_names, scripts, server_memory
 from maybeset.integrations.redis.steps import Command, Steps, ask, command, script
 
 _PARTS_AT_ONCE = 64
@@ -16,12 +16,12 @@ def _entry(name: str, filter_id: str, parts: int) -> str:
 
 def register(name: str, filter_id: str, parts: int) -> Command:
     # The client's permissions may not reach this key. Its filters work all the same.
-    return command("SADD", names.REGISTRY, _entry(name, filter_id, parts)).tolerated()
+    return command("SADD", key_names.REGISTRY, _entry(name, filter_id, parts)).tolerated()
 
 
 def may_be_evicted(key: str) -> Steps[bool]:
     """Whether the server, and not a user, may have removed this key."""
-    (report,) = yield from memory.reports([key])
+    (report,) = yield from server_memory.reports([key])
     evicts = report.get("maxmemory_policy", "allkeys").startswith("allkeys")
     return evicts and report.get("evicted_keys") != "0"
 
@@ -29,12 +29,14 @@ def may_be_evicted(key: str) -> Steps[bool]:
 def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None]:
     """Removes the parts with that id, or with None whatever has their keys. It goes on past
     `parts` for as long as it finds any."""
-    start = "" if filter_id is None else names.marker_start(filter_id)
+    start = "" if filter_id is None else key_names.marker_start(filter_id)
     for first in count(0, _PARTS_AT_ONCE):
         indexes = range(first, first + _PARTS_AT_ONCE)
-        groups = [[names.part_key(name, index)] for index in indexes]
-        for head in (names.head_key(name, index) for index in indexes):
-            groups.append([head, *(names.layer_key(head, at) for at in range(names.MAX_LAYERS))])
+        groups = [[key_names.part_key(name, index)] for index in indexes]
+        for head in (key_names.head_key(name, index) for index in indexes):
+            groups.append(
+                [head, *(key_names.layer_key(head, at) for at in range(key_names.MAX_LAYERS))]
+            )
         # A group fails on a cluster only if the name is one that no layered filter can have.
         removed = yield [
             script(scripts.REMOVE, keys, start)._replace(may_fail=len(keys) > 1) for keys in groups
@@ -42,14 +44,16 @@ def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None
         if not any(type(n) is int and n for n in removed) and indexes.stop >= parts:
             break
     if filter_id is not None:
-        yield [command("SREM", names.REGISTRY, _entry(name, filter_id, parts)).tolerated()]
+        yield [command("SREM", key_names.REGISTRY, _entry(name, filter_id, parts)).tolerated()]
 
 
 def sweep() -> Steps[None]:
     """Removes the parts of filters whose names are gone. As Redis does for its own keys, it looks
     at a sample, and at another for as long as over a quarter had gone."""
     while True:
-        entries = yield from ask(command("SRANDMEMBER", names.REGISTRY, _SWEPT_AT_ONCE).tolerated())
+        entries = yield from ask(
+            command("SRANDMEMBER", key_names.REGISTRY, _SWEPT_AT_ONCE).tolerated()
+        )
         if isinstance(entries, Exception):
             return
         filters = [json.loads(entry) for entry in entries]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from maybeset.errors import IncompatibleError
-from maybeset.integrations.redis import cleanup, memory, names, scripts
+from maybeset.integrations.redis import cleanup, key_names, scripts, server_memory
+from maybeset.integrations.redis.filter_parts import CLUSTER_PARTS, MAX_PARTS, Stored, lost
 from maybeset.integrations.redis.layers import Layered
-from maybeset.integrations.redis.parts import CLUSTER_PARTS, MAX_PARTS, Stored, lost
 from maybeset.integrations.redis.steps import Steps, ask, command, script
 from maybeset.secret import Secret, require_match
 
@@ -91,10 +91,10 @@ def join(
                 f"on a cluster, this filter's name cannot hold '{{}}', as {name!r} does"
             )
         keys = [part.key for part in planned.parts]
-        yield from memory.require_room(name, keys, planned.first_sizes())
+        yield from server_memory.require_room(name, keys, planned.first_sizes())
         reply = yield from ask(command("SET", name, json.dumps(new), "NX").tolerated())
         if isinstance(reply, Exception):
-            memory.raise_if_out_of_memory(name, reply)
+            server_memory.raise_if_out_of_memory(name, reply)
             raise reply
 
     described, stored = parse(kind, name, raw)
@@ -113,7 +113,9 @@ def join(
 def _clear_leftovers(name: str) -> Steps[bool]:
     """Removes the parts that an expired name left. False means that the name is in use by now."""
     keys = [
-        key(name, at) for key in (names.part_key, names.head_key) for at in range(CLUSTER_PARTS)
+        key(name, at)
+        for key in (key_names.part_key, key_names.head_key)
+        for at in range(CLUSTER_PARTS)
     ]
     starts = yield [script(scripts.PEEK, [key]) for key in keys]
     # Parts are looked for first: any that were found have had a description before them.
@@ -141,7 +143,7 @@ def _create_parts(stored: Stored, unready: bytes, ready: str) -> Steps[None]:
                 yield from cleanup.remove_parts(stored.name, stored.id, len(stored.parts))
             elif (yield from read(stored.name)) == ready.encode():
                 return  # Another client has finished it.
-            memory.raise_if_out_of_memory(stored.name, reply)
+            server_memory.raise_if_out_of_memory(stored.name, reply)
             raise reply
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from maybeset.arguments import positive_seconds
 from maybeset.errors import CorruptFileError
-from maybeset.integrations.redis import description, names, scripts
+from maybeset.integrations.redis import description, key_names, scripts
 from maybeset.integrations.redis.handle import Handle
 from maybeset.integrations.redis.steps import Steps, ask, command, script
 
@@ -20,7 +20,7 @@ LEASE_SECONDS = 10.0
 
 def begin(handle: Handle[Any], lease_seconds: float) -> Steps[str | None]:
     """Takes the lease and gives its token; None if the filter is complete or another has it."""
-    token, lease = os.urandom(8).hex(), names.lease_key(handle.name)
+    token, lease = os.urandom(8).hex(), key_names.lease_key(handle.name)
     lease_ms = _milliseconds(lease_seconds)
     if (yield from _inspect(handle)):
         return None
@@ -42,7 +42,7 @@ def begin(handle: Handle[Any], lease_seconds: float) -> Steps[str | None]:
 
 def renew(handle: Handle[Any], token: str, lease_seconds: float) -> Steps[bool]:
     """False means that the lease has lapsed."""
-    lease = names.lease_key(handle.name)
+    lease = key_names.lease_key(handle.name)
     sent = script(scripts.EXPIRE_IF, [lease], token, _milliseconds(lease_seconds))
     return bool((yield from ask(sent)))
 
@@ -60,7 +60,7 @@ def finish(handle: Handle[Any], token: str) -> Steps[bool]:
 
 
 def abandon(handle: Handle[Any], token: str) -> Steps[None]:
-    yield [script(scripts.DELETE_IF, [names.lease_key(handle.name)], token)]
+    yield [script(scripts.DELETE_IF, [key_names.lease_key(handle.name)], token)]
 
 
 def _inspect(handle: Handle[Any]) -> Steps[bool | None]:

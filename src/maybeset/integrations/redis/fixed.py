@@ -12,14 +12,14 @@ from maybeset.errors import FilterFullError
 from maybeset.filters import geometry
 from maybeset.filters.bloom import BloomFilter, empty_sections
 from maybeset.filters.geometry import Geometry
-from maybeset.integrations.redis import names, scripts
-from maybeset.integrations.redis.parts import (
+from maybeset.integrations.redis import key_names, scripts
+from maybeset.integrations.redis.filter_parts import (
     CLUSTER_PARTS,
     SERVER_PARTS,
     Estimates,
+    FilterPart,
     Hashes,
-    Part,
-    Purpose,
+    Operation,
     Round,
     Stored,
     group,
@@ -53,7 +53,7 @@ class FixedBits(Stored):
         # The bytes of the filter that each part holds, from a start to an end.
         self._spans = list(pairwise(edge * (sized.size_bytes // sized.regions) for edge in edges))
         self.parts = [
-            Part(names.part_key(name, index), self.marker(index), stamp_at=size)
+            FilterPart(key_names.part_key(name, index), self.marker(index), stamp_at=size)
             for index, size in enumerate(self.first_sizes())
         ]
         self._limits = self._shares(sized.limit)
@@ -95,8 +95,8 @@ class FixedBits(Stored):
             yield from self.call([part.call(scripts.CLEAR, part.stamp_at)])
         self._room = np.array(self._limits)
 
-    def round(self, hashes: Hashes, purpose: Purpose) -> Steps[Round]:
-        adding, for_gate = purpose is Purpose.ADD, purpose is Purpose.RULE_OUT
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
         regions = np.frombuffer(probes.regions(self.params, hashes), np.uint64)
         places = group(np.searchsorted(self._first_regions, regions, "right") - 1)
         end = len(hashes)
@@ -164,7 +164,7 @@ class FixedBits(Stored):
         whole = self.geometry.size_bytes
         return [keys * end // whole - keys * start // whole for start, end in self._spans]
 
-    def _pieces(self, bits: Any) -> Iterator[tuple[Part, int, Any]]:
+    def _pieces(self, bits: Any) -> Iterator[tuple[FilterPart, int, Any]]:
         """Views of the bits, each with its part and its position in that string."""
         for part, (start, end) in zip(self.parts, self._spans, strict=True):
             for at in range(start, end, TRANSFER_BYTES):

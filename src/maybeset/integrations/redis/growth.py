@@ -7,8 +7,8 @@ from typing import Any
 from maybeset.arguments import positive_int, positive_seconds
 from maybeset.filters import geometry
 from maybeset.filters.scalable import INITIAL_CAPACITY
+from maybeset.integrations.redis.filter_parts import CLUSTER_PARTS, SERVER_PARTS
 from maybeset.integrations.redis.layers import MAX_LAYER_BLOCKS, Head, Layered, fewest_probes
-from maybeset.integrations.redis.parts import CLUSTER_PARTS, SERVER_PARTS
 
 # Each layer costs every call a read on the server, so a new one multiplies a part's capacity by 4.
 GROWTH = 4

@@ -16,19 +16,19 @@ from maybeset.arguments import positive_int, probability
 from maybeset.errors import FilterFullError
 from maybeset.filters import geometry
 from maybeset.filters.geometry import Geometry
-from maybeset.integrations.redis import layer_scripts, memory, names, scripts
-from maybeset.integrations.redis.layer_scripts import BLOCK_BYTES, HEAD_TEXT_AT, LAYER_HEADER_BYTES
-from maybeset.integrations.redis.parts import (
+from maybeset.integrations.redis import key_names, layer_scripts, scripts, server_memory
+from maybeset.integrations.redis.filter_parts import (
     ROUND_KEYS,
     Estimates,
+    FilterPart,
     Hashes,
-    Part,
-    Purpose,
+    Operation,
     Round,
     Stored,
     group,
     lost,
 )
+from maybeset.integrations.redis.layer_scripts import BLOCK_BYTES, HEAD_TEXT_AT, LAYER_HEADER_BYTES
 from maybeset.integrations.redis.steps import Command, Steps, command
 
 # A string is moved between nodes in one blocking step. This is 128 MiB.
@@ -90,7 +90,7 @@ class Layered(Stored):
             raise ValueError("too many probes")
         self._probes = probe_count
         self.parts = [
-            Part(names.head_key(name, index), self.marker(index), scripts.HEADER_BYTES)
+            FilterPart(key_names.head_key(name, index), self.marker(index), scripts.HEADER_BYTES)
             for index in range(described["parts"])
         ]
         # As last heard from the server. No head has revision -1.
@@ -149,8 +149,8 @@ class Layered(Stored):
                 head = self._heads[index]
                 emptied = yield from self._replace(index, head, Head(0, None, ()), None, "unstamp")
 
-    def round(self, hashes: Hashes, purpose: Purpose) -> Steps[Round]:
-        adding, for_gate = purpose is Purpose.ADD, purpose is Purpose.RULE_OUT
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
         source = layer_scripts.probe(
             self._probes, adding=adding, renewing=self.renews, for_gate=for_gate
         )
@@ -185,7 +185,7 @@ class Layered(Stored):
 
     def _call(self, index: int, head: Head, source: bytes, *arguments: Any) -> Command:
         part = self.parts[index]
-        keys = [names.layer_key(part.key, layer.place) for layer in head.layers]
+        keys = [key_names.layer_key(part.key, layer.place) for layer in head.layers]
         return part.call(source, head.revision, *self._times(head), *arguments, other_keys=keys)
 
     def _probe(self, index: int, head: Head, source: bytes, hashes: Hashes) -> Command:
@@ -206,7 +206,7 @@ class Layered(Stored):
         return True
 
     def _next_layer(self, index: int, head: Head) -> Layer:
-        if not (free := set(range(names.MAX_LAYERS)) - {layer.place for layer in head.layers}):
+        if not (free := set(range(key_names.MAX_LAYERS)) - {layer.place for layer in head.layers}):
             raise FilterFullError(
                 f"the Redis filter {self.name!r} has all the layers that it can have; make one "
                 "with a larger first capacity"
@@ -227,14 +227,14 @@ class Layered(Stored):
             size, new = _string_bytes(added), new._replace(layers=(*new.layers, added))
             changed.append(added)
             try:
-                yield from memory.require_room(self.name, [part.key], [size])
+                yield from server_memory.require_room(self.name, [part.key], [size])
             except MemoryError:
                 # The memory may have gone to this very layer, which another client made.
                 (reply,) = yield from self.call([self._call(index, old, layer_scripts.COUNTS)])
                 if (yield from self._was_current(index, old, reply)):
                     raise
                 return False
-        keys = [names.layer_key(part.key, layer.place) for layer in changed]
+        keys = [key_names.layer_key(part.key, layer.place) for layer in changed]
         sent = part.call(
             layer_scripts.REPLACE, old.revision, new.text(), size, *options, other_keys=keys
         )

@@ -18,8 +18,8 @@ except ModuleNotFoundError as error:
 
 from maybeset.arguments import size_bytes
 from maybeset.exact.seen_set import SeenSet
-from maybeset.integrations.scrapy.history import History
-from maybeset.integrations.scrapy.job import Job
+from maybeset.integrations.scrapy.earlier_crawls import History
+from maybeset.integrations.scrapy.job_marks import JobMarks
 
 DEFAULT_MEMORY = "32MB"
 
@@ -47,7 +47,7 @@ class DupeFilter(RFPDupeFilter):
         memory: int | str = DEFAULT_MEMORY,
     ) -> None:
         super().__init__(None, debug, fingerprinter=fingerprinter)
-        self._job = Job(Path(path), memory) if path else None
+        self._job = JobMarks(Path(path), memory) if path else None
         self.seen = self._job.marks if self._job else SeenSet(memory=memory)
 
     @classmethod

@@ -13,7 +13,7 @@ from maybeset.records.contract import Batch, Source
 from maybeset.records.formats.charset import Charset, codec_name
 from maybeset.records.formats.chunks import Chunk
 from maybeset.records.formats.compression import DamagedError, Rendered, Tally, Unpacked
-from maybeset.records.formats.json_layout import Layout, layout_of
+from maybeset.records.formats.json_layout import JsonLayout, layout_of
 from maybeset.records.formats.jsonl import JsonLines
 from maybeset.records.formats.stored import digest_of
 from maybeset.records.texts import Indexes
@@ -50,7 +50,7 @@ def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
     if len(text) > SMALL_FILE_BYTES or not text.startswith(b"{") or (not lines and b"\r" in text):
         return None
     head = text.decode(errors="replace")
-    if layout_of(head, source.options, whole=True, final=True) is not Layout.LINES:
+    if layout_of(head, source.options, whole=True, final=True) is not JsonLayout.LINES:
         return None
     content = digest_of([stored]) if digests_content else None
     if text.endswith(b"\n"):

@@ -27,7 +27,7 @@ class BatchHeader(NamedTuple):
     end: int
 
 
-class _Table(NamedTuple):
+class _FlatTable(NamedTuple):
     """A FlatBuffers table."""
 
     data: bytes
@@ -46,9 +46,9 @@ class _Table(NamedTuple):
     def number(self, field: int, form: str) -> int:
         return 0 if (at := self._field(field)) is None else int(self._unpack(form, at))
 
-    def table(self, field: int) -> "_Table | None":
+    def table(self, field: int) -> "_FlatTable | None":
         at = self._field(field)
-        return None if at is None else _Table(self.data, at + self._unpack("I", at))
+        return None if at is None else _FlatTable(self.data, at + self._unpack("I", at))
 
     def structs(self, field: int, form: str) -> list[tuple[int, ...]]:
         if (vector := self.table(field)) is None:
@@ -57,11 +57,11 @@ class _Table(NamedTuple):
         return list(struct.iter_unpack("<" + form, self.data[vector.at + 4 :][:size_bytes]))
 
 
-def _root(stored: Ranges, start: int, size_bytes: int) -> _Table:
+def _root(stored: Ranges, start: int, size_bytes: int) -> _FlatTable:
     if not 0 < size_bytes <= min(_MOST_HEADER_BYTES, stored.size_bytes - start):
         raise pa.ArrowInvalid("it is cut, damaged or of another format")
     data = stored.read_at(start, size_bytes)
-    return _Table(data, int.from_bytes(data[:4], "little"))
+    return _FlatTable(data, int.from_bytes(data[:4], "little"))
 
 
 def is_file_form(stored: Ranges) -> bool:

@@ -14,7 +14,7 @@ from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES, Write
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import ChunkReader
 from maybeset.records.formats.compression import Rendered
-from maybeset.records.formats.json_layout import Layout, holds_records
+from maybeset.records.formats.json_layout import JsonLayout, holds_records
 from maybeset.records.texts import Bytes, Indexes
 
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
@@ -37,7 +37,7 @@ class Stretch(NamedTuple):
 class Cutter:
     """Finds the records without validating them. Raises InputError where it cannot go on."""
 
-    def __init__(self, reader: ChunkReader, layout: Layout) -> None:
+    def __init__(self, reader: ChunkReader, layout: JsonLayout) -> None:
         self._reader, self._layout, self._pieces = reader, layout, _as_utf8(reader)
         self._text: Bytes = np.empty(0, np.uint8)
         """What has been read and not given out."""
@@ -46,9 +46,9 @@ class Cutter:
     def __iter__(self) -> Iterator[Stretch]:
         if self._next() == "\xef":
             self._at += len(codecs.BOM_UTF8)
-        if self._layout is Layout.OBJECTS:
+        if self._layout is JsonLayout.OBJECTS:
             yield from self._values(closer="")
-        elif self._layout is Layout.ARRAY:
+        elif self._layout is JsonLayout.ARRAY:
             self._expect("[")
             yield from self._values(closer="]")
         else:

@@ -11,7 +11,7 @@ from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions
 
 
-class Layout(enum.Enum):
+class JsonLayout(enum.Enum):
     LINES = enum.auto()
     """A record on each line."""
     ARRAY = enum.auto()
@@ -44,33 +44,33 @@ def holds_records(key: str, opening: str) -> bool:
     return opening == "{" or (opening in '"[' and bool(_RECORDS_KEY.fullmatch(key)))
 
 
-def layout_of(head: str, options: ReadOptions, *, whole: bool, final: bool) -> Layout | None:
+def layout_of(head: str, options: ReadOptions, *, whole: bool, final: bool) -> JsonLayout | None:
     """`head` is the `whole` file or its start. None asks for more, unless it is `final`."""
     head = head.lstrip("\ufeff \t\r\n")
     if not head.startswith(("{", "[")):
-        return Layout.LINES if head or final else None
+        return JsonLayout.LINES if head or final else None
     ending = re.search(r"[\r\n]\s*", head)
     if not ending and not final:
         return None
     line, rest = (head[: ending.start()].rstrip(), head[ending.end() :]) if ending else (head, "")
     closed = line.endswith(("}", "]")) and not rest.startswith((",", "}", "]"))
     if closed and rest:
-        return Layout.LINES
+        return JsonLayout.LINES
     if head.startswith("["):
         if (closed or not ending) and any(path.startswith("[]") for path in options.fields):
-            return Layout.LINES
+            return JsonLayout.LINES
         if rest and not re.match(r"\[\s*(\{|$)", line) and _breaks_early(head, whole):
-            return Layout.LINES
-        return None if closed and not final else Layout.ARRAY
+            return JsonLayout.LINES
+        return None if closed and not final else JsonLayout.ARRAY
     if closed or not ending:
         if not _is_holder(head, options):
-            return Layout.LINES
-        return Layout.HOLDER if final else None
+            return JsonLayout.LINES
+        return JsonLayout.HOLDER if final else None
     if line != "{" and _breaks_early(head, whole):
-        return Layout.LINES  # Whose first is malformed.
+        return JsonLayout.LINES  # Whose first is malformed.
     if not final:
         return None
-    return Layout.HOLDER if _is_holder(head, options) else Layout.OBJECTS
+    return JsonLayout.HOLDER if _is_holder(head, options) else JsonLayout.OBJECTS
 
 
 def _breaks_early(head: str, whole: bool) -> bool:

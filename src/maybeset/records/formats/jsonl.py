@@ -30,7 +30,7 @@ from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
-from maybeset.records.formats.json_layout import Layout, layout_of
+from maybeset.records.formats.json_layout import JsonLayout, layout_of
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.formats.text import LineSource, TextBatch, TextBlock
 from maybeset.records.texts import Bytes, Indexes, Texts
@@ -56,12 +56,12 @@ class JsonLines(LineSource):
     """Neither the name nor the user said so; only that there are fields."""
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[ChunkReader, Layout]]:
+    def opened(self) -> Iterator[tuple[ChunkReader, JsonLayout]]:
         with open_reader(self, self.span) as reader:
             # Only JSON Lines are split into parts.
-            yield reader, Layout.LINES if self.span and self.span[0] else self._layout(reader)
+            yield reader, JsonLayout.LINES if self.span and self.span[0] else self._layout(reader)
 
-    def _layout(self, reader: ChunkReader) -> Layout:
+    def _layout(self, reader: ChunkReader) -> JsonLayout:
         layout, size = None, _GLANCE_BYTES
         while layout is None:
             stored, more = reader.peek(size)
@@ -74,7 +74,7 @@ class JsonLines(LineSource):
             final = not more or len(stored) >= _HEAD_BYTES
             layout = layout_of(head, self.options, whole=not more, final=final)
             size = _HEAD_BYTES
-        return Layout.LINES if self.span else layout
+        return JsonLayout.LINES if self.span else layout
 
     def split(self, target_bytes: int) -> list[Any]:
         parts = super().split(target_bytes)
@@ -85,7 +85,7 @@ class JsonLines(LineSource):
 
     def blocks(self) -> Iterator[Block]:
         with self.opened() as (reader, layout):
-            if layout is Layout.LINES:
+            if layout is JsonLayout.LINES:
                 yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
                 return
             for stretch in Cutter(reader, layout):
@@ -104,7 +104,7 @@ def is_json_document(source: object) -> bool:
     if not isinstance(source, JsonLines) or source.size_bytes is None:
         return False
     with source.opened() as (_, layout):
-        return layout is not Layout.LINES
+        return layout is not JsonLayout.LINES
 
 
 class _Found(NamedTuple):
@@ -198,7 +198,7 @@ class _JsonBatch(TextBatch):
 
 class _DocumentBatch(_JsonBatch):
     def __init__(
-        self, source: JsonLines, stretch: Stretch, layout: Layout, codec: str, chunk: Chunk
+        self, source: JsonLines, stretch: Stretch, layout: JsonLayout, codec: str, chunk: Chunk
     ) -> None:
         bounds = np.concatenate([stretch.starts, stretch.ends])
         picked, found = pick_or_all(partial(_scan, chunk, bounds), source.options)
@@ -206,7 +206,7 @@ class _DocumentBatch(_JsonBatch):
         for index, reason in picked.reasons.items():
             picked.reasons[index] = f"record {stretch.records_before + index + 1:,}: {reason}"
         super().__init__(source, chunk, picked, found)
-        self._stretch, self._codec, self._bare = stretch, codec, layout is Layout.OBJECTS
+        self._stretch, self._codec, self._bare = stretch, codec, layout is JsonLayout.OBJECTS
         self._has_outline = False
         # A record goes together with the gap before it.
         self._rows = replace(found.rows, starts=np.r_[stretch.first, stretch.ends][:-1])

@@ -54,7 +54,7 @@ class DatasetDescription(StoredFile):
         if isinstance(features := content.get("features"), dict):
             for field in self.options.added:
                 features.setdefault(field.name, field.as_feature)
-        return _Writer(sink, json.dumps(content, indent=2).encode())
+        return _DescriptionWriter(sink, json.dumps(content, indent=2).encode())
 
 
 def descriptions(files: Sequence[FoundFile]) -> set[str]:
@@ -86,7 +86,7 @@ def without_caches(files: Sequence[FoundFile], options: ReadOptions) -> list[Fou
 
 
 @dataclass
-class _Writer:
+class _DescriptionWriter:
     sink: BinaryIO
     content: bytes
 

@@ -12,7 +12,7 @@ from maybeset.cli import keyed
 from maybeset.cli.input_lines import input_lines
 
 if TYPE_CHECKING:
-    from maybeset.blocklist.reading import Skipped
+    from maybeset.blocklist.list_reader import Skipped
 
 _SKIPPED_SHOWN = 10
 
@@ -46,7 +46,7 @@ def build(
 ) -> None:
     """Build a blocklist from lists."""
     from maybeset.blocklist.blocklist import Blocklist
-    from maybeset.blocklist.reading import find_lists
+    from maybeset.blocklist.list_reader import find_lists
     from maybeset.records.standard_output import refuse_as_output
 
     blocking, allowing = find_lists(lists), find_lists(allow or ())

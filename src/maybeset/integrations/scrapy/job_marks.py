@@ -20,7 +20,7 @@ _COPYING_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
-class Job:
+class JobMarks:
     """Open it before the scheduler opens its queue, and before the spider's state is loaded."""
 
     def __init__(self, folder: Path, memory: int | str) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
-from maybeset.integrations.redis import cleanup, memory, scripts
-from maybeset.integrations.redis.names import marker_start
+from maybeset.integrations.redis import cleanup, scripts, server_memory
+from maybeset.integrations.redis.key_names import marker_start
 from maybeset.integrations.redis.steps import Command, Steps, command, script
 from maybeset.keys import Mask
 
@@ -26,7 +26,7 @@ _NAME_CHECK_SECONDS = 1.0
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
 
-class Purpose(Enum):
+class Operation(Enum):
     ADD = auto()
     TEST = auto()
     RULE_OUT = auto()
@@ -50,7 +50,7 @@ class Estimates(NamedTuple):
     size_bytes: int
 
 
-class Part(NamedTuple):
+class FilterPart(NamedTuple):
     """One Redis string of a filter, which answers for a share of the keys."""
 
     key: str
@@ -79,7 +79,7 @@ class Stored(ABC):
     format: ClassVar[str]
     needs: ClassVar[str]
     """The arguments without which none can be created, in words."""
-    parts: list[Part]
+    parts: list[FilterPart]
     clock: Callable[[], float] | None = None
     """For a filter that forgets. None stands for the server's."""
 
@@ -106,7 +106,7 @@ class Stored(ABC):
         """Reads every part's state, and so raises if one is lost."""
 
     @abstractmethod
-    def round(self, hashes: Hashes, purpose: Purpose) -> Steps[Round]:
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         """Adds or tests up to ROUND_KEYS keys, as a rule in one exchange with each node."""
 
     @abstractmethod
@@ -128,7 +128,7 @@ class Stored(ABC):
         try:
             replies = yield [*commands, command("EXISTS", self.name)] if checks_name else commands
         except Exception as error:
-            memory.raise_if_out_of_memory(self.name, error)
+            server_memory.raise_if_out_of_memory(self.name, error)
             raise
         if checks_name:
             if not replies.pop() and not (yield from cleanup.may_be_evicted(self.name)):

@@ -21,7 +21,7 @@ def is_table(given: object) -> bool:
     return any(hasattr(type(given), name) for name in ("columns", "column_names"))
 
 
-class Table:
+class AnyTable:
     """Takes a table of Arrow, pandas, polars or `datasets`, a dict of columns, a list of dicts, or
     a list or column of texts or chats. Reading it raises ValueError for an unusable record."""
 

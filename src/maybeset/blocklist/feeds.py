@@ -18,7 +18,7 @@ _HEADING = re.compile(
 )
 
 
-class Table(NamedTuple):
+class FeedTable(NamedTuple):
     """How to read a CSV feed. `column`, from 0, holds its entries."""
 
     first_line: int
@@ -50,7 +50,7 @@ def _is_entry(cell: str) -> bool:
     return True
 
 
-def find_table(name: str, head: list[str], column: str | None, is_csv: bool) -> Table | None:
+def find_table(name: str, head: list[str], column: str | None, is_csv: bool) -> FeedTable | None:
     """None for a list of plain lines. `head` is the start of the file."""
     stripped = (line.strip(BLANKS) for line in head)
     sample = [line for line in stripped if line.strip(SEPARATORS) and not rules.is_comment(line)]
@@ -66,14 +66,14 @@ def find_table(name: str, head: list[str], column: str | None, is_csv: bool) -> 
         cells = _cells(line.lstrip("# "), separator)
         chosen = _named(cells, column)
         if chosen and _may_be_header(cells, rows):
-            return Table(number + 1, separator, len(cells), _only(name, chosen, cells, column))
+            return FeedTable(number + 1, separator, len(cells), _only(name, chosen, cells, column))
     # A URL may hold separators, so without a header only the file's name makes it a table.
     if 2 * len(rows) <= len(sample) or not (is_csv or column):
         return None
     widest = max(rows, key=len)
     usable = [sum(_is_entry(row[i]) for row in rows if i < len(row)) for i in range(len(widest))]
     chosen = [] if column else [i for i, count in enumerate(usable) if 2 * count >= len(rows)]
-    return Table(0, separator, len(widest), _only(name, chosen, widest, column))
+    return FeedTable(0, separator, len(widest), _only(name, chosen, widest, column))
 
 
 def _named(cells: list[str], column: str | None) -> list[int]:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS
+from maybeset.blocklist.feeds import FeedTable, find_table, is_heading
 from maybeset.blocklist.resolvers import ResolverList
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule
-from maybeset.blocklist.tables import Table, find_table, is_heading
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
 from maybeset.records.formats.chunks import open_unpacked
@@ -43,7 +43,7 @@ class Skipped(NamedTuple):
 
 
 @dataclass
-class Report:
+class ListReport:
     """What the lists gave, and which of their lines were skipped."""
 
     entries: int = 0
@@ -77,7 +77,7 @@ def find_lists(lists: Lists) -> list[Lines]:
     return found
 
 
-def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rule]:
+def read_lists(lists: Lists, column: str | None, report: ListReport) -> Iterator[Rule]:
     """Raises InputError for a file that is no list, or that has only unusable lines."""
     for file in find_lists(lists):
         unusable, unsupported = report.unusable, report.unsupported
@@ -93,7 +93,7 @@ def read_lists(lists: Lists, column: str | None, report: Report) -> Iterator[Rul
             )
 
 
-def _read_list(file: Lines, column: str | None, report: Report) -> Iterator[Rule]:
+def _read_list(file: Lines, column: str | None, report: ListReport) -> Iterator[Rule]:
     path, lines = file.name, _lines(file)
     head = list(islice(lines, _HEAD_LINES))
     # Some lines of a page or of JSON would pass for entries.
@@ -131,7 +131,7 @@ def _lines(file: Lines) -> Iterator[str]:
             yield line
 
 
-def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule]:
+def read_lines(name: str, lines: Iterable[str], report: ListReport) -> Iterator[Rule]:
     """For every format but CSV. A resolver's exceptions come last, when its blocks are known."""
     adblock = started = False
     resolver = ResolverList()
@@ -168,7 +168,9 @@ def read_lines(name: str, lines: Iterable[str], report: Report) -> Iterator[Rule
             report.skip(name, number, line, error)
 
 
-def _read_rows(name: str, lines: Iterable[str], table: Table, report: Report) -> Iterator[Rule]:
+def _read_rows(
+    name: str, lines: Iterable[str], table: FeedTable, report: ListReport
+) -> Iterator[Rule]:
     # Strictly, or an unclosed quote would swallow the rest of the file.
     rows = csv.reader(lines, delimiter=table.separator, skipinitialspace=True, strict=True)
     while True:
