@@ -91,6 +91,10 @@ def _damage_part(rng, state, parts):
         path = folder / file.replace("_", "-")
         path.write_bytes(data := damaged(rng, path.read_bytes()))
         snapshot[file] = {"bytes": len(data), "crc32": zlib.crc32(data)}
+    elif "crc32" in snapshot:
+        (path,) = folder.iterdir()
+        path.write_bytes(data := damaged(rng, path.read_bytes()))
+        parts[name] = {"bytes": len(data), "crc32": zlib.crc32(data)}
     elif "generation" in snapshot:
         path = rng.choice(sorted(folder.iterdir()))
         path.write_bytes(resealed(rng, path.read_bytes()))

@@ -31,11 +31,6 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         spans = report["cut_spans"]
         cut = counted(spans, "passage") if spans else counted(report["cut_lines"], "line")
         yield f"{cut} cut from {edited}"
-    if lost := report["removed_bytes"]:
-        yield (
-            f"Text {removed}: {format_size(lost)} of {format_size(report['text_bytes'])} "
-            f"({lost / report['text_bytes']:.1%}), {counted(report['removed_words'], 'word')}"
-        )
     if report["empty"]:
         fields = ", ".join(settings["fields"])
         yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"
@@ -54,6 +49,11 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
             f"{counted(benchmark['items'], 'item')} leaked "
             f"({benchmark['leaked'] / benchmark['items']:.1%}), "
             f"{counted(benchmark['hits'], 'document')} removed{short}"
+        )
+    if lost := report["removed_bytes"]:
+        yield (
+            f"Text {removed}: {format_size(lost)} of {format_size(report['text_bytes'])} "
+            f"({lost / report['text_bytes']:.1%}), {counted(report['removed_words'], 'word')}"
         )
     if "expected_wrong_removals" in report:
         yield f"Unconfirmed: expect up to {report['expected_wrong_removals']:,.3g} wrong removals"
