@@ -4,6 +4,8 @@
 // escapes and dots alone, and the order of the query.
 #pragma once
 
+#include <utility>
+
 #include "kernel/unicode.hpp"
 #include "kernel/url.hpp"
 #include "kernel/utf8.hpp"
