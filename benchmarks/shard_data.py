@@ -70,6 +70,11 @@ def in_form(bench: Bench, form: str, times: int = 4) -> Path:
     return _made_once(bench, f"{plain.name}-{form}", fill)
 
 
+def one_record(bench: Bench, form: str) -> Path:
+    line = b'{"id": 1, "text": "The only record."}\n'
+    return _made_once(bench, f"one-{form}", lambda folder: FORMS[form](line, folder / "a.jsonl"))
+
+
 def crumbs(bench: Bench, count: int) -> Path:
     """Files of one record, a thousand to a folder. A fifth are repeats."""
 

@@ -3,8 +3,9 @@
 One whole process each, with `--workers 32`, on the shards of the suite `shards`. A timer on the
 process's CPU time samples the running thread. Serial is all that the main thread does, start-up and
 exit included; all time with the GIL held; the longest call of each step that the judges share out;
-and the time under the lock of the busiest shard. The speed-up is **a prediction** by Amdahl's law
-for 32 cores, with storage that keeps pace. Memory is the peak anonymous memory.
+and the time under the lock of the busiest shard. Start-up is what is serial in a run on one record,
+and weighs less in a larger job. The speed-up is **a prediction** by Amdahl's law for 32 cores, with
+storage that keeps pace. The most anonymous memory may be `--memory` and 50 MB for each worker.
 """
 
 import os
@@ -22,11 +23,15 @@ from maybeset.arguments import format_size
 
 SERIAL = Path(__file__).parent.parent / "serial"
 WORKERS = 32
+PROMISED_BYTES = 1e9 + WORKERS * 50e6
 
 
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def _measured(command: list[object]) -> tuple[float, float]:
+    """Its CPU seconds, and its peak of anonymous memory."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    peak_bytes = run_process(command).anonymous_bytes
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak_bytes
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -35,20 +40,28 @@ def run(bench: Bench) -> Iterator[Row]:
     subprocess.run(
         [compiler, "-O2", "-shared", "-fPIC", SERIAL / "sampler.cpp", "-o", library], check=True
     )
+
+    def sampled(source: Path, mode: str) -> tuple[float, float, float]:
+        """CPU seconds, those of them that are serial, and the peak of memory."""
+        shutil.rmtree(out, ignore_errors=True)
+        command = [sys.executable, SERIAL / "sampled.py", library, result, "dedup", source]
+        seconds, peak_bytes = _measured([*command, "-o", out, "--mode", mode, "--workers", WORKERS])
+        return seconds, seconds - float(result.read_text()), peak_bytes
+
+    peaks = []
     for mode in "exact", "near", "paragraph", "ngram":
         for form, shown, _ in FORMS:
-            source = shard_data.in_form(bench, form)
-            shutil.rmtree(out, ignore_errors=True)
-            command = [sys.executable, SERIAL / "sampled.py", library, result, "dedup", source]
-            before = _children_seconds()
-            usage = run_process([*command, "-o", out, "--mode", mode, "--workers", WORKERS])
-            seconds = _children_seconds() - before
-            share = 1 - float(result.read_text()) / seconds
+            seconds, serial, peak_bytes = sampled(shard_data.in_form(bench, form), mode)
+            start_up = sampled(shard_data.one_record(bench, form), mode)[1]
+            share = serial / seconds
+            peaks.append(peak_bytes)
             yield at_most(
                 f"`{mode}`, {shown}",
-                f"{seconds:.3g} CPU s, {format_size(usage.anonymous_bytes)}",
+                f"{seconds:.3g} CPU s, {format_size(peak_bytes)}",
+                f"{(serial - start_up) / (seconds - start_up):.1%} without start-up; "
                 f"predicts {1 / (share + (1 - share) / WORKERS):.0f}x one core",
                 100 * share,
                 5,
                 "% serial",
             )
+    yield at_most("the most memory", "", "", max(peaks) / 1e9, PROMISED_BYTES / 1e9, " GB")
