@@ -68,6 +68,11 @@ class Texts:
         """The same items, but empty where `blanked`."""
         return Texts(self.data, self.starts, np.where(blanked, self.starts, self.ends))
 
+    @property
+    def is_compact(self) -> bool:
+        """Whether the items follow one another from the start of the buffer."""
+        return np.array_equal(self.starts, np.append(0, self.ends)[:-1])
+
     def compacted(self) -> "Texts":
         """The same items in a buffer that holds nothing else."""
         offsets = np.zeros(len(self) + 1, np.int64)

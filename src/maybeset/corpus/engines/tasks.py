@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from maybeset.corpus.engines.bundling import bundled
@@ -13,7 +12,7 @@ from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.output.staging import StagedWriter, Staging
 from maybeset.corpus.report import sizes
 from maybeset.errors import InputError
-from maybeset.records.contract import Batch, Outline, Source
+from maybeset.records.contract import Batch, Outline, Source, Writer
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.shares import text_bytes
 
@@ -64,30 +63,40 @@ def write(
         source = own.parts[0].source
         with output.writing(source) if output else nullcontext() as writer:
             if writer or any(order.needs_text for order in own.orders):
-                for order, rendered, edited in _carried_out(editor, own):
-                    if writer:
-                        with naming_place(source, order.lines_before):
-                            writer.write(rendered)
-                    if edited:
-                        yield edited
+                yield from _write_part(editor, writer, own)
         yield Written(writer.path if isinstance(writer, StagedWriter) else None)
 
 
-def _carried_out(editor: Editor, own: Assignment) -> Iterator[tuple[Order, Any, Edited | None]]:
+def _write_part(editor: Editor, writer: Writer | None, own: Assignment) -> Iterator[Edited]:
+    """Each batch and its output are gone before the next block is read."""
     source = own.parts[0].source
-    if (held := own.batches) is not None:
-        for order in own.orders:
-            yield order, *editor.carry_out(source, held.pop(0), order)
-        return
-    for block, order, outline in zip_longest(source.blocks(), own.orders, own.outlines):
-        if block and outline and not (order.added or order.needs_text) and outline.fits(block):
-            yield order, outline.render(block, order.keep, compress=bool(editor.compress)), None
-        elif block and order and len((batch := block.parse()).status) == len(order.keep):
-            yield order, *editor.carry_out(source, batch, order)
-        else:
-            raise InputError(
-                f"{source.name} changed while it was being read; run again when it is whole"
-            )
+    blocks = source.blocks() if own.batches is None else iter(())
+
+    def carry_out(order: Order, outline: Outline | None) -> tuple[Any, Edited | None]:
+        if own.batches is not None:
+            return editor.carry_out(source, own.batches.pop(0), order)
+        if not (block := next(blocks, None)):
+            raise _changed(source)
+        if outline and not (order.added or order.needs_text) and outline.fits(block):
+            return outline.render(block, order.keep, compress=bool(editor.compress)), None
+        if len((batch := block.parse()).status) != len(order.keep):
+            raise _changed(source)
+        return editor.carry_out(source, batch, order)
+
+    for order, outline in zip(own.orders, own.outlines, strict=True):
+        rendered, edited = carry_out(order, outline)
+        if writer:
+            with naming_place(source, order.lines_before):
+                writer.write(rendered)
+        del rendered
+        if edited:
+            yield edited
+    if next(blocks, None):
+        raise _changed(source)
+
+
+def _changed(source: Source) -> InputError:
+    return InputError(f"{source.name} changed while it was being read; run again when it is whole")
 
 
 def _write_bundle(

@@ -163,13 +163,13 @@ def _edited(array: Any, steps: list[int], edits: Edits) -> Any:
     order = np.arange(len(array))
     order[edits.indexes] = len(array) + np.arange(len(edits))
     # `pa.array`, which `take` calls for NumPy's indexes too, would import pandas.
-    texts = edits.texts.compacted()
+    texts = edits.texts if edits.texts.is_compact else edits.texts.compacted()
     buffers = [None, pa.py_buffer(np.append(0, texts.ends)), pa.py_buffer(texts.data)]
     new = pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
-    both = [_bare(array).cast(pa.large_binary()), new]
     indexes = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
+    bare = pa.concat_arrays([_bare(array).cast(pa.large_binary()), new]).take(indexes)
     # Unchecked, as a BAD row that is kept may not be UTF-8.
-    bare = pa.concat_arrays(both).take(indexes).cast(_bare(array[:0]).type, safe=False)
+    bare = bare.cast(_bare(array[:0]).type, safe=False)
     if pa.types.is_dictionary(kind := array.type):
         encoded = bare.dictionary_encode()
         indices = encoded.indices.cast(kind.index_type)

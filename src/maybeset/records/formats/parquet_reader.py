@@ -1,6 +1,7 @@
 """Opens a Parquet file for every command: with checksums verified, and in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,10 @@ class ParquetReader:
             self.stored.expect(min(c.start for c in chunks), max(c.end for c in chunks))
         described = [(self.leaves[leaf], every[leaf]) for leaf in leaves]
         step = rows_per_read(self.stored, left, described, target_bytes)
-        for rows in file.reader.iter_batches(step, [group], leaves, use_threads=threads):
+        batches = file.reader.iter_batches(step, [group], leaves, use_threads=threads)
+        if step >= left:  # So that its pages are freed before the rows are used.
+            batches = chain(list(islice(batches, 2)), batches)
+        for rows in batches:
             left -= len(rows)
             yield rows
         if left:
