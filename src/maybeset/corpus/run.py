@@ -250,7 +250,7 @@ class Run:
             # Whatever needs room on the disk comes before anything gets its name.
             self.evidence.sync()
             folder.draft(PAGE, page)
-            folder.draft(REPORT, evidence.json_line(report, indent=2))
+            folder.draft(REPORT, evidence.report_json(report))
             if self.folder and self.output:
                 self.folder.publish()
             else:

@@ -310,7 +310,7 @@ def _run_and_tell(
 ) -> None:
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
-    from maybeset.corpus.report.evidence import json_line
+    from maybeset.corpus.report.evidence import report_json
 
     output = None if output == "-" else output
     # A bar would tangle with records that are typed or shown on the same terminal.
@@ -325,5 +325,5 @@ def _run_and_tell(
             cause = str(error) or "the system gave no more"
             raise MemoryError(f"{cause}; lower --workers or --memory, or raise the limit") from None
     if dry_run and not output:
-        sys.stdout.buffer.write(json_line(report, indent=2))
+        sys.stdout.buffer.write(report_json(report))
     keyed.tell(*summary(report, output, time.monotonic() - start))

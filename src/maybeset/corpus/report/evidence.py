@@ -12,6 +12,7 @@ import numpy as np
 
 from maybeset._native import corpus as native
 from maybeset.corpus.modes.verdicts import Verdict
+from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.ledger import Names, json_name, repeated
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Bytes, Indexes, Texts
@@ -22,6 +23,16 @@ REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
 
 def json_line(value: object, **options: Any) -> bytes:
     text = json.dumps(value, ensure_ascii=False, **options) + "\n"
+    return text.encode(errors="backslashreplace")
+
+
+def report_json(report: Report) -> bytes:
+    """Indented, but with each file's counts on one line. Indenting those too would take seconds
+    and hundreds of MB for 100,000 files."""
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    files = ",".join(f"\n    {encode(counts)}" for counts in report["files"])
+    text = json.dumps({**report, "files": []}, ensure_ascii=False, indent=2) + "\n"
+    text = text.replace('\n  "files": []', f'\n  "files": [{files}\n  ]', 1)
     return text.encode(errors="backslashreplace")
 
 

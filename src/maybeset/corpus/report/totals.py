@@ -1,6 +1,6 @@
 """report.json, which `dedup` and `decontaminate` also return."""
 
-from collections import Counter
+from operator import itemgetter
 from typing import Any, NotRequired, TypedDict, cast
 
 # The report lists this many unreadable records; errors.log has all of them.
@@ -99,10 +99,7 @@ def zero_counts(file: str, output: str) -> FileCounts:
 
 
 def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[Error]) -> Report:
-    totals = Counter[str]()
-    for counts in cast(list[dict[str, int]], files):
-        totals.update({name: counts[name] for name in Counts.__annotations__})
-    sums = {name: totals[name] for name in Counts.__annotations__}
+    sums = {name: sum(map(itemgetter(name), files)) for name in Counts.__annotations__}
     rest: dict[str, Any] = {
         "settings": settings,
         "files": files,
