@@ -17,8 +17,8 @@ unsampled = time.process_time()
 library.start_sampling()
 
 from maybeset.cli.main import main  # noqa: E402
-from maybeset.exact.index import DigestIndex  # noqa: E402
 from maybeset.execution.threads import Crew  # noqa: E402
+from maybeset.lsm.index import DigestIndex  # noqa: E402
 
 waited, in_shards = [], Counter[int]()
 crew_map, apply = Crew.map, DigestIndex._apply

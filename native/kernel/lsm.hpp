@@ -65,7 +65,7 @@ struct Queries {
 struct Marks;
 
 struct Lsm {
-    // maybeset.exact.table.Table reads and resets these.
+    // maybeset.lsm.table.Table reads and resets these.
     struct Counters {
         u64 homes, size, limit, count, journaled;
     };

@@ -11,7 +11,7 @@ namespace maybeset {
 
 enum class Operation : u8 { ask, add, discard, replay };
 
-// maybeset.exact.marks.Marks reads and sets these.
+// maybeset.lsm.marks.Marks reads and sets these.
 struct Marks {
     static constexpr u8 DISCARDED = 0;
     // The mark of every entry of a run from before the set had marks.

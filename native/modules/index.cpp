@@ -1,4 +1,4 @@
-// maybeset._native.index: the loops of the exact index, maybeset.exact.tree.
+// maybeset._native.index: the loops of the exact index, maybeset.lsm.tree.
 #include "binding/batch.hpp"
 #include "binding/bloom_geometry.hpp"
 #include "kernel/marks.hpp"

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
     from maybeset.corpus.frames import contaminated, duplicates
-    from maybeset.corpus.state.undo import list_runs, undo_runs
-    from maybeset.exact.seen_set import SeenSet
+    from maybeset.corpus.lifecycle.undo import list_runs, undo_runs
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
     from maybeset.filters.cuckoo import CuckooFilter
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from maybeset.filters.scalable import ScalableBloomFilter
     from maybeset.filters.window import WindowFilter
     from maybeset.gate import Gate
+    from maybeset.lsm.seen_set import SeenSet
     from maybeset.planning import plan
     from maybeset.sketches.count_min import CountMinSketch
     from maybeset.sketches.rate_limiter import RateLimiter
@@ -46,16 +46,16 @@ _MODULES = {
     "Gate": "gate",
     "RateLimiter": "sketches.rate_limiter",
     "ScalableBloomFilter": "filters.scalable",
-    "SeenSet": "exact.seen_set",
+    "SeenSet": "lsm.seen_set",
     "TopK": "sketches.top_k",
     "WindowFilter": "filters.window",
     "contaminated": "corpus.frames",
     "decontaminate": "corpus.api",
     "dedup": "corpus.api",
     "duplicates": "corpus.frames",
-    "list_runs": "corpus.state.undo",
+    "list_runs": "corpus.lifecycle.undo",
     "plan": "planning",
-    "undo_runs": "corpus.state.undo",
+    "undo_runs": "corpus.lifecycle.undo",
 }
 
 __all__ = [

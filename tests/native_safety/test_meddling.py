@@ -17,8 +17,8 @@ from support.processes import in_child
 
 import maybeset as ms
 from maybeset._native import fuse
-from maybeset.exact.runs import SortedRun
 from maybeset.keys import hash_many
+from maybeset.lsm.runs import SortedRun
 from maybeset.storage.memory import allocate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -14,7 +14,7 @@ from support.reading import read, run, source_of
 import maybeset as ms
 from maybeset.errors import InputError
 from maybeset.records.formats import zstd
-from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
+from maybeset.records.formats.compression import CountingReader, DamagedError, Unpacked
 
 PACK = {
     "gz": gzip.compress,
@@ -108,7 +108,7 @@ def test_zstd_is_whole_only_between_frames(tmp_path, monkeypatch, piece_bytes):
     frames[5] = read(tmp_path / "a.zst", frames[5]).output  # With a checksum.
     ends, stored = list(accumulate(map(len, frames))), b"".join(frames)
     for size in range(1, len(stored) + 1):
-        unpacked = Unpacked(Tally(io.BytesIO(stored[:size]), None), "zstd")
+        unpacked = Unpacked(CountingReader(io.BytesIO(stored[:size]), None), "zstd")
         if size in ends:
             assert unpacked.readall() == b"".join(texts[: ends.index(size) + 1])
         else:

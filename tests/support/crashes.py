@@ -19,7 +19,7 @@ from pathlib import Path
 import maybeset as ms
 from maybeset.corpus import job
 from maybeset.corpus.engines import driver, launch, sharded
-from maybeset.exact import shards
+from maybeset.lsm import shards
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden/states"

@@ -6,7 +6,7 @@ import numpy as np
 
 from maybeset.corpus.modes.minhash import NearFingerprinter
 from maybeset.corpus.modes.near_judge import NearJudge
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.records.texts import Texts
 from support.words import shingles
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from maybeset.arguments import format_size
-from maybeset.corpus.report.totals import Report
+from maybeset.corpus.totals import Report
 from maybeset.storage import system
 
 _LISTED_ERRORS = 5

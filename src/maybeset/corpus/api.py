@@ -16,8 +16,8 @@ from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.output import safety
-from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import stored_rules
+from maybeset.corpus.totals import Report
 from maybeset.errors import InputError
 from maybeset.execution.backend import EngineName, uses_ray
 from maybeset.records.contract import Quoting, ReadOptions

@@ -17,8 +17,8 @@ from maybeset.corpus.modes import ModeName
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.substring import Boundary
-from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.corpus.passing import PassingJudges
+from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import MaybesetError
 from maybeset.execution.threads import ordered_groups
 from maybeset.keys import Mask

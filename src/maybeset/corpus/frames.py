@@ -21,8 +21,8 @@ from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
 from maybeset.corpus.modes.decontaminate import Decontaminate
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.registry import make_mode
-from maybeset.corpus.modes.verdicts import NO_CAUSE, Verdict
 from maybeset.corpus.passing import PassingJudges
+from maybeset.corpus.verdicts import NO_CAUSE, Verdict
 from maybeset.execution.threads import ordered_groups
 from maybeset.records.any_table import AnyTable, is_table
 from maybeset.records.contract import ReadOptions, Records

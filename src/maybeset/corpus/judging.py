@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.corpus.modes.mode import Ragged, Stage
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.keys import Mask
 from maybeset.records.texts import Texts
 

@@ -12,7 +12,7 @@ import numpy as np
 from maybeset.corpus.judging import AllFingerprints, Judges
 from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.execution.threads import Crew
 from maybeset.keys import Mask
 from maybeset.storage import system

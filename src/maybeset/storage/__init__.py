@@ -1,1 +1,1 @@
-"""Memory, atomic writes and the .mset container."""
+"""Memory, files that are written whole or only grow, locks, and the .mset container."""

@@ -41,8 +41,8 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.corpus.engines import driver, sharded
+from maybeset.corpus.lifecycle.run import Run
 from maybeset.corpus.modes.registry import MODES
-from maybeset.corpus.run import Run
 from maybeset.execution.ray_tasks import RayBackend
 from maybeset.filter_files import building, on_ray
 from maybeset.filter_files.key_reader import KeyReader
@@ -405,7 +405,7 @@ import json, os, signal, sys, threading
 import ray
 import maybeset
 from maybeset.corpus.engines import driver, sharded
-from maybeset.corpus.run import Run
+from maybeset.corpus.lifecycle.run import Run
 
 driver.CHECKPOINT_RATIO, sharded._TASK_FILES = 0, 1
 address, corpus, runs = json.loads(sys.argv[1])

@@ -16,7 +16,7 @@ from support.near import families
 import maybeset as ms
 from maybeset.corpus.engines import driver, launch, sharded
 from maybeset.corpus.output.drafts import OutputFolder
-from maybeset.exact import shards
+from maybeset.lsm import shards
 
 MODES = ["exact", "paragraph", "ngram", "substring", "near"]
 

@@ -11,8 +11,8 @@ from support.near import case, families, fingerprints, jaccard, judged, near_jud
 from maybeset import CorruptFileError, IncompatibleError
 from maybeset.corpus.modes import minhash
 from maybeset.corpus.modes.minhash import NearFingerprinter
-from maybeset.corpus.modes.verdicts import Verdict
-from maybeset.exact.index import DigestIndex
+from maybeset.corpus.verdicts import Verdict
+from maybeset.lsm.index import DigestIndex
 from maybeset.records.texts import Texts
 
 GOLDEN = Path(__file__).parents[2] / "golden"

@@ -12,7 +12,7 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.corpus import api
-from maybeset.corpus.run import Run
+from maybeset.corpus.lifecycle.run import Run
 
 # ruff: noqa: F811
 

@@ -12,7 +12,7 @@ from maybeset.corpus.modes import ModeName
 
 if TYPE_CHECKING:
     from maybeset.cli.progress import ShowProgress
-    from maybeset.corpus.report.totals import Report
+    from maybeset.corpus.totals import Report
 
 app = typer.Typer()
 
@@ -310,7 +310,7 @@ def _run_and_tell(
 ) -> None:
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
-    from maybeset.corpus.report.evidence import report_json
+    from maybeset.corpus.output.evidence import report_json
 
     output = None if output == "-" else output
     # A bar would tangle with records that are typed or shown on the same terminal.

@@ -11,7 +11,7 @@ from maybeset.cli import keyed
 from maybeset.errors import printable
 
 if TYPE_CHECKING:
-    from maybeset.corpus.state.undo import StoredInput, StoredRun
+    from maybeset.corpus.lifecycle.undo import StoredInput, StoredRun
 
 _INPUTS_SHOWN = 10
 
@@ -51,7 +51,7 @@ def list_(
     ] = False,
 ) -> None:
     """Show the runs, oldest first, with their inputs and counts."""
-    from maybeset.corpus.state.undo import list_runs
+    from maybeset.corpus.lifecycle.undo import list_runs
 
     runs = list_runs(folder)
     if as_json:
@@ -68,7 +68,7 @@ def undo(
     runs: Annotated[int, typer.Option(metavar="N", help="Forget the latest N, all or none.")] = 1,
 ) -> None:
     """Forget the latest run, so that its records are new again. No output file is touched."""
-    from maybeset.corpus.state.undo import undo_runs
+    from maybeset.corpus.lifecycle.undo import undo_runs
 
     forgotten = undo_runs(folder, runs)
     keyed.tell("Forgotten:", *(line for run in forgotten for line in _lines(run)))

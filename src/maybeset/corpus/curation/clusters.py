@@ -9,13 +9,13 @@ import numpy.typing as npt
 
 from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.curation.ranks import UnusableValueError
-from maybeset.corpus.curation.shelves import pieces
-from maybeset.corpus.modes.verdicts import Verdict
+from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.records.extras import decode_all
 from maybeset.records.texts import Indexes, Texts
 from maybeset.storage import system
 from maybeset.storage.append import AppendFile
+from maybeset.storage.shelves import pieces
 
 # So that a billion of them add up within 64 bits.
 MOST_COUNT = 10**9

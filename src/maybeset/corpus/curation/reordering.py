@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from maybeset.corpus.curation.shelves import RaggedShelf, Shelf, pieces
 from maybeset.corpus.judging import AllFingerprints, Judges
-from maybeset.corpus.modes.verdicts import NO_CAUSE, Case, Verdict
+from maybeset.corpus.verdicts import NO_CAUSE, Case, Verdict
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes
+from maybeset.storage.shelves import RaggedShelf, Shelf, pieces
 
 # Judged at once: so many that their fingerprints take an eighth of the memory, at 4 kB each.
 _RECORD_BYTES, _MOST_AT_ONCE = 8 * 4096, 1 << 14

@@ -13,9 +13,9 @@ from maybeset.corpus.engines.pieces import Examiner, Part
 from maybeset.corpus.engines.recorder import Recorder
 from maybeset.corpus.engines.survey import Survey
 from maybeset.corpus.judging import AllFingerprints, Judges
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.lifecycle.run import Checkpoint, Run
 from maybeset.corpus.report import sizes
-from maybeset.corpus.run import Checkpoint, Run
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import MaybesetError
 
 # A checkpoint follows an input once the work since the last is this many times what that cost, or

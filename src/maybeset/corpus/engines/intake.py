@@ -10,11 +10,11 @@ import numpy as np
 
 from maybeset.corpus.engines.pieces import Closed, Event, Opened, Part, Piece
 from maybeset.corpus.judging import AllFingerprints
-from maybeset.corpus.modes.verdicts import Case, Verdict
-from maybeset.corpus.report.totals import Error, FileCounts, zero_counts
-from maybeset.corpus.run import Run
+from maybeset.corpus.lifecycle.replay import EarlierInputs
+from maybeset.corpus.lifecycle.run import Run
 from maybeset.corpus.state.ledger import Entry
-from maybeset.corpus.state.replay import EarlierInputs
+from maybeset.corpus.totals import Error, FileCounts, zero_counts
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError, InputError, MaybesetError
 from maybeset.records.contract import Source
 from maybeset.records.formats.bundles import Bundle

@@ -9,10 +9,10 @@ from maybeset.corpus.engines.sharded import Room, ShardedEngine
 from maybeset.corpus.engines.streaming import StreamingEngine
 from maybeset.corpus.job import Job, Resources
 from maybeset.corpus.judging import Judges
+from maybeset.corpus.lifecycle.run import Run
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.report import page, samples
-from maybeset.corpus.report.totals import Report
-from maybeset.corpus.run import Run
+from maybeset.corpus.totals import Report
 from maybeset.execution.local import ThreadBackend
 from maybeset.execution.threads import Crew
 from maybeset.records.shares import require_files, text_bytes

@@ -8,7 +8,8 @@ import numpy as np
 
 from maybeset._native import corpus as native
 from maybeset.corpus.modes.mode import Cutter
-from maybeset.corpus.report import evidence, sizes
+from maybeset.corpus.output import evidence
+from maybeset.corpus.report import sizes
 from maybeset.errors import CorruptFileError
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Column, Source

@@ -9,11 +9,12 @@ import numpy as np
 from maybeset.corpus.engines.intake import Input, Numbered
 from maybeset.corpus.job import Progress
 from maybeset.corpus.judging import AllFingerprints, Judges
-from maybeset.corpus.modes.verdicts import Case, Verdict
-from maybeset.corpus.report import evidence, sizes
-from maybeset.corpus.report.totals import MAX_LISTED_ERRORS
-from maybeset.corpus.run import Run
-from maybeset.corpus.state import resume
+from maybeset.corpus.lifecycle import resume
+from maybeset.corpus.lifecycle.run import Run
+from maybeset.corpus.output import evidence
+from maybeset.corpus.report import sizes
+from maybeset.corpus.totals import MAX_LISTED_ERRORS
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes
 

@@ -6,15 +6,15 @@ from contextlib import ExitStack, contextmanager
 from maybeset.corpus.curation import ranks
 from maybeset.corpus.curation.clusters import Clusters, counts_in
 from maybeset.corpus.curation.reordering import Reordering
-from maybeset.corpus.curation.shelves import pieces
 from maybeset.corpus.engines.intake import Beginning, Numbered, Step
 from maybeset.corpus.engines.recorder import Recorder
 from maybeset.corpus.judging import Judges
-from maybeset.corpus.modes.verdicts import Verdict
-from maybeset.corpus.run import Run
+from maybeset.corpus.lifecycle.run import Run
+from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import InputError, MaybesetError
 from maybeset.records.extras import decode_all
 from maybeset.records.texts import Bytes, Texts
+from maybeset.storage.shelves import pieces
 
 
 class Survey:

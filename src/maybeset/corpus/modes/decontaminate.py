@@ -12,8 +12,8 @@ from maybeset._native import contamination as native
 from maybeset.corpus.modes.benchmarks import SPEAKERS, Items
 from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case
-from maybeset.corpus.report.totals import BenchmarkCounts, Report
+from maybeset.corpus.totals import BenchmarkCounts, Report
+from maybeset.corpus.verdicts import Case
 from maybeset.errors import InputError
 from maybeset.records.contract import Purpose
 from maybeset.records.fields import BETWEEN_FIELDS

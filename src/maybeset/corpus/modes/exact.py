@@ -13,10 +13,10 @@ from maybeset._native import normalized
 from maybeset.arguments import one_of, probability
 from maybeset.corpus.modes.mode import Mode, Ragged, Stage
 from maybeset.corpus.modes.stores import DigestSet, Stores
-from maybeset.corpus.modes.verdicts import Case
-from maybeset.exact.shards import ShardedIndex
-from maybeset.exact.tree import Digests
+from maybeset.corpus.verdicts import Case
 from maybeset.keys import Mask
+from maybeset.lsm.shards import ShardedIndex
+from maybeset.lsm.tree import Digests
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Texts
 

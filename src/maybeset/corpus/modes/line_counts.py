@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from maybeset.corpus.curation.shelves import Shelf, pieces
 from maybeset.corpus.modes.line_digests import LineDigests
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.verdicts import Case, Verdict
+from maybeset.storage.shelves import Shelf, pieces
 
 
 class LineCounter:

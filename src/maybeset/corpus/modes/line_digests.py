@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import lines as native
-from maybeset.corpus.modes.verdicts import Verdict
-from maybeset.exact.tree import Digests
+from maybeset.corpus.verdicts import Verdict
 from maybeset.keys import Mask
+from maybeset.lsm.tree import Digests
 from maybeset.records.texts import Texts
 
 _LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import near as native
-from maybeset.corpus.modes.verdicts import NO_CAUSE
+from maybeset.corpus.verdicts import NO_CAUSE
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes, Texts
 

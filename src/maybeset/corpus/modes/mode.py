@@ -10,8 +10,8 @@ import numpy.typing as npt
 
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case, Fingerprints, Verdict
-from maybeset.corpus.report.totals import Report
+from maybeset.corpus.totals import Report
+from maybeset.corpus.verdicts import Case, Fingerprints, Verdict
 from maybeset.keys import Mask
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Indexes, Texts

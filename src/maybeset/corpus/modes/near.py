@@ -22,8 +22,8 @@ from maybeset.corpus.modes.minhash import (
 from maybeset.corpus.modes.mode import Mode, Ragged, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.near_judge import NearJudge
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.report.totals import Report
 from maybeset.corpus.state.parts import Snapshot
+from maybeset.corpus.totals import Report
 from maybeset.errors import IncompatibleError
 from maybeset.execution.threads import Crew
 from maybeset.records.contract import Purpose

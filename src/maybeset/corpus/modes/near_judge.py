@@ -19,13 +19,13 @@ from maybeset.corpus.modes.minhash import (
     Places,
     Words,
 )
-from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.corpus.state.parts import Snapshot, require_shape
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError, IncompatibleError
-from maybeset.exact.index import ABSENT
-from maybeset.exact.shards import ShardedIndex
 from maybeset.execution.threads import ALONE, Crew
 from maybeset.keys import Mask
+from maybeset.lsm.index import ABSENT
+from maybeset.lsm.shards import ShardedIndex
 from maybeset.records.texts import Bytes, Indexes
 from maybeset.storage.append import AppendFile
 from maybeset.storage.atomic import sync_folder

@@ -21,7 +21,7 @@ from maybeset.corpus.modes.line_counts import LineCounter
 from maybeset.corpus.modes.line_digests import LineDigester, LineDigests
 from maybeset.corpus.modes.mode import Mode, Stage, as_cutter_gives, checked_ngram, checked_share
 from maybeset.corpus.modes.stores import DigestSet, Stores
-from maybeset.corpus.modes.verdicts import Case, Verdict
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.execution.threads import Crew
 from maybeset.keys import Mask
 from maybeset.records.contract import Purpose

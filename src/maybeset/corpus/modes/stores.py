@@ -13,13 +13,13 @@ import numpy as np
 from maybeset.corpus.state.history import filter_path
 from maybeset.corpus.state.parts import Durable, Snapshot, require_shape
 from maybeset.errors import CorruptFileError
-from maybeset.exact.shards import ShardedIndex
-from maybeset.exact.tree import Digests
 from maybeset.execution.threads import Crew
 from maybeset.filters import geometry
 from maybeset.filters.scalable import ScalableBloomFilter
 from maybeset.keys import Mask
 from maybeset.loading import load
+from maybeset.lsm.shards import ShardedIndex
+from maybeset.lsm.tree import Digests
 from maybeset.storage.shapes import COUNT
 
 Part = TypeVar("Part", bound=Durable)

@@ -19,11 +19,11 @@ from maybeset.arguments import one_of, positive_int
 from maybeset.corpus.modes.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stage
 from maybeset.corpus.modes.mode import Mode, Stage, as_cutter_gives
 from maybeset.corpus.modes.stores import Stores
-from maybeset.corpus.modes.verdicts import Case, Verdict
 from maybeset.corpus.state.parts import Snapshot, require_shape
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError
-from maybeset.exact.tree import Digests
 from maybeset.keys import Mask
+from maybeset.lsm.tree import Digests
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.append import CHECKED_FILE, CheckedFile

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from maybeset.corpus.output.claims import CLAIMS, Claims
+from maybeset.corpus.output.evidence import FILES
 from maybeset.corpus.output.folders import Folder, LocalFolder, Move
 from maybeset.corpus.output.places import HIDDEN
-from maybeset.corpus.report.evidence import FILES
 from maybeset.errors import MaybesetError
 from maybeset.storage import system
 from maybeset.storage.append import write_all

@@ -1,1 +1,1 @@
-"""What a run tells of itself: the counts, the evidence and report.html."""
+"""report.html: the samples that it shows, and the page."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maybeset.corpus.report.totals import ClusterSize
+from maybeset.corpus.totals import ClusterSize
 from maybeset.records.texts import Indexes
 from maybeset.storage.append import AppendFile
 

@@ -9,7 +9,7 @@ from typing import Any
 from maybeset.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
-from maybeset.corpus.report.totals import Report
+from maybeset.corpus.totals import Report
 
 _MOST_FILES, _MOST_CUTS, _BEGINNING_CHARACTERS = 200, 8, 400
 _UNREAD = '<span class="gap">Its file cannot be read again.</span>'

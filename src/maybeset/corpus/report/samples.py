@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maybeset.corpus.report import evidence
+from maybeset.corpus.lifecycle.run import Run
+from maybeset.corpus.output import evidence
 from maybeset.corpus.report.cluster_sizes import PIECE, ClusterCounter
-from maybeset.corpus.report.totals import ClusterSize, Report
-from maybeset.corpus.run import Run
 from maybeset.corpus.state.ledger import Entry
+from maybeset.corpus.totals import ClusterSize, Report
 from maybeset.errors import InputError
 from maybeset.records.contract import Source
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING

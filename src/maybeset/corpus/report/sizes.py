@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import sizes as native
-from maybeset.corpus.report.totals import FileCounts
+from maybeset.corpus.totals import FileCounts
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch
 from maybeset.records.formats.bundles import Bundle

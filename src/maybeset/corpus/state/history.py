@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
-from maybeset.exact import stored
-from maybeset.exact.snapshots import FILE_NAME, reporting_damage
-from maybeset.exact.tree import Snapshot
+from maybeset.lsm import index_files
+from maybeset.lsm.snapshots import FILE_NAME, reporting_damage
+from maybeset.lsm.tree import Snapshot
 from maybeset.storage.shapes import COUNT
 
 Parts: TypeAlias = dict[str, Snapshot]
@@ -115,7 +115,7 @@ def indexes(folder: Path, parts: Parts) -> Iterator[tuple[Path, Snapshot]]:
 
 def replaceable_files(folder: Path, parts: Parts) -> set[Path]:
     """Of the files that these snapshots need, those that a later run may remove."""
-    files = {path for index in indexes(folder, parts) for path in stored.named_files(*index)}
+    files = {path for index in indexes(folder, parts) for path in index_files.named_files(*index)}
     for name, snapshot in parts.items():
         if "generation" in snapshot:
             files.add(filter_path(folder / name, snapshot["generation"]))
@@ -176,7 +176,7 @@ def remove_unneeded(folder: Path, parts: Parts, notes: list[RunNote]) -> None:
 
 def cut_back(folder: Path, parts: Parts, file_bytes: Mapping[str, int]) -> None:
     """Gives back the room of what was appended after a point that has been committed again."""
-    logs = (log for index in indexes(folder, parts) for log in stored.named_logs(*index))
+    logs = (log for index in indexes(folder, parts) for log in index_files.named_logs(*index))
     sizes = {log.path: log.end[0] for log in logs}
     sizes |= {folder / name: size_bytes for name, size_bytes in file_bytes.items()}
     with reporting_damage(folder):

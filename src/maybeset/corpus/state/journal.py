@@ -11,8 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import corpus as native
-from maybeset.corpus.modes.verdicts import Verdict
 from maybeset.corpus.state.parts import Snapshot, require_shape
+from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.storage.append import CHECKED_FILE, CheckedFile
 from maybeset.storage.atomic import sync_folder

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from maybeset.errors import InputError
 from maybeset.integrations.parquet.listing import Paths, list_files
 from maybeset.records.formats import parquet_types
-from maybeset.records.formats.arrow_output import Spool
+from maybeset.records.formats.arrow_output import ArrowSink
 from maybeset.records.formats.parquet_types import Element
 from maybeset.storage.atomic import atomic_write
 
@@ -42,7 +42,7 @@ def write_parquet(rows: pa.Table, output: Path, stored_schemas: Iterable[Sequenc
     kept = [leaf for column in columns for leaf in column.leaves()]
     leaves = zip(paths, written.leaves(), kept, strict=True)
     ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
-    spool = Spool()
+    spool = ArrowSink()
     with atomic_write(output) as file:
         with pq.ParquetWriter(spool.stream, rows.schema, write_statistics=ordered) as writer:
             writer.write_table(rows)

@@ -12,7 +12,7 @@ from maybeset.integrations.redis import description, fill
 from maybeset.integrations.redis.async_transport import AsyncTransport
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.fill import LEASE_SECONDS
-from maybeset.integrations.redis.filter_parts import Operation
+from maybeset.integrations.redis.filter_parts import PartUse
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.growth import Forgetting, Growing
 from maybeset.integrations.redis.handle import Handle
@@ -68,19 +68,19 @@ class _AsyncFilter(Properties[S]):
 
     async def contains(self, key: Key) -> bool:
         """False means that the key is certainly absent; True, that it may have been added."""
-        return not await self._run(self._handle.one(key, Operation.TEST))
+        return not await self._run(self._handle.one(key, PartUse.TEST))
 
     async def add(self, key: Key) -> bool:
         """True means that the key is certainly new; False, that it may have been seen."""
-        return await self._run(self._handle.one(key, Operation.ADD))
+        return await self._run(self._handle.one(key, PartUse.ADD))
 
     async def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`contains` for each key."""
-        return await self._run(self._handle.many(keys, Operation.TEST, skip_nulls))
+        return await self._run(self._handle.many(keys, PartUse.TEST, skip_nulls))
 
     async def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return await self._run(self._handle.many(keys, Operation.ADD, skip_nulls))
+        return await self._run(self._handle.many(keys, PartUse.ADD, skip_nulls))
 
     async def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key."""
@@ -101,11 +101,11 @@ class _AsyncFillable(_AsyncFilter[S]):
 
     async def arules_out(self, key: Key) -> bool:
         """True only if the filter is complete and lacks the key."""
-        return await self._run(self._handle.one(key, Operation.RULE_OUT))
+        return await self._run(self._handle.one(key, PartUse.RULE_OUT))
 
     async def arules_out_many(self, keys: Keys) -> Mask:
         """`arules_out` for each key."""
-        return await self._run(self._handle.many(keys, Operation.RULE_OUT))
+        return await self._run(self._handle.many(keys, PartUse.RULE_OUT))
 
     async def begin_fill(self, lease_seconds: float = LEASE_SECONDS) -> str | None:
         """A token if this client is to fill the filter; None if it is complete or being filled."""

@@ -7,7 +7,7 @@ from maybeset.filters.bloom import BloomFilter
 from maybeset.integrations.redis import description, fill
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.fill import LEASE_SECONDS
-from maybeset.integrations.redis.filter_parts import Operation
+from maybeset.integrations.redis.filter_parts import PartUse
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.growth import Forgetting, Growing
 from maybeset.integrations.redis.handle import Handle
@@ -48,19 +48,19 @@ class _Filter(Properties[S]):
         return self._run(self._handle.stored.estimates()).size_bytes
 
     def __contains__(self, key: Key) -> bool:
-        return not self._run(self._handle.one(key, Operation.TEST))
+        return not self._run(self._handle.one(key, PartUse.TEST))
 
     def add(self, key: Key) -> bool:
         """True means that the key is certainly new; False, that it may have been seen."""
-        return self._run(self._handle.one(key, Operation.ADD))
+        return self._run(self._handle.one(key, PartUse.ADD))
 
     def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """`key in self` for each key."""
-        return self._run(self._handle.many(keys, Operation.TEST, skip_nulls))
+        return self._run(self._handle.many(keys, PartUse.TEST, skip_nulls))
 
     def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
         """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return self._run(self._handle.many(keys, Operation.ADD, skip_nulls))
+        return self._run(self._handle.many(keys, PartUse.ADD, skip_nulls))
 
     def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
         """Adds each key."""
@@ -96,11 +96,11 @@ class _Fillable(_Filter[S]):
         It is False while the filter is unfilled, lost or full, and after its server restarted or
         failed over. If the server is away, it raises the client's error.
         """
-        return self._run(self._handle.one(key, Operation.RULE_OUT))
+        return self._run(self._handle.one(key, PartUse.RULE_OUT))
 
     def rules_out_many(self, keys: Keys) -> Mask:
         """`rules_out` for each key."""
-        return self._run(self._handle.many(keys, Operation.RULE_OUT))
+        return self._run(self._handle.many(keys, PartUse.RULE_OUT))
 
     async def arules_out(self, key: Key) -> bool:
         """`rules_out` on another thread, so that the event loop goes on."""

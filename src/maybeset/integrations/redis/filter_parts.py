@@ -26,7 +26,7 @@ _NAME_CHECK_SECONDS = 1.0
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
 
-class Operation(Enum):
+class PartUse(Enum):
     ADD = auto()
     TEST = auto()
     RULE_OUT = auto()
@@ -106,7 +106,7 @@ class Stored(ABC):
         """Reads every part's state, and so raises if one is lost."""
 
     @abstractmethod
-    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
         """Adds or tests up to ROUND_KEYS keys, as a rule in one exchange with each node."""
 
     @abstractmethod

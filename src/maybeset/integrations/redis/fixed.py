@@ -19,7 +19,7 @@ from maybeset.integrations.redis.filter_parts import (
     Estimates,
     FilterPart,
     Hashes,
-    Operation,
+    PartUse,
     Round,
     Stored,
     group,
@@ -95,8 +95,8 @@ class FixedBits(Stored):
             yield from self.call([part.call(scripts.CLEAR, part.stamp_at)])
         self._room = np.array(self._limits)
 
-    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
-        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
+    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+        adding, for_gate = purpose is PartUse.ADD, purpose is PartUse.RULE_OUT
         regions = np.frombuffer(probes.regions(self.params, hashes), np.uint64)
         places = group(np.searchsorted(self._first_regions, regions, "right") - 1)
         end = len(hashes)

@@ -11,7 +11,7 @@ from maybeset.arguments import given_parameters
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, Operation, Round
+from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, PartUse, Round
 from maybeset.integrations.redis.steps import Steps
 from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
 from maybeset.nulls import SkippedNulls
@@ -50,14 +50,14 @@ class Handle(Generic[S]):
         params = self.stored.params
         yield from self.join(create=True, **{name: params.get(name) for name in _SIZED_BY})
 
-    def one(self, key: Key, purpose: Operation) -> Steps[bool]:
+    def one(self, key: Key, purpose: PartUse) -> Steps[bool]:
         """Whether the key was absent."""
         outcome = yield from self._round(self._hash(key), purpose)
         if outcome.refusal:
             raise outcome.refusal
         return bool(outcome.absent[0])
 
-    def many(self, keys: Keys, purpose: Operation, skip_nulls: bool = False) -> Steps[Mask]:
+    def many(self, keys: Keys, purpose: PartUse, skip_nulls: bool = False) -> Steps[Mask]:
         """For TEST whether each key is present; otherwise whether it was absent."""
         if not skip_nulls:
             return (yield from self._many(keys, purpose))
@@ -65,15 +65,15 @@ class Handle(Generic[S]):
             answers = yield from self._many(nulls.keys, purpose)
         return nulls.put_back(answers)
 
-    def _many(self, keys: Keys, purpose: Operation) -> Steps[Mask]:
+    def _many(self, keys: Keys, purpose: PartUse) -> Steps[Mask]:
         absent = bytearray()
 
         def answers() -> Mask:
             done = np.frombuffer(absent, np.bool_)
-            return ~done if purpose is Operation.TEST else done
+            return ~done if purpose is PartUse.TEST else done
 
         try:
-            for hashes in self._hash_in_rounds(keys, purpose is Operation.ADD):
+            for hashes in self._hash_in_rounds(keys, purpose is PartUse.ADD):
                 while len(hashes):
                     outcome = yield from self._round(hashes[:ROUND_KEYS], purpose)
                     absent += outcome.absent.data
@@ -86,8 +86,8 @@ class Handle(Generic[S]):
             raise
         return answers()
 
-    def _round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
-        if purpose is not Operation.RULE_OUT:
+    def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+        if purpose is not PartUse.RULE_OUT:
             return (yield from self.stored.round(hashes, purpose))
         try:
             outcome = yield from self.stored.round(hashes, purpose)

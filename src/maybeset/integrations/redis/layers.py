@@ -22,7 +22,7 @@ from maybeset.integrations.redis.filter_parts import (
     Estimates,
     FilterPart,
     Hashes,
-    Operation,
+    PartUse,
     Round,
     Stored,
     group,
@@ -149,8 +149,8 @@ class Layered(Stored):
                 head = self._heads[index]
                 emptied = yield from self._replace(index, head, Head(0, None, ()), None, "unstamp")
 
-    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
-        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
+    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+        adding, for_gate = purpose is PartUse.ADD, purpose is PartUse.RULE_OUT
         source = layer_scripts.probe(
             self._probes, adding=adding, renewing=self.renews, for_gate=for_gate
         )

@@ -17,9 +17,9 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[scrapy]"') from None
 
 from maybeset.arguments import size_bytes
-from maybeset.exact.seen_set import SeenSet
 from maybeset.integrations.scrapy.earlier_crawls import History
 from maybeset.integrations.scrapy.job_marks import JobMarks
+from maybeset.lsm.seen_set import SeenSet
 
 DEFAULT_MEMORY = "32MB"
 

@@ -11,8 +11,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from maybeset.arguments import positive_seconds
-from maybeset.exact.seen_set import SeenSet
 from maybeset.integrations.scrapy.unfinished import Unfinished
+from maybeset.lsm.seen_set import SeenSet
 
 # Keys of `Request.meta`. Users set the first. The second holds the fingerprint that a request was
 # queued under, and the redirects before it; the third is on a request from an earlier crawl.

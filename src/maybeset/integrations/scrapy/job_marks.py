@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from maybeset.errors import CorruptFileError
-from maybeset.exact.folder import MANIFEST
-from maybeset.exact.seen_set import SeenSet
+from maybeset.lsm.folder import MANIFEST
+from maybeset.lsm.seen_set import SeenSet
 from maybeset.storage.atomic import atomic_write
 
 # The second is there from a crawl's first request until its marks and its queue agree again.

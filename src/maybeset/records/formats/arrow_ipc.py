@@ -13,7 +13,7 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Block, Writer
 from maybeset.records.formats import arrow, ipc_headers
-from maybeset.records.formats.arrow_output import Spool, level_for
+from maybeset.records.formats.arrow_output import ArrowSink, level_for
 from maybeset.records.formats.arrow_types import with_leaves, without_view
 from maybeset.records.formats.buffers import BLOCK_BYTES
 from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
@@ -120,7 +120,7 @@ def _integers(array: Any) -> Any:
 
 class _Writer:
     def __init__(self, sink: BinaryIO, schema: Any, codec: Any, is_file: bool, pruned: bool):
-        self._sink, self._spool = sink, Spool()
+        self._sink, self._spool = sink, ArrowSink()
         # The file form has one dictionary for a column, which is known only at the end.
         self._held: list[Any] | None = [] if is_file and pruned else None
         options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)

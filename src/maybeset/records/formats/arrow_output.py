@@ -22,7 +22,7 @@ def level_for(codec: str, chosen: int | None) -> int | None:
     return int(min(max(chosen, lowest), highest))
 
 
-class Spool:
+class ArrowSink:
     """Collects what pyarrow writes to `stream`, so that it never closes the real sink, or writes
     to it from a finaliser. Small writes are gathered without the GIL."""
 

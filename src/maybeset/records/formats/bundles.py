@@ -12,7 +12,7 @@ from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Source
 from maybeset.records.formats.charset import Charset, codec_name
 from maybeset.records.formats.chunks import Chunk
-from maybeset.records.formats.compression import DamagedError, Rendered, Tally, Unpacked
+from maybeset.records.formats.compression import CountingReader, DamagedError, Rendered, Unpacked
 from maybeset.records.formats.json_layout import JsonLayout, layout_of
 from maybeset.records.formats.jsonl import JsonLines
 from maybeset.records.formats.stored import digest_of
@@ -42,7 +42,7 @@ def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
     try:
         text = stored = _stored_bytes(source)
         if source.compression:
-            unpacked = Unpacked(Tally(io.BytesIO(stored), None), source.compression)
+            unpacked = Unpacked(CountingReader(io.BytesIO(stored), None), source.compression)
             text = io.BufferedReader(unpacked).read(SMALL_FILE_BYTES + 1)
     except (OSError, DamagedError):
         return None

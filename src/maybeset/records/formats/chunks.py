@@ -16,7 +16,7 @@ from maybeset.errors import InputError
 from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.formats.charset import Charset
-from maybeset.records.formats.compression import DamagedError, Tally, Unpacked
+from maybeset.records.formats.compression import CountingReader, DamagedError, Unpacked
 from maybeset.records.formats.names import WARC, unread_opening
 from maybeset.records.formats.stored import StoredFile
 from maybeset.records.texts import Bytes, Indexes, Texts
@@ -82,7 +82,7 @@ class Chunk:
 def open_unpacked(source: StoredFile) -> Iterator[io.BufferedReader]:
     """The decompressed bytes, for a reader with its own idea of records. Raises InputError."""
     with source.open() as file:
-        stream: Any = Tally(file, None)
+        stream: Any = CountingReader(file, None)
         try:
             unpacked = Unpacked(stream, source.compression) if source.compression else stream
             yield io.BufferedReader(unpacked, 1 << 20)
@@ -120,8 +120,8 @@ class ChunkReader:
         self.source, self.cutter = source, cutter
         self.offset = span[0] if span else 0
         if source.remote and source.compression:  # Or each small read would be a request.
-            file = io.BufferedReader(Tally(file, None), 2 * BLOCK_BYTES)
-        self.tally = Tally(file, span[1] - span[0] if span else None)
+            file = io.BufferedReader(CountingReader(file, None), 2 * BLOCK_BYTES)
+        self.tally = CountingReader(file, span[1] - span[0] if span else None)
         self.stream = Unpacked(self.tally, source.compression) if source.compression else self.tally
         self.charset = Charset.of(source.options.encoding, b"")
         self.at_head = self.offset == 0

@@ -39,7 +39,7 @@ class DamagedError(Exception):
     """An archive is cut or damaged."""
 
 
-class Tally(io.RawIOBase):
+class CountingReader(io.RawIOBase):
     """Counts the bytes read from a file, and ends after `limit` of them."""
 
     def __init__(self, file: Any, limit: int | None) -> None:
@@ -68,7 +68,7 @@ class Unpacked(io.RawIOBase):
     """Decompresses only as much as is asked for, so that a bomb takes no more memory than a plain
     file. Raises DamagedError unless `stored` is one or more whole members."""
 
-    def __init__(self, stored: Tally, compression: str) -> None:
+    def __init__(self, stored: CountingReader, compression: str) -> None:
         self._stored = stored
         self._reader: Any
         self._faults: tuple[Any, ...] = (EOFError, OSError)
@@ -115,7 +115,7 @@ class _Members:
     """Reads one stream after another. `lzma.open` and `bz2.open` would take a damaged second
     stream for the file's end."""
 
-    def __init__(self, stored: Tally, decompressor: Callable[[], Any]) -> None:
+    def __init__(self, stored: CountingReader, decompressor: Callable[[], Any]) -> None:
         self._pieces = _unpack(stored, decompressor)
         self._left: Bytes = np.empty(0, np.uint8)
 
@@ -128,7 +128,7 @@ class _Members:
         return count
 
 
-def _unpack(stored: Tally, decompressor: Callable[[], Any]) -> Iterator[bytes]:
+def _unpack(stored: CountingReader, decompressor: Callable[[], Any]) -> Iterator[bytes]:
     """Yields no empty piece."""
     member, packed = decompressor(), b""
     while True:

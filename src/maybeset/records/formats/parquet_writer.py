@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from maybeset.records.contract import AddedField
 from maybeset.records.formats import arrow_additions, parquet_pages, parquet_types
-from maybeset.records.formats.arrow_output import Spool, level_for
+from maybeset.records.formats.arrow_output import ArrowSink, level_for
 from maybeset.records.formats.arrow_types import with_leaves
 from maybeset.records.formats.columnar import Rows
 from maybeset.records.formats.parquet_reader import ParquetReader
@@ -39,7 +39,7 @@ class ParquetWriter:
         new: Sequence[AddedField] = (),
     ) -> None:
         """The rows will have the `new` columns after the original's."""
-        self._sink, self._spool = sink, Spool()
+        self._sink, self._spool = sink, ArrowSink()
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
         pairs = dict(original.file.metadata.metadata or {})

@@ -1,0 +1,1 @@
+"""A run from opening its folders to committing, and resuming, replaying or undoing one."""

@@ -1,1 +1,0 @@
-"""Exact answers, with a filter in front."""

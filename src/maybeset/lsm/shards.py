@@ -1,0 +1,211 @@
+"""An exact index of digests that many threads work on at once."""
+
+import math
+import shutil
+import threading
+from collections.abc import Callable, Sequence, Set
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from maybeset._native import shards as native
+from maybeset.errors import IncompatibleError
+from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
+from maybeset.keys import Mask
+from maybeset.lsm.index import DigestIndex
+from maybeset.lsm.snapshots import FILE_NAME, reporting_damage
+from maybeset.lsm.table import MIN_MEMORY_BYTES
+from maybeset.lsm.tree import Digests, Snapshot, Values
+from maybeset.lsm.unmapping import UnmappingIndex
+from maybeset.storage.memory import mappable_bytes
+
+# native/modules/shards.cpp agrees.
+SHARDS = 32
+# Of a snapshot that has shards. One without is that of a `DigestIndex`.
+FORMAT_VERSION = 2
+# Shards cost memory and files, which a small index or a small budget would not repay.
+SPLIT_DIGESTS, SPLIT_MEMORY_BYTES = 1 << 20, 256_000_000
+
+_Answers: TypeAlias = npt.NDArray[Any]
+_Question: TypeAlias = Callable[..., _Answers]
+"""A method of `DigestIndex`, which takes digests and perhaps their values."""
+
+
+class ShardedIndex:
+    """Gives the answers of one `DigestIndex`, within the same memory, on the threads of `crew`.
+
+    A small index is whole. Once it is large, or too large to map under `ulimit -v`, it splits into
+    `SHARDS`, by the digests' lowest bits.
+
+    Its owner commits it as a `DigestIndex`, and the whole one's files stay until a snapshot with
+    shards has been committed. One thread at a time may add, and any may ask meanwhile.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        memory_bytes: int,
+        crew: Crew = ALONE,
+        *,
+        values: bool = False,
+        snapshot: Snapshot | None = None,
+        durable: bool = True,
+        expected: int = 0,
+        spared: Set[Path] = frozenset(),
+    ) -> None:
+        self._folder, self._memory_bytes, self._crew = folder, memory_bytes, crew
+        self._values, self._durable, self._expected = values, durable, expected
+        self._spared = spared
+        self._shards: list[DigestIndex] = []
+        self._mappable_bytes, self._turn = mappable_bytes(), threading.Lock()
+        with reporting_damage(folder):
+            stored = snapshot.get("shards") if snapshot else None
+            if snapshot and stored is not None and snapshot["version"] != FORMAT_VERSION:
+                raise IncompatibleError(
+                    f"the index in {folder} has version {snapshot['version']}; upgrade maybeset"
+                )
+            if stored is not None and (len(stored) != SHARDS or not all(stored)):
+                raise ValueError(f"it does not name {SHARDS} shards")
+            splits = self._is_large(max(expected, int(snapshot.get("count", 0)) if snapshot else 0))
+        self._prepared_shards = stored is not None
+        if stored is not None:
+            self._shards = self._open_shards(stored)
+            self._remove_whole()
+            return
+        for shard in range(SHARDS) if any(folder.glob("shard-*")) else ():
+            shutil.rmtree(self._shard_folder(shard), ignore_errors=True)
+        if splits:
+            self._shards = [self._open(folder, memory_bytes // SHARDS, snapshot, 0)]
+            self._split()
+        else:
+            self._shards = [self._open(folder, memory_bytes, snapshot, expected)]
+
+    def _is_large(self, digests: int) -> bool:
+        return digests >= SPLIT_DIGESTS and self._memory_bytes >= SPLIT_MEMORY_BYTES
+
+    def _shard_folder(self, shard: int) -> Path:
+        return self._folder / f"shard-{shard:02}"
+
+    def _open(
+        self, folder: Path, memory_bytes: int, snapshot: Snapshot | None, expected: int
+    ) -> DigestIndex:
+        kind: Callable[..., DigestIndex] = DigestIndex
+        if self._mappable_bytes < math.inf:
+            share = self._mappable_bytes / (1 if folder == self._folder else SHARDS)
+            kind = partial(UnmappingIndex, share, self._turn)
+        return kind(
+            folder,
+            max(memory_bytes, MIN_MEMORY_BYTES),
+            values=self._values,
+            snapshot=snapshot,
+            durable=self._durable,
+            expected=expected,
+            spared=self._spared,
+        )
+
+    def _open_shards(self, snapshots: Sequence[Snapshot | None]) -> list[DigestIndex]:
+        def open_shard(shard: int) -> DigestIndex:
+            memory_bytes, expected = self._memory_bytes // SHARDS, self._expected // SHARDS
+            return self._open(self._shard_folder(shard), memory_bytes, snapshots[shard], expected)
+
+        return self._crew.map(open_shard, range(SHARDS))
+
+    def _split(self) -> None:
+        (whole,), shards = self._shards, self._open_shards([None] * SHARDS)
+        for digests, values in whole.entries():
+            if self._values:
+                _ask(shards, self._crew, DigestIndex.setdefault_many, [digests], [values])
+            else:
+                _ask(shards, self._crew, DigestIndex.add_many, [digests])
+        # The whole one is not closed, as another thread may still be asking it.
+        self._shards = shards
+
+    def _remove_whole(self) -> None:
+        for path in self._folder.glob("*.*"):
+            if FILE_NAME.fullmatch(path.name) and path.absolute() not in self._spared:
+                path.unlink()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._shards))
+
+    def _add(self, question: _Question, *columns: Sequence[_Answers]) -> list[_Answers]:
+        first = self._shards[0]
+        unmappable = isinstance(first, UnmappingIndex) and first.is_too_large
+        if len(self._shards) == 1 and (unmappable or self._is_large(len(self))):
+            self._split()
+        return _ask(self._shards, self._crew, question, *columns)
+
+    def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
+        """For each batch in turn, True where a digest is new. For an index without values."""
+        return self._add(DigestIndex.add_many, digests)
+
+    def setdefault_batches(
+        self, digests: Sequence[Digests], values: Sequence[Values]
+    ) -> list[Values]:
+        """For each batch in turn, the value now stored for each digest."""
+        return self._add(DigestIndex.setdefault_many, digests, values)
+
+    def contains_many(self, digests: Digests) -> Mask:
+        return _ask(self._shards, ALONE, DigestIndex.contains_many, [digests])[0]
+
+    def get_many(self, digests: Digests) -> Values:
+        """The stored values, and ABSENT for the other digests."""
+        return _ask(self._shards, ALONE, DigestIndex.get_many, [digests])[0]
+
+    def prepare(self) -> Snapshot:
+        snapshots = self._crew.map(DigestIndex.prepare, self._shards)
+        self._prepared_shards = len(snapshots) > 1
+        if not self._prepared_shards:
+            return snapshots[0]
+        return {"version": FORMAT_VERSION, "shards": snapshots}
+
+    def committed(self) -> None:
+        for shard in self._shards:
+            shard.committed()
+        if self._prepared_shards:
+            self._remove_whole()
+
+    def close(self) -> None:
+        for shard in self._shards:
+            shard.close()
+
+
+def _ask(
+    shards: Sequence[DigestIndex], crew: Crew, question: _Question, *columns: Sequence[_Answers]
+) -> list[_Answers]:
+    """`columns` are batches of digests, and perhaps batches of their values."""
+    batches, sizes = columns[0], list(map(len, columns[0]))
+    if not batches:
+        return []
+    if len(batches) > 1 and (len(shards) == 1 or sum(sizes) < MANY_ITEMS):
+        (answers,) = _ask(shards, ALONE, question, *([np.concatenate(c)] for c in columns))
+        ends = np.cumsum(sizes).tolist()
+        return [answers[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+    if len(shards) == 1 or not sum(sizes):
+        return [question(shards[0], *(column[0] for column in columns))]
+    crew = crew.for_items(sum(sizes))
+
+    # In `dealt`, each shard's digests lie together, in their order.
+    counts = np.empty((len(batches), SHARDS), np.int64)
+    crew.map(native.count_by_shard, batches, counts)
+    ends = counts.T.cumsum().reshape(SHARDS, -1)
+    dealt = [np.empty((sum(sizes), *c[0].shape[1:]), c[0].dtype) for c in columns]
+
+    def deal(batch: int, starts: Values) -> Values:
+        places = np.empty(sizes[batch], np.int64)
+        native.deal(batches[batch], starts, dealt[0], places)
+        for column, target in zip(columns[1:], dealt[1:], strict=True):
+            target[places] = column[batch]
+        return places
+
+    places = crew.map(deal, range(len(batches)), np.ascontiguousarray(ends.T - counts))
+    bounds = [0, *ends[:, -1].tolist()]
+
+    def ask(shard: int) -> _Answers:
+        return question(shards[shard], *(c[bounds[shard] : bounds[shard + 1]] for c in dealt))
+
+    answers = np.concatenate(crew.map(ask, [s for s in range(SHARDS) if bounds[s] < bounds[s + 1]]))
+    return crew.map(answers.take, places)

@@ -1,0 +1,86 @@
+"""The source is laid out as docs/architecture.md draws it."""
+
+import ast
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from maybeset.corpus.modes import ModeName, WholeRecordModeName
+from maybeset.corpus.modes.registry import MODES
+
+SOURCE = Path(__file__).parent.parent / "src/maybeset"
+TREES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts): ast.parse(path.read_text())
+    for path in SOURCE.rglob("*.py")
+}
+# From the bottom up. A module may import its own package, and those on earlier lines.
+LAYERS = """
+    _native errors __version__
+    storage.cgroups
+    storage.system keys secret holding
+    arguments
+    storage
+    nulls execution structure
+    shareable
+    clocked
+    filters sketches loading records
+    planning lsm gate blocklist filter_files
+    corpus.verdicts corpus.totals
+    corpus.state
+    corpus.modes
+    corpus.judging
+    corpus.curation corpus.passing
+    corpus.job
+    corpus.output
+    corpus.lifecycle
+    corpus.report
+    corpus.engines
+    corpus.api corpus.deduper corpus.frames
+    integrations
+    cli
+    __init__ __main__ corpus.__init__
+"""
+HEIGHTS = {name: at for at, line in enumerate(LAYERS.splitlines()) for name in line.split()}
+
+
+def package_of(module):
+    parts = module.split(".")
+    is_apart = parts[0] == "corpus" or ".".join(parts[:2]) in HEIGHTS
+    return ".".join(parts[: 2 if is_apart else 1])
+
+
+@pytest.mark.parametrize("package", sorted(set(map(package_of, TREES))))
+def test_imports_run_downwards(package):
+    imports = {
+        (module, package_of(f"{node.module}.{alias.name}".removeprefix("maybeset.")))
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if package_of(module) == package and isinstance(node, ast.ImportFrom)
+        for alias in node.names
+        if node.module.split(".")[0] == "maybeset"
+    }
+    height = HEIGHTS[package]
+    assert [(a, b) for a, b in imports if b != package and HEIGHTS[b] >= height] == []
+
+
+def repeated(names):
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def test_no_two_modules_or_classes_share_a_name():
+    assert repeated(module.split(".")[-1] for module in TREES) == ["__init__"]
+    classes = (
+        node.name
+        for module, tree in TREES.items()
+        for node in tree.body
+        # As in redis-py, the asynchronous filters have the names of the blocking ones.
+        if isinstance(node, ast.ClassDef) and module != "integrations.redis.asyncio"
+    )
+    assert repeated(classes) == []
+
+
+def test_the_types_of_mode_names_list_the_registered_modes():
+    assert list(get_args(ModeName)) == list(MODES)
+    assert list(get_args(WholeRecordModeName)) == [n for n in MODES if not MODES[n].cutter]
