@@ -248,7 +248,7 @@ private:
     }
 
     const bool cut_code_;
-    Layout layout_;
+    TextLayout layout_;
     Wrapping wrapping_ = Wrapping::unknown;
     List list_ = List::none;
     size_t widest_bytes_ = 0;

@@ -58,7 +58,7 @@ private:
 };
 
 // Keeps its buffer between texts; use one for each thread.
-class Layout {
+class TextLayout {
 public:
     // Every line, each with its role. They last until the next call.
     std::span<TextLine> read(std::string_view text) {

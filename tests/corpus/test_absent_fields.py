@@ -102,3 +102,16 @@ def test_what_cannot_be_read_does_not_pass_as_clean(tmp_path, items, on_error):
     report = ms.decontaminate(corpus, tmp_path / "out", against=items, on_error=on_error)
     assert (report["kept"], report["skipped"], report["errors"][0]["line"]) == (1, 1, 2)
     assert read_jsonl(tmp_path / "out/a.jsonl") == [{"text": "fine"}]
+
+
+@pytest.mark.parametrize("on_error", ["keep", "skip"])
+def test_one_field_that_no_record_has_is_an_error_too(tmp_path, on_error):
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        (tmp_path / f"in/{name}.jsonl").write_text('{"text": "a"}\n')
+    options = {"field": "txet", "on_error": on_error, "state": tmp_path / "state"}
+    with pytest.raises(ms.InputError, match=r"no record could be read: .*line 1: no field 'txet'"):
+        ms.dedup(tmp_path / "in", tmp_path / "out", **options)
+    assert not list((tmp_path / "out").iterdir())
+    (tmp_path / "in/c.jsonl").write_text('{"txet": "a"}\n')
+    assert ms.dedup(tmp_path / "in", tmp_path / "out", **options)["unreadable"] == 2

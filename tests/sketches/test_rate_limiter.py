@@ -55,6 +55,7 @@ class LimiterAgainstLog(RuleBasedStateMachine):
         seconds = self.limiter.retry_after(key, cost)
         if cost > self.model.limit:
             assert seconds == float("inf") and not self.limiter.allow(key, cost)
+            self.model.now = max(self.model.now, self.clock.now)
             return
         if seconds and wait:
             self.clock.now += seconds - min(seconds, 0.002)

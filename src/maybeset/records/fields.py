@@ -20,6 +20,8 @@ from maybeset.records.decoded import is_empty, leaves, textual
 
 DEFAULT_FIELD = "text"
 MOST_FIELDS = 63
+NO_FIELD = "no field"
+"""Begins the reason why a record that lacks its only field is BAD."""
 
 # UTF-8 has neither byte, so no string can pass for another type or for several fields.
 NOT_A_STRING = b"\xfe"
@@ -174,7 +176,7 @@ def _field(record: Any, path: str, skip_system: bool = False) -> Any:
         has = "is a list; write [] for its items, as in messages[].content"
     else:
         has = f"is {_type_name(place)}"
-    raise UnusableError(f"no field {path!r}: {where} {has}")
+    raise UnusableError(f"{NO_FIELD} {path!r}: {where} {has}")
 
 
 def _follow(value: Any, rest: str, skip_system: bool) -> Any:

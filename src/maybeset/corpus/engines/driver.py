@@ -64,7 +64,7 @@ class Driver:
         except Exception:
             self._save_checkpoint()
             raise
-        self._intake.presence.require_all(job.reading.fields)
+        self._intake.require_fields()
 
     def _spooled(self, parts: list[Part]) -> list[Part]:
         """Saves the pipes that must be read twice."""
@@ -88,7 +88,7 @@ class Driver:
                 for events in stack.enter_context(closing(self._engine.read(examiner, parts))):
                     survey.take(self._intake.steps(events))
                     events.clear()
-                self._intake.presence.require_all(job.reading.fields)
+                self._intake.require_fields()
                 survey.conclude()
             parts, places = [part for part in parts if not part.is_reference], survey.places
         if job.curation.adds_fields:
@@ -177,7 +177,7 @@ class Driver:
         if step.input.is_reference or step.input.source is self._job.sources[-1]:
             return False
         worked = time.monotonic() - self._checkpointed_at
-        return self._intake.presence.has_all(self._job.reading.fields) and worked >= min(
+        return self._intake.has_found_fields and worked >= min(
             CHECKPOINT_RATIO * self._checkpoint_seconds, CHECKPOINT_SECONDS
         )
 

@@ -17,6 +17,7 @@ from maybeset.corpus.totals import Error, FileCounts, zero_counts
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError, InputError, MaybesetError
 from maybeset.records.contract import Source
+from maybeset.records.fields import NO_FIELD
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.presence import Presence
 
@@ -81,7 +82,26 @@ class Intake:
         self._run, self._job, self._ledger = run, run.job, run.ledger
         self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries)
         # No checkpoint is made before every field has been found.
-        self.presence = Presence(set(run.job.reading.fields if run.resumed_files else ()))
+        self._presence = Presence(set(run.job.reading.fields if run.resumed_files else ()))
+        self._has_read_any = bool(run.resumed_files)
+        self._first_lacking: Error | None = None
+
+    @property
+    def has_found_fields(self) -> bool:
+        return self._presence.has_all(self._job.reading.fields) and not self._all_lack
+
+    @property
+    def _all_lack(self) -> Error | None:
+        """The first record without its only field, if no record of an input could be read."""
+        return None if self._has_read_any else self._first_lacking
+
+    def require_fields(self) -> None:
+        """For the end. A mistyped field must not pass for records that `--on-error` may skip."""
+        self._presence.require_all(self._job.reading.fields)
+        if error := self._all_lack:
+            raise InputError(
+                "no record could be read: {file}, line {line}: {reason}".format(**error)
+            )
 
     def plan(self) -> list[Part]:
         """What is left to read, references first. A resumed run has judged those already."""
@@ -161,7 +181,8 @@ class Intake:
             counts = zero_counts(source.name, source.output_name)
             members.append(Input(source, False, True, place, first, counts))
         ledger.add_whole(entries, piece.ids, store_ids=self._job.tracks_causes)
-        self.presence.take(piece.fields_found, len(piece.live))
+        self._presence.take(piece.fields_found, len(piece.live))
+        self._has_read_any = True
         yield from map(Beginning, members, parts)
         yield Numbered(members[0], piece, 0, 0, [], members)
         yield Ending(members[-1], parts[-1])
@@ -174,6 +195,10 @@ class Intake:
         if errors and self._job.on_error == "stop":
             cure = "--on-error keep or skip passes over such records"
             raise InputError("{file}, line {line}: {reason} ({})".format(cure, **errors[0]))
+        if not (own.is_reference or self._has_read_any):
+            self._has_read_any = len(piece.live) > len(errors)
+            lacking = (error for error in errors if error["reason"].startswith(NO_FIELD))
+            self._first_lacking = self._first_lacking or next(lacking, None)
         numbered = Numbered(own, piece, own.rows, own.lines, errors)
         own.rows, own.lines = own.rows + len(piece.live), own.lines + piece.lines
         own.presence.take(piece.fields_found, len(piece.live) - len(errors))
@@ -192,4 +217,4 @@ class Intake:
                 f"{own.source.name} had {then} records when the state first saw it, and "
                 f"has {own.rows} now; read it with the same options as then"
             )
-        self.presence.take(own.presence.found, own.presence.records)
+        self._presence.take(own.presence.found, own.presence.records)

@@ -158,7 +158,9 @@ class _Pages(TextBatch):
         columns, lacking = zip(*map(self._field, names), strict=True)
         reasons, optional = self._chunk.undecodable_rows(self._rows), fields.may_be_absent(options)
         if not optional:
-            why = f"no field {names[0]!r}: a WET record has text, url, id, date and its headers"
+            why = (
+                f"{fields.NO_FIELD} {names[0]!r}: a WET record has text, url, id, date and headers"
+            )
             reasons |= dict.fromkeys(np.flatnonzero(lacking[0]).tolist(), why)
         kinds = np.zeros((len(names), len(self._pages)), np.uint8)
         absent = np.array(lacking) if optional else None
