@@ -94,6 +94,12 @@ private:
         return full > 1 && enclosed == 1 ? CsvCell::ambiguous : CsvCell::stray;
     }
 
+    // In a single column, any lines could be rows, unless a quote within them is doubled.
+    bool could_be_lines(const char* start, const char* quote) const {
+        return dialect_.unquoted_width == 1 && dialect_.separator == '\n' &&
+               find_byte(start, quote, '\n') != quote && find_byte(start + 1, quote, '"') == quote;
+    }
+
     CsvCell cell(const char* start, size_t column) const {
         CsvCell::Form form = CsvCell::plain;
         if (dialect_.quotes && start < end_ && *start == '"') {
@@ -109,6 +115,7 @@ private:
             if (form != CsvCell::stray && dialect_.unquoted_width > 1) {
                 form = by_its_lines(start, quote, column, form);
             }
+            if (form == CsvCell::quoted && could_be_lines(start, quote)) form = CsvCell::ambiguous;
             if (form == CsvCell::quoted) return {start, quote + 1, form};
         }
         const auto separator = static_cast<signed char>(dialect_.separator);

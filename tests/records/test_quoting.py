@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support.reading import read, run, source_of
 
+import maybeset
 from maybeset.errors import InputError
 
 SAMPLE = Path(__file__).parent / "samples/quotes.tsv"
@@ -46,6 +47,29 @@ def test_the_option_settles_what_is_ambiguous(tmp_path):
     assert len(run(source_of(SAMPLE, quoting="csv")).values) == 2
     ragged = SAMPLE.read_bytes().replace(b"\tbob", b"")
     assert "--quoting none" in read(path, ragged).problems[2]
+
+
+@pytest.mark.parametrize("header", [b"text\n", b""])
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_stray_quotes_in_a_single_column_are_not_taken_for_one_cell(tmp_path, header, ending):
+    path, content = tmp_path / "a.tsv", header + ending.join(LINES) + ending
+    (problem,) = read(path, content, header=bool(header)).problems.values()
+    assert "--quoting none" in problem
+    assert read(path, content, header=bool(header), quoting="none").values == LINES
+    assert len(read(path, content, header=bool(header), quoting="csv").values) == 2
+
+
+@pytest.mark.parametrize("texts", [["a\nb", 'say "c"', "d"], ["a\nb"] * 8, ['a\n"b"'], ["a\tb"]])
+def test_a_single_column_that_a_writer_quoted_stays_whole(tmp_path, texts):
+    sink = io.StringIO()
+    csv.writer(sink, delimiter="\t").writerows([text] for text in ["text", *texts])
+    assert read(tmp_path / "a.tsv", sink.getvalue()).values == [text.encode() for text in texts]
+
+
+def test_a_single_column_with_a_stray_quote_and_a_tab_takes_a_new_column(tmp_path):
+    (path := tmp_path / "a.tsv").write_bytes(b'text\n"So" he\tsaid\n')
+    maybeset.dedup([path], output=tmp_path / "out", count_field="n")
+    assert (tmp_path / "out/a.tsv").read_bytes() == b'text\tn\n"""So"" he\tsaid"\t1\n'
 
 
 def test_without_quoting_an_edit_gains_no_quotes(tmp_path):

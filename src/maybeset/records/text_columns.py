@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from maybeset.records.formats.arrow_types import TEXT_TYPES
 from maybeset.records.texts import Indexes, Texts
 
 PIECE_BYTES = 2 << 20
 PIECE_TEXTS = 4096
-
-_ARROW_TEXT = (
-    *(pa.string(), pa.large_string(), pa.string_view()),
-    *(pa.binary(), pa.large_binary(), pa.binary_view(), pa.null()),
-)
 
 
 def pieces(column: Any) -> Iterator[Texts]:
@@ -66,7 +62,7 @@ def _encoded(items: list[str | bytes]) -> Texts:
 
 def holds_texts(column: pa.ChunkedArray) -> bool:
     kind = column.type
-    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in _ARROW_TEXT
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (*TEXT_TYPES, pa.null())
 
 
 def _arrow_pieces(column: pa.ChunkedArray) -> Iterator[Texts]:

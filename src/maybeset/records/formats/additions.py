@@ -12,6 +12,7 @@ from maybeset.keys import Mask
 from maybeset.records.contract import AddedField, Column, ReadOptions
 from maybeset.records.formats.header import Header
 from maybeset.records.formats.patches import Patch
+from maybeset.records.formats.quoting import is_quoted
 from maybeset.records.texts import Indexes, Texts
 
 
@@ -126,7 +127,7 @@ class CsvAdditions(NamedTuple):
     def _quoted(self, rows: Texts, cells: Texts) -> Patch:
         """A single column could hold the separator without quotes."""
         separator, quotes = self.header.separator, self.options.quoting != "none"
-        bare = [separator.encode() in cell and not (quotes and cell[:1] == b'"') for cell in cells]
+        bare = [separator.encode() in cell and not (quotes and is_quoted(cell)) for cell in cells]
         if any(bare) and not quotes:
             raise InputError(
                 f"{self.name}: a cell holds {separator!r}, so a new column needs quotes; "

@@ -12,14 +12,10 @@ from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.edits import Edits
 from maybeset.records.formats import nested
-from maybeset.records.formats.arrow_types import with_leaves, without_view
+from maybeset.records.formats.arrow_types import TEXT_TYPES, with_leaves, without_view
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.texts import Bytes, Indexes, Texts
 
-_TEXT_TYPES = (
-    *(pa.string(), pa.large_string(), pa.string_view()),
-    *(pa.binary(), pa.large_binary(), pa.binary_view()),
-)
 _UNDECODABLE = "a string is not valid UTF-8; write the file again with its text decoded"
 
 
@@ -207,7 +203,7 @@ def _cells(array: Any, count: int) -> tuple[Texts, Bytes]:
         return texts, kinds
     array = _bare(array)
     is_integer = pa.types.is_integer(array.type)
-    if is_integer or array.type in _TEXT_TYPES:
+    if is_integer or array.type in TEXT_TYPES:
         try:
             strings = array.cast(pa.large_string())
             strings.validate(full=True)

@@ -1,8 +1,13 @@
-"""Walks the leaves of an Arrow type."""
+"""Arrow types: which hold text, and how to change those within a nested one."""
 
 from collections.abc import Callable
 
 import pyarrow as pa
+
+TEXT_TYPES = (
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+)
 
 
 def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:

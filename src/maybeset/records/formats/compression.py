@@ -185,25 +185,6 @@ class Rendered(NamedTuple):
     """`plain` is the stored bytes of a file that is copied, so it is not compressed again."""
 
 
-class Outbox(io.RawIOBase):
-    """Collects what pyarrow writes, so that it never closes the sink or writes from a finaliser."""
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, piece: Any) -> int:
-        self._pieces.append(bytes(piece))
-        return len(self._pieces[-1])
-
-    def send(self, sink: BinaryIO) -> None:
-        pieces, self._pieces = self._pieces, []
-        for piece in pieces:
-            sink.write(piece)
-
-
 class TextWriter:
     def __init__(self, sink: BinaryIO, packing: Packing) -> None:
         self._sink, self._packing = sink, packing

@@ -27,6 +27,7 @@ from maybeset.records.formats.header import (
 )
 from maybeset.records.formats.headerless import guess_header, without_header
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
+from maybeset.records.formats.quoting import shows_quoting
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -70,6 +71,8 @@ class _Table:
             self.options = replace(self.options, missing=self.options.missing + MISSING)
         self.header: Header | None = None
         self.body_start = 0
+        self.may_be_unquoted = False
+        """Many programs write TSV without any quoting."""
 
     @property
     def separator(self) -> int:
@@ -84,10 +87,9 @@ class _Table:
 
     @property
     def dialect(self) -> tuple[int, bool, bool, int]:
-        """A CsvDialect of native/kernel/csv.hpp. Many programs write TSV without any quoting."""
-        header, quoting = self.header or _NO_HEADER, self.options.quoting
-        guessed = quoting == "auto" and header.separator == "\t"
-        return self.separator, header.padded, quoting != "none", len(header.names) * guessed
+        """A CsvDialect of native/kernel/csv.hpp."""
+        header, quotes = self.header or _NO_HEADER, self.options.quoting != "none"
+        return self.separator, header.padded, quotes, len(header.names) * self.may_be_unquoted
 
     def cut(self, text: Bytes, start: int, more: bool) -> int:
         if self.header is None:
@@ -109,6 +111,10 @@ class _Table:
             if self.options.added:
                 csv_places(self.source.name, self.header, self.options.added)
             self.body_start = start + self.header.end
+            if self.options.quoting == "auto" and self.header.separator == "\t":
+                # In a single column every line is a full row, so a row's width tells nothing.
+                is_single = self.separator == ord("\n")
+                self.may_be_unquoted = not (is_single and shows_quoting(head[self.header.end :]))
         if not more:
             return len(text)
         return records.whole_rows_end(text, self.body_start, *self.dialect)
