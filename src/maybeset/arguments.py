@@ -3,7 +3,7 @@
 import numbers
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, SupportsIndex, get_args
 
 from maybeset.storage import system
@@ -12,6 +12,11 @@ from maybeset.storage import system
 LOWEST_ERROR_RATE = 1e-24
 
 _UNITS = ("", "K", "M", "G", "T", "P")
+
+
+def names_given(given: str | Iterable[str]) -> tuple[str, ...]:
+    """For an argument that takes one name or several."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def positive_int(name: str, value: SupportsIndex | float) -> int:

@@ -121,3 +121,17 @@ def test_dedup_points_a_table_to_these_calls(tmp_path, kind):
 def test_a_column_of_paths_is_still_paths(tmp_path):
     path = write_jsonl(tmp_path / "my file.jsonl", ["a", "a"])
     assert ms.dedup(pd.Series([str(path)]), tmp_path / "out")["removed"] == 1
+
+
+@pytest.mark.parametrize("more", [[], ["What is the boiling point of water at sea level?"]])
+def test_a_dict_may_name_lists_of_texts(more):
+    other = "Name the longest river that flows through three countries of South America."
+    leaks = ms.contaminated([other, QUESTION], {"maths": [QUESTION], "rivers": [other, *more]})
+    assert leaks["benchmark"].to_pylist() == ["rivers", "maths"]
+
+
+def test_a_dict_may_hold_columns_but_no_paths():
+    leaks = ms.contaminated([QUESTION], {"question": [QUESTION], "answer": ["7"]})
+    assert leaks["benchmark"].to_pylist() == ["benchmark"]
+    with pytest.raises(TypeError, match="give paths in a list"):
+        ms.contaminated([QUESTION], {"maths": "maths.jsonl"})

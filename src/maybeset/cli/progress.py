@@ -12,7 +12,8 @@ ShowProgress: TypeAlias = Callable[[Progress], None]
 
 
 @contextmanager
-def progress_bar(*, wanted: bool) -> Iterator[ShowProgress]:
+def progress_bar(*, wanted: bool, verb: str) -> Iterator[ShowProgress]:
+    """`verb` says what becomes of a duplicate. If no bar is `wanted`, only a resume is told."""
     announced = False
 
     def announce(now: Progress) -> None:
@@ -42,7 +43,7 @@ def progress_bar(*, wanted: bool) -> Iterator[ShowProgress]:
 
         def show(now: Progress) -> None:
             announce(now)
-            counts = f"{now.removed:,} of {now.records:,} removed"
+            counts = f"{now.removed:,} of {now.records:,} {verb}"
             bar.update(task, completed=now.done_bytes, total=now.total_bytes, description=counts)
 
         yield show

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from maybeset.arguments import format_size
-from maybeset.corpus.totals import Report
+from maybeset.corpus.totals import Report, fates
 from maybeset.storage import system
 
 _LISTED_ERRORS = 5
@@ -16,7 +16,7 @@ def counted(number: int, noun: str) -> str:
 def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]:
     records, settings = report["records"], report["settings"]
     share = f" ({report['removed'] / records:.1%})" if records else ""
-    kept, removed = ("unmarked", "marked") if settings.get("annotate") else ("kept", "removed")
+    kept, removed = fates(report)
     yield (
         f"{'Dry run: ' if settings['dry_run'] else ''}{counted(records, 'record')} in "
         f"{counted(len(report['files']), 'file')}, {seconds:.1f} s: "
@@ -32,8 +32,12 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         cut = counted(spans, "passage") if spans else counted(report["cut_lines"], "line")
         yield f"{cut} cut from {edited}"
     if report["empty"]:
-        fields = ", ".join(settings["fields"])
-        yield f"{counted(report['empty'], 'record')} with nothing in {fields}: kept"
+        unnamed = settings["fields"] == ["auto"] or "otherwise" in settings
+        where = "to compare" if unnamed else f"in {', '.join(settings['fields'])}"
+        yield f"{counted(report['empty'], 'record')} with nothing {where}: kept"
+    compares_bytes = settings["mode"] == "exact" and not settings.get("normalize")
+    if compares_bytes and settings.get("keep") == "longest":
+        yield "--keep longest kept first copies: it measures the compared fields, which are equal"
     if report["binary"]:
         yield f"{counted(report['binary'], 'binary file')} copied without comparison"
     if report["errors"]:

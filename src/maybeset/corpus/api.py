@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
-from maybeset.arguments import one_of, thread_count
+from maybeset.arguments import names_given, one_of, thread_count
 from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.engines.launch import carry_out
 from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
@@ -87,16 +87,16 @@ def dedup(
         code=code,
         approximate=approximate,
     )
-    curation = Curation(keep, annotate, count_field)
-    curation.check(rule, _names(field), has_state=state is not None)
+    curation, fields = Curation(keep, annotate, count_field), names_given(field)
+    curation.check(rule, fields, has_state=state is not None)
     if state and (stored := stored_rules(as_path(state))):
         rule = rule.continuing(stored)
     reading = ReadOptions(
         rule.purpose,
-        _names(field),
+        fields,
         format,
         encoding,
-        _names(missing),
+        names_given(missing),
         whole_files,
         header,
         compression_level=compression_level,
@@ -149,15 +149,15 @@ def decontaminate(
     from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
     from maybeset.corpus.modes.decontaminate import Decontaminate
 
-    chosen = _names(against_field)
+    chosen = names_given(against_field)
     overlap = Decontaminate.min_overlap if min_overlap is None else min_overlap
     rule = Decontaminate(overlap, ngram, chosen)
     reading = ReadOptions(
         rule.purpose,
-        _names(field),
+        names_given(field),
         format,
         encoding,
-        _names(missing),
+        names_given(missing),
         whole_files,
         header,
         checks_all=True,
@@ -183,10 +183,6 @@ def decontaminate(
     return carry_out(
         replace(job, mode=rule.against(Items.read(job.against, chosen, threads), threads))
     )
-
-
-def _names(given: Names) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _paths(given: Paths) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from maybeset.arguments import thread_count
+from maybeset.arguments import names_given, thread_count
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
 from maybeset.corpus.modes import ModeName
@@ -67,7 +67,7 @@ class Deduper:
             code=code,
         )
         self._mode = type(rule)
-        names = (field,) if isinstance(field, str) else tuple(field)
+        names = names_given(field)
         self._reading = ReadOptions(rule.purpose, names)
         fields.check(self._reading)
         self._fields_unseen = set(names if fields.may_be_absent(self._reading) else ())

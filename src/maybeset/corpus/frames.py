@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from maybeset._native import corpus as native
-from maybeset.arguments import thread_count
+from maybeset.arguments import names_given, thread_count
 from maybeset.corpus.curation import ranks
-from maybeset.corpus.curation.options import Preference
+from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.curation.reordering import Reordering
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
 from maybeset.corpus.modes import WholeRecordModeName
-from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
+from maybeset.corpus.modes.benchmarks import Items, Role, benchmark_reading, role_of
 from maybeset.corpus.modes.decontaminate import Decontaminate
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.registry import make_mode
@@ -54,8 +54,10 @@ def duplicates(
     rule = make_mode(
         mode, whole_records=True, threshold=threshold, ngram=ngram, normalize=normalize
     )
-    preference, threads = Preference.parse(keep), thread_count("workers", workers)
-    rows = AnyTable(table, ReadOptions(rule.purpose, _names(field)))
+    curation, fields = Curation(keep), names_given(field)
+    curation.check(rule, fields, has_state=False)
+    preference, threads = curation.preference, thread_count("workers", workers)
+    rows = AnyTable(table, ReadOptions(rule.purpose, fields))
     with ExitStack() as stack:
         judges = PassingJudges(rule, memory_budget(memory), threads, stack, wants_causes=True)
         groups = _fingerprinted(rows, judges, threads, stack)
@@ -103,11 +105,9 @@ def contaminated(
     their names. The result has a row for each row of `table`: `is_contaminated`, and for the item
     that matches best, its `benchmark`, its row there from 0 as `item`, and the `overlap`.
     """
-    rule, threads = (
-        Decontaminate(min_overlap, ngram, _names(against_field)),
-        thread_count("workers", workers),
-    )
-    rows = AnyTable(table, ReadOptions(rule.purpose, _names(field), checks_all=True))
+    rule = Decontaminate(min_overlap, ngram, names_given(against_field))
+    threads = thread_count("workers", workers)
+    rows = AnyTable(table, ReadOptions(rule.purpose, names_given(field), checks_all=True))
     items = _items(against, tuple(rule.against_fields), threads)
     leaks: list[dict[str, Any]] = []
     with ExitStack() as stack:
@@ -124,10 +124,6 @@ def contaminated(
             "overlap": pa.array([leak.get("overlap") for leak in leaks], pa.float64()),
         }
     )
-
-
-def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _fingerprinted(
@@ -158,16 +154,29 @@ def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:
     if isinstance(against, str | os.PathLike):
         against = [against]
     elif not (isinstance(against, list | tuple) and against and all(map(_is_path, against))):
-        is_named = (
-            isinstance(against, Mapping) and against and all(map(_has_fields, against.values()))
-        )
-        tables = against if is_named else {"benchmark": against}
+        tables = against if _names_tables(against, chosen) else {"benchmark": against}
         return Items(((str(name), AnyTable(own, reading)) for name, own in tables.items()), chosen)
     return Items.read(discover(against, reading), chosen, threads)
 
 
+def _names_tables(against: Any, chosen: tuple[str, ...]) -> bool:
+    """Whether it is a dict of benchmarks by their names, and not one benchmark's dict of columns.
+
+    Lists of texts could be either. They are columns if they are equally long and some key is the
+    name of a field, such as `question`.
+    """
+    if not (isinstance(against, Mapping) and against):
+        return False
+    if any(isinstance(own, str | os.PathLike) for own in against.values()):
+        raise TypeError("a dict for `against` holds tables or lists; give paths in a list instead")
+    if any(map(is_table, against.values())) or all(map(_has_fields, against.values())):
+        return True
+    names_field = chosen or any(role_of(str(key), False) is not Role.OTHER for key in against)
+    return not names_field or len(set(map(len, against.values()))) > 1
+
+
 def _has_fields(table: Any) -> bool:
-    return is_table(table) or (isinstance(table, list) and all(isinstance(r, dict) for r in table))
+    return isinstance(table, list) and all(isinstance(row, dict) for row in table)
 
 
 def _is_path(item: object) -> bool:

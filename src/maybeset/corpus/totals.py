@@ -93,6 +93,11 @@ class Report(Counts):
     benchmarks: NotRequired[list[BenchmarkCounts]]
 
 
+def fates(report: Report) -> tuple[str, str]:
+    """The words for the records that count as kept and as removed. `--annotate` removes none."""
+    return ("unmarked", "marked") if report["settings"].get("annotate") else ("kept", "removed")
+
+
 def zero_counts(file: str, output: str) -> FileCounts:
     zeros = dict.fromkeys(Counts.__annotations__, 0)
     return cast(FileCounts, {"file": file, "output": output, **zeros})

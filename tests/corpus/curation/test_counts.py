@@ -120,3 +120,12 @@ def test_a_run_resumes_only_if_every_input_is_as_it_was(tmp_path, change):
     assert seen[-1].done_bytes == seen[-1].total_bytes
     ms.dedup(source, tmp_path / "unbroken", **options)
     assert results(tmp_path / "out") == results(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    ("field", "name"), [("auto", "text"), ("auto", "input"), ("meta.body", "meta"), ((), "ID")]
+)
+def test_a_count_never_takes_the_place_of_what_is_compared(tmp_path, field, name):
+    source = write_jsonl(tmp_path / "in.jsonl", [""])
+    with pytest.raises(ValueError, match=f"'{name}' is in use"):
+        ms.dedup(source, tmp_path / "out", field=field, count_field=name)

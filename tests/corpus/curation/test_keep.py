@@ -11,6 +11,7 @@ from support.corpora import evidence_of, read_jsonl, scored, write_jsonl, write_
 from support.engines import as_streamed
 
 import maybeset as ms
+from maybeset.cli.summary import summary
 
 ORDERS = {
     "longest": lambda record: -len(record["text"] or ""),
@@ -176,3 +177,32 @@ def test_both_local_engines_agree(tmp_path):
 def test_what_cannot_be_done_is_refused_with_the_reason(tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         ms.dedup(tmp_path / "in.jsonl", tmp_path / "out", **options)
+
+
+@pytest.mark.parametrize(("then", "now"), [("first", "max:score"), ("max:score", "first")])
+def test_a_state_does_not_pass_off_its_old_choice_as_a_new_one(tmp_path, then, now):
+    records = [{"text": "a", "score": 1}, {"text": "a", "score": 2}]
+    source, state = write_records(tmp_path / "in", records, 1), tmp_path / "state"
+
+    def scores(keep):
+        ms.dedup(source, tmp_path / "out", keep=keep, state=state)
+        return [row["score"] for path in (tmp_path / "out").iterdir() for row in read_jsonl(path)]
+
+    expected = {"first": [1], "max:score": [2]}
+    assert scores(then) == scores(then) == expected[then]
+    with pytest.raises(ms.IncompatibleError, match=f"with --keep {then}, .* state undo"):
+        scores(now)
+    ms.undo_runs(state)
+    assert scores(now) == expected[now]
+
+
+def test_longest_does_not_pass_for_the_longest_page_of_a_url(tmp_path):
+    records = [{"url": "a.example", "text": "short"}, {"url": "a.example", "text": "much longer"}]
+    source = write_records(tmp_path / "in", records, 1)
+    options = {"field": "url", "keep": "longest", "normalize": "url"}
+    with pytest.raises(ValueError, match="the longest URL"):
+        ms.dedup(source, tmp_path / "out", **options)
+    with pytest.raises(ValueError, match="the longest URL"):
+        ms.duplicates(records, **options)
+    report = ms.dedup(source, tmp_path / "out", field="url", keep="longest")
+    assert "--keep longest kept first copies" in "".join(summary(report, None, 0))

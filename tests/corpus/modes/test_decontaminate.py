@@ -283,3 +283,8 @@ def test_an_unusable_benchmark_is_an_error(tmp_path, content, options, cause):
     arguments = corpus, "--against", tmp_path / "bench.jsonl", "-o", tmp_path / "out", *options
     assert cause in cli.error_of("decontaminate", *arguments)
     assert not (tmp_path / "out").exists()
+
+
+def test_standard_input_is_not_both_the_corpus_and_the_benchmark(tmp_path):
+    with pytest.raises(ValueError, match="both an input and --against"):
+        ms.decontaminate("-", tmp_path / "out", against="-", format="jsonl")

@@ -76,3 +76,34 @@ def test_an_item_stands_beside_its_document_with_the_match_marked(tmp_path):
     assert re.findall(r"Overlap (\d+)%", page.text) == ["94", "100"] and "50.0%" in page.text
     parts = ["Ann has twelve pears and sells", "of them, so how many pears are left to her"]
     assert page.marked[1:5] == parts * 2 and texts[1] in page.text
+
+
+def roles(folder):
+    page = (folder.parent / ".maybeset" / folder.name / "report.html").read_text()
+    return re.findall(r'<div class="name"><b>(\w+)</b> \S*/(\w+\.jsonl, row \d)', page)
+
+
+@pytest.mark.parametrize(
+    ("annotate", "kept", "gone"), [(False, "Kept", "Removed"), (True, "Unmarked", "Marked")]
+)
+def test_each_side_of_a_pair_is_called_what_it_is(tmp_path, annotate, kept, gone):
+    source = write_jsonl(tmp_path / "in.jsonl", ["one two", "One, two.", "three"])
+    against = write_jsonl(tmp_path / "ref.jsonl", ["three"])
+    options = {"normalize": "text", "keep": "longest", "annotate": annotate}
+    ms.dedup(source, tmp_path / "out", against=against, **options)
+    assert roles(tmp_path / "out") == [
+        (kept, "in.jsonl, row 2"),
+        (gone, "in.jsonl, row 1"),
+        ("Reference", "ref.jsonl, row 1"),
+        (gone, "in.jsonl, row 3"),
+    ]
+    assert ("remov" in Page(tmp_path / "out").text.lower().partition("records")[2]) != annotate
+
+
+@pytest.mark.parametrize("field", [(), "text"])
+def test_the_settings_say_when_all_strings_stand_in_for_text(tmp_path, field):
+    items = write_jsonl(tmp_path / "items.jsonl", [sentence(random.Random(2), 20)])
+    source = write_jsonl(tmp_path / "in.jsonl", ["one"])
+    report = ms.decontaminate(source, tmp_path / "out", against=items, field=field)
+    assert report["settings"].get("otherwise") == (None if field else "all strings")
+    assert ("fields: text, or else all strings" in Page(tmp_path / "out").text) == (not field)

@@ -212,7 +212,7 @@ def dedup(
             progress=progress,
         )
 
-    _run_and_tell(run, inputs, output, dry_run)
+    _run_and_tell(run, inputs, output, dry_run, "marked" if annotate else "removed")
 
 
 @app.command()
@@ -307,7 +307,9 @@ def _run_and_tell(
     inputs: list[str] | None,
     output: str | None,
     dry_run: bool,
+    verb: str = "removed",
 ) -> None:
+    """Shows the progress of `run`, and then its summary. `verb` is as for `progress_bar`."""
     from maybeset.cli.progress import progress_bar
     from maybeset.cli.summary import summary
     from maybeset.corpus.output.evidence import report_json
@@ -316,7 +318,7 @@ def _run_and_tell(
     # A bar would tangle with records that are typed or shown on the same terminal.
     typed, shown = not inputs and sys.stdin.isatty(), not output and sys.stdout.isatty()
     start = time.monotonic()
-    with progress_bar(wanted=not typed and (dry_run or not shown)) as progress:
+    with progress_bar(wanted=not typed and (dry_run or not shown), verb=verb) as progress:
         try:
             report = run(progress)
         except (MemoryError, RuntimeError) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from maybeset.corpus.modes.mode import Mode
+from maybeset.records import auto
 from maybeset.records.contract import AddedField
 
 ANNOTATIONS = (
@@ -78,6 +79,11 @@ class Curation:
                 f"--keep chooses among whole records, and mode {mode.name} cuts parts of them; "
                 "run --mode exact or near with --keep first"
             )
+        if self.keep == "longest" and mode.rules().get("normalize") == "url":
+            raise ValueError(
+                "--keep longest measures the compared field, and so would keep the longest URL, "
+                "not the longest page; use --keep max:FIELD with a field that holds its length"
+            )
         if self.annotate and type(mode).cutter:
             raise ValueError(
                 f"--annotate leaves every text as it is, and mode {mode.name} edits texts; "
@@ -100,7 +106,10 @@ class Curation:
                 "--count-field takes a name of letters, digits, - and _ that starts with a letter "
                 f"or _, not {self.count_field!r}"
             )
-        names = [*(fields or ["text"]), "id", *(field.name for field in self.added)]
+        compared = auto.KEYS if fields == (auto.NAME,) else fields or ("text",)
+        paths = [*compared, "id", *(field.name for field in self.added)]
+        # `meta.body` is within `meta`, and a table's header matches in any case.
+        names = [re.split(r"\.|\[", path)[0].casefold() for path in paths]
         for field in self.added:
-            if names.count(field.name) > 1:
+            if names.count(field.name.casefold()) > 1:
                 raise ValueError(f"{field.name!r} is in use, and cannot be written as a new field")

@@ -80,7 +80,7 @@ class Intake:
 
     def __init__(self, run: Run) -> None:
         self._run, self._job, self._ledger = run, run.job, run.ledger
-        self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries)
+        self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries, run.job.curation.keep)
         # No checkpoint is made before every field has been found.
         self._presence = Presence(set(run.job.reading.fields if run.resumed_files else ()))
         self._has_read_any = bool(run.resumed_files)
@@ -164,6 +164,7 @@ class Intake:
         place = self._earlier.find(source, content, part.is_reference)
         if is_new := place is None:
             entry = Entry.of(source, content, part.is_reference, ledger.next_number)
+            entry.keep = self._job.curation.keep
             ledger.begin(entry, store_ids=self._job.tracks_causes and not source.plain_lines)
         place = len(ledger.entries) - 1 if place is None else place
         return Input(source, part.is_reference, is_new, place, ledger.entries[place].first, counts)

@@ -34,8 +34,10 @@ def require_references(state: State, given: Sequence[Source]) -> None:
 class EarlierInputs:
     """It is asked about a run's references first, and then about its inputs, in order."""
 
-    def __init__(self, entries: Sequence[Entry], used: Iterable[int]) -> None:
-        """`used` are the places of the inputs that a resumed run has finished."""
+    def __init__(self, entries: Sequence[Entry], used: Iterable[int], keep: str) -> None:
+        """`used` are the places of the inputs that a resumed run has finished, and `keep` is this
+        run's `--keep`."""
+        self._keep = keep
         self._entries, used = list(entries), set(used)
         self._references: dict[tuple[str, str | None], int] = {}
         self._inputs: dict[tuple[str | None, str], deque[int]] = defaultdict(deque)
@@ -72,6 +74,11 @@ class EarlierInputs:
             raise IncompatibleError(
                 f"the state has read {source.name} as {then}, not as {source.read_as}; "
                 "read it as then, or use another state"
+            )
+        if (then := self._entries[place].keep) != self._keep:
+            raise IncompatibleError(
+                f"the state judged {source.name} with --keep {then}, and cannot choose again by "
+                f"{self._keep}; leave it out, or first forget that run with `maybeset state undo`"
             )
         if place < self._newest_reference[0]:
             raise IncompatibleError(

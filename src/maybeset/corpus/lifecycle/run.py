@@ -30,6 +30,7 @@ from maybeset.corpus.state.parts import MANIFEST, Durable, Snapshot, State, left
 from maybeset.corpus.totals import Report, make_report
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.records.contract import Source
+from maybeset.records.fields import may_be_absent
 from maybeset.records.standard_output import StandardOutput
 from maybeset.storage import system
 from maybeset.storage.atomic import make_folder
@@ -233,6 +234,8 @@ class Run:
             "on_error": job.on_error,
             "dry_run": job.dry_run,
         }
+        if job.reading.checks_all and may_be_absent(job.reading):
+            settings["otherwise"] = "all strings"
         report = make_report(settings, self.tally.counts, self.tally.errors)
         report["leftovers"] = self._leftovers
         report["evidence"] = (

@@ -60,10 +60,8 @@ class Near(Mode):
         return self.ngram
 
     def continuing(self, stored_rules: Mapping[str, Any]) -> Self:
-        if (version := {**self.unrecorded, **stored_rules}["near_version"]) not in (
-            1,
-            NEAR_VERSION,
-        ):
+        version = {**self.unrecorded, **stored_rules}["near_version"]
+        if version not in (1, NEAR_VERSION):
             raise IncompatibleError(
                 f"the state has near_version {version}, and this maybeset reads 1 and "
                 f"{NEAR_VERSION}; upgrade it"

@@ -50,6 +50,8 @@ def check(job: Job, given_inputs: Sequence[str]) -> None:
         for source in job.sources:
             if source.location in references:
                 raise _refusal(f"{source.name} is an input and also --against: all would go")
+    if all(any(s.location is None for s in side) for side in (job.sources, job.against)):
+        raise _refusal("standard input cannot be both an input and --against; name a file for one")
     if job.dry_run:
         return
     if job.output is None:

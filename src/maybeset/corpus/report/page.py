@@ -9,7 +9,7 @@ from typing import Any
 from maybeset.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
-from maybeset.corpus.totals import Report
+from maybeset.corpus.totals import Report, fates
 
 _MOST_FILES, _MOST_CUTS, _BEGINNING_CHARACTERS = 200, 8, 400
 _UNREAD = '<span class="gap">Its file cannot be read again.</span>'
@@ -50,10 +50,12 @@ def _listed_name(listed: dict[str, Any]) -> str:
     return _name(listed["file"], listed["row"], id)
 
 
-def _totals(report: Report) -> Iterator[str]:
+def _settings(report: Report) -> Iterator[str]:
     shown = {
         name: value for name, value in report["settings"].items() if value or name == "min_overlap"
     }
+    if otherwise := shown.pop("otherwise", None):
+        shown["fields"] = [*shown["fields"], f"or else {otherwise}"]
     settings = " · ".join(
         f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}"
         for name, value in shown.items()
@@ -61,8 +63,11 @@ def _totals(report: Report) -> Iterator[str]:
     yield f'<h1>maybeset report</h1><p class="note">{shortened(settings, 400)}</p>'
     if "old_rule" in report:
         yield f'<p class="note">{shortened(report["old_rule"], 400)}.</p>'
+
+
+def _totals(report: Report) -> Iterator[str]:
     yield '<div class="totals">'
-    kept, verb = ("unmarked", "marked") if shown.get("annotate") else ("kept", "removed")
+    kept, verb = fates(report)
     share = f" ({report['removed'] / report['records']:.1%})" if report["records"] else ""
     for count, label, always in (
         (report["records"], "records", True),
@@ -73,7 +78,7 @@ def _totals(report: Report) -> Iterator[str]:
         (report["cut_lines"], "lines cut", False),
         (report["cut_spans"], "passages cut", False),
         (report["empty"], "empty, and kept", False),
-        (report.get("binary", 0), "binary, and copied", False),
+        (report["binary"], "binary, and copied", False),
         (report["unreadable"], "unreadable", False),
     ):
         if count or always:
@@ -88,12 +93,13 @@ def _totals(report: Report) -> Iterator[str]:
 
 
 def _files(report: Report) -> Iterator[str]:
-    files, note = report["files"], ""
+    files, note, (kept, verb) = report["files"], "", fates(report)
     if len(files) > _MOST_FILES:
         files = sorted(files, key=lambda counts: -counts["removed"])[:_MOST_FILES]
-        note = f"The {_MOST_FILES} with the most removals; report.json has all of them."
+        note = f"The {_MOST_FILES} with the most records {verb}; report.json has all of them."
     yield _heading("Files", note)
-    heads = ["File", "Records", "Kept", "Removed", "Share", "Bytes removed", "Words removed"]
+    heads = ["File", "Records", kept.title(), verb.title(), "Share"]
+    heads += [f"Bytes {verb}", f"Words {verb}"]
     heads += ["Edited"] * bool(report["edited"])
     rows = (
         [
@@ -115,11 +121,12 @@ def _files(report: Report) -> Iterator[str]:
         yield _table(["File", "Line", "Reason"], errors)
 
 
-def _histogram(counts: list[int]) -> Iterator[str]:
+def _histogram(counts: list[int], report: Report) -> Iterator[str]:
     if not any(counts[:BINS]):
         return
     note = "Each bar runs from its label to the next. Heights are square roots of the counts."
-    yield _heading("Removals by similarity", note) + '<div class="histogram">'
+    title = "Marks" if report["settings"].get("annotate") else "Removals"
+    yield _heading(f"{title} by similarity", note) + '<div class="histogram">'
     for index in range(
         min(next(i for i, count in enumerate(counts) if count), BINS - 10), BINS + 1
     ):
@@ -136,13 +143,17 @@ def _side(document: Document, other: Document, ngram: int) -> str:
     return f'<div class="text">{marked(document.text, compared, ngram)}</div>'
 
 
-def _pairs(samples: Samples, ngram: int) -> Iterator[str]:
+def _pairs(samples: Samples, report: Report) -> Iterator[str]:
+    ngram, (kept, verb) = samples.compared_words, map(str.title, fates(report))
     if samples.pairs:
-        note = "The least similar first. Words that only one side has are <mark>marked</mark>."
-        yield _heading("Removed documents beside their originals", note)
+        note = "The least similar first. Words that only one side has are <mark>highlighted</mark>."
+        yield _heading(f"{verb} documents beside what they repeat", note)
     for removed, cause, similarity in samples.pairs:
         yield f'<h3>Similarity {similarity:.3f}</h3><div class="pair">'
-        for role, document in (("Earlier", cause), ("Removed", removed)):
+        for role, document in (
+            ("Reference" if cause.is_reference else kept, cause),
+            (verb, removed),
+        ):
             name = _name(document.file, document.row, document.id)
             yield f'<div class="name"><b>{role}</b> {shortened(name)}</div>'
         yield _side(cause, removed, ngram) + _side(removed, cause, ngram) + "</div>"
@@ -169,6 +180,7 @@ def _clusters(samples: Samples) -> Iterator[str]:
     yield _heading("Largest clusters", "How the kept document of each begins.")
     for document, size in samples.largest:
         name = shortened(_name(document.file, document.row, document.id))
+        name += ", in the reference" * document.is_reference
         yield f'<div class="name cluster"><b>{size:,} records</b> {name}</div>'
         yield f'<div class="text excerpt">{_beginning(document)}</div>'
 
@@ -215,7 +227,7 @@ def _contamination(samples: Samples, report: Report) -> Iterator[str]:
         heads = ["File", "Items", "Leaked", "Share", "Too short to match", "Documents removed"]
         yield _table(heads, rows)
     if samples.matches:
-        note = "The least overlap first. The words that match are <mark>marked</mark>."
+        note = "The least overlap first. The words that match are <mark>highlighted</mark>."
         yield _heading("Removed documents beside their items", note)
     for found in samples.matches:
         yield f'<h3>Overlap {found["overlap"]:.0%}</h3><div class="pair">'
@@ -235,12 +247,13 @@ def render(samples: Samples, report: Report) -> bytes:
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         "<title>maybeset report</title>",
         f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>",
+        *_settings(report),
         *_totals(report),
         *_contamination(samples, report),
         *_cuts(samples, report),
         *_clusters(samples),
-        *_histogram(samples.histogram),
-        *_pairs(samples, samples.compared_words),
+        *_histogram(samples.histogram, report),
+        *_pairs(samples, report),
         *_files(report),
         "</html>\n",
     ]

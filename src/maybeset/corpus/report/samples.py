@@ -35,7 +35,8 @@ class Document:
     number: int
     file: str
     row: int
-    id: str = ""
+    id: str
+    is_reference: bool
     text: bytes | None = None
     """None if its file cannot be read again."""
 
@@ -48,8 +49,10 @@ class Pair(NamedTuple):
 
 @dataclass
 class Samples:
+    """All that report.html shows besides the report's own numbers."""
+
     compared_words: int
-    """As in `Mode`."""
+    """The length of the runs of words by which two texts are compared on the page."""
     histogram: list[int] = field(default_factory=list)
     """Removals by similarity, in `BINS` bins below 1 and then one for 1."""
     pairs: list[Pair] = field(default_factory=list)
@@ -57,9 +60,13 @@ class Samples:
     largest: list[tuple[Document, int]] = field(default_factory=list)
     """The kept documents of the largest clusters, and their sizes."""
     lines: list[tuple[str, int]] = field(default_factory=list)
+    """The lines or passages that were cut most often, and how often."""
     edits: list[dict[str, Any]] = field(default_factory=list)
+    """Some records of edited.log."""
     edits_read: int = 0
+    """From how many records of edited.log `lines` were counted."""
     matches: list[dict[str, Any]] = field(default_factory=list)
+    """Some records of decontamination's removed.log."""
 
 
 def collect(run: Run, report: Report) -> Samples:
@@ -73,7 +80,9 @@ def collect(run: Run, report: Report) -> Samples:
     def document(number: int) -> Document:
         names = run.ledger.names(np.array([number]))
         name = json.loads(names.files[0]), int(names.rows[0]), names.ids[0].decode(errors="replace")
-        return documents.setdefault(number, Document(number, *name))
+        (owner,), _ = run.ledger.locate(np.array([number]))
+        is_reference = run.ledger.entries[owner].reference
+        return documents.setdefault(number, Document(number, *name, is_reference))
 
     verdicts = run.journal.verdicts()
     entries = [run.ledger.entries[place] for place in run.tally.entries]

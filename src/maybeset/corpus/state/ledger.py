@@ -20,6 +20,7 @@ _ENTRY = {
     "name": str,
     **dict.fromkeys(["location", "content"], (str, None)),
     "read_as": (str, None, ...),
+    "keep": (str, ...),
     **dict.fromkeys(["size_bytes", "first_id"], (COUNT, None)),
     "modified_ns": (int, None),
     "reference": bool,
@@ -50,14 +51,23 @@ class Entry:
     """A hint, to find a row again without parsing the whole file. Empty if it was read in spans."""
     read_as: str | None = None
     """Its format and encoding."""
+    keep: str = "first"
+    """The `--keep` by which it was judged."""
 
     @classmethod
     def of(cls, source: Source, content: str | None, reference: bool, first: int) -> Self:
         stamp = source.location, source.size_bytes, source.modified_ns
         return cls(source.name, *stamp, content, reference, first, read_as=source.read_as)
 
+    def as_stored(self) -> dict[str, Any]:
+        stored = vars(self).copy()
+        if self.keep == Entry.keep:
+            del stored["keep"]
+        return stored
+
     @property
     def identity(self) -> list[Any]:
+        """What an output folder's notes store of it, to tell later which state delivered a file."""
         return [self.first, self.location, self.content]
 
 
@@ -178,7 +188,7 @@ class Ledger:
 
     def prepare(self) -> Snapshot:
         sync_folder(self._ids.path.parent)
-        inputs = [vars(entry) for entry in self.entries]
+        inputs = [entry.as_stored() for entry in self.entries]
         return {
             "inputs": inputs,
             "ids": self._ids.prepare(),

@@ -145,9 +145,8 @@ class State:
             salt = b"" if rules.get("approximate") else os.urandom(16)
             stored = {"rules": rules, "salt": salt.hex(), "parts": {}, "run": None}
         for name in {**stored["rules"], **rules}:
-            if (then := stored["rules"].get(name, unrecorded.get(name))) != (
-                now := rules.get(name)
-            ):
+            then, now = stored["rules"].get(name, unrecorded.get(name)), rules.get(name)
+            if then != now:
                 raise IncompatibleError(
                     f"the state in {folder} was made with {name} {then}, not {now}; "
                     "use the same settings, or another folder"
