@@ -6,7 +6,6 @@ They hold JSON Lines, under names that no glob for data takes in.
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,8 @@ from maybeset.storage.append import AppendFile
 REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
 
 
-def json_line(value: object, **options: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, **options) + "\n"
+def json_line(value: object) -> bytes:
+    text = json.dumps(value, ensure_ascii=False) + "\n"
     return text.encode(errors="backslashreplace")
 
 

@@ -185,8 +185,11 @@ class ChunkReader:
         """Cuts whole lines, and returns how many bytes of them made whole records."""
         used, most = 0, MOST_BLOCK_LINES
         while len(rest := stored[used:]):
-            end = self.charset.end_of_lines(rest, most)
-            if end and (chunk := self.cut(rest[:end], more or end < len(rest))):
+            # As a rule all lines make one chunk, and are then counted just once.
+            count = records.newlines(rest) if self.charset.is_native and not used else most
+            end = len(rest) if count < most else self.charset.end_of_lines(rest, most)
+            newlines = count if count < most else None
+            if end and (chunk := self.cut(rest[:end], more or end < len(rest), newlines)):
                 used, most = used + len(chunk.stored), MOST_BLOCK_LINES
                 self.at_head, self.lines = False, self.lines + chunk.lines
                 yield chunk
@@ -260,7 +263,8 @@ class ChunkReader:
         if ends_in_cr:
             self.charset = with_cr
 
-    def cut(self, stored: Bytes, more: bool) -> Chunk | None:
+    def cut(self, stored: Bytes, more: bool, newlines: int | None) -> Chunk | None:
+        """`newlines` is how many `stored` holds, if that is known."""
         text = self.charset.decode(stored)
         start = 3 if self.at_head and text[:3].tobytes() == codecs.BOM_UTF8 else 0
         end = self.cutter(text, start, more) if self.cutter else len(text)
@@ -270,8 +274,9 @@ class ChunkReader:
             stored_end = end
             if not self.charset.is_native:
                 stored_end = self.charset.stored_offsets(stored, text, start, np.array([end]))[0]
-            stored, text = stored[:stored_end], text[:end]
-        lines = records.newlines(text) + int(len(text) > start and text[-1] != ord("\n"))
+            stored, text, newlines = stored[:stored_end], text[:end], None
+        newlines = records.newlines(text) if newlines is None else newlines
+        lines = newlines + int(len(text) > start and text[-1] != ord("\n"))
         input_bytes, self.reported_bytes = self.tally.count - self.reported_bytes, self.tally.count
         return Chunk(stored, text, start, self.charset, lines, input_bytes)
 
