@@ -95,7 +95,7 @@ struct WindowIndex {
                 std::min(CHUNK_KEYS, text.size() - first),
                 [&](size_t i) {
                     hashes[i] = shape.hash(&text[first + i]);
-                    prefetch_near(&filter[places[i] = filter_word(hashes[i])]);
+                    prefetch_line(&filter[places[i] = filter_word(hashes[i])]);
                 },
                 [&](size_t i) {
                     passed[found] = u32(i);

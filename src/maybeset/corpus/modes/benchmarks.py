@@ -93,8 +93,8 @@ class Items:
     ) -> None:
         """Each of `benchmarks` is a name and its records. `chosen` are the fields that the user
         named, if any."""
-        records: list[bytes] = []
-        self._ids: list[bytes] = []
+        records: list[Texts] = []
+        ids: list[Texts] = []
         self.files: list[str] = []
         self.file_starts = [0]
         """The number of each file's first item, and then the number of all items."""
@@ -102,12 +102,12 @@ class Items:
         for name, pieces in benchmarks:
             for piece in pieces:
                 presence.take(set(piece.fields_found), len(piece.live))
-                records += piece.texts.without(~piece.live)
-                self._ids += piece.ids or repeated(b"", len(piece.live))
+                records.append(piece.texts.without(~piece.live).compacted())
+                ids.append((piece.ids or repeated(b"", len(piece.live))).compacted())
             self.files.append(name)
-            self.file_starts.append(len(records))
+            self.file_starts.append(sum(map(len, records)))
         presence.require_all(chosen, "--against-field")
-        self.records = Texts.from_list(records)
+        self._ids, self.records = Texts.chained(ids), Texts.chained(records)
         """Each as `Purpose.FIELDS` describes it."""
         self._chosen = bool(chosen)
 
