@@ -1,7 +1,6 @@
 """What the commands that work with keys share."""
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 from maybeset.arguments import thread_count
-from maybeset.errors import printable
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import require_local
 from maybeset.storage.permissions import access_of_paths, limited_to, narrowest
@@ -113,8 +111,3 @@ def as_private_as(
     """A filter tells whether a key was among the inputs, so it is for those who may read them.
     `named` are the inputs as the user gave them, since a folder may be what keeps others out."""
     return limited_to(narrowest(source.access for source in sources) & access_of_paths(named or ()))
-
-
-def tell(*notes: str) -> None:
-    for note in notes:
-        print(printable(note), file=sys.stderr)

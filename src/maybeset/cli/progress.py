@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from maybeset.cli.summary import counted
+from maybeset.cli.notes import counted, tell
 from maybeset.corpus.job import Progress
 
 ShowProgress: TypeAlias = Callable[[Progress], None]
@@ -19,7 +19,7 @@ def progress_bar(*, wanted: bool, verb: str) -> Iterator[ShowProgress]:
     def announce(now: Progress) -> None:
         nonlocal announced
         if now.resumed_files and not announced:
-            print(f"Going on after {counted(now.resumed_files, 'finished file')}.", file=sys.stderr)
+            tell(f"Going on after {counted(now.resumed_files, 'finished file')}.")
         announced = True
 
     if not wanted or not sys.stderr.isatty():

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 
 from maybeset.arguments import format_size
+from maybeset.cli.notes import counted
 from maybeset.corpus.totals import Report, fates
 from maybeset.storage import system
 
 _LISTED_ERRORS = 5
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]:

@@ -180,7 +180,7 @@ def _has_fields(table: Any) -> bool:
 
 
 def _is_path(item: object) -> bool:
-    """Of a list that may hold texts instead."""
+    """Whether an item of `against` is a file's name, and not the text of a benchmark's item."""
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
     is_name = not any(map(str.isspace, item)) and (is_remote(item) or by_name(item)[0] is not None)

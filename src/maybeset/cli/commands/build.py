@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from maybeset.cli import engines, keyed, reading
+from maybeset.cli.notes import tell
 
 app = typer.Typer()
 
@@ -64,4 +65,4 @@ def build(
         built = on_ray.build_file(output, recipe, reader, ray_address, workers)
     else:
         built = building.build_file(output, recipe, reader)
-    keyed.tell(*reader.passed_over(), describing.summary(output, built))
+    tell(*reader.passed_over(), describing.summary(output, built))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from maybeset.cli import keyed, reading
+from maybeset.cli.notes import tell
 
 app = typer.Typer()
 
@@ -56,7 +57,7 @@ def check(
         if not (count or quiet):
             sys.stdout.buffer.writelines(key + b"\n" for key in selected)
         if not quiet and os.path.isfile(keys[0]):
-            keyed.tell(f"{keys[0]} was taken as a key; --input checks the keys in a file")
+            tell(f"{keys[0]} was taken as a key; --input checks the keys in a file")
     else:
         layout = keyed.InputLayout(
             field, format, encoding, missing, no_header, quoting, whole_files
@@ -66,7 +67,7 @@ def check(
             matches = (any if quiet else sum)(checking.count_matches(stored, reader, absent))
         else:
             matches = checking.print_matches(stored, reader, absent)
-        keyed.tell(*reader.passed_over())
+        tell(*reader.passed_over())
     if count and not quiet:
         print(matches)
     raise typer.Exit(0 if matches else 1)

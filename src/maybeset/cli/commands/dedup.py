@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from maybeset.cli import engines, keyed, reading
+from maybeset.cli import engines, reading
+from maybeset.cli.notes import tell
 from maybeset.corpus.modes import ModeName
 
 if TYPE_CHECKING:
@@ -328,4 +329,4 @@ def _run_and_tell(
             raise MemoryError(f"{cause}; lower --workers or --memory, or raise the limit") from None
     if dry_run and not output:
         sys.stdout.buffer.write(report_json(report))
-    keyed.tell(*summary(report, output, time.monotonic() - start))
+    tell(*summary(report, output, time.monotonic() - start))

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from maybeset.cli import keyed, reading
+from maybeset.cli.notes import tell
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
@@ -46,8 +47,8 @@ def _change(
         reader = keyed.key_reader(inputs, layout, on_error, workers)
         with keyed.as_private_as(reader.sources, inputs), editing.keys_of(reader, file) as batches:
             changed = change(file, batches, secret)
-        keyed.tell(*reader.passed_over())
-    keyed.tell(describing.summary(file, changed))
+        tell(*reader.passed_over())
+    tell(describing.summary(file, changed))
 
 
 app.command("add", help="Add keys to a file: all of them, or none.")(_change)
@@ -69,4 +70,4 @@ def merge(
         raise ValueError("merge takes two files or more")
     with limited_to(access_of_paths(files)):
         merged = editing.merge(files, output, keyed.read_secret(secret_file))
-    keyed.tell(describing.summary(output, merged))
+    tell(describing.summary(output, merged))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maybeset.cli import keyed
+from maybeset.cli.notes import counted, tell
 from maybeset.errors import printable
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ Folder = Annotated[str, typer.Argument(metavar="DIR", help="The folder of a --st
 
 
 def _counts(own: "StoredRun | StoredInput") -> str:
-    from maybeset.cli.summary import counted
-
     if own.get("reference"):
         return f"{counted(own['records'], 'record')}, as --against"
     return f"{counted(own['records'], 'record')}, {own['removed']:,} removed"
@@ -57,7 +55,7 @@ def list_(
     if as_json:
         print(json.dumps(runs, indent=2))
     elif not runs:
-        keyed.tell("The state remembers no run")
+        tell("The state remembers no run")
     else:
         print(*(printable(line) for run in runs for line in _lines(run)), sep="\n")
 
@@ -71,7 +69,7 @@ def undo(
     from maybeset.corpus.lifecycle.undo import undo_runs
 
     forgotten = undo_runs(folder, runs)
-    keyed.tell("Forgotten:", *(line for run in forgotten for line in _lines(run)))
+    tell("Forgotten:", *(line for run in forgotten for line in _lines(run)))
     if forgotten[0]["time"] is None and forgotten[0]["run"] > 1:
-        keyed.tell("maybeset 0.1.0 did not record its runs, so each of its inputs counts as one")
-    keyed.tell("Output files stay as they are. Run again to replace them, or delete them")
+        tell("maybeset 0.1.0 did not record its runs, so each of its inputs counts as one")
+    tell("Output files stay as they are. Run again to replace them, or delete them")

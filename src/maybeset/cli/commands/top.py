@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from maybeset.cli import keyed, reading
+from maybeset.cli.notes import tell
 
 app = typer.Typer()
 
@@ -54,9 +55,9 @@ def top(
         else:
             sys.stdout.buffer.write(b"%d\t%s\n" % (count, key.replace(b"\n", rb"\n")))
     sys.stdout.flush()
-    keyed.tell(*reader.passed_over())
+    tell(*reader.passed_over())
     if doubt := sketch.max_error:
-        keyed.tell(
+        tell(
             f"of {sketch.total:,} keys, a count may be short by up to {doubt:,}, and a key that "
             "came no more often may be missing; more --counters narrow that"
         )

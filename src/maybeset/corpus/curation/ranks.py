@@ -88,7 +88,7 @@ class Ranker:
 
 
 def of_lengths(lengths: Indexes) -> Bytes:
-    """As `Ranker.of_values`."""
+    """Ranks for `--keep longest`, as rows of the form that `Ranker.of_values` gives."""
     return lengths.astype(">u8").view(np.uint8).reshape(-1, 8)
 
 

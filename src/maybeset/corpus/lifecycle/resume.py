@@ -16,6 +16,7 @@ from maybeset.storage.shapes import COUNT, fits
 
 
 def stamp(source: Source) -> list[Any]:
+    """What must be unchanged for a resumed run to take a file for the same."""
     return [source.name, source.location, source.size_bytes, source.modified_ns]
 
 
@@ -73,7 +74,10 @@ def _stored_shape(state: State) -> dict[str, object]:
 
 @dataclass
 class Tally:
-    """The lists have an item for each finished input."""
+    """What a run has done so far. A checkpoint stores it, and the report is made from it.
+
+    `inputs`, `outputs`, `entries` and `counts` have an item for each finished input.
+    """
 
     job: dict[str, Any]
     inputs: list[list[Any]] = field(default_factory=list)
@@ -84,7 +88,7 @@ class Tally:
     counts: list[FileCounts] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
     hits: dict[str, int] = field(default_factory=dict)
-    """The sum of the verdicts' own."""
+    """The sum of `Verdict.hits` over the finished inputs."""
     evidence_bytes: dict[str, int] = field(default_factory=dict)
     earlier_mistakes: float = 0.0
     """What `--approximate` had cost the state before this run."""

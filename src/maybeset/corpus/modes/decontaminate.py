@@ -164,7 +164,7 @@ class Benchmarks:
                     verdict.hits.update(dict.fromkeys(map(str, items), 0) | {str(items[0]): 1})
 
     def counts(self, hits: Mapping[str, int]) -> list[BenchmarkCounts]:
-        """`hits` is the sum of the verdicts' own."""
+        """Each benchmark's figures for the report. `hits` is the sum of `Verdict.hits`."""
         found = np.array(list(map(int, hits)), np.int64)
         removals = np.zeros(len(self._originals), np.int64)
         removals[found] = list(hits.values())

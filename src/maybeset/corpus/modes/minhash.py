@@ -19,7 +19,7 @@ Words: TypeAlias = npt.NDArray[np.uint64]
 Places: TypeAlias = npt.NDArray[Any]
 Matches: TypeAlias = npt.NDArray[Any]
 
-# Of the rule, and of what it stores.
+# The version of the matching rule, and of what a state stores for it.
 NEAR_VERSION = 2
 BINS = 1024
 # One-byte minima of unrelated texts agree in this many bins.
@@ -153,11 +153,8 @@ class NearFingerprinter:
     """Takes texts whose parts are joined by the byte 0xFF. `version` is that of the state."""
 
     def __init__(self, threshold: float, ngram: int = 5, version: int = NEAR_VERSION) -> None:
-        self.threshold, self.version, self.bands = (
-            threshold,
-            version,
-            Bands.for_threshold(threshold),
-        )
+        self.threshold, self.version = threshold, version
+        self.bands = Bands.for_threshold(threshold)
         least_words = _LEAST_WORDS_IN_VERSION_1 if version == 1 else LEAST_NGRAMS * ngram
         self._rule = version, ngram, least_words
 

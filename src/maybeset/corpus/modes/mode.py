@@ -127,7 +127,7 @@ class Mode(ABC):
         return self
 
     def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
-        """The report with what only this mode knows. `hits` is the sum of the verdicts' own."""
+        """The report with what only this mode knows. `hits` is the sum of `Verdict.hits`."""
         return report
 
     def _set(self, **checked: object) -> None:

@@ -8,7 +8,7 @@ from maybeset.storage.append import write_all
 
 
 class Draft(io.RawIOBase):
-    """Unbuffered, and with errors that name the file."""
+    """Writes to an open file without a buffer. Its errors name the output, and not the draft."""
 
     def __init__(self, fd: int, name: str) -> None:
         self._fd, self._name, self._written, self._flushed = fd, name, 0, 0

@@ -55,11 +55,16 @@ def require_shape(snapshot: Snapshot | None, shape: object, folder: Path) -> Non
         raise CorruptFileError(f"the state's record of {folder} is damaged")
 
 
+def _refuse_other_files(folder: Path) -> None:
+    if MANIFEST.strangers(folder):
+        raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
+
+
 @contextmanager
 def locked(folder: Path, access: Access) -> Iterator[None]:
     """Creates the folder of a `--state`, and keeps other runs out of it."""
-    if folder.is_dir() and MANIFEST.strangers(folder):
-        raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
+    if folder.is_dir():
+        _refuse_other_files(folder)
     with sole_user(folder / MANIFEST.lock_name, access):
         yield
 
@@ -130,8 +135,8 @@ class State:
         stored: dict[str, Any] = {}
         if (folder / MANIFEST.name).exists():
             stored = read_manifest(folder)
-        elif MANIFEST.strangers(folder):
-            raise MaybesetError(f"{folder} holds other files; a state needs a folder of its own")
+        else:
+            _refuse_other_files(folder)
         MANIFEST.drop_drafts(folder)
         self.runs: list[history.RunNote] = stored.get("runs", [])
         self.undone: list[list[Any]] = stored.get("undone", [])
@@ -147,6 +152,7 @@ class State:
         for name in {**stored["rules"], **rules}:
             then, now = stored["rules"].get(name, unrecorded.get(name)), rules.get(name)
             if then != now:
+                then, now = ("unset" if value is None else value for value in (then, now))
                 raise IncompatibleError(
                     f"the state in {folder} was made with {name} {then}, not {now}; "
                     "use the same settings, or another folder"
@@ -163,8 +169,10 @@ class State:
             self.commit({}, {}, None)
 
     def begin_run(self, output: str | None, places: Sequence[int]) -> None:
-        """Has the commits note this run, once it adds to the ledger. It comes before the parts are
-        opened. The caller fills `places` with those of its finished inputs."""
+        """From now on, commits list this run in `runs` if it has added an input to the ledger.
+
+        Call it before opening the parts, and add each finished input's ledger place to `places`.
+        """
         self._present = history.PresentRun(self.folder, self.snapshots, output, places)
         self.spared |= history.files_of_points(self.folder.absolute(), [self._present.note])
 
