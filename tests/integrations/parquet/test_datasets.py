@@ -31,6 +31,14 @@ def test_columns_that_come_go_move_and_widen(tmp_path):
     assert_as_duckdb(tmp_path, "id", [7, 2**40], f"id IN (7, {2**40})")
 
 
+def test_columns_that_differ_only_in_case_keep_their_own_values(tmp_path):
+    write(tmp_path / "a.parquet", {"id": [7], "x": [1], "X": [10]})
+    write(tmp_path / "b.parquet", {"id": [7], "X": [20], "x": [2]})
+    write(tmp_path / "c.parquet", {"ID": [7], "X": [30]}, "ID")
+    expected = {"id": [7, 7, 7], "x": [1, 2, None], "X": [10, 20, 30]}
+    assert parquet.find(tmp_path, "id", [7]).to_pydict() == expected
+
+
 def test_integers_in_one_file_and_text_in_another(tmp_path):
     write(tmp_path / "a.parquet", {"id": [7, 8]})
     write(tmp_path / "b.parquet", {"id": ["7", "07", "x"]})

@@ -20,7 +20,8 @@ _READ_BYTES = 8 << 20
 
 
 def locate(schema: pa.Schema, column: str) -> tuple[list[str], pa.DataType] | None:
-    """The path and type of a column such as `id` or `user.id`. Case only breaks ties."""
+    """The path and type of a column such as `id` or `user.id`, in any case. A column that is
+    spelled exactly so comes first."""
     return _locate(list(schema), column)
 
 

@@ -1,5 +1,6 @@
 """Joins the rows of files that differ in schema, by column name."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,11 +16,12 @@ def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables) if tables else pa.Table.from_batches([], schemas[0])
     kinds: dict[str, dict[pa.DataType, None]] = {}
     spelling: dict[str, str] = {}
+    cased = _told_apart_by_case(schemas)
     for schema in schemas:
-        for key, field in zip(_keys(schema), schema, strict=True):
+        for key, field in zip(_keys(schema, cased), schema, strict=True):
             spelling.setdefault(key, field.name)
             kinds.setdefault(key, {})[field.type] = None
-    keyed = [dict(zip(_keys(table.schema), table.columns, strict=True)) for table in tables]
+    keyed = [dict(zip(_keys(table.schema, cased), table.columns, strict=True)) for table in tables]
     columns = []
     for key, name in spelling.items():
         parts = [
@@ -30,11 +32,17 @@ def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:
     return pa.table(columns, names=list(spelling.values()))
 
 
-def _keys(schema: pa.Schema) -> list[str]:
+def _told_apart_by_case(schemas: Sequence[pa.Schema]) -> set[str]:
+    """In lower case, the names that some file has in several spellings."""
+    spellings = (Counter(map(str.lower, set(schema.names))) for schema in schemas)
+    return {name for counts in spellings for name, count in counts.items() if count > 1}
+
+
+def _keys(schema: pa.Schema, cased: set[str]) -> list[str]:
     """`ID` in one file is `id` in another, unless a file has both."""
     keys: dict[str, None] = {}
     for name in schema.names:
-        key = name.lower()
+        key = name if name.lower() in cased else name.lower()
         while key in keys:
             key += "\0"
         keys[key] = None

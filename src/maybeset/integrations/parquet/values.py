@@ -14,18 +14,11 @@ import pyarrow.compute as pc
 
 from maybeset.filters.bloom import BloomFilter
 from maybeset.keys import hash_many
+from maybeset.records.formats.arrow_types import TEXT_TYPES
 
 _FEW_KEYS = 10_000
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
-_BYTES = {
-    pa.string(),
-    pa.large_string(),
-    pa.string_view(),
-    pa.binary(),
-    pa.large_binary(),
-    pa.binary_view(),
-    pa.null(),
-}
+_BYTES = {*TEXT_TYPES, pa.null()}
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
