@@ -230,6 +230,9 @@ def test_with_a_full_filter_no_gate_skips_anything(kind):
         getattr(ms, kind)(100) | small,
     ):
         assert ms.Gate(table.get, filter=copy).get_many(list(table)) == list(table.values())
+    small.clear()
+    gate = ms.Gate({}.get, filter=small)
+    assert gate.get("absent") is None and gate.stats.skipped == 1
 
 
 def test_a_shared_file_that_another_writer_filled_skips_nothing(tmp_path):

@@ -223,6 +223,16 @@ def test_a_shared_file_that_is_too_small_or_was_replaced_is_not_trusted(tmp_path
             reader.add(8)
 
 
+def test_a_shared_file_that_an_intersection_emptied_is_not_trusted(tmp_path, table):
+    with ms.BloomFilter.open(tmp_path / "f", 2 * STORED) as shared:
+        gate = ms.Gate(table.get, filter=shared, keys=table.keys)
+        wait_until(partial(skips, gate))
+        shared &= ms.BloomFilter(2 * STORED)
+        assert misses_nothing(gate, table)
+        wait_until(partial(skips, gate))
+        assert misses_nothing(gate, table)
+
+
 def test_a_gate_sees_keys_that_made_another_process_grow_the_file(tmp_path):
     table = {}
     with ms.Gate.open(tmp_path / "gate", table.get, keys=table.keys) as gate:

@@ -85,6 +85,11 @@ class BloomFilter(Shareable, BitsetFilter, Bloom):
     def estimated_error_rate(self) -> float:
         return geometry.measure_rate(Geometry.of(self._params), self._layout.sections[1])
 
+    def _combine_bits(self, mine: Layout, theirs: Layout, *, union: bool) -> None:
+        if not union:
+            self._forget_note()
+        super()._combine_bits(mine, theirs, union=union)
+
     def _union_fits(self, mine: Section, theirs: Section) -> bool:
         rate = geometry.measure_rate(Geometry.of(self._params), mine, theirs)
         return rate <= geometry.overfill_rate(self.error_rate)

@@ -44,9 +44,9 @@ def _counts(layout: Layout) -> Any:
 
 
 def _counters(layout: Layout) -> Any:
-    return (layout.sections[3].view(_COUNTERS) if layout.sections[3:] else np.zeros(1, _COUNTERS))[
-        0
-    ]
+    """All zero for a filter whose slots have no counters."""
+    stored = layout.sections[3].view(_COUNTERS) if layout.sections[3:] else np.zeros(1, _COUNTERS)
+    return stored[0]
 
 
 def _counter_bits(layout: Layout) -> int:
@@ -118,6 +118,7 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
         with self._writing() as layout:
             sections = _empty_sections(BucketShape.of(layout.params))
             self._replace_layout(layout._replace(sections=sections))
+            self._lacks_keys = False
 
     def _make_room(self) -> None:
         with self._writing() as layout:
