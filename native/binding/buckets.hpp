@@ -1,4 +1,4 @@
-// Reads a `maybeset.filters.buckets.Shape`, given as a mapping.
+// Reads a `maybeset.filters.buckets.BucketShape`, given as a mapping.
 #pragma once
 
 #include "binding/structure.hpp"

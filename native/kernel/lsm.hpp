@@ -65,7 +65,7 @@ struct Queries {
 struct Marks;
 
 struct Lsm {
-    // maybeset.lsm.table.Table reads and resets these.
+    // maybeset.lsm.table.MemoryTable reads and resets these.
     struct Counters {
         u64 homes, size, limit, count, journaled;
     };

@@ -1,6 +1,7 @@
 // maybeset._native.index: the loops of the exact index, maybeset.lsm.tree.
 #include "binding/batch.hpp"
 #include "binding/bloom_geometry.hpp"
+#include "binding/clock.hpp"
 #include "kernel/marks.hpp"
 
 namespace maybeset {
@@ -157,9 +158,8 @@ bool needs_attention(Tree& self, Operation operation) {
     const auto [timed, watched] = self.state.guard.run(
         Access::read, [&] { return std::pair(key_set(self).timed, key_set(self).watched); });
     if (watched || !timed) return watched;
-    static PyObject* const name = PyUnicode_InternFromString("_clock");
-    if (!name) throw std::bad_alloc();
-    const double now = PyFloat_AsDouble(Ref(PyObject_CallMethodNoArgs(self.object(), name)).get());
+    const Ref reading(PyObject_CallMethodNoArgs(self.object(), clock_name));
+    const double now = PyFloat_AsDouble(reading.get());
     if (now == -1 && PyErr_Occurred()) throw PythonError();
     return self.state.guard.run(Access::read, [&] {
         const Marks* marks = key_set(self).marks;
@@ -250,6 +250,7 @@ void hash_in_slices(Tree& self, PyObject* source, std::span<Hash> out, PyObject*
 }
 
 Ref make_tree_type() {
+    prepare_clock();
     return make_structure_type<Lsm, bind_tree>(
         "maybeset._native.index.Lsm",
         {method<answer>("_answer"),

@@ -59,8 +59,12 @@ class Recipe:
             options["window"] = self.window
         return getattr(maybeset, KINDS[self.kind])(**options)
 
+    @property
+    def hash_key(self) -> bytes | None:
+        return secret.hash_key if (secret := derive(self.secret)) else None
+
     def hashes(self, reader: KeyReader) -> Iterator[Hashes]:
-        hash_key = secret.hash_key if (secret := derive(self.secret)) else None
+        hash_key = self.hash_key
         return reader.map(lambda parsed: hash_many(column(parsed.keys), hash_key))
 
 

@@ -69,12 +69,16 @@ class KeyReader:
                 self.empty += int(np.count_nonzero(readable)) - len(keys)
                 if batch.problems:
                     _, line, reason = batch.problems[0]
-                    problem = f"{source.name}, line {lines + line}: {reason}"
-                    if not self.skips_bad:
-                        raise InputError(f"{problem} (--on-error skip passes over such records)")
-                    self.first_skipped = self.first_skipped or problem
+                    self.report(source, lines + line, reason)
                     self.skipped += len(batch.problems)
                 lines += batch.lines
+
+    def report(self, source: Source, line: int, reason: str) -> None:
+        """Raises InputError for a bad record or, if those are skipped, remembers the first."""
+        problem = f"{source.name}, line {line}: {reason}"
+        if not self.skips_bad:
+            raise InputError(f"{problem} (--on-error skip passes over such records)")
+        self.first_skipped = self.first_skipped or problem
 
     def _parse(self, block: Block) -> Parsed:
         batch = block.parse()

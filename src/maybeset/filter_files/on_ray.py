@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
-from maybeset.errors import FilterFullError, InputError
+from maybeset.errors import FilterFullError
 from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
 from maybeset.filter_files.building import LEAST_CAPACITY, Census, Hashes, Recipe, fill
@@ -14,8 +14,8 @@ from maybeset.filters.base import Filter
 from maybeset.keys import hash_many
 from maybeset.records import shares
 from maybeset.records.contract import Problem, Source
-from maybeset.secret import derive
-from maybeset.storage import files, system
+from maybeset.records.standard_output import refuse_as_output
+from maybeset.storage import files
 
 _Share: TypeAlias = list[tuple[int, Source]]
 """Spans of inputs, each with the number of its input."""
@@ -43,8 +43,7 @@ def build_file(
             f"use --engine local, or --kind {', '.join(_MERGEABLE)}"
         )
     shares.require_files(reader.sources)
-    if system.real_path(path) in (source.location for source in reader.sources):
-        raise ValueError(f"{path} is one of the inputs; write to another path")
+    refuse_as_output(reader.sources, path)
     recipe.empty(recipe.capacity or LEAST_CAPACITY)
     files.refuse_shared(path)
     spool_beside(path).close()
@@ -85,7 +84,7 @@ def _share_out(spans: list[list[Source]], count: int) -> list[_Share]:
 
 
 def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> Iterator[Hashes]:
-    hash_key = secret.hash_key if (secret := derive(recipe.secret)) else None
+    hash_key = recipe.hash_key
 
     def work(parsed: Parsed) -> tuple[Parsed, Hashes]:
         return parsed, hash_many(column(parsed.keys), hash_key)
@@ -119,11 +118,8 @@ def _add_up(reads: list[_Read], total: KeyReader) -> None:
     lines = [0] * len(total.sources)
     for read in reads:
         if read.problem:
-            line, name = lines[read.input] + read.problem.line, total.sources[read.input].name
-            problem = f"{name}, line {line}: {read.problem.reason}"
-            if not total.skips_bad:
-                raise InputError(f"{problem} (--on-error skip passes over such records)")
-            total.first_skipped = total.first_skipped or problem
+            line = lines[read.input] + read.problem.line
+            total.report(total.sources[read.input], line, read.problem.reason)
         lines[read.input] += read.lines
         total.keys += read.reader.keys
         total.empty += read.reader.empty

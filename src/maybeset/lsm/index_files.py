@@ -11,7 +11,14 @@ import numpy.typing as npt
 from maybeset.keys import Mask
 from maybeset.lsm.log import Log
 from maybeset.lsm.runs import SortedRun
-from maybeset.lsm.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
+from maybeset.lsm.snapshots import (
+    FILE_NAME,
+    describe,
+    named_log,
+    named_path,
+    reporting_damage,
+    shard_folder,
+)
 from maybeset.lsm.table import entry_bytes
 from maybeset.lsm.tree import Snapshot
 from maybeset.storage import system
@@ -26,9 +33,10 @@ _PIECE_SLOTS = 1 << 16
 
 
 def _wholes(folder: Path, snapshot: Snapshot) -> list[tuple[Path, Snapshot]]:
+    """The folder and the snapshot of each shard, or of the index itself if it has none."""
     if "shards" not in snapshot:
         return [(folder, snapshot)]
-    return [(folder / f"shard-{at:02}", own) for at, own in enumerate(snapshot["shards"])]
+    return [(shard_folder(folder, at), own) for at, own in enumerate(snapshot["shards"])]
 
 
 def named_files(folder: Path, snapshot: Snapshot) -> set[Path]:

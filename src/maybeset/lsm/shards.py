@@ -16,7 +16,7 @@ from maybeset.errors import IncompatibleError
 from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
 from maybeset.keys import Mask
 from maybeset.lsm.index import DigestIndex
-from maybeset.lsm.snapshots import FILE_NAME, reporting_damage
+from maybeset.lsm.snapshots import FILE_NAME, reporting_damage, shard_folder
 from maybeset.lsm.table import MIN_MEMORY_BYTES
 from maybeset.lsm.tree import Digests, Snapshot, Values
 from maybeset.lsm.unmapping import UnmappingIndex
@@ -76,7 +76,7 @@ class ShardedIndex:
             self._remove_whole()
             return
         for shard in range(SHARDS) if any(folder.glob("shard-*")) else ():
-            shutil.rmtree(self._shard_folder(shard), ignore_errors=True)
+            shutil.rmtree(shard_folder(folder, shard), ignore_errors=True)
         if splits:
             self._shards = [self._open(folder, memory_bytes // SHARDS, snapshot, 0)]
             self._split()
@@ -85,9 +85,6 @@ class ShardedIndex:
 
     def _is_large(self, digests: int) -> bool:
         return digests >= SPLIT_DIGESTS and self._memory_bytes >= SPLIT_MEMORY_BYTES
-
-    def _shard_folder(self, shard: int) -> Path:
-        return self._folder / f"shard-{shard:02}"
 
     def _open(
         self, folder: Path, memory_bytes: int, snapshot: Snapshot | None, expected: int
@@ -109,7 +106,8 @@ class ShardedIndex:
     def _open_shards(self, snapshots: Sequence[Snapshot | None]) -> list[DigestIndex]:
         def open_shard(shard: int) -> DigestIndex:
             memory_bytes, expected = self._memory_bytes // SHARDS, self._expected // SHARDS
-            return self._open(self._shard_folder(shard), memory_bytes, snapshots[shard], expected)
+            folder = shard_folder(self._folder, shard)
+            return self._open(folder, memory_bytes, snapshots[shard], expected)
 
         return self._crew.map(open_shard, range(SHARDS))
 

@@ -1,4 +1,4 @@
-"""How a snapshot names the files of an index. Its fields may hold anything."""
+"""How a snapshot names the files of an index. A stored snapshot may be damaged in any field."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,12 @@ FILE_NAME = re.compile(r"([0-9]{8,20})\.(run|log)")
 
 
 def describe(path: Path, checksum: int, **more: int) -> dict[str, Any]:
+    """A file's entry in a snapshot."""
     return {"name": path.name, "checksum": f"{checksum:016x}", **more}
+
+
+def shard_folder(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:02}"
 
 
 def named_path(folder: Path, name: str) -> Path:
