@@ -10,7 +10,8 @@ class AutoField {
 public:
     AutoField(Tree& tree, std::span<const std::string> missing) : tree_(tree), missing_(missing) {}
 
-    Value content_of(const Value& record) {
+    // Appends the turns and what is attached to them, or else the text.
+    void add_fields_of(const Value& record, std::vector<Value>& found) {
         record_ = &record;
         for (const auto key : {"messages", "conversations", "history"}) {
             // It may hold JSON.
@@ -19,17 +20,24 @@ public:
         const Value text = is_filled("text") ? get("text") : Value::of("");
         turns_.clear();
         if (!add_conversation() && !is_filled("text")) throw LeftToPython();
-        if (turns_.empty()) return text;
+        if (turns_.empty()) return found.push_back(text);
         if (is_filled("system") && !is_system(turns_[0])) {
             const auto others = std::ssize(turns_);
             add("system", get("system"));
             std::rotate(turns_.begin(), turns_.begin() + others, turns_.end());
         }
         if (is_filled("text") && !only_spells_out(text)) add("user", text);
-        return list_of(turns_);
+        found.push_back(list_of(turns_));
+        for (const auto key : ATTACHED) {
+            if (is_filled(key)) found.push_back(get(key));
+        }
     }
 
 private:
+    static constexpr std::string_view ATTACHED[] = {"context", "tools",    "image", "images",
+                                                    "video",   "videos",   "audio", "audios",
+                                                    "chosen",  "rejected", "label", "kto_tag"};
+
     Value get(std::string_view key) const {
         const Value* const found = record_->find(key);
         return found ? *found : Value{};

@@ -50,7 +50,7 @@ private:
 
     void find(const Value& record) {
         found_.clear(), present = 0;
-        if (rules_.is_auto) return found_.push_back(auto_.content_of(record));
+        if (rules_.is_auto) return auto_.add_fields_of(record, found_);
         for (const std::string& path : rules_.paths) {
             const auto value = follow(record, path);
             const bool could_have = record.type == (path[0] == '[' ? Value::list : Value::object);
@@ -105,7 +105,8 @@ private:
         text_begun_ = false;
         leaves_.clear();
         for (size_t i = 0; i < found_.size(); ++i) {
-            const auto path = rules_.paths.empty() ? std::string_view() : rules_.paths[i];
+            const bool has_path = !rules_.paths.empty() && !rules_.is_auto;
+            const auto path = has_path ? rules_.paths[i] : std::string_view();
             if (rules_.purpose == Purpose::words) chats::add_leaves(found_[i], leaves_);
             if (rules_.purpose == Purpose::parts) put_parts(record, path, found_[i]);
             if (rules_.purpose == Purpose::fields) name_after(path), put_named(found_[i]);

@@ -128,7 +128,8 @@ def made(texts):
     info = datasets.DatasetInfo(features=features, license="MIT", splits=splits)
     return datasets.Dataset.from_dict({"text": list(texts), "label": [1] * len(texts)}, info=info)
 made("ababcd").save_to_disk("one", num_shards=3)
-datasets.DatasetDict(a=made("xyx"), b=made("yz"), c=made("x")).save_to_disk("many")
+texts = {"test": "xyx", "train": "x", "validation": "yz", "train_b": "zw"}
+datasets.DatasetDict({name: made(texts[name]) for name in texts}).save_to_disk("many")
 before = datasets.load_from_disk("one")
 before.map(lambda row: {"text": row["text"] + "!"})  # Leaves a cache-….arrow in the folder.
 reports = [ms.dedup(name, name + "-out") for name in ("one", "many")]
@@ -147,11 +148,12 @@ def test_saved_datasets_load_again(tmp_path):
     assert list(tmp_path.glob("one/cache-*.arrow"))
     assert json.loads((tmp_path / "rows").read_text()) == {
         "one": [4, *"abcd"],
-        "a": [2, *"xy"],
-        "b": [1, "z"],
-        "c": [0],
+        "test": [2, *"xy"],
+        "validation": [1, "z"],
+        "train": [0],
+        "train_b": [1, "w"],
     }
-    benchmark = discover([tmp_path / "many/a"], ReadOptions(Purpose.FIELDS))
+    benchmark = discover([tmp_path / "many/test"], ReadOptions(Purpose.FIELDS))
     assert [source.output_name for source in benchmark] == ["data-00000-of-00001.arrow"]
     (tmp_path / "one/data-00001-of-00003.arrow").unlink()
     with pytest.raises(ms.InputError, match=r"state\.json lists data-00001"):

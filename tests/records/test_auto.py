@@ -109,6 +109,20 @@ def test_what_differs_stays_apart(tmp_path):
     assert len(set(values_of(tmp_path / "in.jsonl", records).values)) == len(records)
 
 
+@pytest.mark.parametrize("mode", ["exact", "near"])
+@pytest.mark.parametrize("name", ["in.jsonl", "in.csv", "in.parquet"])
+def test_the_same_turns_about_another_image_or_with_another_verdict_stay(tmp_path, name, mode):
+    rng = random.Random(0)
+    task = {key: sentence(rng, 200) for key in ("system", "instruction", "output")}
+    attached = [{}, {"image": "1.jpg"}, {"image": "2.jpg"}, {"rejected": "no"}, {"context": "a"}]
+    attached += [{"label": True}, {"label": False}, {"tools": [{"name": "f"}]}]
+    records = [task | more for more in attached]
+    copies = [task | {"image": "2.jpg", "source": "b"}, task | {"context": ""}]
+    path = write(tmp_path / name, records + copies)
+    report = ms.dedup(path, tmp_path / "out", field="auto", mode=mode)
+    assert (report["kept"], report["removed"]) == (len(records), len(copies))
+
+
 def test_text_is_itself_and_nothing_is_empty(tmp_path):
     records = [{"text": "a"}, {"prompt": "p", "text": "a"}, {"text": ""}, {"messages": []}]
     records += [{"prompt": "", "completion": None}, {"messages": turns(("user", ""))}]

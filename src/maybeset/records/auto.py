@@ -16,9 +16,14 @@ NEEDS = (
     "--field auto needs text, messages, conversations, instruction and output, "
     "or prompt and completion"
 )
+ATTACHED = (
+    *("context", "tools", "image", "images", "video", "videos", "audio", "audios"),
+    *("chosen", "rejected", "label", "kto_tag"),
+)
+"""Fields that belong to a conversation: the same turns about another image are another record."""
 KEYS = (
     *("text", "messages", "conversations", "instruction", "input", "output"),
-    *("prompt", "completion", "system", "history"),
+    *("prompt", "completion", "system", "history", *ATTACHED),
 )
 """All that is read of a record."""
 
@@ -38,8 +43,9 @@ def fits(names: Collection[str]) -> bool:
     return any(all(key in names for key in layout) for layout in _LAYOUTS)
 
 
-def content_of(record: Any, missing: tuple[str, ...]) -> Any:
-    """A list of turns, or the record's `text`, which may be empty. None if it has neither."""
+def fields_of(record: Any, missing: tuple[str, ...]) -> dict[str, Any] | None:
+    """Under NAME, a list of turns or the record's `text`, which may be empty; and beside turns,
+    what is ATTACHED to them. None if the record has neither."""
     if not (isinstance(record, dict) and fits(record)):
         return None
     values = {key: textual(record[key]) for key in KEYS if key in record}
@@ -48,12 +54,14 @@ def content_of(record: Any, missing: tuple[str, ...]) -> Any:
     filled = {key for key, value in values.items() if not is_empty(value, missing)}
     text = values["text"] if "text" in filled else ""
     if (turns := _conversation(values, filled)) is None:
-        return None if filled and "text" not in filled else text
+        return None if filled.difference(ATTACHED) and "text" not in filled else {NAME: text}
     if not turns:
-        return text
+        return {NAME: text}
     if "system" in filled and _role_of(turns[0]) != "system":
         turns[:0] = _turns("system", values["system"])
-    return turns if _only_spells_out(text, turns) else [*turns, *_turns("user", text)]
+    if not _only_spells_out(text, turns):
+        turns += _turns("user", text)
+    return {NAME: turns} | {key: values[key] for key in ATTACHED if key in filled}
 
 
 def _unpacked(value: Any) -> Any:

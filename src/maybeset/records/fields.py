@@ -95,9 +95,9 @@ def canonical(value: Any) -> bytes:
 def find(record: Any, options: ReadOptions) -> dict[str, Any]:
     """The value of each field that the record has. Raises UnusableError if it must have more."""
     if is_auto(options):
-        if (content := auto.content_of(record, options.missing)) is None:
+        if (chosen := auto.fields_of(record, options.missing)) is None:
             raise UnusableError(_why_not_auto(record))
-        return {auto.NAME: content}
+        return chosen
     values = {}
     for path in paths_of(options):
         try:
@@ -126,7 +126,7 @@ def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[byt
     if options.purpose is Purpose.WHOLE:
         text = b"\n".join(leaf.rpartition(NOT_A_STRING)[2] for leaf in _named_leaves("", record))
         return text, text, Status.OK if text else Status.EMPTY
-    paths = options.fields if is_auto(options) else paths_of(options)
+    paths = tuple(values) if is_auto(options) else paths_of(options)
     found = [values.get(path, "") for path in paths] or [record]
     if all(is_empty(item, options.missing) for item in found):
         return b"", b"", Status.EMPTY

@@ -149,10 +149,8 @@ def _without_companions(name: str, files: list[FoundFile], options: ReadOptions)
     """Leaves out, and says so, what only accompanies the data in a folder or a glob."""
     data = [file for file in files if file.size_bytes is not None]
     if not options.whole_files:
-        data, described = (
-            saved_dataset.without_caches(data, options),
-            saved_dataset.descriptions(data),
-        )
+        described = saved_dataset.descriptions(data)
+        data = saved_dataset.training_last(saved_dataset.without_caches(data, options))
         data = [
             f for f in data if f.output_name in described or not _COMPANION.fullmatch(f.output_name)
         ]

@@ -85,6 +85,17 @@ def without_caches(files: Sequence[FoundFile], options: ReadOptions) -> list[Fou
     return [file for file in files if not is_cache(*posixpath.split(file.output_name))]
 
 
+def training_last(files: Sequence[FoundFile]) -> list[FoundFile]:
+    """Puts a `DatasetDict`'s training splits after its others, since the first copy of a record
+    stays, and a split for evaluation must not lose it to them."""
+    trainings = tuple(
+        name.removesuffix(DICTIONARY) + "train"
+        for name in descriptions(files)
+        if posixpath.basename(name) == DICTIONARY
+    )
+    return sorted(files, key=lambda file: file.output_name.startswith(trainings))
+
+
 @dataclass
 class _DescriptionWriter:
     sink: BinaryIO
