@@ -51,7 +51,7 @@ def test_a_file_that_changes_between_readings(tmp_path, bucket):  # noqa: F811
 MEDDLER = """
 import os, sys
 from maybeset.cli.main import main
-from maybeset.records.formats.compression import Tally
+from maybeset.records.formats.compression import CountingReader
 from maybeset.records.formats.parquet_reader import ParquetReader
 from maybeset.records.streams import InputStream
 
@@ -65,7 +65,8 @@ def meddling(read):
 
 path, change = sys.argv.pop(1), sys.argv.pop(1)
 ParquetReader.batches = meddling(ParquetReader.batches)
-Tally.readinto, InputStream.readinto = meddling(Tally.readinto), meddling(InputStream.readinto)
+CountingReader.readinto = meddling(CountingReader.readinto)
+InputStream.readinto = meddling(InputStream.readinto)
 main()
 """
 

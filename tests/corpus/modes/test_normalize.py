@@ -146,7 +146,7 @@ def test_a_state_keeps_the_setting(tmp_path):
     assert day("one", "http://a.example/", normalize="url") == ["http://a.example/"]
     assert day("two", "https://www.a.example", normalize="url") == []
     for other in None, "text":
-        with pytest.raises(ms.IncompatibleError, match=f"normalize url, not {other}"):
+        with pytest.raises(ms.IncompatibleError, match=f"normalize url, not {other or 'unset'}"):
             day("three", "x", normalize=other)
 
 
