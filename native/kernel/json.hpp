@@ -24,7 +24,7 @@ struct JsonField {
 
 class JsonScanner {
 public:
-    // The decoded text is never longer than its source, but is written 16 bytes at a time.
+    // The decoded text is never longer than its source, but is written in blocks.
     static constexpr size_t SLACK_BYTES = 16;
     static constexpr size_t MOST_PATHS = 64;
     static constexpr size_t MOST_NAME_BYTES = 128;

@@ -29,20 +29,54 @@ inline int json_code_unit(const char* at, const char* end) {
     return HEX[u8(at[2])] << 12 | HEX[u8(at[3])] << 8 | HEX[u8(at[4])] << 4 | HEX[u8(at[5])];
 }
 
+// Copies text up to each byte that needs a look, for which `Test` holds, sixteen at a time. It
+// tests 64 bytes at once, so that finding one such byte need not wait for the one before.
+template <bool Copy, class Test>
+class PlainBytes {
+public:
+    PlainBytes(const char* start, const char* end, Test test)
+        : tested_end_(start), end_(end), test_(test) {}
+
+    // Moves `at` to such a byte or to the end, and `to` as far. `to` must have room for the rest of
+    // the text and 16 bytes more. `Test` must hold for a zero.
+    [[gnu::always_inline]] void pass(const char*& at, char*& to) {
+        for (bool found = false; !found;) {
+            size_t plain;
+            if (end_ - at >= 64) {
+                if (at >= tested_end_) {
+                    hits_ = hit_bits(at, [&](auto from) { return test_(load<Sixteen>(from)); });
+                    tested_end_ = at + 64;
+                }
+                const u64 ahead = hits_ >> (at + 64 - tested_end_);
+                plain =
+                    (found = ahead) ? size_t(std::countr_zero(ahead)) : size_t(tested_end_ - at);
+                if (Copy) std::memcpy(to, at, 64);
+            } else {
+                const Sixteen bytes = load_sixteen(at, end_);
+                found = (plain = first_hit(test_(bytes))) < 16;
+                if (Copy) std::memcpy(to, &bytes, 16);
+            }
+            at += plain, to += Copy ? plain : 0;
+        }
+    }
+
+private:
+    const char *tested_end_, *const end_;
+    u64 hits_ = 0;
+    Test test_;
+};
+
 // Returns the end of the string that opens at `at`, or null if it is malformed. With `Decode`, its
-// text goes to `decoded`, which moves to its end, and up to 16 more bytes are overwritten.
+// text goes to `decoded`, which moves to its end. That needs room for all up to `end`, and 16
+// bytes.
 template <bool Decode>
 const char* read_json_string(const char* at, const char* end, char*& decoded) {
     char* to = decoded;
-    for (++at;;) {
-        const Sixteen bytes = load_sixteen(at, end);
-        if (Decode) std::memcpy(to, &bytes, 16);
-        const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | (bytes < 0x20));
-        if (plain == 16) {
-            at += 16, to += Decode ? 16 : 0;
-            continue;
-        }
-        at += plain, to += Decode ? plain : 0;
+    const auto is_special = [](Sixteen bytes) {
+        return (bytes == '"') | (bytes == '\\') | (bytes < 0x20);
+    };
+    for (PlainBytes<Decode, decltype(is_special)> plain(++at, end, is_special);;) {
+        plain.pass(at, to);
         if (at == end) return nullptr;
         if (*at == '\\') {
             if (const char escaped = at + 1 < end ? JSON_ESCAPES[u8(at[1])] : 0) {
@@ -88,14 +122,15 @@ inline char* put_json_string(char* out, std::string_view text, bool ascii) {
     // Without `ascii`, of the bytes past ASCII only a surrogate's lead, 0xED, needs a look.
     const Sixteen unicode = ascii ? Sixteen{} : ~Sixteen{};
     *out++ = '"';
-    for (const char *at = text.data(), *const end = at + text.size(); at < end;) {
-        const Sixteen bytes = load_sixteen(at, end);
-        std::memcpy(out, &bytes, 16);
+    const auto is_special = [&](Sixteen bytes) {
         const Sixteen unusual =
             (bytes < 0x20) & ~(unicode & (bytes < 0) & (bytes != static_cast<signed char>(0xed)));
-        const unsigned plain = first_hit((bytes == '"') | (bytes == '\\') | unusual);
-        at += plain, out += plain;
-        if (plain == 16 || at == end) continue;
+        return (bytes == '"') | (bytes == '\\') | unusual;
+    };
+    const char *at = text.data(), *const end = at + text.size();
+    for (PlainBytes<true, decltype(is_special)> plain(at, end, is_special); at < end;) {
+        plain.pass(at, out);
+        if (at == end) break;
         const u8 lead = u8(*at);
         if (lead == '\n') {
             *out++ = '\\', *out++ = 'n', ++at;

@@ -41,7 +41,7 @@ inline unsigned first_hit(Sixteen hits) {
 }
 
 // A bit for each of the 64 bytes from `at`, set where `test` holds. It is given 16 at a time.
-inline u64 hit_bits(const char* at, auto test) {
+[[gnu::always_inline]] inline u64 hit_bits(const char* at, auto test) {
 #if defined(__aarch64__)
     const auto part = [&](int index) {
         const Sixteen hits = test(at + 16 * index);

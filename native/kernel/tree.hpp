@@ -44,26 +44,11 @@ struct Value {
 // than `escaped`.
 inline char* put_unescaped(char* out, std::string_view escaped) {
     const char *at = escaped.data(), *const end = at + escaped.size();
-    while (end - at > 128) {
-        const char* const block = at;
-        u64 marks = hit_bits(block, [](auto from) { return load<Sixteen>(from) == '\\'; });
-        while (marks) {
-            const int mark = std::countr_zero(marks);
-            std::memcpy(out, at, 64);
-            out += block + mark - at, at = block + mark + 2;
-            *out++ = JSON_ESCAPES[u8(at[-1])];
-            marks &= ~u64(3) << mark;
-        }
-        std::memcpy(out, at, 64);
-        if (at < block + 64) out += block + 64 - at, at = block + 64;
-    }
-    while (at < end) {
-        const Sixteen bytes = load_sixteen(at, end);
-        std::memcpy(out, &bytes, 16);
-        const auto plain = std::min<std::ptrdiff_t>(first_hit(bytes == '\\'), end - at);
-        at += plain, out += plain;
-        if (plain == 16 || at == end) continue;
-        if (++at < end) *out++ = JSON_ESCAPES[u8(*at++)];
+    const auto is_special = [](Sixteen bytes) { return (bytes == '\\') | (bytes == 0); };
+    for (PlainBytes<true, decltype(is_special)> plain(at, end, is_special);; at += 2) {
+        plain.pass(at, out);
+        if (end - at < 2) break;
+        *out++ = JSON_ESCAPES[u8(at[1])];
     }
     return out;
 }
