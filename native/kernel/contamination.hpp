@@ -46,8 +46,8 @@ public:
         Match& best = matches[size_t(before)];
         const Found& found = found_[u32(best.item)];
         const Range place = found.in_wording ? words_around(found.place) : found.place;
-        const auto spans = spans_up_to(place.end);
-        best.start = spans[place.start].start, best.end = spans[place.end - 1].end;
+        best.start = spans_of({place.start, place.start + 1})[0].start;
+        best.end = spans_of({place.end - 1, place.end})[0].end;
     }
 
 private:
@@ -76,7 +76,7 @@ private:
     };
 
     void read(std::string_view text) {
-        text_ = text, spans_ = {};
+        text_ = text, spans_.clear();
         const auto tokens = tokenizer_.tokenize(text);
         const size_t room = tokens.size() + LOOK_AHEAD;
         if (buffer_.size() < 2 * room) buffer_.resize(2 * room);
@@ -98,15 +98,20 @@ private:
         runs_.clear();
     }
 
-    // Where the first `words` are, at least. Locating is slow, so it first tries a part of the
-    // text.
-    std::span<const Span> spans_up_to(size_t words) {
-        if (spans_.empty()) {
-            const size_t guess = text_.size() * words / words_.size() * 5 / 4 + 256;
-            spans_ = tokenizer_.locate(text_.substr(0, text_.find('\n', guess))).spans;
+    // Where those words are in the text. Locating is slow, so it takes only the part around them.
+    std::span<const Span> spans_of(Range words) {
+        if (words.start < first_located_ || words.end > first_located_ + spans_.size()) {
+            const auto marks = tokenizer_.landmarks();
+            const auto token = &Tokenizer::Landmark::token;
+            const auto from = std::ranges::upper_bound(marks, words.start, {}, token)[-1];
+            const auto to = std::ranges::lower_bound(marks, words.end, {}, token);
+            const size_t end = to == marks.end() ? text_.size() : to->byte;
+            const auto shift = i64(from.byte);
+            first_located_ = from.token, spans_.clear();
+            for (const Span span : tokenizer_.locate(text_.substr(0, end).substr(from.byte)).spans)
+                spans_.push_back({span.start + shift, span.end + shift});
         }
-        if (spans_.size() < words) spans_ = tokenizer_.locate(text_).spans;
-        return spans_;
+        return std::span(spans_).subspan(words.start - first_located_, words.size());
     }
 
     // The words from the first to the last of a range in the wording.
@@ -225,7 +230,7 @@ private:
         const Item& item = tables_.items[number];
         const Range question = place;
         if (item.finding == Finding::with_answer && !find_fields_beside(item, place)) return;
-        const auto where = spans_up_to(question.end).subspan(question.start, question.size());
+        const auto where = spans_of(question);
         if (Operators::between(question.of(words_), where, text_) == item.operators)
             note(number, {1, place, false});
     }
@@ -272,7 +277,8 @@ private:
     std::string_view text_;
     std::vector<Word> buffer_;
     Words words_, wording_;
-    std::span<const Span> spans_;
+    std::vector<Span> spans_;  // of the words from `first_located_` on
+    size_t first_located_ = 0;
     std::vector<Run> runs_;
     std::unordered_map<u32, u32> latest_run_;
     std::unordered_map<u32, Found> found_;

@@ -6,14 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "kernel/scan.hpp"
 #include "kernel/unicode.hpp"
 #include "kernel/utf8.hpp"
-
-#if defined(__aarch64__)
-#include <arm_neon.h>
-#elif defined(__x86_64__)
-#include <emmintrin.h>
-#endif
 
 namespace maybeset {
 
@@ -35,27 +30,11 @@ struct Insertion {
     u64 hash;
 };
 
-// Bit i tells whether byte i of 64 passes `test`, which takes a vector of sixteen.
+// Bit i tells whether byte i of 64 passes `test`, which takes sixteen unsigned ones.
 template <class Test>
 [[gnu::always_inline]] inline u64 bytes_that(const char* bytes, Test test) {
-    using Sixteen = u8 __attribute__((vector_size(16)));
-    const auto flags = [&](int part) { return Sixteen(test(load<Sixteen>(bytes + 16 * part))); };
-#if defined(__aarch64__)
-    const Sixteen bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-    const auto pair = [&](int part) { return vpaddq_u8(flags(part) & bit, flags(part + 1) & bit); };
-    const uint8x16_t all = vpaddq_u8(pair(0), pair(2));
-    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(all, all)), 0);
-#else
-    u64 mask = 0;
-    for (int part = 0; part < 4; ++part) {
-#if defined(__x86_64__)
-        mask |= u64(_mm_movemask_epi8(__m128i(flags(part)))) << 16 * part;
-#else
-        for (int i = 0; i < 16; ++i) mask |= u64(flags(part)[i] & 1) << (16 * part + i);
-#endif
-    }
-    return mask;
-#endif
+    using Unsigned = u8 __attribute__((vector_size(16)));
+    return hit_bits(bytes, [&](const char* at) { return Sixteen(test(load<Unsigned>(at))); });
 }
 
 // Bit i tells whether byte i of 64 is an ASCII letter or digit, or not ASCII at all.
@@ -88,10 +67,20 @@ public:
     // Each of `insertions`, which are in order, becomes a word among the others.
     std::span<const Token> tokenize(std::string_view utf8, std::span<const Insertion> insertions) {
         insertions_ = insertions;
+        landmarks_.assign(1, {});
         scan<false>(utf8);
         insert_before(utf8.size());
         return {tokens_.data(), count_};
     }
+
+    // A token's number, and a byte from which the text can be tokenized again to give that one
+    // first.
+    struct Landmark {
+        size_t token, byte;
+    };
+
+    // Of the last `tokenize` without insertions: about one for each chunk, the first at the start.
+    std::span<const Landmark> landmarks() const { return landmarks_; }
 
     // Slower, and tells where each token is.
     Located locate(std::string_view utf8) {
@@ -133,6 +122,8 @@ private:
                 // unused.
                 for (note(), note(), note(); changes;) note();
             }
+            // The separator before a run belongs to it, as in `add_runs`.
+            if (!Locate && count_ && found > 1) landmarks_.push_back({count_, edges[0] - 1});
             add_runs<Locate>(text, edges, found / 2);
             if (found % 2) edges[0] = edges[found - 1];
             found %= 2;
@@ -245,6 +236,7 @@ private:
     size_t count_ = 0;
     std::span<const Insertion> insertions_;  // those still to come
     std::vector<Span> spans_;
+    std::vector<Landmark> landmarks_;
     std::vector<u32> points_;
     std::string word_;
 };

@@ -65,16 +65,23 @@ struct WordingShape {
 // while the index is built, and a span when it is used.
 template <template <class> class Array>
 struct WindowIndex {
-    Array<u64> filter;
+    // Before a filter that outgrows the cache stands a sieve that fits it: one bit for each window.
+    static constexpr size_t SIEVE_BITS = 1 << 23;
+
+    Array<u64> sieve, filter;
     Array<u32> bucket_starts;
     Array<Posting> postings;
 
-    void each_array(auto visit) { visit(filter), visit(bucket_starts), visit(postings); }
+    void each_array(auto visit) {
+        visit(sieve), visit(filter), visit(bucket_starts), visit(postings);
+    }
 
     static u64 filter_bits(u64 hash) {
         return u64(1) << (hash >> 14 & 63) | u64(1) << (hash >> 20 & 63) |
                u64(1) << (hash >> 26 & 63);
     }
+
+    static u32 sieve_bit(u64 hash) { return place_among(hash, SIEVE_BITS); }
 
     // Narrow factors multiply several times as fast on some processors.
     static u32 place_among(u64 hash, size_t places) {
@@ -84,23 +91,42 @@ struct WindowIndex {
     u32 filter_word(u64 hash) const { return place_among(hash, filter.size()); }
     u32 bucket_of(u64 hash) const { return place_among(hash, bucket_starts.size() - 1); }
 
+    // Hashes the `count` windows from `first`. Lists in `passed` those that the filter may hold,
+    // and returns how many they are.
+    size_t sift(const Word* first, size_t count, auto shape, u64* hashes, u32* passed) const {
+        size_t found = 0;
+        const auto hash = [&](size_t i) { return hashes[i] = shape.hash(first + i); };
+        const auto test = [&](size_t i) {
+            passed[found] = u32(i);
+            return found += !(filter_bits(hashes[i]) & ~filter[filter_word(hashes[i])]), true;
+        };
+        if (sieve.empty()) {
+            pipeline(count, [&](size_t i) { prefetch_line(&filter[filter_word(hash(i))]); }, test);
+            return found;
+        }
+        u32 likely[CHUNK_KEYS];
+        size_t likely_count = 0;
+        pipeline(
+            count, [&](size_t i) { prefetch_near(&sieve[sieve_bit(hash(i)) / 64]); },
+            [&](size_t i) {
+                const u32 bit = sieve_bit(hashes[i]);
+                likely[likely_count] = u32(i);
+                return likely_count += sieve[bit / 64] >> bit % 64 & 1, true;
+            });
+        pipeline(
+            likely_count, [&](size_t i) { prefetch_line(&filter[filter_word(hashes[likely[i]])]); },
+            [&](size_t i) { return test(likely[i]); });
+        return found;
+    }
+
     // Calls `take(at, posting)` for each window of `text` that is also a posted one of `items`.
     void find(Words text, auto shape, Words items, auto take) const {
         if (postings.empty()) return;
         u64 hashes[CHUNK_KEYS];
         u32 places[CHUNK_KEYS], passed[CHUNK_KEYS];
         for (size_t first = 0; first < text.size(); first += CHUNK_KEYS) {
-            size_t found = 0;
-            pipeline(
-                std::min(CHUNK_KEYS, text.size() - first),
-                [&](size_t i) {
-                    hashes[i] = shape.hash(&text[first + i]);
-                    prefetch_line(&filter[places[i] = filter_word(hashes[i])]);
-                },
-                [&](size_t i) {
-                    passed[found] = u32(i);
-                    return found += !(filter_bits(hashes[i]) & ~filter[places[i]]), true;
-                });
+            const size_t count = std::min(CHUNK_KEYS, text.size() - first);
+            const size_t found = sift(&text[first], count, shape, hashes, passed);
             // Each loop asks for what the next one reads.
             for (size_t i = 0; i < found; ++i)
                 prefetch_near(&bucket_starts[places[i] = bucket_of(hashes[passed[i]])]);
@@ -176,7 +202,7 @@ public:
     // `wanted` has a flag for each position.
     WindowIndex<Owned> finish(std::span<const u8> wanted) {
         std::erase_if(candidates_, [&](Posting at) { return !wanted[at.position]; });
-        auto& [filter, starts, postings] = index_;
+        auto& [sieve, filter, starts, postings] = index_;
         if (candidates_.size() < postings.size()) {
             u32 kept = 0;
             for (size_t bucket = 0, at = 0; bucket + 1 < starts.size(); ++bucket) {
@@ -190,6 +216,13 @@ public:
         // 16 bits for each window, and more while that stays within the cache.
         filter.resize(
             std::max(candidates_.size() / 4, std::min<size_t>(candidates_.size(), 1 << 15)));
+        // With fewer windows the filter fits the cache, and with more the sieve would pass most.
+        if (candidates_.size() > index_.SIEVE_BITS / 8 && candidates_.size() < index_.SIEVE_BITS) {
+            sieve.resize(index_.SIEVE_BITS / 64);
+            in_places(std::span(sieve), [&](u64& word, u64 hash, Posting) {
+                word |= u64(1) << index_.sieve_bit(hash) % 64;
+            });
+        }
         in_places(std::span(filter),
                   [&](u64& word, u64 hash, Posting) { word |= index_.filter_bits(hash); });
         return std::move(index_);

@@ -288,3 +288,27 @@ def test_an_unusable_benchmark_is_an_error(tmp_path, content, options, cause):
 def test_standard_input_is_not_both_the_corpus_and_the_benchmark(tmp_path):
     with pytest.raises(ValueError, match="both an input and --against"):
         ms.decontaminate("-", tmp_path / "out", against="-", format="jsonl")
+
+
+def test_a_match_is_quoted_wherever_it_stands_in_a_long_text(tmp_path):
+    rng = random.Random(0)
+    fillers = [*fresh_words(rng, 20), "größer", "½", "=\u0338", "\n", "漢字の文", "漢字の文" * 200]
+    texts = [
+        " ".join(rng.choices(fillers, k=before)) + f" {QUESTION} " + "filler " * rng.randrange(999)
+        for before in range(0, 600, 3)
+    ]
+    assert not clean(tmp_path, texts, [{"question": QUESTION}])
+    removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")
+    for text, removal in zip(texts, removals, strict=True):
+        assert QUESTION.rstrip("?").endswith(removal["match"])
+        assert removal["match"].endswith(QUESTION[2:-1])
+        assert removal["before"] + removal["match"] + removal["after"] in text
+
+
+def test_a_benchmark_of_over_a_million_words_loses_no_item(tmp_path):
+    rng = random.Random(0)
+    vocabulary = fresh_words(rng, 5000)
+    questions = [" ".join(rng.choices(vocabulary, k=100)) for _ in range(12_200)]
+    items = [{"question": question} for question in questions[:12_000]]
+    rows = removed_for(tmp_path, questions[-400:], items)
+    assert rows == [*range(11_801, 12_001), *[None] * 200]
