@@ -121,7 +121,8 @@ def fit_libraries_to_limits() -> None:
     """Their defaults suit the whole machine. Arrow reads these settings when it is imported."""
     if (cores := system.usable_cores()) < (os.cpu_count() or 1):
         os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+    # Arrow's own allocator reserves 1 GiB of addresses, and keeps much of what each thread frees.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if system.address_space_is_capped():
         system.spare_address_space()
         threading.stack_size(_STACK_BYTES)
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Its own reserves 1 GiB.
