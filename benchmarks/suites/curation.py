@@ -6,11 +6,11 @@ by the 300 MB that a plain run may. `duplicates` is timed within its process, on
 memory, beside `dedup` on the files, which is spared the start of a process too.
 """
 
+import json
 import time
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.json
 
 import maybeset as ms
 from benchmarks import copies, jobs
@@ -44,9 +44,8 @@ def tenfold_rows(bench: Bench) -> Iterator[Row]:
 
 
 def table_row(bench: Bench) -> Row:
-    options = pyarrow.json.ReadOptions(block_size=1 << 26)
-    tables = [pyarrow.json.read_json(path, options) for path in sorted(bench.corpus.glob("[!.]*"))]
-    column = pa.concat_tables(tables)["text"]
+    shards = (path.read_bytes().splitlines() for path in sorted(bench.corpus.glob("[!.]*")))
+    column = pa.chunked_array([[json.loads(line)["text"] for line in lines] for lines in shards])
 
     def command() -> float:
         return timed(lambda: ms.dedup(bench.corpus, bench.scratch / f"{time.time()}", mode="near"))

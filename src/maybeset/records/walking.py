@@ -100,13 +100,14 @@ def _folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[FoundF
     real = system.real_path(folder)
     if any(os.path.commonpath([real, outer]) == real for outer in above):
         return
+    real_prefix = os.path.join(real, "")
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("."):
             continue
         if entry.is_dir():
             yield from _folder(entry.path, f"{prefix}{entry.name}/", (*above, real))
         else:
-            known = None if entry.is_symlink() else os.path.join(real, entry.name)
+            known = None if entry.is_symlink() else real_prefix + entry.name
             yield _local_file(entry.path, prefix + entry.name, known)
 
 
