@@ -16,8 +16,9 @@ struct Regional : Operation {
         constexpr bool insert = access == Access::write;
         const BloomBits shape = self.use(Access::read, [](Bloom& filter) { return filter.bits; });
         const size_t most = ByRegion::batch_keys(shape);
+        // A quarter of that still repays the sorting.
         if (shape.blocks() * shape.block_words * 8 < ByRegion::LEAST_FILTER_BYTES ||
-            keys.size() < most)
+            keys.size() < most / 4)
             return;
         const Hasher hasher = self.state.hasher;
         ByRegion batch(shape, threads);

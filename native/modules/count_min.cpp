@@ -28,8 +28,11 @@ struct Update {
     static constexpr Access access = Access::write;
 
     size_t operator()(CountMin sketch, const Hash* hashes, size_t size, size_t, u8*) const {
-        return for_each_key(sketch, hashes, std::min<u64>(size, sketch.room()),
-                            [=](size_t i) { return sketch.add(hashes[i], 1), true; });
+        size = std::min<u64>(size, sketch.room());
+        *sketch.total += size;
+        return for_each_key(sketch, hashes, size, [=](size_t i) {
+            return sketch.for_each_counter(hashes[i], [](u64& counter) { ++counter; }), true;
+        });
     }
 
     void refused(Structure<CountMin>& self) const { refuse_overflow(self.object()); }
