@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from maybeset.blocklist import rules
 from maybeset.blocklist.canonical import BLANKS
 from maybeset.blocklist.feeds import FeedTable, find_table, is_heading
-from maybeset.blocklist.resolvers import ResolverList
+from maybeset.blocklist.resolvers import ResolverList, is_resolver_line
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
@@ -138,7 +138,8 @@ def read_lines(name: str, lines: Iterable[str], report: ListReport) -> Iterator[
     exceptions: list[tuple[int, str, Rule]] = []
     for number, line in enumerate(lines, 1):
         line = line.rstrip("\n")
-        if resolver.takes(line):
+        is_ordinary = rules.is_ordinary(line)
+        if resolver.in_brackets or (not is_ordinary and is_resolver_line(line)):
             try:
                 for rule in resolver.read(line):
                     if rule[0] is Effect.BLOCK:
@@ -148,7 +149,7 @@ def read_lines(name: str, lines: Iterable[str], report: ListReport) -> Iterator[
             except ValueError as error:
                 report.skip(name, number, line, error)
             continue
-        texts, is_hosts = rules.split_line(line)
+        texts, is_hosts = ([line], False) if is_ordinary else rules.split_line(line)
         if not texts:
             adblock |= line.lstrip(BLANKS).lower().startswith(("[adblock", "[ublock", "[adguard"))
         for text in texts:

@@ -7,8 +7,6 @@ from maybeset.blocklist.canonical import BLANKS, Target
 from maybeset.blocklist.expressions import HOST, Coverage, entry, host_entry, subdomains_entry
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule, host_target, is_hosts_line
 
-# Every line here has one, and few plain entries do.
-_SPACE_OR_SIGN = re.compile(r"[\s=]|:$")
 _DNSMASQ = re.compile(r'(address|local|server)\s*=\s*"?/(\S*)/([^\s"/]*+)"?(?:\s+#.*)?')
 _UNBOUND = re.compile(r"(?:server:\s*)?local-(zone|data):([^#]*).*|server:\s*(?:#.*)?")
 _INCLUDE = re.compile(r"\$INCLUDE\s|include(?:-toplevel)?:\s|(?:conf-(?:file|dir)|addn-hosts)=")
@@ -25,8 +23,6 @@ _BLOCKING_ZONE = re.compile(
 
 
 def is_resolver_line(line: str) -> bool:
-    if not _SPACE_OR_SIGN.search(line):
-        return False
     if _DNSMASQ.fullmatch(bare := line.strip(BLANKS)) or _UNBOUND.fullmatch(bare):
         return True
     is_record = _RECORD.match(line) and not is_hosts_line(bare)
@@ -39,11 +35,9 @@ class ResolverList:
     def __init__(self) -> None:
         # Names in a zone, each with its last dot. They are empty while the file has not told.
         self._origin = self._apex = self._owner = ""
-        self._in_brackets = False
+        self.in_brackets = False
+        """A record goes on in the next line, which is then this list's to read."""
         self._above_blocks: set[str] = set()
-
-    def takes(self, line: str) -> bool:
-        return self._in_brackets or is_resolver_line(line)
 
     def read(self, line: str) -> Iterator[Rule]:
         """Raises ValueError with the reason."""
@@ -73,9 +67,9 @@ class ResolverList:
             return []
         if record := _RECORD.match(line):
             owner, kind, data = record.groups()
-            self._in_brackets = kind.upper() == "SOA" and "(" in data and ")" not in data
+            self.in_brackets = kind.upper() == "SOA" and "(" in data and ")" not in data
             return self._zone_rules(owner, kind.upper(), data.strip(BLANKS).lower())
-        self._in_brackets = ")" not in line.partition(";")[0]
+        self.in_brackets = ")" not in line.partition(";")[0]
         return []
 
     def _full_name(self, name: str) -> str:

@@ -45,6 +45,11 @@ _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)+")
 _ORDINARY = re.compile(r"(?:https?://)?[a-z][\w-]*+\.\w[\w./?=&%~+-]*+", re.ASCII)
 
 
+def is_ordinary(line: str) -> bool:
+    """Whether it is a plain domain or URL, and so one rule in any kind of list."""
+    return bool(_ORDINARY.fullmatch(line))
+
+
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line)) and not _COSMETIC.match(line)
 
@@ -55,8 +60,6 @@ def is_hosts_line(line: str) -> bool:
 
 def split_line(line: str) -> tuple[list[str], bool]:
     """The rules on a line, and whether they are names of a hosts file."""
-    if _ORDINARY.fullmatch(line):
-        return [line], False
     line = line.strip(BLANKS)
     if not line or is_comment(line):
         return [], False

@@ -47,6 +47,8 @@ class DupeFilter(RFPDupeFilter):
         memory: int | str = DEFAULT_MEMORY,
     ) -> None:
         super().__init__(None, debug, fingerprinter=fingerprinter)
+        own, stock = type(self).request_fingerprint, RFPDupeFilter.request_fingerprint
+        self._subclass_fingerprints = own is not stock
         self._job = JobMarks(Path(path), memory) if path else None
         self.seen = self._job.marks if self._job else SeenSet(memory=memory)
 
@@ -80,7 +82,9 @@ class DupeFilter(RFPDupeFilter):
         self._begun = True
 
     def _fingerprint(self, request: Request) -> bytes:
-        return bytes.fromhex(self.request_fingerprint(request))
+        if self._subclass_fingerprints:
+            return bytes.fromhex(self.request_fingerprint(request))
+        return self.fingerprinter.fingerprint(request)
 
     def request_seen(self, request: Request) -> bool:
         if not self._begun:
