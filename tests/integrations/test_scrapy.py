@@ -100,3 +100,13 @@ def test_a_missing_extra_names_its_cure(extra, package):
     code = f"import sys; sys.modules[{package!r}] = None; import maybeset.integrations.{extra}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.endswith(f'pip install "maybeset[{extra}]"\n')
+
+
+def test_a_subclass_may_choose_the_fingerprint():
+    class ByPath(DupeFilter):
+        def request_fingerprint(self, request):
+            return request.url.partition("?")[0].encode().hex()
+
+    requests = [Request(f"http://a.example/page?{query}") for query in "ab"]
+    assert list(map(DupeFilter().request_seen, requests)) == [False, False]
+    assert list(map(ByPath().request_seen, requests)) == [False, True]
