@@ -102,6 +102,7 @@ def test_a_missing_extra_names_its_cure(extra, package):
     assert result.stderr.endswith(f'pip install "maybeset[{extra}]"\n')
 
 
+@pytest.mark.filterwarnings("ignore:Overriding RFPDupeFilter")
 def test_a_subclass_may_choose_the_fingerprint():
     class ByPath(DupeFilter):
         def request_fingerprint(self, request):
