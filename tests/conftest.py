@@ -31,6 +31,11 @@ def pytest_configure(config):
         Path(folder.name, name).chmod(0o700)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """All workers must give a test one name, and bytes may hold a time or a random id."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """A test without the mark `system` finds those programs missing, as on a fresh machine."""

@@ -92,7 +92,7 @@ def test_fields_need_a_format_that_has_them(tmp_path):
     [
         ("", b"a\n"),
         ("fields=('url',)", b'{"url": "a"}'),
-        ("format='jsonl.gz'", gzip.compress(b'{"text": "a"}', mtime=0)),
+        ("format='jsonl.gz'", gzip.compress(b'{"text": "a"}')),
         ("format='csv'", b"n;text\n1;a"),
     ],
 )

@@ -152,7 +152,7 @@ def test_a_line_longer_than_a_block(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cure"),
     [
-        (gzip.compress(b"a\n", mtime=0), r"\.gz"),
+        (gzip.compress(b"a\n"), r"\.gz"),
         (PACK["zst"](b"a\n"), r"\.zst"),
         (b"PAR1\x15\x04", "--format parquet"),
         (b"PK\x03\x04", "spreadsheet"),

@@ -17,6 +17,7 @@ from support.corpora import contents, evidence_of, read_jsonl, results, texts_in
 from support.offline import run_offline
 
 import maybeset as ms
+from maybeset.storage import system
 
 GOLDEN = Path(__file__).parents[2] / "golden/outputs/version-1.tar.gz"
 EVIDENCE = {"removed.log", "edited.log", "errors.log", "report.html", "report.json"}
@@ -169,7 +170,7 @@ def test_a_lock_on_the_file_alone_keeps_a_run_out(tmp_path, source, lock):
     """That is all that another host's run shows over NFS."""
     ms.dedup(source, tmp_path / "out", state=tmp_path / "state")
     with open(tmp_path / lock, "r+b") as file:
-        fcntl.lockf(file, fcntl.LOCK_EX)
+        (fcntl.lockf if system.LINUX_FORMS else fcntl.flock)(file, fcntl.LOCK_EX)
         assert "in use" in cli.error_of(
             "dedup", source, "-o", "out", "--state", "state", cwd=tmp_path
         )
