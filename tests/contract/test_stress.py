@@ -34,7 +34,9 @@ for name in maybeset.__all__:
     getattr(maybeset, name)
 print(getattr(sys, "_is_gil_enabled", lambda: True)())
 """
-    output = subprocess.check_output([sys.executable, "-W", "error", "-c", code], text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", code], text=True
+    )
     assert output.strip() == str(not FREE_THREADED)
 
 

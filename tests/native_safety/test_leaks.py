@@ -88,6 +88,8 @@ def faults_of(function, own, arguments):
     return leaks(call_each, [*own, *shared])
 
 
+# NumPy 2.0 warns about an empty array as a flag, and pytest would keep each warning.
+@pytest.mark.filterwarnings("ignore:The truth value of an empty array")
 def test_no_entry_point_leaks(tmp_path):
     waiting, leaking, busy = set(), [], []
 
