@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset._native import words as native
-from maybeset.corpus.modes.minhash import NEAR_VERSION
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.storage.atomic import atomic_write
 
 LOWEST = 0.35
@@ -102,7 +102,7 @@ def _compute(corpus: Path) -> Truth:
 
 
 def truth(corpus: Path, cache: Path) -> Truth:
-    digest = hashlib.sha256(b"%d" % NEAR_VERSION)
+    digest = hashlib.sha256(b"%d" % RULES_VERSION)
     for path in sorted(corpus.glob("*.jsonl")):
         digest.update(path.read_bytes())
     stored = cache / f"jaccard-{digest.hexdigest()[:16]}.npz"

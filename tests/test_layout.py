@@ -27,7 +27,7 @@ LAYERS = """
     clocked
     filters sketches loading records
     planning lsm gate blocklist filter_files
-    corpus.verdicts corpus.totals
+    corpus.verdicts corpus.totals corpus.rule_versions
     corpus.state
     corpus.modes
     corpus.judging

@@ -99,9 +99,9 @@ def test_a_stored_state_knows_every_chat_by_its_own_rule(tmp_path, version, caus
         report = ms.dedup(source, tmp_path / name, **options)
         removals = read_jsonl(tmp_path / ".maybeset" / name / "removed.log")
         assert [removal["duplicate_of"]["row"] for removal in removals] == causes
-        assert (report["kept"], report["settings"]["near_version"]) == (1, version)
+        assert (report["kept"], report["settings"]["rules_version"]) == (1, version)
         page = (tmp_path / ".maybeset" / name / "report.html").read_text()
-        assert ("old_rule" in report) == ("rule of maybeset 0.1.0" in page) == (version == 1)
+        assert f"maybeset 0.{version}.0" in report["old_rule"] and report["old_rule"] in page
 
 
 def test_the_summary_says_that_a_state_keeps_the_old_rule(tmp_path):

@@ -24,6 +24,7 @@ from maybeset.corpus.output.evidence_folder import (
     refuse_foreign_evidence,
 )
 from maybeset.corpus.output.folders import Folder, LocalFolder, Stamp, open_folder
+from maybeset.corpus.rule_versions import old_rule_note
 from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.state.ledger import Ledger
 from maybeset.corpus.state.parts import MANIFEST, Durable, Snapshot, State, left_as_it_was, locked
@@ -241,6 +242,8 @@ class Run:
         report["evidence"] = (
             self._evidence_folder.folder.location if self._evidence_folder else None
         )
+        if note := old_rule_note(job.rules):
+            report["old_rule"] = note
         if job.state is not None:
             verdicts = self.journal.verdicts()
             note_repeated_inputs(report, self.state, self.ledger, verdicts, self.tally.entries)

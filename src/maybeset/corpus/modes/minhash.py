@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import near as native
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import NO_CAUSE
 from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes, Texts
@@ -19,8 +20,6 @@ Words: TypeAlias = npt.NDArray[np.uint64]
 Places: TypeAlias = npt.NDArray[Any]
 Matches: TypeAlias = npt.NDArray[Any]
 
-# The version of the matching rule, and of what a state stores for it.
-NEAR_VERSION = 2
 BINS = 1024
 # One-byte minima of unrelated texts agree in this many bins.
 CHANCE_AGREEMENTS = BINS // 256
@@ -152,7 +151,7 @@ class NearFingerprints(NamedTuple):
 class NearFingerprinter:
     """Takes texts whose parts are joined by the byte 0xFF. `version` is that of the state."""
 
-    def __init__(self, threshold: float, ngram: int = 5, version: int = NEAR_VERSION) -> None:
+    def __init__(self, threshold: float, ngram: int = 5, version: int = RULES_VERSION) -> None:
         self.threshold, self.version = threshold, version
         self.bands = Bands.for_threshold(threshold)
         least_words = _LEAST_WORDS_IN_VERSION_1 if version == 1 else LEAST_NGRAMS * ngram

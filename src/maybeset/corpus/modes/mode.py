@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy.typing as npt
 
 from maybeset.arguments import positive_int
 from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.totals import Report
 from maybeset.corpus.verdicts import Case, Fingerprints, Verdict
+from maybeset.errors import IncompatibleError
 from maybeset.keys import Mask
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Indexes, Texts
@@ -92,6 +94,8 @@ class Mode(ABC):
     """Users take all that is in its output folder for checked, so nothing else may be there."""
     unrecorded: ClassVar[Mapping[str, Any]] = {}
     """The values that some options had before states recorded them."""
+    rules_version: int = field(default=RULES_VERSION, kw_only=True)
+    """The version of the comparison rules. A state keeps the one that it was made with."""
 
     @property
     @abstractmethod
@@ -124,7 +128,13 @@ class Mode(ABC):
 
     def continuing(self, stored_rules: Mapping[str, Any]) -> Self:
         """This mode as it must be to go on with a state that has those rules."""
-        return self
+        version = stored_rules["rules_version"]
+        if version not in range(1, RULES_VERSION + 1):
+            raise IncompatibleError(
+                f"the state has rules_version {version}, and this maybeset reads 1 to "
+                f"{RULES_VERSION}; upgrade it"
+            )
+        return replace(self, rules_version=version)
 
     def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
         """The report with what only this mode knows. `hits` is the sum of `Verdict.hits`."""

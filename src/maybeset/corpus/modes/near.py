@@ -3,11 +3,11 @@
 A long part matches by the threshold, and a short one by its digest.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -15,7 +15,6 @@ import numpy.typing as npt
 from maybeset.corpus.modes.exact import EXACT_SHARE, exact_stage
 from maybeset.corpus.modes.minhash import (
     LOWEST_THRESHOLD,
-    NEAR_VERSION,
     NearFingerprinter,
     NearFingerprints,
 )
@@ -23,25 +22,15 @@ from maybeset.corpus.modes.mode import Mode, Ragged, Stage, checked_ngram, check
 from maybeset.corpus.modes.near_judge import NearJudge
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.state.parts import Snapshot
-from maybeset.corpus.totals import Report
-from maybeset.errors import IncompatibleError
 from maybeset.execution.threads import Crew
 from maybeset.records.contract import Purpose
-
-_OLD_RULE = (
-    "This state keeps the near rule of maybeset 0.1.0, which ignores operators and system turns "
-    "and joins all fields into one text; a new state gets the present rule"
-)
 
 
 @dataclass(frozen=True)
 class Near(Mode):
     name = "near"
-    unrecorded: ClassVar[Mapping[str, Any]] = {"near_version": 1}
     threshold: float = 0.8
     ngram: int = 5
-    near_version: int = NEAR_VERSION
-    """Of the rule, and of what it stores. A state keeps the version that it was made with."""
 
     def __post_init__(self) -> None:
         threshold = checked_share("threshold", self.threshold, LOWEST_THRESHOLD)
@@ -49,7 +38,7 @@ class Near(Mode):
 
     @property
     def purpose(self) -> Purpose:
-        return Purpose.DIALOGUE if self.near_version == 1 else Purpose.PARTS
+        return Purpose.DIALOGUE if self.rules_version == 1 else Purpose.PARTS
 
     @property
     def names_causes(self) -> bool:
@@ -59,20 +48,8 @@ class Near(Mode):
     def compared_words(self) -> int:
         return self.ngram
 
-    def continuing(self, stored_rules: Mapping[str, Any]) -> Self:
-        version = {**self.unrecorded, **stored_rules}["near_version"]
-        if version not in (1, NEAR_VERSION):
-            raise IncompatibleError(
-                f"the state has near_version {version}, and this maybeset reads 1 and "
-                f"{NEAR_VERSION}; upgrade it"
-            )
-        return replace(self, near_version=version)
-
-    def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
-        return {**report, "old_rule": _OLD_RULE} if self.near_version == 1 else report
-
     def open(self, stores: Stores) -> list[Stage[Any]]:
-        fingerprinter = NearFingerprinter(self.threshold, self.ngram, self.near_version)
+        fingerprinter = NearFingerprinter(self.threshold, self.ngram, self.rules_version)
 
         def make_judge(folder: Path, snapshot: Snapshot | None) -> NearJudge:
             memory_bytes = int(stores.memory_bytes * (1 - EXACT_SHARE))

@@ -1,6 +1,7 @@
 """The modes of `dedup`, by name."""
 
 from dataclasses import fields
+from typing import Any
 
 from maybeset.corpus.modes.exact import Exact
 from maybeset.corpus.modes.mode import Mode
@@ -19,7 +20,7 @@ def make_mode(name: str, *, whole_records: bool = False, **options: object) -> M
     allowed = {name: mode for name, mode in MODES.items() if not (whole_records and mode.cutter)}
     if name not in allowed:
         raise ValueError(f"mode must be one of {', '.join(allowed)}, not {name!r}")
-    given = {
+    given: dict[str, Any] = {
         key: value for key, value in options.items() if value is not None and value is not False
     }
     for option in given:

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from maybeset.corpus.rule_versions import with_rules_version
 from maybeset.corpus.state import history
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
 from maybeset.storage.atomic import StrPath, sync_folder
@@ -89,7 +90,7 @@ def _are_parts(parts: dict[str, Any]) -> bool:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    """Its checked fields, with `runs` and `undone` also if it was stored without them."""
+    """Its checked fields, with `runs`, `undone` and `rules_version` also if it lacks them."""
     manifest = MANIFEST.verify((path := folder / MANIFEST.name).read_bytes(), path)
     if not (
         fits(manifest, _SHAPE)
@@ -108,7 +109,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         or not all(_are_parts(n["before"]["parts"]) for n in manifest["runs"] if n["before"])
     ):
         raise MANIFEST.damaged(path)
-    return {"undone": [], **manifest}
+    return {"undone": [], **manifest, "rules": with_rules_version(manifest["rules"])}
 
 
 def stored_rules(folder: StrPath) -> dict[str, Any] | None:
