@@ -121,5 +121,8 @@ class StandardOutput:
             self._files.end_line(b"\r\n")
 
     def sync(self) -> None:
-        if stat.S_ISREG(os.fstat(1).st_mode):
+        """Returns once all is delivered: a file is durable, and a pipe's reader has taken all."""
+        if stat.S_ISREG(mode := os.fstat(1).st_mode):
             system.sync(1)
+        elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            system.wait_until_read(1)

@@ -11,9 +11,12 @@ import mmap
 import os
 import resource
 import select
+import stat
 import sys
+import termios
 import time
 import unicodedata
+from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -229,6 +232,29 @@ def widen_pipe(fd: int) -> None:
     if LINUX_FORMS:
         with suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def wait_until_read(fd: int) -> None:
+    """Waits until the reader of a pipe or socket has taken all that was written to it.
+
+    Raises BrokenPipeError if the reader has left some of it unread.
+    """
+    is_pipe = stat.S_ISFIFO(os.fstat(fd).st_mode)
+
+    def unread_bytes() -> int:
+        count = array("i", [0])
+        with suppress(OSError):  # macOS cannot tell for a socket.
+            fcntl.ioctl(fd, termios.FIONREAD if is_pipe else termios.TIOCOUTQ, count)
+        return count[0] or os.fstat(fd).st_size  # For a pipe, macOS gives it as the size.
+
+    watch, milliseconds = select.poll(), 1
+    watch.register(fd, select.POLLHUP)
+    while unread_bytes() and not watch.poll(milliseconds):
+        milliseconds = min(2 * milliseconds, 50)
+    # A socket drops what is unread when its reader goes, and notes an error.
+    was_reset = not is_pipe and any(events & select.POLLERR for _, events in watch.poll(0))
+    if was_reset or unread_bytes():
+        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
 
 
 def wait_for_input(fd: int, seconds: float | None = None) -> bool:

@@ -1,4 +1,8 @@
+import os
+import select
 import shutil
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -195,3 +199,20 @@ def test_a_stored_state_still_knows_its_documents(tmp_path, name):
     ]
     assert reports[0]["files"] == reports[1]["files"] and reports[0]["removed"] >= 6
     assert texts_in(tmp_path / "new-out") == texts_in(tmp_path / "stored-out")
+
+
+@pytest.mark.parametrize("channel", ["pipe", "socket"])
+@pytest.mark.parametrize("taken_bytes", [0, 4, 8])
+def test_a_state_commits_only_what_the_reader_has_taken(tmp_path, channel, taken_bytes):
+    (tmp_path / "in.txt").write_text("cat\ndog\n")
+    ours, theirs = os.pipe() if channel == "pipe" else (s.detach() for s in socket.socketpair())
+    with open(tmp_path / "in.txt") as lines:
+        command = [*cli.COMMAND, "dedup", "--state", tmp_path / "state"]
+        process = subprocess.Popen(command, stdin=lines, stdout=theirs)
+    os.close(theirs)
+    select.select([ours], [], [])
+    assert os.read(ours, taken_bytes) == b"cat\ndog\n"[:taken_bytes]
+    os.close(ours)
+    assert process.wait() == (0 if taken_bytes == 8 else 141)
+    again = cli.run("dedup", "--state", tmp_path / "state", stdin=b"cat\ndog\n").stdout
+    assert again == (b"" if taken_bytes == 8 else b"cat\ndog\n")
