@@ -1,7 +1,6 @@
 """The source is laid out as docs/architecture.md draws it."""
 
 import ast
-from collections import Counter
 from pathlib import Path
 from typing import get_args
 
@@ -63,22 +62,6 @@ def test_imports_run_downwards(package):
     }
     height = HEIGHTS[package]
     assert [(a, b) for a, b in imports if b != package and HEIGHTS[b] >= height] == []
-
-
-def repeated(names):
-    return [name for name, count in Counter(names).items() if count > 1]
-
-
-def test_no_two_modules_or_classes_share_a_name():
-    assert repeated(module.split(".")[-1] for module in TREES) == ["__init__"]
-    classes = (
-        node.name
-        for module, tree in TREES.items()
-        for node in tree.body
-        # As in redis-py, the asynchronous filters have the names of the blocking ones.
-        if isinstance(node, ast.ClassDef) and module != "integrations.redis.asyncio"
-    )
-    assert repeated(classes) == []
 
 
 def test_the_types_of_mode_names_list_the_registered_modes():

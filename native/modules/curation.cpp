@@ -1,4 +1,4 @@
-// maybeset._native.curation: measures texts, and spells the fields that are added to records.
+// maybeset._native.curation: measures and ranks records, and spells the fields added to them.
 #include <charconv>
 
 #include "binding/texts.hpp"
@@ -58,12 +58,31 @@ void measure_objects(Texts values, std::span<i64> sizes) {
     });
 }
 
+// A record's sort key: its first 16 bytes, and the offset << 16 | length of the rest.
+struct Rank {
+    u64 head[2], tail, index;
+};
+
+// Sorts by key, the highest first if asked, and equal keys by index.
+void sort_ranks(std::span<Rank> ranks, std::span<const char> tails, bool highest) {
+    without_gil([&] {
+        const std::string_view all(tails.data(), tails.size());
+        const auto tail = [&](const Rank& r) { return all.substr(r.tail >> 16, r.tail & 0xffff); };
+        std::sort(ranks.begin(), ranks.end(), [&](const Rank& a, const Rank& b) {
+            auto order = std::tie(a.head[0], a.head[1]) <=> std::tie(b.head[0], b.head[1]);
+            if (order == 0 && (a.tail | b.tail) & 0xffff) order = tail(a).compare(tail(b)) <=> 0;
+            return order == 0 ? a.index < b.index : (order > 0) == highest;
+        });
+    });
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit_curation() {
-    return make_module("maybeset._native.curation",
-                       {function<count_characters>("count_characters"), function<spell>("spell"),
-                        function<measure_objects>("measure_objects")});
+    return make_module(
+        "maybeset._native.curation",
+        {function<count_characters>("count_characters"), function<spell>("spell"),
+         function<measure_objects>("measure_objects"), function<sort_ranks>("sort_ranks")});
 }
 
 }  // namespace maybeset

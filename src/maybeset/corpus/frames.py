@@ -24,12 +24,12 @@ from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.passing import PassingJudges
 from maybeset.corpus.verdicts import NO_CAUSE, Verdict
 from maybeset.execution.threads import ordered_groups
+from maybeset.keys import Mask
 from maybeset.records.any_table import AnyTable, is_table
 from maybeset.records.contract import ReadOptions, Records
 from maybeset.records.formats.names import by_name
 from maybeset.records.inputs import discover
 from maybeset.records.locations import is_remote
-from maybeset.records.texts import Bytes
 
 
 def duplicates(
@@ -62,13 +62,17 @@ def duplicates(
         judges = PassingJudges(rule, memory_budget(memory), threads, stack, wants_causes=True)
         groups = _fingerprinted(rows, judges, threads, stack)
         if preference:
-            ranked = _field_ranks(rows, preference.field) if preference.field else None
-            reordering, start = Reordering(judges, preference.highest, judges.folder, stack), 0
+            name = preference.field or ""
+            ranking = ranks.Ranking(name, preference.highest, (), judges.folder, stack)
+            reordering, lives = Reordering(judges, judges.folder, stack), []
             for piece, found in (each for group in groups for each in group):
-                span = slice(start, start := start + len(piece.live))
-                own = ranks.of_lengths(piece.texts.characters()) if ranked is None else ranked[span]
-                reordering.add(found, piece.live, own)
-            verdicts = [reordering.judge(0, memory_budget(memory))]
+                reordering.add(found, piece.live)
+                lives.append(piece.live)
+                if not name:
+                    ranking.add_lengths(piece.texts.characters(), piece.live)
+            if name and lives:
+                _rank(ranking, name, rows.values_of(name), np.concatenate(lives))
+            verdicts = [reordering.judge(ranking, 0, memory_budget(memory))]
         else:
             batches = ([(piece.live, found) for piece, found in group] for group in groups)
             verdicts = [verdict for group in batches for verdict in judges.verdicts(group)]
@@ -136,17 +140,15 @@ def _fingerprinted(
     return stack.enter_context(closing(groups))
 
 
-def _field_ranks(rows: AnyTable, field: str) -> Bytes:
-    ranker = ranks.Ranker(field)
+def _rank(ranking: ranks.Ranking, field: str, values: list[Any], live: Mask) -> None:
     try:
-        ranked = ranker.of_values(rows.values_of(field))
+        ranking.add(values, live)
     except ranks.UnusableValueError as error:
         position, reason = error.args
         reason = reason.replace("--keep", "`keep`").partition("; if it stands for")[0]
         raise ValueError(f"at position {position}: {reason}") from None
-    if not ranker.first and any(len(piece.live) for piece in rows):
+    if len(live) and not ranking.has_values:
         raise ValueError(f"no row has a value in {field!r}; correct `keep`")
-    return ranked
 
 
 def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:

@@ -1,8 +1,11 @@
 import json
 import random
+from contextlib import ExitStack
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,12 +15,14 @@ from support.engines import as_streamed
 
 import maybeset as ms
 from maybeset.cli.summary import summary
+from maybeset.corpus.curation.ranks import Ranking
 
 ORDERS = {
     "longest": lambda record: -len(record["text"] or ""),
     "max:score": lambda record: (record["score"] is None, -(record["score"] or 0)),
     "min:score": lambda record: (record["score"] is None, record["score"] or 0),
 }
+UNREADABLE_DATES = ["2024-13-01", "4. März 2024", "4 Mar", "3 days ago", "4 Mar 2024 10:00 IST"]
 
 
 def kept(tmp_path, records, name="out", **options):
@@ -76,6 +81,17 @@ def test_an_exact_copy_of_a_removed_document_names_the_survivor(tmp_path):
         ["Tue, 02 Jan 2024 10:00:00 GMT", "Mon, 01 Apr 2024 10:00:00 GMT"],
         ["CC-MAIN-2023-06", "CC-MAIN-2024-10", "CC-MAIN-2024-10b", "é"],
         [False, True],
+        ["2024-01-02T10:00:00.000000001Z", "2024-01-02 10:00:00.00000002 UTC"],
+        ["1700000000.000000001", "1700000000.000000002"],
+        ["Mar 6 2024 10:00 GMT+0100 (Central European Time)", "2024-03-06 09:30:00 +0000 UTC"],
+        ["6 Mar 2024 14:00 GMT", "6 Mar 2024 10:00 EST", "March 7th, 2024", "April 2024"],
+        ["12/31/99", "03/04/24", "3/5/24 9:00 PM", "04/01/2024"],
+        ["04/01/2024", "03/04/2024", "25/04/2024"],
+        ["(3.5)", "-2", "980", "1,200", "1,200.25", "12,34,567"],
+        ["0,5", "980", "1.234", "1 300,5"],
+        ["-$1", "$9.50", "$10.25", "$1,000"],
+        ["6.1.195", "6.9.1", "6.12.10"],
+        ["a" * 40 + "9", "a" * 40 + "10", "a" * 1000, "a" * 40 + "b", "b"],
     ],
 )
 def test_values_rank_as_people_mean_them(tmp_path, rising):
@@ -116,6 +132,34 @@ def test_csv_cells_rank_as_numbers_and_its_missing_values_last(tmp_path):
     assert (tmp_path / "bare/bare.csv").read_text() == "a,2\n"
 
 
+SPELLINGS = Path(__file__).parents[2] / "cases/keep.csv"
+
+
+@pytest.mark.parametrize("column", SPELLINGS.read_text().splitlines()[0].split(";")[2:])
+def test_any_spelling_that_its_column_leaves_in_no_doubt_is_ordered(tmp_path, column):
+    ms.dedup(SPELLINGS, tmp_path / "out", keep=f"max:{column}")
+    assert [row[:5] for row in (tmp_path / "out/keep.csv").read_text().splitlines()[1:]] == [
+        "high;"
+    ]
+
+
+def test_nanoseconds_count_in_tables(tmp_path):
+    times = pa.array([10**18 + 1, 10**18 + 2, 10**18], pa.timestamp("ns", "Europe/Paris"))
+    pq.write_table(table := pa.table({"text": ["a"] * 3, "at": times}), tmp_path / "in.parquet")
+    ms.dedup(tmp_path / "in.parquet", tmp_path / "out", keep="max:at")
+    assert pq.read_table(tmp_path / "out/in.parquet") == table[1:2]
+    for given in table, table.to_pandas(), table.to_pandas().to_dict("records"):
+        assert ms.duplicates(given, keep="max:at")["cluster_id"].to_pylist() == [1, 1, 1]
+
+
+def test_one_long_value_does_not_widen_the_other_ranks(tmp_path):
+    with ExitStack() as stack:
+        ranking = Ranking("name", True, (), tmp_path, stack)
+        ranking.add(["z" * 1000, *(f"a{n}" for n in range(999))], np.ones(1000, bool))
+        assert next(ranking.best_first(3)).tolist() == [0, 999, 998]
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 34_000
+
+
 def test_longest_counts_characters(tmp_path):
     text = " ".join(f"word{n}" for n in range(200))
     records = [{"text": f"{text} {tail}"} for tail in ("ééé", "abcd", "abc")]
@@ -126,8 +170,14 @@ def test_longest_counts_characters(tmp_path):
     ("values", "message"),
     [
         ([1, "high"], "row 2: 'score' is 'high', which is text, but an earlier one is a number"),
-        (["03/04/2024"], "row 1: 'score' is '03/04/2024', which has no sure order"),
-        (["1,5"], "no sure order"),
+        (["03/04/2024", "04/03/2024"], "no sure order: '03/04/2024' can be read with the month"),
+        (["1,200", "15"], "no sure order"),
+        (["13/04/2024", "04/13/2024"], "month first, but an earlier one is a time with the day"),
+        (["1.5", "1,5"], "decimal comma, but an earlier one is a number with a decimal point"),
+        (["$5", "€6"], "an amount in €, but an earlier one is an amount in [$]"),
+        (["900 kB", "1 MB"], "an amount in MB"),
+        (["$1,2,3"], "cannot be read as an amount"),
+        *[([date], "cannot be read as a date") for date in UNREADABLE_DATES],
         ([[1]], "needs a number, a time or text"),
         (["x" * 2000], "at most 1,024 bytes"),
         ([None, None], "no record has a value in 'score'"),

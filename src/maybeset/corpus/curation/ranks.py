@@ -1,132 +1,184 @@
-"""Turns what `--keep` goes by into bytes that sort as the values do."""
+"""Sorts records by the values that `--keep` goes by, in files, whatever their number."""
 
-import re
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from decimal import Decimal
-from email.utils import parsedate_to_datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
-from maybeset.records.extras import integer
-from maybeset.records.texts import Bytes, Indexes
+from maybeset._native import curation as native
+from maybeset.corpus.curation.spellings import Reading, Readings, readings_of
+from maybeset.errors import InputError
+from maybeset.keys import Mask
+from maybeset.records.texts import Indexes
+from maybeset.storage.shelves import Shelf, pieces
 
-MOST_RANK_BYTES = 1024
-
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?|nan", re.I | re.A)
-_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)((?:[T ].*)?)", re.A)
-_AS_IN_HTTP = re.compile(r"([A-Z][a-z]{2}, )?\d\d? [A-Z][a-z]{2} \d{4} \d\d:.*")
-# As text, these would sort in an order that nobody means.
-_AMBIGUOUS = re.compile(
-    r"\d\d?([-/.])\d\d?\1\d\d(\d\d)?\b.*|[+-]?[\d.]*\d,[\d,.]*\d|[+-]?[\d.,]+ ?%"
-    rf"|(\d\d?(st|nd|rd|th|\.)?[ -])?({_MONTHS})[a-z]*\.?"
-    r"[ -](\d\d?(st|nd|rd|th)?,? )?\d{4}\b.*",
-    re.I,
-)
-_MAY_BE_MORE_THAN_TEXT = re.compile(rf"[\d+.,-]|(?i:inf|nan|{_MONTHS})|[A-Z][a-z]{{2}},")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A row is four words: a sort key's first 16 bytes, where the rest of it is, and a record's index.
+_HEAD_BYTES, _LENGTH_BITS = 16, 16
+Rows = npt.NDArray[np.uint64]
 
 
 class UnusableValueError(ValueError):
     """Its arguments are the record's position in its batch, and the reason."""
 
 
-class Ranker:
-    """Ranks the values of one field: all numbers, all times, or all other text.
+class Ranking:
+    """Collects one value for each record, and then gives the records from the best to the worst.
 
-    Text that spells a number or a time counts as one, as every cell of a CSV file is text.
+    All values of a field must have a reading in common (see `spellings.py`). Its files are in
+    `folder`, and go when `stack` is closed.
     """
 
-    def __init__(self, field: str, missing: Collection[str] = ()) -> None:
-        self.field, self._missing = field, missing
-        self.first: tuple[str, Any] | None = None
-        """The first value that was not missing, after what sort it is."""
+    def __init__(
+        self, field: str, highest: bool, missing: Collection[str], folder: Path, stack: ExitStack
+    ) -> None:
+        self._field, self._highest, self._missing = field, highest, missing
+        self._new_shelf = partial(Shelf, folder, stack)
+        self._rows, self._tails, self._unranked = (self._new_shelf() for _ in range(3))
+        self._rows_by_reading: dict[Reading, Shelf] = defaultdict(self._new_shelf)
+        """The rows of the values whose sort key depends on the reading."""
+        self._possible: list[Reading] = []
+        self._deciding: Any = None
+        """The last value that ruled out a reading."""
+        self._doubtful: Any = None
+        """The first value whose sort key depends on the reading."""
+        self._count = 0
 
-    def of_values(self, values: Sequence[Any]) -> Bytes:
-        """A row for each: 0 and its rank, padded with zeros; or 1, if it is missing. Raises
-        UnusableValueError."""
-        keys = []
-        for position, value in enumerate(values):
-            try:
-                keys.append(self._key(value))
-            except (ValueError, OverflowError) as error:
-                shown = f"{self.field!r} is {value!r:.60}"
-                raise UnusableValueError(position, f"{shown}, {error}") from None
-        if self.first and self.first[0] != "text":
-            return _number_ranks(keys)
-        rows = np.array([b"\1" if key is None else b"\0" + key for key in keys] or [b"\1"], "S")
-        return rows.view(np.uint8).reshape(len(rows), -1)[: len(keys)]
+    @property
+    def has_values(self) -> bool:
+        """Whether any value so far was not missing."""
+        return bool(self._possible)
 
-    def _key(self, given: Any) -> Any:
-        """Bytes for text, a number for a number or a time, and None for what is missing."""
-        value = given
-        if isinstance(given, str):
-            text = given.strip()
-            value = None if not text or given in self._missing else _parsed(text)
-        if value is None or value != value:
-            return None
-        if isinstance(value, str):
-            sort, value = "text", given.encode("utf-8", "surrogatepass")
-            if len(value) > MOST_RANK_BYTES:
-                raise ValueError(f"and --keep takes text of at most {MOST_RANK_BYTES:,} bytes")
-        elif isinstance(value, (int, float, Decimal)):
-            sort = "a number"
-        elif isinstance(value, date):
-            sort, value = "a time", _microseconds(value)
+    def add_lengths(self, lengths: Indexes, live: Mask) -> None:
+        """Takes the next batch for `--keep longest`. Only `live` records are ranked."""
+        indexes = self._count + np.flatnonzero(live)
+        self._rows.append(_with_indexes(_number_rows(lengths[live].tolist()), indexes))
+        self._count += len(live)
+
+    def add(self, values: Sequence[Any], live: Mask) -> None:
+        """Takes the next batch's values. Raises UnusableValueError."""
+        if values and set(map(type, values)) <= {int, float} and _are_ordinary(values):
+            self._readings(0, values[0])
+            indexes = self._count + np.flatnonzero(live)
+            self._rows.append(_with_indexes(_number_rows(values)[live], indexes))
         else:
-            raise ValueError("and --keep needs a number, a time or text")
-        self.first = self.first or (sort, given)
-        if sort != self.first[0]:
+            self._add_one_by_one(values, live)
+        self._count += len(live)
+
+    def _add_one_by_one(self, values: Sequence[Any], live: Mask) -> None:
+        columns: dict[Reading | None, dict[int, Any]] = defaultdict(dict)
+        unranked, known = [], dict[str, Readings | None]()
+        for position, (value, is_live) in enumerate(zip(values, live.tolist(), strict=False)):
+            if not isinstance(value, str):
+                readings = self._readings(position, value)
+            elif not (readings := known.get(value)):
+                readings = known[value] = self._readings(position, value)
+            if not is_live:
+                continue
+            if not readings:
+                unranked.append(self._count + position)
+            elif len(keys := {readings[reading] for reading in self._possible}) == 1:
+                columns[None][self._count + position] = keys.pop()
+            else:
+                self._doubtful = self._doubtful or value
+                for reading in self._possible:
+                    columns[reading][self._count + position] = readings[reading]
+        self._unranked.append(np.array(unranked, np.int64))
+        for reading_or_all, column in columns.items():
+            shelf = self._rows_by_reading[reading_or_all] if reading_or_all else self._rows
+            sort_keys = list(column.values())
+            rows = self._text_rows if isinstance(sort_keys[0], bytes) else _number_rows
+            shelf.append(_with_indexes(rows(sort_keys), np.array(list(column))))
+
+    def _readings(self, position: int, value: Any) -> Readings | None:
+        """Also rules out the readings that do not fit this value."""
+        try:
+            readings = None if value in self._missing else readings_of(value)
+            if readings and not (
+                self._possible and all(map(readings.__contains__, self._possible))
+            ):
+                self._narrow(value, readings)
+        except (ValueError, OverflowError) as error:
+            shown = f"{self._field!r} is {value!r:.60}"
+            raise UnusableValueError(position, f"{shown}, {error}") from None
+        return readings
+
+    def _narrow(self, value: Any, readings: Readings) -> None:
+        possible = [reading for reading in self._possible or readings if reading in readings]
+        if not possible:
+            own, other = next(iter(readings)), self._possible[0]
+            now, then = ("".join(r) if own.kind == other.kind else r.kind for r in (own, other))
             raise ValueError(
-                f"which is {sort}, but an earlier one is {self.first[0]}, {self.first[1]!r:.60}; "
+                f"which is {now}, but an earlier one is {then}, {self._deciding!r:.60}; "
                 "if it stands for a missing value, name it with --missing"
             )
-        return value
+        self._possible, self._deciding = possible, value
 
+    def _text_rows(self, keys: Sequence[bytes]) -> Rows:
+        rows = np.empty((len(keys), 4), np.uint64)
+        rows[:, :2] = np.array(keys, f"S{_HEAD_BYTES}").view(">u8").reshape(-1, 2)
+        tails = [key[_HEAD_BYTES:] for key in keys]
+        lengths = np.fromiter(map(len, tails), np.int64, len(tails))
+        rows[:, 2] = (self._tails.count + np.cumsum(lengths) - lengths) << _LENGTH_BITS | lengths
+        self._tails.append(np.frombuffer(b"".join(tails), np.uint8))
+        return rows
 
-def of_lengths(lengths: Indexes) -> Bytes:
-    """Ranks for `--keep longest`, as rows of the form that `Ranker.of_values` gives."""
-    return lengths.astype(">u8").view(np.uint8).reshape(-1, 8)
+    def best_first(self, most: int) -> Iterator[Indexes]:
+        """Gives the indexes of the live records, at most `most` at a time.
 
-
-def _parsed(text: str) -> str | int | float | date:
-    if not _MAY_BE_MORE_THAN_TEXT.match(text):
-        return text
-    if _NUMBER.fullmatch(text):
-        return integer(text) if text.lstrip("+-").isdecimal() else float(text)
-    with suppress(ValueError):
-        if found := _YEAR_FIRST.fullmatch(text):
-            year, _, month, day, rest = found.groups()
-            return datetime.fromisoformat(
-                f"{year}-{month:0>2}-{day:0>2}{rest.removesuffix(' UTC')}"
+        Equal records keep their order, and those without a value come last. Raises
+        InputError if the order depends on a reading that no value has settled.
+        """
+        shelves = [self._rows_by_reading[r] for r in self._possible if r in self._rows_by_reading]
+        for shelf in shelves:
+            for piece in pieces(self._rows.count):
+                shelf.append(self._rows.rows()[piece])
+        order, *others = map(self._sorted, shelves or [self._rows])
+        if any((order[p] != other[p]).any() for other in others for p in pieces(len(order))):
+            ways = " or".join(reading.convention or " as text" for reading in self._possible)
+            raise InputError(
+                f"{self._field!r} has no sure order: {self._doubtful!r:.60} can be read{ways}, and "
+                "no other value tells which; write dates as 2024-12-31, and numbers as 1234.5",
             )
-        if _AS_IN_HTTP.fullmatch(text):
-            return parsedate_to_datetime(text)
-    if _AMBIGUOUS.fullmatch(text):
-        raise ValueError(
-            "which has no sure order; write dates as 2024-12-31, and numbers as 1234.5"
-        )
-    return text
+        for indexes in order, self._unranked.rows():
+            yield from (indexes[piece].astype(np.int64) for piece in pieces(len(indexes), most))
+
+    def _sorted(self, shelf: Shelf) -> npt.NDArray[np.uint64]:
+        rows = shelf.rows().view(np.uint64).reshape(-1, 4)
+        native.sort_ranks(rows, self._tails.rows().view(np.uint8), self._highest)
+        return rows[:, 3]
 
 
-def _microseconds(moment: date) -> int:
-    """A time without a zone counts as UTC."""
-    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+def _are_ordinary(numbers: Sequence[int | float]) -> bool:
+    """Whether none is NaN, which is a missing value, or too large for a float."""
+    try:
+        return not np.isnan(np.array(numbers, np.float64)).any()
+    except OverflowError:
+        return False
 
 
-def _number_ranks(numbers: Sequence[Any]) -> Bytes:
-    """Each one's nearest float, and then what an integer has beyond that."""
-    nearest = np.array(numbers, np.float64) + 0.0
-    bits, rests = nearest.view(np.uint64), np.full(len(nearest), 2**63, np.uint64)
-    for at in np.flatnonzero(abs(nearest) >= 2**53).tolist():
-        if isinstance(number := numbers[at], int):
-            rests[at] = min(max(number - int(nearest[at]) + 2**63, 0), 2**64 - 1)
-    ordered = np.where(nearest < 0, ~bits, bits | np.uint64(2**63))
-    rows = np.zeros((len(nearest), 17), np.uint8)
-    rows[:, 1:] = np.column_stack([ordered, rests]).astype(">u8").view(np.uint8)
-    rows[np.isnan(nearest)] = np.arange(17) == 0
+def _with_indexes(rows: Rows, indexes: Indexes) -> Rows:
+    rows[:, 3] = indexes
+    return rows
+
+
+def _number_rows(numbers: Sequence[Any]) -> Rows:
+    """A number's sort key is its nearest float, and then what it has beyond that, as another."""
+    floats = np.zeros((len(numbers), 2))
+    floats[:, 0] = numbers
+    is_inexact = np.isfinite(floats[:, 0])
+    if Decimal not in set(map(type, numbers)):
+        is_inexact &= abs(floats[:, 0]) >= 2**53
+    floats[is_inexact, 1] = [
+        (number := numbers[at]) - type(number)(float(number))
+        for at in np.flatnonzero(is_inexact).tolist()
+    ]
+    bits = (floats + 0.0).view(np.uint64)  # The sum turns -0.0 into 0.0.
+    rows = np.zeros((len(numbers), 4), np.uint64)
+    rows[:, :2] = np.where(floats < 0, ~bits, bits | np.uint64(2**63))
     return rows

@@ -13,7 +13,7 @@ from maybeset.corpus.lifecycle.run import Run
 from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import InputError, MaybesetError
 from maybeset.records.extras import decode_all
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Texts
 from maybeset.storage.shelves import pieces
 
 
@@ -27,11 +27,11 @@ class Survey:
         """Each input's in the ledger."""
         self._first: int | None = None
         """The number of the first record that the judges have not seen in an earlier run."""
-        self._reordering, self._ranker, self._clusters = None, None, None
+        self._reordering, self._clusters = None, None
         if preference := curation.preference:
-            self._reordering = Reordering(judges, preference.highest, run.work, stack)
-            if preference.field:
-                self._ranker = ranks.Ranker(preference.field, run.job.reading.missing)
+            self._reordering = Reordering(judges, run.work, stack)
+            self._field, missing = preference.field or "", run.job.reading.missing
+            self._ranking = ranks.Ranking(self._field, preference.highest, missing, run.work, stack)
         if curation.adds_fields:
             self._clusters = Clusters(curation, run.work)
             self._clusters.begin(stack)
@@ -64,19 +64,20 @@ class Survey:
                 continue
             self._first = step.first if self._first is None else self._first
             if self._reordering:
-                self._reordering.add(case.fingerprints, case.live, self._ranks(step))
+                self._reordering.add(case.fingerprints, case.live)
+                self._rank(step)
             elif not self._run.job.mode.looks_ahead:
                 self._enter(step.first, case.verdict)
 
     def _extra(self, step: Numbered, name: str) -> Texts:
         return step.piece.extras[self._curation.extras.index(name)]
 
-    def _ranks(self, step: Numbered) -> Bytes:
-        if not self._ranker:
-            assert step.piece.lengths is not None
-            return ranks.of_lengths(step.piece.lengths)
+    def _rank(self, step: Numbered) -> None:
+        if step.piece.lengths is not None:
+            self._ranking.add_lengths(step.piece.lengths, step.piece.live)
+            return
         with _naming_row(step):
-            return self._ranker.of_values(decode_all(self._extra(step, self._ranker.field)))
+            self._ranking.add(decode_all(self._extra(step, self._field)), step.piece.live)
 
     def _count(self, clusters: Clusters, step: Numbered) -> None:
         records = len(step.piece.live)
@@ -104,10 +105,12 @@ class Survey:
         for first, verdict in self._judges.conclude():
             self._enter(first, verdict)
         if self._reordering and self._first is not None:
-            if self._ranker and not self._ranker.first:
-                raise InputError(f"no record has a value in {self._ranker.field!r}; correct --keep")
+            if self._field and not self._ranking.has_values:
+                raise InputError(f"no record has a value in {self._field!r}; correct --keep")
             memory_bytes = self._run.job.resources.memory_bytes
-            self._enter(self._first, self._reordering.judge(self._first, memory_bytes))
+            self._enter(
+                self._first, self._reordering.judge(self._ranking, self._first, memory_bytes)
+            )
         if self._clusters:
             self._clusters.add_up(self._run.journal.verdicts().removals)
 
