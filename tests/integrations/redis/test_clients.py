@@ -117,3 +117,27 @@ async def test_the_wrong_kind_of_client_or_call_is_explained(server_client, port
             awaited.RedisBloomFilter(client, "seen", 100)
         with pytest.raises(TypeError, match=r"await filter\.contains"):
             assert "cat" in await awaited.RedisBloomFilter.open(client, "seen", 100)
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("library", [redis.asyncio, valkey.asyncio], ids=["redis", "valkey"])
+async def test_a_connection_that_the_server_closed_while_idle_is_replaced(client, address, library):
+    async with connected(library, address) as other:
+        shared = await awaited.RedisScalableBloomFilter.open(other, "seen", 1e-6)
+        await shared.update(range(500))
+        # The server's `timeout` setting closes idle connections in the same way.
+        everywhere = {"target_nodes": "all"} if address[0] else {}
+        client.client_kill_filter(_type="normal", skipme=True, **everywhere)
+        await asyncio.sleep(0.05)
+        assert (await shared.add_many(range(500, 1000))).all()
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("library", [redis, valkey], ids=["redis", "valkey"])
+async def test_a_pipeline_is_refused_as_a_client(client, address, library):
+    with connected(library, address) as other, pytest.raises(TypeError, match="is a pipeline"):
+        blocking.RedisBloomFilter(other.pipeline(), "seen", 100)
+    async with connected(library.asyncio, address) as other:
+        with pytest.raises(TypeError, match="is a pipeline"):
+            await awaited.RedisBloomFilter.open(other.pipeline(), "seen", 100)
+    assert not list(client.scan_iter())

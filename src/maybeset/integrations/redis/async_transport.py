@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from maybeset.integrations.redis.steps import Steps, T
@@ -55,7 +55,22 @@ class AsyncTransport(BaseTransport):
             # In valkey-py, and redis-py before 6.2, no call gives a node its connection back.
             release = source.release if hasattr(source, "release") else source._free.append
             borrowed.callback(release, connection)
+            await self._disconnect_if_closed(connection)
         return connection
+
+    async def _disconnect_if_closed(self, connection: Any) -> None:
+        """Drops a socket that the server closed while it was idle, so that sending opens another.
+
+        A pool does this before it lends a connection, but a cluster's node does not.
+        """
+        if not connection.is_connected:
+            return
+        # redis-py renamed this method in 8.0.
+        can_read = getattr(connection, "can_read", None) or connection.can_read_destructive
+        with suppress(self._connection_error, OSError):
+            if not await can_read():
+                return
+        await connection.disconnect(nowait=True)
 
     async def _exchange(self, commands: Numbered) -> Numbered:
         async with AsyncExitStack() as borrowed:

@@ -34,6 +34,11 @@ class BaseTransport:
     _submodule = ""
 
     def __init__(self, client: Client) -> None:
+        if hasattr(client, "execute"):
+            raise TypeError(
+                "client is a pipeline, but maybeset needs each reply at once and cannot queue its "
+                "commands there; pass the client that made the pipeline"
+            )
         self._client: Any = client
         self._map_is_stale = False
         for self._library, name in _LIBRARIES.items():
@@ -48,7 +53,7 @@ class BaseTransport:
                 "maybeset.integrations.redis.asyncio take asyncio clients, and only they do"
             )
         errors = sys.modules[f"{self._library}.exceptions"]
-        self._refusal = errors.ResponseError
+        self._refusal, self._connection_error = errors.ResponseError, errors.ConnectionError
         # A node that answers so has not run the command. MovedError is an AskError.
         self._not_run = errors.AskError, errors.ClusterDownError, errors.TryAgainError
         # valkey-py's pools want to be told a command.
