@@ -55,6 +55,7 @@ _PARAMETER_CHECKS: dict[str, Callable[[str, Any], float]] = {
     "limit": positive_int,
     "error_rate": probability,
     "window": positive_seconds,
+    "ttl": positive_seconds,
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Described, Keys, arrow_column, batch
+from maybeset.keys import Described, Keys, arrow_column, batch, key_list
 
 T = TypeVar("T")
 
@@ -61,6 +61,20 @@ def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
 def without_nulls(keys: Keys) -> Keys:
     """The same batch less its nulls, for a call that gives no answers."""
     return _split(keys)[0]
+
+
+def items_and_keys(
+    items: Any, key: Callable[[Any], Any] | None, skip_nulls: bool
+) -> tuple[list[Any], list[Any]]:
+    """Lists the items of an `unseen` call, and the key of each: `key(item)`, or the item itself."""
+    listed = list(items) if key and isinstance(items, tuple | np.ndarray) else None
+    if listed is None:
+        listed = items.tolist() if skip_nulls and np.ma.isMA(items) else key_list(items)
+    keys = list(map(key, listed)) if key else listed
+    if skip_nulls:
+        rows = [row for row, each in enumerate(keys) if not is_null(each)]
+        listed, keys = [listed[row] for row in rows], [keys[row] for row in rows]
+    return listed, keys
 
 
 def _split(keys: Any) -> tuple[Keys, "Sequence[int] | npt.NDArray[np.intp]"]:

@@ -9,10 +9,10 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from maybeset.arguments import positive_seconds, size_bytes
-from maybeset.keys import Key, Keys, Mask, batch, hash_many, key_list, name_position
+from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
 from maybeset.lsm.transactions import TransactionalTree
 from maybeset.lsm.tree import NO_VALUES, Digests, Operation
-from maybeset.nulls import is_null, past_nulls
+from maybeset.nulls import items_and_keys, past_nulls
 from maybeset.storage.atomic import StrPath
 
 Item = TypeVar("Item")
@@ -142,13 +142,7 @@ class SeenSet(TransactionalTree):
         block succeeds, and otherwise stay unseen. Until then they are unseen for other threads too.
         """
         self._require_writer()
-        listed = list(items) if key and isinstance(items, tuple | np.ndarray) else None
-        if listed is None:
-            listed = items.tolist() if skip_nulls and np.ma.isMA(items) else key_list(items)
-        keys = list(map(key, listed)) if key else listed
-        if skip_nulls:
-            rows = [row for row, each in enumerate(keys) if not is_null(each)]
-            listed, keys = [listed[row] for row in rows], [keys[row] for row in rows]
+        listed, keys = items_and_keys(items, key, skip_nulls)
         digests = hash_many(keys, self._secret and self._secret.hash_key)
         absent = np.flatnonzero(self._apply_now(digests, Operation.ASK))
         _, first = np.unique(digests[absent].view("V16"), return_index=True)

@@ -29,6 +29,8 @@ Hashes: TypeAlias = npt.NDArray[np.uint64]
 class PartUse(Enum):
     ADD = auto()
     TEST = auto()
+    DISCARD = auto()
+    """Only an exact set can do this."""
     RULE_OUT = auto()
     """As TEST, but only a part that is complete, and not full, calls a key absent."""
 

@@ -1,26 +1,23 @@
-"""One client's hold on a filter: it hashes keys, which are never sent, and cuts up batches."""
+"""One client's hold on a filter that has a description under its name."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Any, Generic
 
 import numpy as np
 
-from maybeset._native import core
 from maybeset.arguments import given_parameters
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, PartUse, Round
+from maybeset.integrations.redis.filter_parts import Hashes, PartUse, Round
+from maybeset.integrations.redis.rounds import KeySender
 from maybeset.integrations.redis.steps import Steps
-from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
-from maybeset.nulls import SkippedNulls
 from maybeset.secret import derive
 
 _SIZED_BY = "capacity", "initial_capacity", "error_rate", "window"
 
 
-class Handle(Generic[S]):
+class Handle(KeySender, Generic[S]):
     """What the blocking and the asyncio classes both do, as steps for their transport to run."""
 
     stored: S
@@ -50,42 +47,6 @@ class Handle(Generic[S]):
         params = self.stored.params
         yield from self.join(create=True, **{name: params.get(name) for name in _SIZED_BY})
 
-    def one(self, key: Key, purpose: PartUse) -> Steps[bool]:
-        """Whether the key was absent."""
-        outcome = yield from self._round(self._hash(key), purpose)
-        if outcome.refusal:
-            raise outcome.refusal
-        return bool(outcome.absent[0])
-
-    def many(self, keys: Keys, purpose: PartUse, skip_nulls: bool = False) -> Steps[Mask]:
-        """For TEST whether each key is present; otherwise whether it was absent."""
-        if not skip_nulls:
-            return (yield from self._many(keys, purpose))
-        with SkippedNulls(keys) as nulls:
-            answers = yield from self._many(nulls.keys, purpose)
-        return nulls.put_back(answers)
-
-    def _many(self, keys: Keys, purpose: PartUse) -> Steps[Mask]:
-        absent = bytearray()
-
-        def answers() -> Mask:
-            done = np.frombuffer(absent, np.bool_)
-            return ~done if purpose is PartUse.TEST else done
-
-        try:
-            for hashes in self._hash_in_rounds(keys, purpose is PartUse.ADD):
-                while len(hashes):
-                    outcome = yield from self._round(hashes[:ROUND_KEYS], purpose)
-                    absent += outcome.absent.data
-                    if outcome.refusal:
-                        raise outcome.refusal
-                    hashes = hashes[len(outcome.absent) :]
-        except BaseException as error:
-            name_position(error, len(absent))
-            vars(error).update(consumed=len(absent), answers=answers())
-            raise
-        return answers()
-
     def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
         if purpose is not PartUse.RULE_OUT:
             return (yield from self.stored.round(hashes, purpose))
@@ -96,26 +57,5 @@ class Handle(Generic[S]):
         self.needs_fill |= outcome.incomplete
         return outcome
 
-    def _hash(self, key: Key) -> Hashes:
-        return np.array([core.hash_one(key, self._hash_key)], np.uint64)
-
-    def _hash_in_rounds(self, keys: Keys, adding: bool) -> Iterator[Hashes]:
-        source: Any = batch(keys)
-        if isinstance(source, tuple):
-            hashes = core.hash_many(source, self._hash_key, 1)
-            yield np.frombuffer(hashes, np.uint64).reshape(-1, 2)
-            return
-        rest = iter(source)
-        while True:
-            # A key that is read from an iterator and then refused would be lost to the caller.
-            sure = self.stored.sure_room() if adding and rest is source else ROUND_KEYS
-            taken: list[Key] = []
-            try:
-                taken.extend(islice(rest, min(max(sure, 1), ROUND_KEYS)))
-                hashed = hash_many(taken, self._hash_key)
-            except Exception:
-                yield from map(self._hash, taken)  # The keys before the bad one still count.
-                raise
-            if not taken:
-                return
-            yield hashed
+    def _sure_room(self) -> int:
+        return self.stored.sure_room()

@@ -47,23 +47,30 @@ DELETE_IF = f"{_IF_EQUAL} return redis.call('DEL', KEYS[1])".encode()
 EXPIRE_IF = f"{_IF_EQUAL} return redis.call('PEXPIRE', KEYS[1], ARGV[2])".encode()
 SET_IF = f"{_IF_EQUAL} redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL') return 1".encode()
 
-# Gives the start of the key's value, or nil if there is no such key.
-PEEK = f"""
+# A string begins with its marker, and a part of an exact set, which is a hash, has it in a field.
+_MARKER_OF = f"""
+local function marker_of(key)
+  local marker = redis.pcall('GETRANGE', key, 0, {MARKER_BYTES - 1})
+  if type(marker) ~= 'string' then marker = redis.pcall('HGET', key, 'marker') end
+  return type(marker) == 'string' and marker or ''
+end"""
+
+# Gives what stands in the place of the key's marker, or nil if there is no such key.
+PEEK = f"""{_MARKER_OF}
 if redis.call('EXISTS', KEYS[1]) == 0 then return nil end
-local start = redis.pcall('GETRANGE', KEYS[1], 0, {MARKER_BYTES - 1})
-return type(start) == 'string' and start or ''
+return marker_of(KEYS[1])
 """.encode()
 
-# Removes those of the keys that begin with ARGV[1], which may be empty. Gives how many.
-REMOVE = b"""
+# Removes those of the keys whose markers begin with ARGV[1], which may be empty. Gives how many.
+REMOVE = f"""{_MARKER_OF}
 local removed = 0
 for _, key in ipairs(KEYS) do
-  if ARGV[1] == '' or redis.pcall('GETRANGE', key, 0, #ARGV[1] - 1) == ARGV[1] then
+  if ARGV[1] == '' or marker_of(key):sub(1, #ARGV[1]) == ARGV[1] then
     removed = removed + redis.call('UNLINK', key)
   end
 end
 return removed
-"""
+""".encode()
 
 # The last byte is written first, since a string that grows gets spare room too.
 _ALLOCATE = """
