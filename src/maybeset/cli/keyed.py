@@ -76,6 +76,7 @@ class InputLayout(NamedTuple):
 
     field: list[str] | None
     format: str | None
+    records: str | None
     encoding: str
     missing: list[str] | None
     no_header: bool
@@ -88,6 +89,7 @@ def key_reader(
 ) -> "KeyReader":
     from maybeset.filter_files.key_reader import KeyReader
     from maybeset.records.contract import Purpose, ReadOptions
+    from maybeset.records.formats.jsonl import require_use_of_records
     from maybeset.records.inputs import discover
 
     options = ReadOptions(
@@ -100,9 +102,11 @@ def key_reader(
         not layout.no_header,
         quoting=layout.quoting,
         stops_at_bad=on_error != "skip",
+        records=layout.records,
     )
     threads = thread_count("--workers", workers)
-    return KeyReader(discover(inputs or ["-"], options), on_error == "skip", threads)
+    require_use_of_records(sources := discover(inputs or ["-"], options), options)
+    return KeyReader(sources, on_error == "skip", threads)
 
 
 def as_private_as(

@@ -34,6 +34,16 @@ Format = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Records = Annotated[
+    str | None,
+    typer.Option(
+        "--records",
+        metavar="KEY",
+        help="The list that holds the records of a JSON object, such as response.docs.",
+        show_default="data, examples and the like",
+        rich_help_panel=_PANEL,
+    ),
+]
 Encoding = Annotated[
     str,
     typer.Option("--encoding", metavar="NAME", help="Of text files.", rich_help_panel=_PANEL),

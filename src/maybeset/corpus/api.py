@@ -4,23 +4,28 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TypeAlias
 
 from maybeset.arguments import names_given, one_of, thread_count
 from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.engines.launch import carry_out
 from maybeset.corpus.job import Cluster, Job, OnError, Progress, Resources, memory_budget
+from maybeset.corpus.lifecycle.earlier_reading import as_state_read_them
 from maybeset.corpus.modes import ModeName
 from maybeset.corpus.modes.exact import Normalization
 from maybeset.corpus.modes.mode import Mode
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.modes.substring import Boundary
 from maybeset.corpus.output import safety
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.parts import stored_rules
 from maybeset.corpus.totals import Report
 from maybeset.errors import InputError
 from maybeset.execution.backend import EngineName, uses_ray
 from maybeset.records.contract import Quoting, ReadOptions
+from maybeset.records.formats.jsonl import require_use_of_records
 from maybeset.records.inputs import discover
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import StrPath, require_local
@@ -61,6 +66,7 @@ def dedup(
     engine: EngineName = "local",
     ray_address: str | None = None,
     format: str | None = None,
+    records: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
     header: bool = True,
@@ -102,6 +108,7 @@ def dedup(
         compression_level=compression_level,
         quoting=quoting,
         stops_at_bad=on_error == "stop",
+        records=records,
     )
     job = _job(
         rule,
@@ -113,6 +120,9 @@ def dedup(
         on_error=on_error,
         progress=progress,
     )
+    if state and rule.rules_version < RULES_VERSION:
+        as_read = partial(as_state_read_them, state=Path(as_path(state)))
+        job = replace(job, sources=as_read(job.sources), against=as_read(job.against))
     return carry_out(replace(job, curation=curation))
 
 
@@ -133,6 +143,7 @@ def decontaminate(
     engine: EngineName = "local",
     ray_address: str | None = None,
     format: str | None = None,
+    records: str | None = None,
     encoding: str = "utf-8",
     missing: Names = (),
     header: bool = True,
@@ -164,6 +175,7 @@ def decontaminate(
         compression_level=compression_level,
         quoting=quoting,
         stops_at_bad=on_error == "stop",
+        records=records,
     )
     items = benchmark_reading(chosen, encoding, header, quoting)
     job = _job(
@@ -245,5 +257,6 @@ def _job(
         access=access_of_paths(filter(os.path.isdir, input_names + against_names)),
         curation=Curation(),
     )
+    require_use_of_records([*job.sources, *job.against], job.reading)
     safety.check(job, input_names + against_names)
     return job

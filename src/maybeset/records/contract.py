@@ -93,6 +93,8 @@ class ReadOptions:
     """More paths, for `Batch.extras`. Any record may lack them."""
     added: tuple[AddedField, ...] = ()
     """What `Batch.render` writes into each record. `extras` has their names too."""
+    records: str | None = None
+    """The key under which a JSON document holds its records. By default a usual key must say so."""
 
 
 class Status(enum.IntEnum):

@@ -39,6 +39,7 @@ def build(
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
     format: reading.Format = None,
+    records: reading.Records = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
@@ -54,7 +55,9 @@ def build(
     from maybeset.execution.backend import uses_ray
     from maybeset.filter_files import building, describing
 
-    layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)
+    layout = keyed.InputLayout(
+        field, format, records, encoding, missing, no_header, quoting, whole_files
+    )
     reader = keyed.key_reader(inputs, layout, on_error, workers)
     context.with_resource(keyed.as_private_as(reader.sources, inputs))
     keys = None if capacity is None else positive_int("--capacity", capacity)

@@ -37,6 +37,7 @@ def check(
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
     format: reading.Format = None,
+    records: reading.Records = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
@@ -60,7 +61,7 @@ def check(
             tell(f"{keys[0]} was taken as a key; --input checks the keys in a file")
     else:
         layout = keyed.InputLayout(
-            field, format, encoding, missing, no_header, quoting, whole_files
+            field, format, records, encoding, missing, no_header, quoting, whole_files
         )
         reader = keyed.key_reader(inputs, layout, on_error, workers)
         if count or quiet:

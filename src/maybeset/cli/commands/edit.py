@@ -22,6 +22,7 @@ def _change(
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
     format: reading.Format = None,
+    records: reading.Records = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
@@ -42,7 +43,7 @@ def _change(
         changed = change(file, [from_arguments(key)], secret)
     else:
         layout = keyed.InputLayout(
-            field, format, encoding, missing, no_header, quoting, whole_files
+            field, format, records, encoding, missing, no_header, quoting, whole_files
         )
         reader = keyed.key_reader(inputs, layout, on_error, workers)
         with keyed.as_private_as(reader.sources, inputs), editing.keys_of(reader, file) as batches:

@@ -30,6 +30,7 @@ def top(
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
     format: reading.Format = None,
+    records: reading.Records = None,
     encoding: reading.Encoding = "utf-8",
     missing: reading.Missing = None,
     no_header: reading.NoHeader = False,
@@ -42,7 +43,9 @@ def top(
     from maybeset.filter_files.key_reader import column
     from maybeset.sketches.top_k import TopK
 
-    layout = keyed.InputLayout(field, format, encoding, missing, no_header, quoting, whole_files)
+    layout = keyed.InputLayout(
+        field, format, records, encoding, missing, no_header, quoting, whole_files
+    )
     reader = keyed.key_reader(inputs, layout, on_error, workers)
     sketch = TopK(k, counters=counters, secret=keyed.read_secret(secret_file))
     for keys in reader.map(lambda parsed: column(parsed.keys)):

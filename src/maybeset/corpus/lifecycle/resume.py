@@ -42,6 +42,7 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
             reading.compression_level,
         ],
         "columns": [reading.header, reading.quoting, list(reading.fields)],
+        **({} if reading.records is None else {"records": reading.records}),
         "references": [stamp(source) for source in job.against],
         # Then every verdict depends on every input.
         **(

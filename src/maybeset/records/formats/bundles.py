@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Source
 from maybeset.records.formats.charset import Charset, codec_name
@@ -50,7 +51,11 @@ def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
     if len(text) > SMALL_FILE_BYTES or not text.startswith(b"{") or (not lines and b"\r" in text):
         return None
     head = text.decode(errors="replace")
-    if layout_of(head, source.options, whole=True, final=True) is not JsonLayout.LINES:
+    try:
+        layout = layout_of(head, source.holder_rule, head_bytes=len(text), whole=True)
+    except InputError:
+        return None
+    if layout is not JsonLayout.LINES:
         return None
     content = digest_of([stored]) if digests_content else None
     if text.endswith(b"\n"):

@@ -14,7 +14,8 @@ from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES, Write
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import ChunkReader
 from maybeset.records.formats.compression import Rendered
-from maybeset.records.formats.json_layout import JsonLayout, holds_records
+from maybeset.records.formats.json_holders import decoded_key
+from maybeset.records.formats.json_layout import HolderRule, JsonLayout
 from maybeset.records.texts import Bytes, Indexes
 
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
@@ -37,7 +38,13 @@ class Stretch(NamedTuple):
 class Cutter:
     """Finds the records without validating them. Raises InputError where it cannot go on."""
 
-    def __init__(self, reader: ChunkReader, layout: JsonLayout) -> None:
+    def __init__(self, reader: ChunkReader, layout: JsonLayout, rule: HolderRule) -> None:
+        self._rule = rule
+        self._keys: list[str] = []
+        self._holding_key: str | None = None
+        """The key of the last list of records that was found in a holder."""
+        self._unread: list[tuple[str, Bytes]] = []
+        """A holder's other members, until `rule` has checked them."""
         self._reader, self._layout, self._pieces = reader, layout, _as_utf8(reader)
         self._text: Bytes = np.empty(0, np.uint8)
         """What has been read and not given out."""
@@ -53,27 +60,42 @@ class Cutter:
             yield from self._values(closer="]")
         else:
             yield from self._members()
+            self._rule.check_found(self._keys, self._holding_key)
         if self._next():
             self._at = self._find()
             raise self._error("more follows the end of the JSON document; put each in a file")
         self._at = len(self._text)
         yield self._give(np.empty((0, 2), np.int64), opens=False)
 
-    def _members(self) -> Iterator[Stretch]:
-        before = "{"
-        while before == "{" or self._next() != "}":
-            self._expect(before)
-            before = ","
+    def _members(self, path: str = "") -> Iterator[Stretch]:
+        """Reads a holder, or the object within it that `path` and a dot lead to."""
+        self._expect("{")
+        is_first = True
+        while self._next() != "}":
+            if not is_first:
+                self._expect(",")
+            is_first = False
             if self._next() != '"':
                 raise self._unexpected("a key")
-            key = self._skip_value().tobytes().decode(errors="replace")[1:-1]
+            self._keys.append(key := path + decoded_key(self._skip_value().tobytes()))
             self._expect(":")
-            if self._next() == "[" and holds_records(key, self._next(skip=1) or "]"):
+            if self._next() == "[" and self._rule.holds_records(key, self._next(skip=1) or "]"):
+                self._holding_key = key
+                self._check_unread()
                 self._expect("[")
                 yield from self._values(closer="]")
+            elif self._next() == "{" and self._rule.leads_to_records(key):
+                yield from self._members(f"{key}.")
             else:
-                self._skip_value()
+                self._unread.append((key, self._skip_value()))
+                self._check_unread()
         self._expect("}")
+
+    def _check_unread(self) -> None:
+        if self._holding_key is not None:
+            for key, value in self._unread:
+                self._rule.check_unread(key, value, self._holding_key)
+            self._unread.clear()
 
     def _values(self, closer: str) -> Iterator[Stretch]:
         """The records up to `closer`, which it passes. Without one, they have no commas."""

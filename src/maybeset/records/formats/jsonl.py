@@ -16,11 +16,13 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import (
     MOST_NESTING,
+    MOST_RECORD_BYTES,
     Batch,
     Block,
     Column,
     Purpose,
     ReadOptions,
+    Source,
     Status,
     Writer,
 )
@@ -30,14 +32,16 @@ from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.charset import Charset
 from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
-from maybeset.records.formats.json_layout import JsonLayout, layout_of
+from maybeset.records.formats.json_holders import ByGivenKey, ByUsualKey, NeverHolder
+from maybeset.records.formats.json_holders_by_content import ByContent
+from maybeset.records.formats.json_layout import HEAD_BYTES, HolderRule, JsonLayout, layout_of
+from maybeset.records.formats.names import says_json_lines
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.formats.text import LineSource, TextBatch, TextBlock
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 _TOO_DEEP = 2  # JsonFault::depth
 _NO_ROOM = -1
-_HEAD_BYTES = 1 << 20
 _GLANCE_BYTES = 1 << 16
 _BY_LINES = np.empty(0, np.int64)
 
@@ -54,6 +58,24 @@ class _Leaves(enum.IntEnum):
 class JsonLines(LineSource):
     assumed: bool = False
     """Neither the name nor the user said so; only that there are fields."""
+    as_in_0_2: bool = False
+    """A state has read this file as maybeset 0.2.0 did, and must find the same records again."""
+
+    @property
+    def holder_rule(self) -> HolderRule:
+        """The rule that tells whether a file of one object holds records."""
+        options = self.options
+        if self.as_in_0_2 or options.purpose is Purpose.FIELDS:
+            return ByContent(self.name, options)
+        if says_json_lines(options.format or f"/{self.output_name}"):
+            return NeverHolder(self.name, options)
+        return (ByUsualKey if options.records is None else ByGivenKey)(self.name, options)
+
+    @property
+    def read_as(self) -> str:
+        if self.options.records is not None and isinstance(self.holder_rule, ByGivenKey):
+            return f"the list {self.options.records!r} of {super().read_as}"
+        return super().read_as
 
     @contextmanager
     def opened(self) -> Iterator[tuple[ChunkReader, JsonLayout]]:
@@ -62,18 +84,19 @@ class JsonLines(LineSource):
             yield reader, JsonLayout.LINES if self.span and self.span[0] else self._layout(reader)
 
     def _layout(self, reader: ChunkReader) -> JsonLayout:
-        layout, size = None, _GLANCE_BYTES
+        layout, size, rule = None, _GLANCE_BYTES, self.holder_rule
         while layout is None:
             stored, more = reader.peek(size)
+            while more and size > max(HEAD_BYTES, len(stored)):
+                stored, more = reader.peek(size)
             head = str(stored.data, reader.charset.codec, "replace")
             if self.assumed and head.lstrip("\ufeff \t\r\n")[:1] not in "{[":
                 raise InputError(
                     f"{self.name} is not JSON Lines; leave out --field for plain lines, "
                     "or pass --format csv or tsv"
                 )
-            final = not more or len(stored) >= _HEAD_BYTES
-            layout = layout_of(head, self.options, whole=not more, final=final)
-            size = _HEAD_BYTES
+            layout = layout_of(head, rule, head_bytes=len(stored), whole=not more)
+            size = min(4 * size, MOST_RECORD_BYTES) if len(stored) >= HEAD_BYTES else HEAD_BYTES
         return JsonLayout.LINES if self.span else layout
 
     def split(self, target_bytes: int) -> list[Any]:
@@ -88,7 +111,7 @@ class JsonLines(LineSource):
             if layout is JsonLayout.LINES:
                 yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
                 return
-            for stretch in Cutter(reader, layout):
+            for stretch in Cutter(reader, layout, self.holder_rule):
                 text, size = stretch.text, stretch.input_bytes
                 chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
                 batch = partial(_DocumentBatch, self, stretch, layout, reader.charset.codec)
@@ -105,6 +128,16 @@ def is_json_document(source: object) -> bool:
         return False
     with source.opened() as (_, layout):
         return layout is not JsonLayout.LINES
+
+
+def require_use_of_records(sources: Sequence[Source], options: ReadOptions) -> None:
+    """Raises ValueError if `--records` is given, and would apply to none of the sources."""
+    rules = (source.holder_rule for source in sources if isinstance(source, JsonLines))
+    if options.records is not None and not any(isinstance(rule, ByGivenKey) for rule in rules):
+        raise ValueError(
+            "--records names a list in a JSON document, and no input is read as one; "
+            "leave it out, or pass --format json"
+        )
 
 
 class _Found(NamedTuple):

@@ -68,6 +68,11 @@ def parse_format(format: str) -> tuple[str | None, str | None]:
     return FORMATS.get(suffix), compression
 
 
+def says_json_lines(format: str) -> bool:
+    """Tells whether a spelling such as `ndjson.gz` means JSON Lines, as `json` does not."""
+    return _last_suffixes(format)[0] in ("jsonl", "ndjson")
+
+
 def by_name(file_name: str) -> tuple[str | None, str | None]:
     """The format and the compression that its last suffixes tell."""
     return parse_format("/" + file_name)
