@@ -1,6 +1,8 @@
-"""Scrapy's duplicate filter on a SeenSet.
+"""A duplicate filter for Scrapy that uses fixed memory, and can remember earlier crawls.
 
-DUPEFILTER_CLASS = "maybeset.integrations.scrapy.DupeFilter"
+To use it, put this in `settings.py`:
+
+    DUPEFILTER_CLASS = "maybeset.integrations.scrapy.DupeFilter"
 """
 
 from pathlib import Path
@@ -17,8 +19,8 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[scrapy]"') from None
 
 from maybeset.arguments import size_bytes
-from maybeset.integrations.scrapy.earlier_crawls import History
-from maybeset.integrations.scrapy.job_marks import JobMarks
+from maybeset.integrations.scrapy.crawl_history import History
+from maybeset.integrations.scrapy.job_folder import JobFolder
 from maybeset.lsm.seen_set import SeenSet
 
 DEFAULT_MEMORY = "32MB"
@@ -27,16 +29,27 @@ DEFAULT_MEMORY = "32MB"
 class DupeFilter(RFPDupeFilter):
     """Filters what Scrapy's own filter would, in the RAM that the setting MAYBESET_MEMORY allows.
 
-    With JOBDIR, a paused crawl goes on where it was. A request is marked when it is queued, and a
-    kill loses the queue, so after one the crawl starts over rather than miss pages.
+    With JOBDIR, a paused crawl goes on where it was. A request counts as seen once it is queued,
+    and a kill loses the queue, so after a kill the crawl starts over rather than miss pages.
 
-    With MAYBESET_HISTORY, it also filters the pages that an earlier crawl fetched with success,
-    for MAYBESET_TTL seconds.
+    With MAYBESET_HISTORY, it also filters each page from which an earlier crawl stored an item, for
+    MAYBESET_TTL seconds.
+
+    Scrapy makes the filter from its settings, through `from_crawler`.
+
+    Args:
+        path: The job's folder (JOBDIR), or None to keep nothing after the crawl.
+        debug: Whether to log every filtered request, and not only the first.
+        fingerprinter: Gives the bytes that identify a request. The default is Scrapy's.
+        memory: The RAM for the fingerprints, in bytes or as text such as "32MB".
+
+    Raises:
+        MaybesetError: Another crawl is using `path`.
     """
 
     _crawler: Crawler | None = None
     _history: History | None = None
-    _begun = False
+    _crawl_started = False
 
     def __init__(
         self,
@@ -47,13 +60,15 @@ class DupeFilter(RFPDupeFilter):
         memory: int | str = DEFAULT_MEMORY,
     ) -> None:
         super().__init__(None, debug, fingerprinter=fingerprinter)
-        own, stock = type(self).request_fingerprint, RFPDupeFilter.request_fingerprint
-        self._subclass_fingerprints = own is not stock
-        self._job = JobMarks(Path(path), memory) if path else None
-        self.seen = self._job.marks if self._job else SeenSet(memory=memory)
+        self._overrides_fingerprint = (
+            type(self).request_fingerprint is not RFPDupeFilter.request_fingerprint
+        )
+        self._job = JobFolder(Path(path), memory) if path else None
+        self.seen = self._job.seen if self._job else SeenSet(memory=memory)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        """Makes the filter from the crawler's settings."""
         settings = crawler.settings
         dupe_filter = cls(
             job_dir(settings),
@@ -63,11 +78,18 @@ class DupeFilter(RFPDupeFilter):
         )
         dupe_filter._crawler = crawler
         for signal in signals.engine_started, signals.request_scheduled:
-            crawler.signals.connect(dupe_filter._begin, signal)
+            crawler.signals.connect(dupe_filter._note_crawl_started, signal)
         return dupe_filter
 
     def open(self) -> None:
-        """Scrapy reports an error from here as it is; one from `from_crawler` it buries."""
+        """Opens the history, if MAYBESET_HISTORY is set.
+
+        That is done here because Scrapy hides an error from `from_crawler` behind one of its own.
+
+        Raises:
+            ValueError: MAYBESET_TTL is not a number of seconds.
+            MaybesetError: Another crawl of this spider is using the history.
+        """
         if not (crawler := self._crawler):
             return
         if crawler.settings.get("MAYBESET_HISTORY"):
@@ -75,56 +97,58 @@ class DupeFilter(RFPDupeFilter):
         elif crawler.settings.get("MAYBESET_TTL"):
             self.logger.warning("MAYBESET_TTL has no effect without MAYBESET_HISTORY")
 
-    def _begin(self) -> None:
-        """Called before the first request enters or leaves the queue."""
-        if self._job and not self._begun:
-            self._job.begin()
-        self._begun = True
+    def _note_crawl_started(self) -> None:
+        """Marks the job as running, before the first request enters or leaves the queue."""
+        if self._job and not self._crawl_started:
+            self._job.mark_running()
+        self._crawl_started = True
 
     def _fingerprint(self, request: Request) -> bytes:
-        if self._subclass_fingerprints:
+        if self._overrides_fingerprint:
             return bytes.fromhex(self.request_fingerprint(request))
         return self.fingerprinter.fingerprint(request)
 
     def request_seen(self, request: Request) -> bool:
-        if not self._begun:
-            self._begin()
+        """Returns True if Scrapy should drop the request. Otherwise it now counts as seen."""
+        if not self._crawl_started:
+            self._note_crawl_started()
         fingerprint = self._fingerprint(request)
         if self._history is None:
             return not self.seen.add(fingerprint)
-        # A skipped page gets no mark, since it may yet come as a start request.
+        # A skipped page does not count as seen, since it may yet come as a start request.
         if fingerprint in self.seen or self._history.skips(request, fingerprint):
             return True
         self.seen.add(fingerprint)
-        self._history.expect(request, fingerprint)
+        self._history.note_queued(request, fingerprint)
         return False
 
     def close(self, reason: str) -> None:
-        """The scheduler has saved its queue by now."""
+        """Saves the fingerprints. Scrapy calls this after the scheduler has saved its queue."""
         self.seen.close()
         if not self._job:
             return
         spider = self._crawler and self._crawler.spider
         if spider and not hasattr(spider, "state"):
             # A launch that failed never loaded the state, and Scrapy is about to write over it.
-            SpiderState(str(self._job.folder)).spider_opened(spider)
-        if not self._begun:
+            SpiderState(str(self._job.path)).spider_opened(spider)
+        if not self._crawl_started:
             return
-        if self._job.started_over and self._crawler and not self._count("scheduler/enqueued"):
+        if self._job.started_over and self._crawler and not self._stat("scheduler/enqueued"):
             self.logger.error(
                 "The crawl in %s had to start over, but the spider gave no start request. The "
                 "pages that were queued when it stopped have not been fetched.",
-                self._job.folder,
+                self._job.path,
             )
         # Scrapy saves no request that it cannot pickle, such as one whose callback is a lambda.
-        elif self._count("scheduler/enqueued/memory") <= self._count("scheduler/dequeued/memory"):
-            self._job.end()
+        elif self._stat("scheduler/enqueued/memory") <= self._stat("scheduler/dequeued/memory"):
+            self._job.mark_stopped_cleanly()
 
-    def _count(self, stat: str) -> int:
+    def _stat(self, name: str) -> int:
         stats = self._crawler and self._crawler.stats
-        return int(stats.get_value(stat, 0)) if stats else 0
+        return int(stats.get_value(name, 0)) if stats else 0
 
 
 def _memory_for_each_set(crawler: Crawler) -> int:
+    """Returns the bytes for this crawl's fingerprints. A history takes as many again."""
     memory = size_bytes("MAYBESET_MEMORY", crawler.settings.get("MAYBESET_MEMORY", DEFAULT_MEMORY))
     return memory // 2 if crawler.settings.get("MAYBESET_HISTORY") else memory
