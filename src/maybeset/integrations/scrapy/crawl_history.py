@@ -11,8 +11,8 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from maybeset.arguments import positive_seconds
-from maybeset.integrations.scrapy.outcomes import Outcome, OutcomeObserver
-from maybeset.integrations.scrapy.saved_requests import Progress, SavedRequests
+from maybeset.integrations.scrapy.outcomes import OutcomeObserver, ResponseOutcome
+from maybeset.integrations.scrapy.saved_requests import RequestProgress, SavedRequests
 from maybeset.lsm.seen_set import SeenSet
 
 # The key of `Request.meta` with which a user says that a page is never to be skipped.
@@ -90,11 +90,13 @@ class History:
             self._count("repeated")
         request.meta[_QUEUED_AS] = fingerprint, request.meta.get("redirect_times", 0)
         request.meta[_METHOD] = request.method
-        self._note_no_item(request, fingerprint, Progress.QUEUED)
+        self._note_no_item(request, fingerprint, RequestProgress.QUEUED)
         if request.meta.get(REFETCH):
             request.meta[REFETCH] = _REFETCH_APPLIED
 
-    def _note_no_item(self, request: Request, fingerprint: bytes, progress: Progress) -> None:
+    def _note_no_item(
+        self, request: Request, fingerprint: bytes, progress: RequestProgress
+    ) -> None:
         self._stored_pages.discard(fingerprint)
         if not _is_start(request):  # The spider makes those again by itself.
             self._saved.add(fingerprint, request, progress)
@@ -134,7 +136,7 @@ class History:
 
     def _on_request_sent(self, request: Request) -> None:
         if _QUEUED_AS in request.meta:
-            self._saved.set_progress(request.meta[_QUEUED_AS][0], Progress.SENT)
+            self._saved.set_progress(request.meta[_QUEUED_AS][0], RequestProgress.SENT)
 
     def _on_link(self, page: Request, link: Request) -> None:
         """Undoes what `meta=response.meta` has copied from a page's request to a link's."""
@@ -149,7 +151,7 @@ class History:
     def _is_retry(self, page: Request, link: Request) -> bool:
         return link.dont_filter and self._fingerprint(link) == self._fingerprint(page)
 
-    def _on_outcome(self, outcome: Outcome) -> None:
+    def _on_outcome(self, outcome: ResponseOutcome) -> None:
         request = outcome.request
         if _QUEUED_AS not in request.meta:  # A paused job queued it before the history was in use.
             return
@@ -159,7 +161,7 @@ class History:
         if any(self._is_retry(request, link) for link in outcome.links):
             return  # The retry's outcome decides.
         if outcome.failed:
-            self._note_no_item(request, fingerprint, Progress.SENT)
+            self._note_no_item(request, fingerprint, RequestProgress.SENT)
         elif outcome.items and not _is_always_fetched(request):
             self._stored_pages.add(fingerprint)
             self._saved.remove(fingerprint)
@@ -167,7 +169,7 @@ class History:
         elif outcome.items and not request.meta.get(REFETCH):
             self._saved.remove(fingerprint)
         elif outcome.items or outcome.links:
-            self._saved.set_progress(fingerprint, Progress.DONE)
+            self._saved.set_progress(fingerprint, RequestProgress.DONE)
         else:
             self._saved.set_progress(fingerprint, _progress_after_empty_answer(request))
 
@@ -225,11 +227,11 @@ def _is_always_fetched(request: Request) -> bool:
     )
 
 
-def _progress_after_empty_answer(request: Request) -> Progress:
+def _progress_after_empty_answer(request: Request) -> RequestProgress:
     """A page that gave nothing is tried once more. A form that was accepted is not sent again."""
     if _REPEATED in request.meta or request.meta.get(_METHOD) not in _READING_METHODS:
-        return Progress.DONE
-    return Progress.EMPTY
+        return RequestProgress.DONE
+    return RequestProgress.EMPTY
 
 
 def _parse_ttl(setting: str | float | None) -> float:

@@ -18,7 +18,7 @@ from twisted.python.failure import Failure
 
 
 @dataclass
-class Outcome:
+class ResponseOutcome:
     """What came of one response, once its callback has ended and its items have been processed.
 
     Attributes:
@@ -36,7 +36,7 @@ class Outcome:
 
 
 class OutcomeObserver:
-    """Reports the `Outcome` of each response of one crawl.
+    """Reports the `ResponseOutcome` of each response of one crawl.
 
     A download that fails with no errback has no outcome. Nor has a callback that is not a
     generator and raises.
@@ -52,11 +52,11 @@ class OutcomeObserver:
         self,
         crawler: Crawler,
         on_link: Callable[[Request, Request], None],
-        on_outcome: Callable[[Outcome], None],
+        on_outcome: Callable[[ResponseOutcome], None],
     ) -> None:
         assert crawler.engine
         self._crawler, self._on_link, self._on_outcome = crawler, on_link, on_outcome
-        self._in_progress: dict[int, Outcome] = {}  # By the `id` of the response.
+        self._in_progress: dict[int, ResponseOutcome] = {}  # By the `id` of the response.
         self._feed_exporter = crawler.get_extension(FeedExporter)
         self._unclosed_feeds: set[FeedSlot] = set()
         self._closing_error: str | None = None
@@ -94,14 +94,14 @@ class OutcomeObserver:
         succeeded = isinstance(response, Response) and (
             200 <= response.status < 300 or response.status == 304
         )
-        outcome = self._in_progress[id(response)] = Outcome(request, failed=not succeeded)
+        outcome = self._in_progress[id(response)] = ResponseOutcome(request, failed=not succeeded)
         try:
             await self._scrapy_handle_output(self._observed(result, outcome), request, response)
         finally:
             self._in_progress.pop(id(response), None)
         self._on_outcome(outcome)
 
-    async def _observed(self, output: Any, outcome: Outcome) -> AsyncIterator[Any]:
+    async def _observed(self, output: Any, outcome: ResponseOutcome) -> AsyncIterator[Any]:
         """Yields a callback's output, and notes its requests and its exception in `outcome`."""
         try:
             async for each in as_async_generator(output):

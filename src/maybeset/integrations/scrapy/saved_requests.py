@@ -27,7 +27,7 @@ _ROWS_PER_QUERY = 1000
 logger = logging.getLogger(__name__)
 
 
-class Progress(IntEnum):
+class RequestProgress(IntEnum):
     """How far a request got, the last time that it was queued."""
 
     QUEUED = 0
@@ -53,7 +53,7 @@ class SavedRequests:
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
             self._db.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
 
-    def add(self, fingerprint: bytes, request: Request, progress: Progress) -> None:
+    def add(self, fingerprint: bytes, request: Request, progress: RequestProgress) -> None:
         """Saves a request. If the page has one already, only its progress changes.
 
         Keeping the first request means that the next crawl does not start from a retry.
@@ -67,7 +67,7 @@ class SavedRequests:
         row = fingerprint, request.url, pickled, time.time(), progress
         self._db.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?, 0)", row)
 
-    def set_progress(self, fingerprint: bytes, progress: Progress) -> bool:
+    def set_progress(self, fingerprint: bytes, progress: RequestProgress) -> bool:
         """Returns False if no request is saved under this fingerprint."""
         statement = "UPDATE requests SET progress = ? WHERE fingerprint = ?"
         return self._db.execute(statement, (progress, fingerprint)).rowcount > 0
@@ -94,7 +94,7 @@ class SavedRequests:
         self._db.execute(
             "DELETE FROM requests WHERE NOT from_skipped_page"
             " AND (progress = ? OR progress = ? AND request IS NULL)",
-            (Progress.DONE, Progress.EMPTY),
+            (RequestProgress.DONE, RequestProgress.EMPTY),
         )
 
     def fingerprints(self) -> Iterator[bytes]:
@@ -112,7 +112,7 @@ class SavedRequests:
             "SELECT rowid, fingerprint, url, request FROM requests WHERE rowid > ? AND linked < ?"
             " AND (progress != ?) = ? AND request NOT NULL ORDER BY rowid LIMIT ?"
         )
-        after, conditions = 0, (self._opened_at, Progress.QUEUED, sent, _ROWS_PER_QUERY)
+        after, conditions = 0, (self._opened_at, RequestProgress.QUEUED, sent, _ROWS_PER_QUERY)
         while rows := self._db.execute(query, (after, *conditions)).fetchall():
             after = rows[-1][0]
             for _, fingerprint, url, pickled in rows:
