@@ -21,7 +21,7 @@ ODD = {
     b'{"text": "unended"}\n{"text": "last"}': "unended-kept",
     b'{"text": null}\n{"text": ""}\n': "null",
     b'{\n "text": "pretty"\n}\n': "pretty",
-    b'{"data": [{"text": "held"}, {"text": "held"}]}\n': "holder",
+    b'[{"text": "held"}, {"text": "held"}]\n': "array",
     b'[{"text": "listed"}, {"text": "listed"}]\n': "array",
     b'{"text": "cut\n': "bad",
     b'{"other": 1}\n': "absent",
