@@ -4,10 +4,14 @@
     python examples/rag_ingest.py DOCUMENTS STATE
 
 Only new chunks are embedded. A chunk is stored once, with the files that hold it, and removed when
-none does. It is marked as seen only while Qdrant has it, so a failure loses none.
+none does. It is marked as seen only once Qdrant has it, so a failure loses none.
+
+Each run first checks the collection: it embeds again what a restored backup lacks, and everything
+if the model has changed. A folder with no text is refused, as it may be a disk that is not mounted.
 """
 
 import argparse
+import hashlib
 import os
 import re
 import uuid
@@ -31,10 +35,14 @@ BATCH = 32
 
 class MiniLM:
     def __init__(self):
-        tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+        files = [hf_hub_download(MODEL, name) for name in ("tokenizer.json", "onnx/model.onnx")]
+        tokenizer = Tokenizer.from_file(files[0])
         tokenizer.truncation = tokenizer.padding = None
         self.tokenizer = tokenizer.compile()
-        self.session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+        self.session = onnxruntime.InferenceSession(files[1])
+        # A model's files can change under the same name. Change this too if you change `embed`.
+        digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files))
+        self.version = f"{MODEL} {digest.hexdigest()[:16]}"
 
     def chunks(self, text):
         """Paragraphs, so that an edit moves no other chunk's bounds."""
@@ -71,13 +79,20 @@ def point_id(chunk):
 
 
 def read_chunks(documents, model):
-    """Each file's name and chunks."""
-    for path in sorted(documents.rglob("*")):
-        if path.suffix.lower() in (".md", ".txt") and path.is_file():
+    """Yields each file's name and chunks. What cannot be read stops the run, and is not removed."""
+
+    def stop(error):
+        raise SystemExit(f"cannot read {error.filename}: {error.strerror}")
+
+    folders = os.walk(documents, onerror=stop)
+    for path in sorted(Path(folder, name) for folder, _, names in folders for name in names):
+        if path.suffix.lower() in (".md", ".txt"):
             try:
                 text = path.read_text("utf-8-sig")
             except UnicodeDecodeError:
                 raise SystemExit(f"{path} is not UTF-8") from None
+            except OSError as error:
+                stop(error)
             yield str(path.relative_to(documents)), list(model.chunks(text))
 
 
@@ -86,34 +101,46 @@ def store(qdrant, model, chunks, sources):
         models.PointStruct(
             id=point_id(chunk),
             vector=vector.tolist(),
-            payload={"text": chunk, "sources": sources[chunk]},
+            payload={"text": chunk, "sources": sources[chunk], "model": model.version},
         )
         for chunk, vector in zip(chunks, model.embed(chunks), strict=True)
     ]
     qdrant.upsert(COLLECTION, points)
 
 
-def remove_stale(qdrant, seen, sources):
-    """Removes the chunks that no file holds, and corrects the others' files. Counts the removed."""
-    removed, offset = 0, None
+def read_payloads(qdrant):
+    """Yields the payload of each point in the collection."""
+    offset = None
     while True:
         points, offset = qdrant.scroll(COLLECTION, limit=1000, offset=offset)
-        stale = []
-        for point in points:
-            chunk = point.payload["text"]
-            if chunk not in sources:
-                stale.append(chunk)
-            elif point.payload.get("sources") != sources[chunk]:
-                payload = {"text": chunk, "sources": sources[chunk]}
-                qdrant.overwrite_payload(COLLECTION, payload, [point.id])
-        if stale:
-            # The marks go first. A chunk that was marked but not stored would never come back.
-            seen.discard_many(stale)
-            seen.commit()
-            qdrant.delete(COLLECTION, list(map(point_id, stale)))
-            removed += len(stale)
+        yield from (point.payload for point in points)
         if offset is None:
-            return removed
+            return
+
+
+def open_collection(qdrant, model):
+    """Returns each stored chunk's files. A collection that another model filled is emptied."""
+    if qdrant.collection_exists(COLLECTION):
+        payloads = list(read_payloads(qdrant))
+        if payloads and all(payload.get("model") == model.version for payload in payloads):
+            return {payload["text"]: payload["sources"] for payload in payloads}
+        # Two models' vectors cannot be compared, and may differ in length.
+        qdrant.delete_collection(COLLECTION)
+    vectors = models.VectorParams(size=DIMENSIONS, distance=models.Distance.COSINE)
+    qdrant.create_collection(COLLECTION, vectors)
+    return {}
+
+
+def remove_stale(qdrant, seen, stored, sources):
+    """Removes the chunks that no file holds, and corrects the others' files. Counts the removed."""
+    for chunk in stored.keys() & sources.keys():
+        if stored[chunk] != sources[chunk]:
+            qdrant.set_payload(COLLECTION, {"sources": sources[chunk]}, [point_id(chunk)])
+    if stale := [chunk for chunk in stored if chunk not in sources]:
+        seen.discard_many(stale)
+        seen.commit()
+        qdrant.delete(COLLECTION, list(map(point_id, stale)))
+    return len(stale)
 
 
 def ingest(documents, state, model):
@@ -122,16 +149,17 @@ def ingest(documents, state, model):
     for name, chunks in files.items():
         for chunk in dict.fromkeys(chunks):
             sources.setdefault(chunk, []).append(name)
+    if not sources:
+        raise SystemExit(
+            f"{documents} has no text in .txt or .md files, so nothing was changed. "
+            f"To remove every chunk, delete {state}"
+        )
 
     embedded = skipped = saved_tokens = 0
     with ms.SeenSet(state / "seen") as seen, closing(QdrantClient(path=state / "qdrant")) as qdrant:
-        if not qdrant.collection_exists(COLLECTION):
-            if len(seen):
-                raise SystemExit(
-                    f"the collection is gone; remove {state / 'seen'} to fill it again"
-                )
-            vectors = models.VectorParams(size=DIMENSIONS, distance=models.Distance.COSINE)
-            qdrant.create_collection(COLLECTION, vectors)
+        stored = open_collection(qdrant, model)
+        # After a restore or a change of model, chunks are marked that the collection lacks.
+        seen.discard_many(chunk for chunk in sources if chunk not in stored)
         for chunks in files.values():
             for start in range(0, len(chunks), BATCH):
                 batch = chunks[start : start + BATCH]
@@ -141,7 +169,7 @@ def ingest(documents, state, model):
                 embedded += len(fresh)
                 skipped += len(batch) - len(fresh)
                 saved_tokens += model.tokens(batch) - model.tokens(fresh)
-        removed = remove_stale(qdrant, seen, sources)
+        removed = remove_stale(qdrant, seen, stored, sources)
     print(
         f"removed {removed:,} chunks, embedded {embedded:,}, skipped {skipped:,}, "
         f"saved {saved_tokens:,} tokens"

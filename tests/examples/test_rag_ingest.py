@@ -1,4 +1,5 @@
 import importlib.util
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -83,8 +84,9 @@ def test_a_shared_chunk_stays_until_its_last_file_goes(ingest, tmp_path):
     (tmp_path / "docs/cats.md").rename(tmp_path / "cats.md")
     (tmp_path / "docs/ships.txt").rename(tmp_path / "docs/boats.txt")
     assert ingest() == [] and stored(tmp_path) == {text: ["boats.txt"] for text in SHIPS}
+    (tmp_path / "docs/boats.txt").write_text(SHIPS[0])
+    assert ingest() == [] and stored(tmp_path) == {SHIPS[0]: ["boats.txt"]}
     (tmp_path / "docs/boats.txt").unlink()
-    assert ingest() == [] and stored(tmp_path) == {}
     (tmp_path / "cats.md").rename(tmp_path / "docs/cats.md")
     assert ingest() == CATS and stored(tmp_path) == {text: ["cats.md"] for text in CATS}
 
@@ -108,6 +110,48 @@ def test_a_failure_halfway_loses_nothing(ingest, model, tmp_path):
         ingest(failing=SHIPS[2])
     assert ingest() == [SHIPS[0], SHIPS[2]]
     assert sorted(search(tmp_path, model, "anything")) == sorted({*CATS, *SHIPS})
+
+
+def test_a_collection_that_was_restored_or_lost_is_mended(ingest, tmp_path):
+    ingest()
+    shutil.copytree(tmp_path / "state/qdrant", tmp_path / "backup")
+    (tmp_path / "docs/cats.md").write_text("\n\n".join(["Cats purr.", *CATS[1:]]))
+    ingest()
+    before = stored(tmp_path)
+    shutil.rmtree(tmp_path / "state/qdrant")
+    (tmp_path / "backup").rename(tmp_path / "state/qdrant")
+    assert ingest() == ["Cats purr."] and stored(tmp_path) == before
+    shutil.rmtree(tmp_path / "state/qdrant")
+    assert sorted(ingest()) == sorted(before) and stored(tmp_path) == before
+
+
+def test_another_model_embeds_everything_again_even_after_a_failure(
+    ingest, model, tmp_path, monkeypatch
+):
+    ingest()
+    before, embed = stored(tmp_path), model.embed
+    monkeypatch.setattr(model, "version", "a smaller model")
+    monkeypatch.setattr(model, "embed", lambda texts: embed(texts)[:, :100])
+    monkeypatch.setattr(rag, "DIMENSIONS", 100)
+    with pytest.raises(ConnectionError):
+        ingest(failing=SHIPS[2])
+    assert set(stored(tmp_path)) == set(CATS)
+    assert ingest() == [SHIPS[0], SHIPS[2]] and stored(tmp_path) == before
+    assert search(tmp_path, model, "Which ship transports petroleum?")[0] == SHIPS[0]
+
+
+def test_an_empty_or_unreadable_folder_removes_nothing(ingest, tmp_path):
+    ingest()
+    before = stored(tmp_path)
+    (tmp_path / "docs/cats.md").unlink()
+    (tmp_path / "docs/cats.md").symlink_to(tmp_path / "not mounted")
+    with pytest.raises(SystemExit, match=r"cannot read .*cats\.md"):
+        ingest()
+    (tmp_path / "docs/cats.md").unlink()
+    (tmp_path / "docs/ships.txt").write_text("\n")
+    with pytest.raises(SystemExit, match="has no text"):
+        ingest()
+    assert stored(tmp_path) == before
 
 
 def test_a_long_paragraph_is_cut_and_none_of_it_is_dropped(model):
