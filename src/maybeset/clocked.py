@@ -1,7 +1,9 @@
 """How WindowFilter and RateLimiter keep time, in memory, in saved files and among processes."""
 
 import math
+import os
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
@@ -9,6 +11,7 @@ from maybeset._native import core
 from maybeset.errors import IncompatibleError
 from maybeset.shareable import Shareable
 from maybeset.storage.container import Contents
+from maybeset.storage.system import time_namespace_offset
 from maybeset.structure import Layout
 
 Clock: TypeAlias = Callable[[], float]
@@ -17,6 +20,12 @@ Clock: TypeAlias = Callable[[], float]
 _LEAST_STEP_SECONDS = 0.01
 # A shared file's note is the offset in microseconds, plus this, so that it is above 0.
 _NOTE_BIAS = 1 << 62
+# Native code may reuse a reading of the steady clock for one tick of the kernel's.
+_LONGEST_TICK_SECONDS = 0.01
+
+# How far this process's steady clock is ahead of the machine's. In a container it may be days.
+_namespace_seconds = time_namespace_offset() or 0.0
+_on_steady_clock: "weakref.WeakValueDictionary[int, Clocked]" = weakref.WeakValueDictionary()
 
 
 def _system_offset() -> float:
@@ -43,6 +52,7 @@ class Clocked(Shareable):
     def _keep_time(self, clock: Clock | None, lead_seconds: float = 0) -> None:
         if clock is None:
             self._clock = _system_offset() + lead_seconds
+            _on_steady_clock[id(self)] = self
             # If the system's clock has stepped back since the save, time goes on from there.
             if (latest := self._latest_reading()) is not None and math.isfinite(latest):
                 self._clock = max(self._clock, latest - core.steady_seconds())
@@ -78,12 +88,32 @@ class Clocked(Shareable):
         return copied
 
     def _joined(self) -> None:
-        """All processes take the first one's offset, whatever the system's clock has done since."""
+        """All processes take the first one's offset, whatever the system's clock has done since.
+
+        The file has the offset from the machine's steady clock, which no time namespace shifts.
+        """
         if self._file and not callable(self._clock):
             if not self._file.note[0]:
-                if abs(microseconds := round(self._clock * 1e6)) >= _NOTE_BIAS:
+                microseconds = round((self._clock + _namespace_seconds) * 1e6)
+                if abs(microseconds) >= _NOTE_BIAS:
                     raise IncompatibleError(
                         f"{self._file.path} needs the clock that it was made with"
                     )
                 self._file.write_note(_NOTE_BIAS + microseconds)
-            self._clock = (self._file.note[0] - _NOTE_BIAS) / 1e6
+            self._clock = (self._file.note[0] - _NOTE_BIAS) / 1e6 - _namespace_seconds
+
+
+def _adjust_clocks_after_fork() -> None:
+    """Keeps the structures' time unchanged in a child that starts in another time namespace."""
+    global _namespace_seconds
+    seconds = time_namespace_offset()
+    if seconds is None or seconds == _namespace_seconds:
+        return
+    for structure in list(_on_steady_clock.values()):
+        if not callable(structure._clock):
+            structure._clock -= seconds - _namespace_seconds
+    _namespace_seconds = seconds
+    time.sleep(_LONGEST_TICK_SECONDS)  # The parent's last reading must not be used again.
+
+
+os.register_at_fork(after_in_child=_adjust_clocks_after_fork)

@@ -1,7 +1,10 @@
 """The default clock of WindowFilter and RateLimiter, when the system's is set back or forward."""
 
 import pickle
+import subprocess
+import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -81,3 +84,43 @@ def test_a_file_that_is_opened_after_a_step_back_does_not_stall(make, step, tmp_
     with make(tmp_path / "f", window=WINDOW) as new:
         time.sleep(1.3 * WINDOW)
         assert is_first(new)
+
+
+# Prints whether "cat" is new and adds "dog", in a time namespace, and keeps the file open.
+IN_NAMESPACE = """
+import ctypes, os, sys, time
+import maybeset as ms
+
+kind, path, how, seconds = sys.argv[1:]
+structure = getattr(ms, kind).open(path, 1, window=60)
+is_first = getattr(structure, "allow", None) or structure.add
+if how == "fork":
+    is_first("before the fork")
+    assert ctypes.CDLL(None).unshare(0x80) == 0  # CLONE_NEWTIME
+    with open("/proc/self/timens_offsets", "w") as offsets:
+        offsets.write(f"boottime {seconds} 0")
+    if os.fork():
+        sys.exit(os.wait()[1])
+    time.sleep(0.02)  # A window filter reads the clock once in each tick of the kernel.
+print(is_first("cat"), is_first("dog"), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(("how", "opens_first"), [("exec", False), ("exec", True), ("fork", False)])
+def test_a_process_in_another_time_namespace_keeps_the_same_time(make, tmp_path, how, opens_first):
+    path, kind = tmp_path / "f", type(make(window=60)).__name__
+    # The process that opens the file second is the one whose clock is ahead.
+    seconds = str(-int(time.monotonic() / 2) if opens_first else HOUR)
+    namespace = ["-T", "--fork", f"--boottime={seconds}"] if how == "exec" else []
+    command = ["unshare", "-r", *namespace, sys.executable, "-c", IN_NAMESPACE]
+    with ExitStack() as stack:
+        if not opens_first:
+            assert is_first(stack.enter_context(make(path, window=60)))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        other = stack.enter_context(subprocess.Popen([*command, kind, path, how, seconds], **pipes))
+        assert other.stdout.readline() == f"{opens_first} True\n"
+        with make(path, window=60) as here:
+            assert not is_first(here, "cat") and not is_first(here, "dog")
+    assert other.returncode == 0

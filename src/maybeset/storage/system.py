@@ -102,6 +102,26 @@ def prefer_huge_pages(pages: mmap.mmap) -> None:
             pages.madvise(mmap.MADV_HUGEPAGE)
 
 
+# Clocks
+
+
+def time_namespace_offset() -> float | None:
+    """Returns the seconds that this process's time namespace adds to the machine's steady clock.
+
+    It is None where the system has no such namespaces or does not show this process's.
+    """
+    if not LINUX_FORMS:
+        return None
+    with suppress(OSError):
+        # The file describes the namespace of future children, which `unshare` may have changed.
+        if os.readlink(f"{_PROCESS}/ns/time") == os.readlink(f"{_PROCESS}/ns/time_for_children"):
+            with open(f"{_PROCESS}/timens_offsets", "rb") as file:
+                for clock, seconds, nanoseconds in map(bytes.split, file):
+                    if clock in (b"boottime", b"7"):  # Linux 5.6 gives the clock's number.
+                        return int(seconds) + int(nanoseconds) / 1e9
+    return None
+
+
 # Durability
 
 
