@@ -72,7 +72,7 @@ struct RateLimiter {
             if (empty && state->used >= slots - slots / 8) return Verdict::crowded;
             state->used += empty;
             std::memcpy(found + 8, &hash, tag_bytes);
-            std::memset(history(found), keeps_ages() ? 0xff : 0, history_bytes());
+            clear_history(found);
             // The calls have the age 0, or are the count of the newest part.
             if (keeps_ages()) std::memset(history(found), 0, 2 * cost);
             else std::memcpy(history(found), &cost, cell_bytes());
@@ -93,6 +93,31 @@ struct RateLimiter {
         if (free <= tick) return 0;
         // The middle of that tick, which no rounding moves out of it.
         return state->origin - reading + (double(free) - 0.5) / (WINDOW_TICKS - 1) * window;
+    }
+
+    // The highest cost that `allow` would count at `tick`.
+    u64 remaining(Hash hash, u64 tick) const {
+        u8* const found = find(hash);
+        if (!found || !is_live(found)) return limit;
+        const u8* const cells = history(found);
+        const u64 last = load<u64>(found);
+        if (tick - last > WINDOW_TICKS) return limit;
+        if (keeps_ages()) {
+            u64 calls = limit;
+            while (calls && load<u16>(cells + 2 * (calls - 1)) + (tick - last) > WINDOW_TICKS)
+                --calls;
+            return limit - calls;
+        }
+        u64 calls = 0;
+        for (u64 i = 0; i + (tick / PART_TICKS - last / PART_TICKS) <= PARTS; ++i)
+            calls += count_in_part(cells, i);
+        return limit - std::min(calls, limit);
+    }
+
+    // Forgets a key's calls. Its slot stays until it expires, as searches for other keys pass it.
+    void reset(Hash hash) {
+        u8* const found = find(hash);
+        if (found && is_live(found)) clear_history(found);
     }
 
     u64 count_live() const {
@@ -129,6 +154,16 @@ private:
     }
 
     u8* history(u8* slot) const { return slot + 8 + tag_bytes; }
+
+    void clear_history(u8* slot) const {
+        std::memset(history(slot), keeps_ages() ? 0xff : 0, history_bytes());
+    }
+
+    u32 count_in_part(const u8* cells, u64 part) const {
+        u32 count = 0;
+        std::memcpy(&count, cells + part * cell_bytes(), cell_bytes());
+        return count;
+    }
 
     // The key's slot; for a key without one, the first on its way that is expired or empty.
     u8* find(Hash hash) const {
@@ -178,9 +213,7 @@ private:
         if (keeps_ages())
             return expiry - std::min<u64>(load<u16>(cells + 2 * (limit - cost)), expiry);
         for (u64 i = 0, calls = cost; i <= PARTS; ++i) {
-            u32 count = 0;
-            std::memcpy(&count, cells + i * cell_bytes(), cell_bytes());
-            if ((calls += count) > limit)
+            if ((calls += count_in_part(cells, i)) > limit)
                 return std::min((last / PART_TICKS + PARTS + 1 - i) * PART_TICKS, expiry);
         }
         return 0;

@@ -101,6 +101,20 @@ double retry_after(Self& self, PyObject* key, PyObject* given_cost, bool shared)
     });
 }
 
+// It takes the same lock as `retry_after`.
+u64 remaining(Self& self, PyObject* key, bool shared) {
+    const Hash hash = hash_key(self.state.hasher, key);
+    const double reading = read_clock(self.object());
+    return self.use(shared ? Access::write : Access::read, [=](const RateLimiter& limiter) {
+        return limiter.remaining(hash, tick_at(limiter, reading));
+    });
+}
+
+void reset(Self& self, PyObject* key) {
+    const Hash hash = hash_key(self.state.hasher, key);
+    self.use(Access::write, [=](RateLimiter limiter) { limiter.reset(hash); });
+}
+
 u64 slot_bytes(PyObject* params) { return read_params(params).slot_bytes(); }
 
 // These two are for a caller that holds the layouts.
@@ -116,7 +130,8 @@ Ref make_type() {
     return make_structure_type<RateLimiter, bind>(
         "maybeset._native.rate_limiter.Limiter",
         {method<allow>("_allow"), method<allow_many>("_allow_many"),
-         method<retry_after>("_retry_after")});
+         method<retry_after>("_retry_after"), method<remaining>("_remaining"),
+         method<reset>("_reset")});
 }
 
 }  // namespace

@@ -65,6 +65,22 @@ class LimiterAgainstLog(RuleBasedStateMachine):
         self.model.check(key, self.clock.now, answer := self.limiter.allow(key, cost), cost)
         assert answer == (wait or not seconds)
 
+    @rule(key=st.integers(0, 2), spend=st.booleans())
+    def ask_what_remains(self, key, spend):
+        left = self.limiter.remaining(key)
+        assert self.limiter.retry_after(key, left + 1) > 0
+        if left:
+            assert self.limiter.retry_after(key, left) == 0
+        if left and spend:
+            assert self.limiter.allow(key, left) and self.limiter.remaining(key) == 0
+            self.model.check(key, self.clock.now, True, left)
+
+    @rule(key=st.integers(0, 2))
+    def reset(self, key):
+        self.limiter.reset(key)
+        self.model.allowed.pop(key, None)
+        assert self.limiter.remaining(key) == self.model.limit
+
     @rule(first=st.integers(0, 100), count=st.integers(1, 60))
     def crowd(self, first, count):
         keys = list(range(first, first + count)) * 2
@@ -161,6 +177,38 @@ def test_a_cost_counts_whole_or_not_at_all():
     assert not limiter.allow("cat", 10**30) and limiter.allow("cat", cost=np.int64(2**32 - 6))
     assert limiter.allow_many(["cat"] * 3, cost=2).tolist() == [True, True, False]
     assert 59 < limiter.retry_after("cat", 2) < 60.01 and limiter.retry_after("cat") == 0
+
+
+@pytest.mark.parametrize("limit", [3, 16, 17, 300, 70_000])
+def test_remaining_and_reset_reach_every_user_of_a_file_and_no_other_key(tmp_path, limit):
+    clock, keys = Clock(), range(500)
+    with (
+        ms.RateLimiter.open(tmp_path / "f", limit, WINDOW, 4, clock=clock) as one,
+        ms.RateLimiter.open(tmp_path / "f", clock=clock) as two,
+    ):
+        assert two.remaining(0) == limit
+        assert one.allow_many(keys, cost=2).all()  # The file grows, so `two` must follow it.
+        clock.now += 30
+        for key in *keys[::2], "a stranger":
+            two.reset(key)
+        assert one.allow_many(keys).all()
+        assert list(map(two.remaining, keys)) == [limit - 1, limit - 3] * 250
+        clock.now += 35
+        assert set(map(one.remaining, keys)) == {limit - 1}
+        clock.now += 26
+        assert set(map(one.remaining, keys)) == {limit}
+
+
+def test_a_read_only_limiter_tells_what_remains_and_refuses_a_reset(tmp_path):
+    limiter = ms.RateLimiter(3, WINDOW)
+    limiter.allow("cat"), limiter.save(tmp_path / "f")
+    mapped = ms.load(tmp_path / "f", mmap=True)
+    with pytest.raises(ValueError, match="read-only"):
+        mapped.reset("cat")
+    assert mapped.remaining("cat") == 2
+    for call in limiter.remaining, limiter.reset:
+        with pytest.raises(TypeError):
+            call(None)
 
 
 def test_racing_threads_share_one_limit_while_it_grows():

@@ -135,6 +135,37 @@ class RateLimiter(Clocked, rate_limiter.Limiter):
         """
         return self._retry_after(key, cost, self._file is not None)
 
+    def remaining(self, key: Key) -> int:
+        """Returns how many calls the key has left now. Asking does not count as a call.
+
+        `allow(key, cost)` would pass for any cost up to this number, and for none above it. Another
+        thread or process may use those calls first, so only `allow` grants one.
+
+        Args:
+            key: The caller, as given to `allow`.
+
+        Returns:
+            A number from 0 to `limit`, such as an `X-RateLimit-Remaining` header needs.
+
+        Raises:
+            TypeError: `key` is not of a type that can be a key.
+        """
+        return self._remaining(key, self._file is not None)
+
+    def reset(self, key: Key) -> None:
+        """Forgets the key's calls, so that it has its whole limit again.
+
+        In a file from `open`, this holds for every process. A key with no calls is no error.
+
+        Args:
+            key: The caller, as given to `allow`.
+
+        Raises:
+            TypeError: `key` is not of a type that can be a key.
+            ValueError: The limiter was loaded with `mmap=True`, and is read-only.
+        """
+        self._reset(key)
+
     @staticmethod
     def _checked_cost(cost: int) -> int:
         """Native code calls this for a cost that is not a plain, positive int."""
