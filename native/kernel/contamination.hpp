@@ -153,7 +153,7 @@ private:
         const u32 previous = std::exchange(latest, u32(runs_.size()));
         Run& run = runs_.emplace_back(Run{place, {start, start + place.size()}, {}, {}, previous});
         // Most runs are a common phrase, and stay alone. Those need nothing of their items.
-        if (previous == NONE && half_words(place.of(wording_)) < TELLING_LENGTH) return;
+        if (previous == NONE && weight(place.of(wording_)) < TELLING_LENGTH) return;
         const Item& item = tables_.items[posting.item];
         const Range question = item.question_wording;
         const auto score = [&](Run& scored) {
@@ -213,14 +213,14 @@ private:
             const u32 first = place.start + (question.start - start);
             judge_question(posting.item, {first, first + question.size()});
         }
-        const u32 length = half_words(place.of(words_));
+        const u32 length = weight(place.of(words_));
         if (length < WORD * rules_.run_words) return;
         u32 distinctive = 0;
         for (u32 i = start; i < start + place.size(); ++i)
-            distinctive += tables_.is_distinctive[i] * half_words(tables_.words[i]);
+            distinctive += tables_.is_distinctive[i] * weight(tables_.words[i]);
         // Code and worked sums are mostly numbers and single letters, and coincide more easily.
         if (distinctive >= (rules_.min_overlap > 0 ? (WORD * rules_.run_words + 2) / 3 : 1)) {
-            const double overlap = double(length) / half_words(item.words.of(tables_.words));
+            const double overlap = double(length) / weight(item.words.of(tables_.words));
             note(posting.item, {overlap, place, false});
         }
     }
@@ -246,7 +246,7 @@ private:
         const Range after = {question.end,
                              u32(std::min<size_t>(question.end + reach, words_.size()))};
         const Range before = {question.start - std::min(question.start, reach), question.start};
-        u32 length = half_words(question.of(words_)) + WORD * item.operators.count;
+        u32 length = weight(question.of(words_)) + WORD * item.operators.count;
         u32 others = 0, others_found = 0;
         bool answered = false;
         for (const auto& [range, role] :
@@ -263,7 +263,7 @@ private:
             const bool tells = std::count(&tables_.is_distinctive[range.start],
                                           &tables_.is_distinctive[range.end], true);
             answered |= suffices || (tells && start - question.end <= RIGHT_AFTER);
-            others_found += !suffices, length += half_words(value);
+            others_found += !suffices, length += weight(value);
             place = {std::min(place.start, start), std::max(place.end, start + u32(value.size()))};
         }
         return (answered || (others && 2 * others_found >= others)) &&

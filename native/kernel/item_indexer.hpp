@@ -139,7 +139,7 @@ private:
 
     // Equal for items that ask the same. A short question or an instruction does not tell alone.
     u64 identity(const Value& question) const {
-        const bool is_short = half_words(question.words.of(tables_.words)) < TELLING_LENGTH;
+        const bool is_short = weight(question.words.of(tables_.words)) < TELLING_LENGTH;
         u64 hash = hash_of(question);
         for (const Value& value : values_) {
             if (is_short || (question.role == Role::instruction && value.role != Role::answer))
@@ -188,7 +188,7 @@ private:
         auto& before = tables_.distinctive_before;
         before.resize(tables_.wording.size() + 1);
         for (size_t at = 0; at < tables_.wording.size(); ++at)
-            before[at + 1] = before[at] + (in_template[at] ? 0 : half_words(tables_.wording[at]));
+            before[at + 1] = before[at] + (in_template[at] ? 0 : weight(tables_.wording[at]));
         tables_.is_distinctive.resize(tables_.words.size());
         for (const Item& item : tables_.items) {
             for (u32 at = item.words.start, worded = item.wording.start; at < item.words.end;
@@ -221,17 +221,17 @@ private:
             const Words words = question.words.of(tables_.words);
             item.operators =
                 Operators::between(words, tokenizer_.locate(question.text).spans, question.text);
-            u32 length = half_words(words) + WORD * item.operators.count;
+            u32 length = weight(words) + WORD * item.operators.count;
             const bool is_shared_instruction =
                 question.role == Role::instruction && with_words[hash_of(question)] > MOST_SHARERS;
-            if (half_words(question.wording.of(tables_.wording)) >= TELLING_LENGTH &&
+            if (weight(question.wording.of(tables_.wording)) >= TELLING_LENGTH &&
                 with_wording[wording_hash(item)] <= MOST_SHARERS) {
                 item.finding = Finding::by_wording;
             } else if (length >= TELLING_LENGTH && !is_shared_instruction) {
                 item.finding = Finding::by_words;
             } else if (item.fields.size()) {
                 for (u32 field = item.fields.start; field < item.fields.end; ++field)
-                    length += half_words(tables_.fields[field].words.of(tables_.words));
+                    length += weight(tables_.fields[field].words.of(tables_.words));
                 if (length >= TELLING_LENGTH_WITH_ANSWER) item.finding = Finding::with_answer;
             }
         }

@@ -10,8 +10,7 @@
 
 namespace maybeset {
 
-// Lengths are in half words, which is what a character of Chinese or Japanese counts.
-inline constexpr u32 WORD = 2;
+// Lengths are sums of the tokens' weights.
 // A shorter question needs its answer or options beside it, and no shorter likeness counts.
 inline constexpr u32 TELLING_LENGTH = 8 * WORD;
 // What a short question and the fields beside it must come to.
@@ -22,14 +21,13 @@ inline constexpr size_t MOST_SHARERS = 10;
 inline constexpr size_t LONG_WINDOW = 8, SHORT_WINDOW = 2;
 
 inline Word word_of(const Token& token) {
-    return u32(token.hash >> 32) << 3 | token.trivial << 2 | token.half_words;
+    return u32(token.hash >> 32) << 6 | token.trivial << 5 | token.weight;
 }
-inline u32 half_words(Word word) { return word & 3; }
-inline bool is_wording(Word word) { return !(word & 4); }
+inline bool is_wording(Word word) { return !(word & 32); }
 
-inline u32 half_words(Words words) {
+inline u32 weight(Words words) {
     u32 sum = 0;
-    for (const Word word : words) sum += half_words(word);
+    for (const Word word : words) sum += weight(word);
     return sum;
 }
 

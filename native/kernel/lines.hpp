@@ -9,6 +9,7 @@
 #include "kernel/blocks.hpp"
 #include "kernel/digest.hpp"
 #include "kernel/distinct.hpp"
+#include "kernel/invisible.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
@@ -19,6 +20,7 @@ public:
         size_t ngram;  // 0 compares whole lines only
         size_t min_words;
         bool cut_code;
+        size_t version;
     };
 
     // A line that may be cut. Its digests are those at `uses[previous line's end : end]`.
@@ -40,7 +42,11 @@ public:
     std::vector<Document> documents;
 
     LineDigests(Rules rules, std::span<const u8> secret)
-        : rules_(rules), secret_(secret), blocks_(rules.cut_code) {
+        : rules_(rules),
+          secret_(secret),
+          visible_(rules.version),
+          blocks_(rules.cut_code),
+          tokenizer_(rules.version) {
         if (rules.ngram) shingler_.emplace(rules.ngram);
     }
 
@@ -48,7 +54,7 @@ public:
         const size_t first_digest = digests.size(), first_line = lines.size();
         found_.clear();
         spans_.clear();
-        const auto all = blocks_.read(text);
+        const auto all = blocks_.read(visible_(text));
         u32 with_text = 0;
         for (const TextLine& line : all) {
             if (line.role == Role::blank) continue;
@@ -105,16 +111,16 @@ private:
 
     // Tells whether the line has words enough to be cut.
     bool find_digests(std::string_view line, bool indented) {
-        const size_t before = found_.size(), least = 2 * rules_.min_words;
+        const size_t before = found_.size(), least = WORD * rules_.min_words;
         // Only an indented line could equal this one, and none of those is cut.
         const bool unwanted_whole = indented && !rules_.cut_code;
         bool long_enough;
         if (shingler_) {
             const auto tokens = tokenizer_.tokenize(line);
             shingler_->each(tokens, [&](size_t, size_t, Hash hash) { found_.push_back(hash); });
-            long_enough = tokens.size() >= least || count_half_words(tokens) >= least;
+            long_enough = has_weight(tokens, least);
         } else {
-            long_enough = !unwanted_whole && has_half_words(line, least);
+            long_enough = !unwanted_whole && weighs(line, least);
         }
         if (long_enough && found_.size() == before && !unwanted_whole) {
             found_.push_back(xxh3_with_secret(line, secret_));
@@ -122,7 +128,7 @@ private:
         return long_enough;
     }
 
-    bool has_half_words(std::string_view line, size_t least) {
+    bool weighs(std::string_view line, size_t least) {
         // The start of a line mostly settles it, and if that is ASCII, its runs of letters do.
         char start[64] = {};
         if (line.size() >= sizeof start) std::memcpy(start, line.data(), sizeof start);
@@ -130,25 +136,26 @@ private:
         u64 bits = 0;
         for (size_t at = 0; at < sizeof start; at += 8) bits |= load<u64>(start + at);
         const auto count = [&](std::string_view text) {
-            return count_half_words(tokenizer_.tokenize(text));
+            return total_weight(tokenizer_.tokenize(text));
         };
         const u64 letters = possible_word_bytes(start);
-        if (bits & 0x8080808080808080 && surely_has_half_words(line, least)) return true;
+        if (bits & 0x8080808080808080 && surely_weighs(line, least)) return true;
         const size_t at_start = bits & 0x8080808080808080
                                     ? count(line.substr(0, sizeof start))
-                                    : 2 * size_t(std::popcount(letters & ~(letters << 1)));
+                                    : WORD * size_t(std::popcount(letters & ~(letters << 1)));
         if (line.size() <= sizeof start) return at_start >= least;
         // A word to spare allows for the one that is split.
-        return at_start >= least + 2 || count(line) >= least;
+        return at_start >= least + WORD || count(line) >= least;
     }
 
     // Counts without normalising or hashing, and gives up where normalising could change the count.
-    static bool surely_has_half_words(std::string_view line, size_t least) {
+    bool surely_weighs(std::string_view line, size_t least) const {
         using unicode::Kind;
         size_t count = 0;
         bool in_word = false;
         for (const char *at = line.data(), *end = at + line.size(); at < end;) {
-            const auto is = unicode::properties(unicode::decode(at, end));
+            const u32 point = unicode::decode(at, end);
+            const auto is = unicode::properties(point);
             if (is.attaches()) return false;
             if (count >= least) return true;
             // Whatever an unstable character turns into, it may join the words on both sides.
@@ -157,7 +164,8 @@ private:
                 continue;
             }
             const bool spaced = is.kind() == Kind::letter || is.kind() == Kind::digit;
-            count += (is.kind() == Kind::unspaced) + 2 * (spaced && !in_word);
+            if (is.kind() == Kind::unspaced) count += unspaced_weight(point, rules_.version);
+            count += WORD * (spaced && !in_word);
             in_word = spaced;
         }
         return count >= least;
@@ -165,6 +173,7 @@ private:
 
     const Rules rules_;
     const std::span<const u8> secret_;
+    VisibleText visible_;
     Blocks blocks_;
     std::vector<Member> block_;
     bool block_spared_ = false;

@@ -55,14 +55,33 @@ inline u32 agreements(Signatures a, Signatures b) {
 // independent permutations. Use one for each thread.
 class MinHasher {
 public:
-    MinHasher(size_t ngram, size_t least_words, bool operators_count)
-        : shingler_(ngram),
-          least_half_words_(2 * std::max(ngram, least_words)),
-          operators_count_(operators_count) {}
+    // Operators count as words from version 2 of the rules.
+    MinHasher(size_t ngram, size_t least_words, size_t rules_version)
+        : tokenizer_(rules_version),
+          shingler_(ngram),
+          most_shingle_tokens_(MOST_WORD_TOKENS * ngram),
+          least_weight_(WORD * std::max(ngram, least_words)),
+          operators_count_(rules_version >= 2) {}
 
     // False, and `minima` is left alone, for a text with too few words.
-    bool operator()(std::string_view text, Minima& minima) {
-        bool is_long = false;
+    bool operator()(std::string_view text, Minima& minima) { return read(text, false, minima); }
+
+    // Turns the minima of the last text, which was long enough, into those of `start` followed by
+    // that text. This spares reading it again.
+    void prepend(std::string_view start, Minima& minima) {
+        read(start, true, minima);
+        unfinished_.insert(unfinished_.end(), opening_.begin(), opening_.end());
+        add(unfinished_, minima);
+    }
+
+private:
+    // A text is read in pieces, so that a huge one needs no more memory.
+    static constexpr size_t PIECE_BYTES = 1 << 18;
+    static constexpr u64 EMPTY = ~u64(0), VALUE_BITS = 48, LAST_ROUND = 0xfffe;
+
+    // With `is_prefix`, it adds to `minima` and leaves the text's last tokens in `unfinished_`.
+    bool read(std::string_view text, bool is_prefix, Minima& minima) {
+        bool is_long = is_prefix;
         OperatorFinder finder(text);
         for (unfinished_.clear(); !text.empty();) {
             const auto piece = text.substr(0, text.find_first_of(" \n", PIECE_BYTES));
@@ -73,22 +92,18 @@ public:
                 unfinished_.insert(unfinished_.end(), tokens.begin(), tokens.end());
                 tokens = unfinished_;
             }
-            if (!is_long && (tokens.size() >= least_half_words_ ||
-                             count_half_words(tokens) >= least_half_words_)) {
+            if (!is_long && has_weight(tokens, least_weight_)) {
                 is_long = true;
                 minima.fill(EMPTY);
+                opening_.assign(tokens.data(),
+                                tokens.data() + std::min(tokens.size(), most_shingle_tokens_));
             }
             // Each shingle starts at a token of its own. The tokens after them wait for more text.
             if (is_long) tokens = tokens.subspan(add(tokens, minima));
-            if (!text.empty()) unfinished_ = std::vector(tokens.begin(), tokens.end());
+            if (is_prefix || !text.empty()) unfinished_ = std::vector(tokens.begin(), tokens.end());
         }
         return is_long;
     }
-
-private:
-    // A text is read in pieces, so that a huge one needs no more memory.
-    static constexpr size_t PIECE_BYTES = 1 << 18;
-    static constexpr u64 EMPTY = ~u64(0), VALUE_BITS = 48, LAST_ROUND = 0xfffe;
 
     // Returns the number of shingles.
     size_t add(std::span<const Token> tokens, Minima& minima) {
@@ -130,10 +145,11 @@ private:
 
     Tokenizer tokenizer_;
     Shingler<u64> shingler_;
-    size_t least_half_words_;
+    size_t most_shingle_tokens_, least_weight_;
     bool operators_count_;
     std::vector<Insertion> operators_;
     std::vector<Token> unfinished_;
+    std::vector<Token> opening_;  // of the last long text, at least a shingle
     std::vector<u64> shingles_;
 };
 

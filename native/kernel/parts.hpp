@@ -3,6 +3,8 @@
 #pragma once
 
 #include "kernel/bands.hpp"
+#include "kernel/invisible.hpp"
+#include "kernel/licence_comment.hpp"
 #include "kernel/short_texts.hpp"
 
 namespace maybeset {
@@ -17,35 +19,61 @@ struct Parts {
 // Use one for each thread. What a call returns lasts until the next.
 class PartReader {
 public:
-    // `version` is that of the state. In version 1 a text is one part, and has no operators.
-    PartReader(size_t version, size_t ngram, size_t least_words)
-        : is_version_1_(version == 1), minhash_(ngram, least_words, !is_version_1_) {}
+    // In version 1 of the rules a text is one part. From version 3, a long part that opens with a
+    // licence comment is followed by one more part: itself without that comment.
+    PartReader(size_t rules_version, size_t ngram, size_t least_words)
+        : rules_version_(rules_version),
+          visible_(rules_version),
+          minhash_(ngram, least_words, rules_version) {}
 
     // The byte 0xFF stands between parts.
     Parts operator()(std::string_view text) {
-        if (is_version_1_) {
+        if (rules_version_ == 1) {
             if (minhash_(text, minima_[0])) return {minima_, {}};
             return {{}, version_1_digest(text, scratch_)};
         }
-        digests_.clear();
-        size_t long_parts = 0;
+        text = visible_(text);
+        digests_.clear(), long_parts_ = 0;
         for (size_t start = 0, end = 0; end != text.npos; start = end + 1) {
             end = digests_.size() + 1 < MOST_PARTS ? text.find('\xff', start) : text.npos;
             const auto part = text.substr(start, end - start);
-            if (long_parts == minima_.size()) minima_.emplace_back();
-            const bool is_long = minhash_(part, minima_[long_parts]);
-            long_parts += is_long;
-            digests_.push_back(is_long ? Hash{} : short_digest_(part));
+            const bool may_split = rules_version_ >= 3 && digests_.size() + 2 < MOST_PARTS;
+            if (const size_t comment_end = may_split ? licence_comment_end(part) : 0)
+                add_licensed(part, comment_end);
+            else add(part);
         }
         const auto* bytes = reinterpret_cast<const char*>(digests_.data());
-        return {{minima_.data(), long_parts}, xxh3({bytes, digests_.size() * sizeof(Hash)})};
+        return {{minima_.data(), long_parts_}, xxh3({bytes, digests_.size() * sizeof(Hash)})};
     }
 
 private:
     // More than any record's fields give. Text that is not UTF-8 may hold any number of 0xFF.
     static constexpr size_t MOST_PARTS = 255;
 
-    bool is_version_1_;
+    // Tells whether the part is long.
+    bool add(std::string_view part) {
+        if (long_parts_ == minima_.size()) minima_.emplace_back();
+        const bool is_long = minhash_(part, minima_[long_parts_]);
+        long_parts_ += is_long;
+        digests_.push_back(is_long ? Hash{} : short_digest_(part));
+        return is_long;
+    }
+
+    void add_licensed(std::string_view part, size_t comment_end) {
+        const auto rest = part.substr(comment_end);
+        if (minima_.size() < long_parts_ + 2) minima_.resize(long_parts_ + 2);
+        if (minhash_(rest, minima_[long_parts_ + 1])) {
+            minima_[long_parts_] = minima_[long_parts_ + 1];
+            minhash_.prepend(part.substr(0, comment_end), minima_[long_parts_]);
+            long_parts_ += 2;
+            digests_.insert(digests_.end(), 2, Hash{});
+        } else if (add(part)) {
+            digests_.push_back(short_digest_(rest));
+        }
+    }
+
+    size_t rules_version_, long_parts_ = 0;
+    VisibleText visible_;
     MinHasher minhash_;
     ShortDigester short_digest_;
     std::vector<Minima> minima_ = std::vector<Minima>(1);

@@ -13,13 +13,14 @@ public:
 
     // Calls `take(start_byte, end_byte)` for each cut, and tells whether they leave no word.
     template <class Take>
-    bool choose(std::span<const Word> words, std::span<const u8> statuses,
+    bool choose(std::span<const Word> words, Statuses<const u8> statuses,
                 std::span<const Piece> pieces, Take take) {
         repeated_.assign(pieces.size(), false);
         size_t next = 0;
         // A piece must lie in one passage: two that meet in it may make a new sentence.
-        each_stretch(statuses, seen, [&](size_t first, size_t end) {
+        each_stretch(statuses.runs, seen, [&](size_t first, size_t end) {
             end = run_end(words, end - 1, min_words_);
+            while (end < words.size() && statuses.extended[end] == seen) ++end;
             while (next < pieces.size() && pieces[next].first_word < first) ++next;
             while (next < pieces.size() && pieces[next].end_word <= end) repeated_[next++] = true;
         });
@@ -36,7 +37,7 @@ public:
                                                            : pieces.back().end_word < words.size());
             const Piece& last = pieces[end - 1 - ends_in_label(pieces, first, end)];
             const size_t held = last.end_word - pieces[first].first_word;
-            if (meets_spared && held < scrap_words_) continue;
+            if (meets_spared && is_scrap(words, pieces[first].first_word, last.end_word)) continue;
             take(pieces[first].start_byte, last.end_byte);
             cut_words += held;
         }
@@ -47,6 +48,11 @@ private:
     // Fewer words than this, beside code or a heading that stays, mostly explain it or belong to
     // it.
     static constexpr size_t SCRAP = 20;
+
+    bool is_scrap(std::span<const Word> words, size_t first, size_t end) const {
+        if (!scrap_words_) return false;
+        return starts_end(words, first, std::min(end, words.size()), scrap_words_) == first;
+    }
 
     // Such as "Returns" over a text that stays. Several in a row are rather a list or a menu.
     static bool ends_in_label(std::span<const Piece> pieces, size_t first, size_t end) {

@@ -4,6 +4,12 @@
 // and neighbours mostly share one. An index names the place where each anchor first stood, and a
 // run is compared with the words around that place. Only a run that differs from those needs a
 // digest. Every run so far is therefore either at its anchor's first place or among the digests.
+//
+// A run is the shortest from its first word. Where weights differ, as in Chinese with Latin words,
+// the last words of a passage may lie in no such run of it. So a word at which no run ends has an
+// *extended* run: the shortest that ends with it. That is found in the same way, under the anchor
+// of the run with which it starts.
+//
 // Stored states depend on these words and anchors.
 #pragma once
 
@@ -15,16 +21,32 @@
 
 namespace maybeset::passages {
 
-// A token's hash, whose lowest bit is set if it is half a word. A zero ends each document.
+// A token's hash, whose lowest two bits give its weight. A zero ends each document.
 using Word = u64;
 
 inline Word word_of(const Token& token) {
-    return (token.hash & ~u64(1)) | 2 | (token.half_words & 1);
+    static_assert((WORD & 3) == 2 && (HALF_WORD & 3) == 3 && (LETTER & 3) == 0);
+    return (token.hash & ~u64(3)) | (token.weight & 3);
 }
-inline size_t half_words(Word word) { return 2 - (word & 1); }
+inline size_t weight(Word word) {
+    return u8((LETTER * 0x101 | WORD << 16 | HALF_WORD << 24) >> 8 * (word & 3));
+}
 
-// What is known of the run that starts at a word.
+inline bool has_equal_weights(std::span<const Word> words) {
+    Word differences = 0;
+    for (const Word word : words) differences |= word ^ words[0];
+    return !(differences & 3);
+}
+
+// What is known of a run.
 enum Status : u8 { unseen, seen, doubtful };
+
+// For each word of a document, the status of the run that starts there, and that of the extended
+// run that ends there.
+template <class Byte>
+struct Statuses {
+    std::span<Byte> runs, extended;
+};
 
 // It stands at the word `at` of its document, for the runs that start from `first` to before `end`.
 struct Anchor {
@@ -38,15 +60,15 @@ struct Counts {
 
 // Where the run that starts at `first` ends, or the document if that is sooner.
 inline size_t run_end(std::span<const Word> words, size_t first, size_t min_words) {
-    for (size_t held = 0; held < 2 * min_words && first < words.size();)
-        held += half_words(words[first++]);
+    for (size_t held = 0; held < WORD * min_words && first < words.size();)
+        held += weight(words[first++]);
     return first;
 }
 
 // No run that ends by `end` starts at or after the result, which is `least` or more.
 inline size_t starts_end(std::span<const Word> words, size_t least, size_t end, size_t min_words) {
     for (size_t held = 0; end > least; --end) {
-        if ((held += half_words(words[end - 1])) >= 2 * min_words) return end;
+        if ((held += weight(words[end - 1])) >= WORD * min_words) return end;
     }
     return least;
 }
@@ -67,6 +89,7 @@ public:
     struct Rules {
         size_t min_words;
         bool whole_sentences, cut_code;
+        size_t version;
     };
 
     std::vector<Word> words;
@@ -76,7 +99,10 @@ public:
     std::vector<Counts> documents;
 
     explicit Fingerprints(Rules rules)
-        : rules_(rules), sentences_(rules.cut_code), stretches_(rules.cut_code) {}
+        : rules_(rules),
+          tokenizer_(rules.version),
+          sentences_(rules.cut_code),
+          stretches_(rules.cut_code) {}
 
     void add(std::string_view text) {
         const size_t first_word = words.size(), first_anchor = anchors.size();
@@ -145,53 +171,100 @@ private:
     std::vector<std::pair<u32, u32>> found_;  // an anchor's place, and its first run
 };
 
+// Calls `take(first, last)` with the first and last word of each of the anchor's extended runs.
+template <class Take>
+void each_extended_run(std::span<const Word> words, Anchor anchor, size_t min_words, Take take) {
+    for (size_t first = anchor.first, end = first, held = 0; first < anchor.end; ++first) {
+        while (end < words.size() && held < WORD * min_words) held += weight(words[end++]);
+        held -= weight(words[first]);
+        while (end < words.size() && held + weight(words[end]) < WORD * min_words) {
+            held += weight(words[end]);
+            take(first, end++);
+        }
+    }
+}
+
 // Gives the anchor's runs the status `if_equal` where they equal those around `stored[place]`.
-// The others become doubtful.
+// The others become doubtful. `words` may end with the anchor's last run, extended or not.
 inline void compare(std::span<const Word> words, Anchor anchor, std::span<const Word> stored,
-                    size_t place, size_t min_words, Status if_equal, std::span<u8> statuses) {
+                    size_t place, size_t min_words, Status if_equal, Statuses<u8> statuses) {
     size_t first = anchor.at, end = anchor.at;
     for (size_t there = place;
          first > anchor.first && there && stored[--there] == words[first - 1];)
         --first;
-    const size_t most =
-        std::min({words.size(), anchor.end + 2 * min_words, anchor.at + (stored.size() - place)});
+    const size_t most = std::min(words.size(), anchor.at + (stored.size() - place));
     while (end < most && stored[place + (end - anchor.at)] == words[end]) ++end;
-    end = starts_end(words, first, end, min_words);
+    const size_t equal_end = starts_end(words, first, end, min_words);
     for (size_t run = anchor.first; run < anchor.end; ++run)
-        statuses[run] = run >= first && run < end ? if_equal : doubtful;
+        statuses.runs[run] = run >= first && run < equal_end ? if_equal : doubtful;
+    if (statuses.extended.empty()) return;
+    each_extended_run(words, anchor, min_words, [&](size_t run, size_t last) {
+        statuses.extended[last] = run >= first && last < end ? if_equal : doubtful;
+    });
 }
 
 // The digests of a batch's doubtful runs.
 class Doubts {
 public:
     struct Use {
-        u32 run, digest;
+        u32 status, digest;
     };
 
     std::vector<Hash> digests;
     std::vector<Use> uses;
 
-    explicit Doubts(size_t min_words) : min_words_(min_words), shingler_(min_words) {}
+    // Uses count their places from `first_status`.
+    Doubts(size_t min_words, const u8* first_status)
+        : first_status_(first_status), min_words_(min_words), shingler_(min_words) {}
 
-    // The document's words start at `offset` in the batch.
-    void add(std::span<const Word> words, std::span<const u8> statuses, size_t offset) {
+    void add(std::span<const Word> words, Statuses<const u8> statuses) {
         found_.clear();
         const size_t first_use = uses.size();
-        each_stretch(statuses, doubtful, [&](size_t first, size_t end) {
-            tokens_.clear();
-            for (size_t at = first, stop = run_end(words, end - 1, min_words_); at < stop; ++at)
-                tokens_.push_back({words[at], u8(half_words(words[at])), false});
-            shingler_.each(tokens_, [&](size_t run, size_t, Hash digest) {
-                if (first + run >= end) return;
-                found_.push_back(digest);
-                uses.push_back({u32(offset + first + run), 0});
+        each_stretch(statuses.runs, doubtful, [&](size_t first, size_t end) {
+            const auto tokens = tokens_of(words, first, run_end(words, end - 1, min_words_));
+            shingler_.each(tokens, [&](size_t run, size_t, Hash digest) {
+                if (first + run < end) note(statuses.runs[first + run], digest);
             });
         });
+        add_extended(words, statuses.extended);
         const auto places = distinct_.append(found_, digests);
         for (size_t i = 0; i < places.size(); ++i) uses[first_use + i].digest = places[i];
     }
 
 private:
+    // Runs that end near each other are hashed in one pass.
+    void add_extended(std::span<const Word> words, std::span<const u8> statuses) {
+        size_t first_end = 0, last_end = 0;
+        const auto hash_group = [&] {
+            const size_t first =
+                std::max<size_t>(starts_end(words, 0, first_end, min_words_), 1) - 1;
+            shingler_.each_extended(
+                tokens_of(words, first, last_end),
+                [&](size_t, size_t end, Hash digest) { note(statuses[first + end - 1], digest); });
+        };
+        each_stretch(statuses, doubtful, [&](size_t first, size_t end) {
+            if (last_end && first > last_end + MOST_WORD_TOKENS * min_words_)
+                hash_group(), last_end = 0;
+            if (!last_end) first_end = first + 1;
+            last_end = end;
+        });
+        if (last_end) hash_group();
+    }
+
+    std::span<const Token> tokens_of(std::span<const Word> words, size_t first, size_t end) {
+        tokens_.clear();
+        for (const Word word : words.subspan(first, end - first))
+            tokens_.push_back({word, u8(weight(word)), false});
+        return tokens_;
+    }
+
+    void note(const u8& status, Hash digest) {
+        if (status != doubtful) return;
+        found_.push_back(digest);
+        uses.push_back({u32(&status - first_status_), 0});
+    }
+
+    const u8* const first_status_;
     const size_t min_words_;
     Shingler<Hash> shingler_;
     DistinctDigests distinct_;

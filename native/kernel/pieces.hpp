@@ -2,6 +2,7 @@
 // words.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kernel/blocks.hpp"
@@ -44,8 +45,8 @@ private:
             const bool is_final = last + 1 == tokens.size();
             size_t end = size_t(spans[last].end);
             size_t next = is_final ? text.size() : size_t(spans[last + 1].start);
-            const bool parts_phrases = end < next && !is_final &&
-                                       tokens[last].half_words + tokens[last + 1].half_words < 4;
+            const bool parts_phrases =
+                end < next && !is_final && tokens[last].weight + tokens[last + 1].weight < 2 * WORD;
             while (end < next && !is_space(text[end])) ++end;
             if (end >= next && !is_final && !parts_phrases) continue;
             while (next > end && !is_space(text[next - 1])) --next;
@@ -95,14 +96,25 @@ public:
     // Calls `take(end, next)` where a sentence ends before the line does, and the next one starts.
     template <class Take>
     void each(std::string_view line, Take take) {
+        std::optional<bool> has_own_stops;
         for (size_t block = 0; block < line.size(); block += 64) {
             for (u64 marks = mask_at<possible_marks>(line, block); marks; marks &= marks - 1) {
                 const size_t at = block + size_t(std::countr_zero(marks));
                 std::string_view rest = line.substr(at);
                 const u32 point = sentences::take_first(rest);
                 if (point == '`' && rest.starts_with('`')) continue;
-                if (!is_stop(point) || depth_ || quotes_) continue;
                 const size_t end = line.size() - rest.size();
+                const bool stops = !is_southeast_asian_letter(point) && is_stop(point);
+                if (depth_ || quotes_) continue;
+                if (!stops) {
+                    if (!rest.starts_with(' ') || !space_parts(line.substr(0, end), trimmed(rest)))
+                        continue;
+                    // Khmer and Burmese have full stops. Beside those, spaces only part phrases.
+                    if (!has_own_stops)
+                        has_own_stops = line.find("។") != line.npos || line.find("။") != line.npos;
+                    if (!*has_own_stops) take(line.data() + end, trimmed(rest).data());
+                    continue;
+                }
                 if (point < 0x80 && (rest.empty() || !is_space(rest[0]))) continue;
                 rest = trimmed(rest);
                 if (parts(line.substr(0, end), rest)) take(line.data() + end, rest.data());
@@ -143,7 +155,7 @@ private:
             case U'»': quotes_ ^= 1; return false;
             case '`': quotes_ ^= 2; return false;
             case '$': quotes_ ^= 4; return false;
-            default: return sentences::among(point, U".!?。！？．।؟۔።။");
+            default: return sentences::among(point, U".!?。！？．।؟۔።។။");
         }
     }
 
@@ -159,7 +171,50 @@ private:
         std::string_view rest = after;
         if (sentences::among(sentences::take_first(rest), U"。！？”’»")) return false;
         const Opening opening = opening_of(after);
-        return opening == Opening::other || opening == Opening::caseless;
+        if (opening == Opening::caseless) return !ends_in_latin_name(before);
+        return opening == Opening::other;
+    }
+
+    // Whether the text ends in too few Latin words to be a sentence. Within another script, the
+    // stop is then theirs, as in "#NUM!", "Yahoo!" or "Corp.".
+    static bool ends_in_latin_name(std::string_view text) {
+        constexpr size_t SENTENCE_WORDS = 4;
+        size_t words = 0;
+        bool in_word = false;
+        for (; !text.empty() && u8(text.back()) < 0x80; text.remove_suffix(1)) {
+            const bool was_in_word = in_word;
+            in_word = !is_space(text.back()) && (in_word || is_ascii_letter(text.back()));
+            if ((words += in_word && !was_in_word) == SENTENCE_WORDS) return false;
+        }
+        return words;
+    }
+
+    static bool is_southeast_asian_letter(u32 point) {
+        return point >= 0xe00 && unicode::is_southeast_asian(point) &&
+               unicode::properties(point).kind() == unicode::Kind::unspaced;
+    }
+
+    // Whether a space may end a sentence: it stands between two such letters, and beside no Thai or
+    // Lao word that links two phrases.
+    static bool space_parts(std::string_view before, std::string_view after) {
+        // "And", "or", "which", and the signs for a repeated and for a shortened word.
+        static constexpr std::string_view CONTINUING[] = {"และ", "หรือ", "ซึ่ง",  "ๆ", "ฯ",
+                                                          "ແລະ", "ຫຼື",   "ເຊິ່ງ", "ໆ"};
+        // "And", "or", "that", "is", "namely" and "such as".
+        static constexpr std::string_view UNFINISHED[] = {"และ", "หรือ", "ว่า", "คือ", "ได้แก่", "เช่น",
+                                                          "ແລະ", "ຫຼື",   "ວ່າ", "ຄື",  "ເຊັ່ນ"};
+        // A quotation mark may stand between the letter and the space.
+        const auto has_letter = [](std::string_view text, auto take) {
+            u32 point = text.empty() ? 0 : take(text);
+            if (!text.empty() && (point == '"' || point == U'“' || point == U'”'))
+                point = take(text);
+            return is_southeast_asian_letter(point);
+        };
+        return has_letter(before, sentences::take_last) &&
+               has_letter(after, sentences::take_first) &&
+               std::ranges::none_of(CONTINUING,
+                                    [&](auto word) { return after.starts_with(word); }) &&
+               std::ranges::none_of(UNFINISHED, [&](auto word) { return before.ends_with(word); });
     }
 
     size_t depth_ = 0;

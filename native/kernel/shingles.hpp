@@ -17,12 +17,12 @@ class Shingler {
 public:
     static constexpr size_t MOST_WORDS = 1000;
 
-    explicit Shingler(size_t words) : half_words_(2 * words) {
+    explicit Shingler(size_t words) : weight_(WORD * words) {
         if (words - 1 >= MOST_WORDS) throw std::invalid_argument("an n-gram has 1 to 1000 words");
-        prefixes_.resize(std::bit_ceil(half_words_ + 1));
+        prefixes_.resize(std::bit_ceil(MOST_WORD_TOKENS * words + 1));
         Sums power;
         power.fill(1);
-        for (size_t length = 0; length <= half_words_; ++length) {
+        for (size_t length = 0; length <= MOST_WORD_TOKENS * words; ++length) {
             powers_.push_back(power);
             power = extended(power, 0);
         }
@@ -32,24 +32,15 @@ public:
     // tokens[first:end] is the shortest run from there that does.
     template <class Take>
     void each(std::span<const Token> tokens, Take take) {
-        Sums* const prefixes = prefixes_.data();
-        const Sums* const powers = powers_.data();
-        const size_t wrap = prefixes_.size() - 1, wanted = half_words_;
-        Sums prefix = prefixes[0] = {};
-        for (size_t first = 0, end = 0, held = 0; end < tokens.size();) {
-            prefix = extended(prefix, tokens[end].hash);
-            held += tokens[end].half_words;
-            prefixes[++end & wrap] = prefix;
-            for (; held >= wanted; held -= tokens[first++].half_words) {
-                Sums run;
-                for (size_t lane = 0; lane < LANES; ++lane) {
-                    const u64 before =
-                        times(prefixes[first & wrap][lane], powers[end - first][lane]);
-                    run[lane] = prefix[lane] + 4 * PRIME - before;
-                }
-                take(first, end, finished(run));
-            }
-        }
+        each_run<false>(tokens, take);
+    }
+
+    // The same for each token up to which the text has n words, and at which no run of `each` ends:
+    // tokens[first:end] is the shortest run that ends with it. Only tokens of unequal weight give
+    // any.
+    template <class Take>
+    void each_extended(std::span<const Token> tokens, Take take) {
+        each_run<true>(tokens, take);
     }
 
     // The hash that `each` gives to a run of just these tokens.
@@ -67,6 +58,31 @@ private:
 
     // Each is below 2^61 + 8, and not always the least such residue.
     using Sums = std::array<u64, LANES>;
+
+    template <bool Extended, class Take>
+    void each_run(std::span<const Token> tokens, Take take) {
+        Sums* const prefixes = prefixes_.data();
+        const Sums* const powers = powers_.data();
+        const size_t wrap = prefixes_.size() - 1, wanted = weight_;
+        Sums prefix = prefixes[0] = {};
+        const auto give = [&](size_t first, size_t end) {
+            Sums run;
+            for (size_t lane = 0; lane < LANES; ++lane) {
+                const u64 before = times(prefixes[first & wrap][lane], powers[end - first][lane]);
+                run[lane] = prefix[lane] + 4 * PRIME - before;
+            }
+            take(first, end, finished(run));
+        };
+        for (size_t first = 0, end = 0, held = 0; end < tokens.size();) {
+            prefix = extended(prefix, tokens[end].hash);
+            held += tokens[end].weight;
+            prefixes[++end & wrap] = prefix;
+            if (Extended && first && held < wanted) give(first - 1, end);
+            for (; held >= wanted; held -= tokens[first++].weight) {
+                if (!Extended) give(first, end);
+            }
+        }
+    }
 
     static u64 reduced(u64 value) { return (value & PRIME) + (value >> 61); }
 
@@ -92,7 +108,7 @@ private:
         return std::bit_cast<Result>(sums);
     }
 
-    size_t half_words_;
+    size_t weight_;
     std::vector<Sums> prefixes_;  // a ring: of the text up to each of the latest tokens
     std::vector<Sums> powers_;
 };

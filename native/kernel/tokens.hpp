@@ -1,5 +1,6 @@
 // Text to words: runs of letters, marks and digits after NFKC and case folding. Each character of
-// a script written without spaces is a token of half a word. Invalid UTF-8 separates words.
+// a script written without spaces is a token that counts as a fraction of a word. Invisible
+// characters are passed over, and invalid UTF-8 separates words.
 // Stored states depend on these hashes.
 #pragma once
 
@@ -12,9 +13,20 @@
 
 namespace maybeset {
 
+// The weights of tokens, in which all lengths are measured. Two English words translate to about
+// four characters of Chinese or Japanese, and to about eleven of Thai, Lao, Khmer or Burmese.
+inline constexpr u32 WORD = 22, HALF_WORD = 11, LETTER = 4;
+// So many tokens always weigh a word.
+inline constexpr u32 MOST_WORD_TOKENS = 6;
+
+// The weight of a character of a script written without spaces.
+inline u8 unspaced_weight(u32 point, size_t rules_version) {
+    return rules_version >= 3 && unicode::is_southeast_asian(point) ? LETTER : HALF_WORD;
+}
+
 struct Token {
     u64 hash;
-    u8 half_words;
+    u8 weight;
     // Only digits, or one character of a script written with spaces.
     bool trivial;
 };
@@ -57,6 +69,10 @@ u64 mask_at(std::string_view text, size_t at) {
 // next.
 class Tokenizer {
 public:
+    // Before version 3 of the rules, an invisible character separates words, and every character
+    // of a script without spaces is half a word.
+    explicit Tokenizer(size_t rules_version = 3) : rules_version_(rules_version) {}
+
     struct Located {
         std::span<const Token> tokens;
         std::span<const Span> spans;
@@ -136,7 +152,7 @@ private:
     Token take_insertion() {
         const u64 hash = insertions_[0].hash;
         insertions_ = insertions_.subspan(1);
-        return {hash, 2, true};
+        return {hash, WORD, true};
     }
 
     void insert_before(size_t at) {
@@ -169,7 +185,7 @@ private:
                 const u64 second = (halves[1] | 0x20 * EACH_BYTE) & FIRST_BYTES[length][1];
                 if (!((first | second) & 0x80 * EACH_BYTE)) [[likely]] {
                     const bool digits = !((first | second) & 0x40 * EACH_BYTE);
-                    *out++ = {mix(first ^ carry(second)), 2, bool(digits | (length == 1))};
+                    *out++ = {mix(first ^ carry(second)), WORD, bool(digits | (length == 1))};
                     if constexpr (Locate) spans_.push_back({i64(start), i64(start + length)});
                     continue;
                 }
@@ -205,7 +221,7 @@ private:
             std::memset(&word_[bytes], 0, 8);
             u64 hash = 0;
             for (size_t i = (bytes + 7) / 8; i--;) hash = load<u64>(&word_[8 * i]) ^ carry(hash);
-            add({mix(hash), 2, digits || characters == 1});
+            add({mix(hash), WORD, digits || characters == 1});
             bytes = characters = 0, digits = true;
         };
         const auto take = [&](u32 point, Kind kind, const char* from, const char* to) {
@@ -215,14 +231,14 @@ private:
                 char alone[8] = {};
                 put_utf8(alone, point);
                 span = {from - text, to - text};
-                return add({mix(load<u64>(alone)), 1, false});
+                return add({mix(load<u64>(alone)), unspaced_weight(point, rules_version_), false});
             }
             if (word_.size() < bytes + 16) word_.resize(2 * bytes + 64);
             span = {bytes ? span.start : from - text, to - text};
             bytes = size_t(put_utf8(&word_[bytes], point) - word_.data());
             ++characters, digits &= kind == Kind::digit;
         };
-        unicode::normalize(text + start, text + end, points_, take);
+        unicode::normalize(text + start, text + end, rules_version_ >= 3, points_, take);
         end_word();
     }
 
@@ -232,6 +248,7 @@ private:
         return tokens_.data() + count_;
     }
 
+    size_t rules_version_;
     std::vector<Token> tokens_;
     size_t count_ = 0;
     std::span<const Insertion> insertions_;  // those still to come
@@ -241,9 +258,16 @@ private:
     std::string word_;
 };
 
-inline size_t count_half_words(std::span<const Token> tokens) {
+// Whether the tokens weigh at least `least`. It reads no more of them than it must.
+inline bool has_weight(std::span<const Token> tokens, size_t least) {
+    if (LETTER * tokens.size() >= least) return true;
     size_t sum = 0;
-    for (const Token& token : tokens) sum += token.half_words;
+    return std::ranges::any_of(tokens, [&](Token token) { return (sum += token.weight) >= least; });
+}
+
+inline size_t total_weight(std::span<const Token> tokens) {
+    size_t sum = 0;
+    for (const Token& token : tokens) sum += token.weight;
     return sum;
 }
 

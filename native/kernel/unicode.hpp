@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernel/unicode_tables.hpp"
@@ -13,7 +14,16 @@ namespace maybeset::unicode {
 // Marks count as letters. An `unspaced` character is of a script written without spaces.
 enum class Kind : u8 { separator, letter, digit, unspaced };
 
+// The format characters that are never drawn, and the variation selectors: the first and last of
+// each range. `VisibleText` looks for their first two bytes.
+inline constexpr std::pair<u32, u32> INVISIBLE_RANGES[] = {
+    {0xad, 0xad},       {0x61c, 0x61c},     {0x180b, 0x180f},  {0x200b, 0x200f},
+    {0x202a, 0x202e},   {0x2060, 0x206f},   {0xfe00, 0xfe0f},  {0xfeff, 0xfeff},
+    {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe0fff}};
+
 struct Properties {
+    static constexpr u32 INVISIBLE = 64;
+
     u32 bits;
 
     Kind kind() const { return Kind(bits & 3); }
@@ -24,6 +34,7 @@ struct Properties {
     bool attaches() const { return bits & 16; }
     // NFKC changes it even where it stands alone.
     bool unstable() const { return bits & 32; }
+    bool invisible() const { return bits & INVISIBLE; }
     u8 combining_class() const { return u8(bits >> 8); }
 };
 
@@ -37,12 +48,28 @@ inline const auto BASIC_PLANE = [] {
     for (const PropertyRun* run = PROPERTY_RUNS; run->first < plane.size(); ++run) {
         std::fill(&plane[run->first], plane.data() + std::min(run[1].first, 0x10000u), run->bits);
     }
+    for (const auto& [first, last] : INVISIBLE_RANGES) {
+        for (u32 point = first; point <= last && point < plane.size(); ++point)
+            plane[point] |= Properties::INVISIBLE;
+    }
     return plane;
 }();
 
-inline Properties properties(u32 point) {
-    return {point < BASIC_PLANE.size() ? BASIC_PLANE[point] : run_of(PROPERTY_RUNS, point).bits};
+[[gnu::noinline]] inline Properties rare_properties(u32 point) {
+    const auto holds = [&](auto range) { return range.first <= point && point <= range.second; };
+    return {run_of(PROPERTY_RUNS, point).bits |
+            Properties::INVISIBLE * std::ranges::any_of(INVISIBLE_RANGES, holds)};
 }
+
+inline Properties properties(u32 point) {
+    return point < BASIC_PLANE.size() ? Properties{BASIC_PLANE[point]} : rare_properties(point);
+}
+
+inline bool is_invisible(u32 point) { return properties(point).invisible(); }
+
+// Whether an `unspaced` character is of Thai, Lao, Khmer, Burmese or a related script. These spell
+// a word with several letters, where Chinese and Japanese take one or two characters.
+inline bool is_southeast_asian(u32 point) { return point < 0x3000 || point - 0xa980 < 0x160; }
 
 inline std::span<const u32> mapped(const MappingRun& run, const u32* points, u32 point) {
     return {points + run.at + (point - run.first) * run.length, run.length};
@@ -123,23 +150,30 @@ inline u32 decode(const char*& at, const char* end) {
 }
 
 // Calls `take(point, kind, from, to)` for each character of the text after NFKC and case folding.
-// `from` and `to` enclose its source, which several characters may share.
+// `from` and `to` enclose its source, which several characters may share. With `skips_invisible`,
+// the text is read as if it had no invisible characters.
 template <class Take>
-void normalize(const char* at, const char* end, std::vector<u32>& scratch, Take take) {
-    const char *from = at, *to = at;
+void normalize(const char* at, const char* end, bool skips_invisible, std::vector<u32>& scratch,
+               Take take) {
+    const u32 skipped = skips_invisible ? Properties::INVISIBLE : 0;
+    const char *from = at, *to = at, *ahead_from = at;
     u32 ahead = 0;
     Properties ahead_is{};
     const auto advance = [&] {
         to = at;
-        ahead = at < end ? decode(at, end) : 0;
-        ahead_is = properties(ahead);
+        do {
+            ahead_from = at;
+            ahead = at < end ? decode(at, end) : 0;
+            ahead_is = properties(ahead);
+        } while (ahead_is.bits & skipped);
     };
     const auto fold = [&](u32 point, Properties is) {
         if (!is.folds()) return take(point, is.kind(), from, to);
         if (point < 0x80) return take(point | 0x20, Kind::letter, from, to);
         for (const u32 part : folded(point)) take(part, properties(part).kind(), from, to);
     };
-    for (advance(); to < end; from = to) {
+    for (advance(); ahead_from < end;) {
+        from = ahead_from;
         const u32 point = ahead;
         const Properties is = ahead_is;
         advance();

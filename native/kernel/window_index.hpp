@@ -8,13 +8,16 @@
 
 #include "kernel/pipeline.hpp"
 #include "kernel/threads.hpp"
+#include "kernel/tokens.hpp"
 
 namespace maybeset {
 
-// From the highest bit: 29 bits of a word's hash, whether it is a number or a single letter, and
-// in two bits its length in half words. Zero is no word, and separates texts.
+// From the highest bit: 26 bits of a word's hash, whether it is a number or a single letter, and
+// in five bits its weight. Zero is no word, and separates texts.
 using Word = u32;
 using Words = std::span<const Word>;
+
+inline u32 weight(Word word) { return word & 31; }
 
 // Where a window starts among the words of all items.
 struct Posting {
@@ -31,7 +34,7 @@ inline u64 window_hash(const Word* first, size_t length) {
 
 // The windows of an index have one shape, which tells the length of the window at a word, and its
 // hash. Both may read up to `LOOK_AHEAD` words, so a text needs that many zeros behind it.
-inline constexpr size_t LOOK_AHEAD = 8;
+inline constexpr size_t LOOK_AHEAD = 3 * MOST_WORD_TOKENS;
 
 // `Length` is size_t, or a std::integral_constant for speed.
 template <class Length>
@@ -45,16 +48,29 @@ struct FixedShape {
 template <size_t Length>
 inline constexpr FixedShape<std::integral_constant<size_t, Length>> FIXED_SHAPE{};
 
-// Four words, or six if one of those four is only a character of Chinese or Japanese.
+// Four words, or six if one of those four is only a character of Chinese or Japanese. If one is a
+// letter of Thai or the like, as many more as make the weight of three words.
 struct WordingShape {
-    static bool is_spaced(const Word* first) {
+    static_assert(WORD & 16 && !((HALF_WORD | LETTER) & 16) && WORD & HALF_WORD & ~LETTER & 2);
+
+    static u64 common_bits(const Word* first) {
         const u64 both = load<u64>(first) & load<u64>(first + 2);
-        return both & both >> 32 & 2;
+        return both & both >> 32;
+    }
+    static bool is_spaced(const Word* first) { return common_bits(first) & 16; }
+    static bool has_letters(const Word* first) { return !(common_bits(first) & 2); }
+
+    size_t length(const Word* first) const {
+        if (!has_letters(first)) return is_spaced(first) ? 4 : 6;
+        size_t count = 0;
+        for (u32 held = 0; count < 6 || (held < 3 * WORD && count < LOOK_AHEAD);)
+            held += weight(first[count++]);
+        return count;
     }
 
-    size_t length(const Word* first) const { return is_spaced(first) ? 4 : 6; }
-
     u64 hash(const Word* first) const {
+        if (has_letters(first)) [[unlikely]]
+            return window_hash(first, length(first));
         const u64 more = load<u64>(first + 4) & (u64(is_spaced(first)) - 1);
         return (std::rotl(load<u64>(first), 13) + load<u64>(first + 2) + std::rotl(more, 26)) *
                GOLDEN;

@@ -9,9 +9,9 @@ namespace {
 using Line = LineDigests::Line;
 
 auto fingerprint(Texts texts, std::span<const u8> secret, size_t ngram, size_t min_words,
-                 bool cut_code) {
+                 bool cut_code, size_t rules_version) {
     require(secret.size() >= XXH3_SECRET_SIZE_MIN, "the secret is too short");
-    LineDigests found({ngram, min_words, cut_code}, secret);
+    LineDigests found({ngram, min_words, cut_code, rules_version}, secret);
     without_gil([&] {
         size_t bytes = 0;
         for (size_t i = 0; i < texts.size(); ++i) bytes += texts[i].size();

@@ -1,6 +1,7 @@
 // maybeset._native.normalized: the digests of records under `--normalize`.
 #include "binding/texts.hpp"
 #include "kernel/digest.hpp"
+#include "kernel/invisible.hpp"
 #include "kernel/page_address.hpp"
 #include "kernel/short_texts.hpp"
 
@@ -29,10 +30,12 @@ void digest_parts(Texts texts, std::span<const u8> secret, std::span<Hash> out, 
     });
 }
 
-void digest_texts(Texts texts, std::span<const u8> secret, std::span<Hash> out) {
+void digest_texts(Texts texts, std::span<const u8> secret, size_t rules_version,
+                  std::span<Hash> out) {
+    VisibleText visible(rules_version);
     ShortDigester digester;
     digest_parts(texts, secret, out, [&](std::string& form, std::string_view part) {
-        const auto words = digester.normal_form(part);
+        const auto words = digester.normal_form(visible(part));
         form += words;
         return !words.empty();
     });

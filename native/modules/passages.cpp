@@ -22,20 +22,25 @@ std::span<Item> take(std::span<Item>& rest, size_t count) {
 }
 
 // Calls `visit(document, offset, its words, their statuses)` for each document that has words.
+// `statuses` has those of all the batch's runs, and then those of its extended runs.
 template <class Byte, class Visit>
 void each_document(std::span<const Counts> documents, std::span<const Word> words,
                    std::span<Byte> statuses, Visit visit) {
-    require(statuses.size() == words.size(), "there is one status for each word");
+    require(statuses.size() == 2 * words.size(), "there are two statuses for each word");
+    const auto extended = statuses.subspan(words.size());
     for (size_t i = 0, offset = 0; i < documents.size(); offset += documents[i++].words) {
         if (!documents[i].words) continue;
         const auto own = take(words, documents[i].words).first(documents[i].words - 1);
-        visit(i, offset, own, statuses.subspan(offset, own.size()));
+        visit(i, offset, own,
+              Statuses<Byte>{statuses.subspan(offset, own.size()),
+                             extended.subspan(offset, own.size())});
     }
 }
 
-auto fingerprint(Texts texts, size_t min_words, bool whole_sentences, bool cut_code) {
+auto fingerprint(Texts texts, size_t min_words, bool whole_sentences, bool cut_code,
+                 size_t rules_version) {
     require_length(min_words);
-    Fingerprints found({min_words, whole_sentences, cut_code});
+    Fingerprints found({min_words, whole_sentences, cut_code, rules_version});
     without_gil([&] {
         size_t bytes = 0;
         for (size_t i = 0; i < texts.size(); ++i) bytes += texts[i].size();
@@ -92,21 +97,28 @@ private:
 // anchor first stood.
 void compare_anchors(std::span<const Counts> documents, std::span<const Word> words,
                      std::span<const Anchor> anchors, std::span<const i64> places, int fd,
-                     size_t start, size_t min_words, std::span<u8> statuses) {
+                     size_t start, size_t min_words, size_t rules_version, std::span<u8> statuses) {
     require_length(min_words);
     without_gil([&] {
         StoredWords stored(fd, start, words);
         each_document(documents, words, statuses, [&](size_t i, size_t offset, auto own, auto out) {
+            // States before version 3 hold no digests of extended runs.
+            const bool is_plain = has_equal_weights(own);
+            const size_t run_tokens = run_end(own, 0, min_words);
+            if (is_plain || rules_version < 3) out.extended = {};
             for (const Anchor& anchor : take(anchors, documents[i].anchors)) {
                 const size_t place = size_t(take(places, 1)[0]), own_start = start + offset;
                 require(anchor.first <= anchor.at && anchor.at < own.size() &&
                             anchor.at < anchor.end + min_words && anchor.end <= own.size(),
                         "an anchor is out of range");
                 if (place == own_start + anchor.at) continue;
-                const auto there = stored.around(place, anchor.at - anchor.first,
-                                                 anchor.end + 2 * min_words - anchor.at);
+                const size_t reach =
+                    is_plain ? anchor.end + run_tokens : run_end(own, anchor.end, min_words);
+                const size_t end = std::clamp<size_t>(reach, anchor.at + 1, own.size());
+                const auto there = stored.around(place, anchor.at - anchor.first, end - anchor.at);
                 const Status if_equal = place < own_start ? seen : unseen;
-                compare(own, anchor, there.words, place - there.first, min_words, if_equal, out);
+                compare(own.first(std::max<size_t>(end, anchor.end)), anchor, there.words,
+                        place - there.first, min_words, if_equal, out);
             }
         });
     });
@@ -115,11 +127,11 @@ void compare_anchors(std::span<const Counts> documents, std::span<const Word> wo
 auto digest_doubtful(std::span<const Counts> documents, std::span<const Word> words,
                      std::span<const u8> statuses, size_t min_words) {
     require_length(min_words);
-    Doubts doubts(min_words);
+    require(statuses.size() <= ~u32(0), "a batch has too many words");
+    Doubts doubts(min_words, statuses.data());
     without_gil([&] {
-        each_document(documents, words, statuses, [&](size_t, size_t offset, auto own, auto known) {
-            doubts.add(own, known, offset);
-        });
+        each_document(documents, words, statuses,
+                      [&](size_t, size_t, auto own, auto known) { doubts.add(own, known); });
     });
     return std::tuple(std::move(doubts.digests), std::move(doubts.uses));
 }

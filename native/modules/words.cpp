@@ -1,12 +1,14 @@
 // maybeset._native.words: the tokens and shingles of one text.
 #include "binding/module.hpp"
+#include "kernel/invisible.hpp"
+#include "kernel/licence_comment.hpp"
 #include "kernel/operators.hpp"
 #include "kernel/shingles.hpp"
 
 namespace maybeset {
 namespace {
 
-// Five words for each token: its start, end, hash, half words, and whether it is trivial.
+// Five words for each token: its start, end, hash, weight, and whether it is trivial.
 std::vector<u64> tokens(std::span<const char> text) {
     std::vector<u64> rows;
     without_gil([&] {
@@ -14,7 +16,7 @@ std::vector<u64> tokens(std::span<const char> text) {
         const auto [found, spans] = tokenizer.locate({text.data(), text.size()});
         for (size_t i = 0; i < found.size(); ++i) {
             rows.insert(rows.end(), {u64(spans[i].start), u64(spans[i].end), found[i].hash,
-                                     found[i].half_words, found[i].trivial});
+                                     found[i].weight, found[i].trivial});
         }
     });
     return rows;
@@ -36,7 +38,8 @@ std::vector<u64> shingles(std::span<const char> text, size_t words) {
 std::vector<u64> near_shingles(std::span<const char> bytes, size_t words) {
     std::vector<u64> hashes;
     without_gil([&] {
-        const std::string_view text(bytes.data(), bytes.size());
+        VisibleText visible(3);
+        const std::string_view text = visible({bytes.data(), bytes.size()});
         std::vector<Insertion> operators;
         OperatorFinder(text).find(text, operators);
         const auto add = [&](size_t, size_t, u64 hash) { hashes.push_back(hash); };
@@ -55,13 +58,22 @@ std::vector<u64> operators(std::span<const char> bytes) {
     return starts;
 }
 
+// What `near` compares besides the whole text: the text without invisible characters, and without
+// the licence comment that it opens with. The flag tells whether there is such a comment.
+std::tuple<bool, std::string> without_licence(std::span<const char> bytes) {
+    VisibleText visible(3);
+    const std::string_view text = visible({bytes.data(), bytes.size()});
+    const size_t end = licence_comment_end(text);
+    return {end > 0, std::string(text.substr(end))};
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit_words() {
-    return make_module(
-        "maybeset._native.words",
-        {function<tokens>("tokens"), function<shingles>("shingles"),
-         function<near_shingles>("near_shingles"), function<operators>("operators")});
+    return make_module("maybeset._native.words",
+                       {function<tokens>("tokens"), function<shingles>("shingles"),
+                        function<near_shingles>("near_shingles"), function<operators>("operators"),
+                        function<without_licence>("without_licence")});
 }
 
 }  // namespace maybeset

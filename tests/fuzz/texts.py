@@ -95,9 +95,15 @@ def json_meaning(folder):
     return attempt
 
 
+WORDS = [
+    "\ufeff<?php /* © A\u00ad */\n# Licence\n#if\n..\n  warranty\n" + "a b\u200b c 👩\u200d🚀 " * 9,
+    'ร้านเปิด "ทุกวัน" และ 北京 ab 市 #NUM! 错误。 ភាសា ខ្មែរ។ မြန်မာ စာ ' * 3,
+]
+
+
 def tokeniser(folder):
     samples = [text.encode() for text in documents(1, 20)]
-    samples += [text.encode() for text in MARKUP]
+    samples += [text.encode() for text in (*MARKUP, *WORDS)]
     fingerprinters = [LineDigester(bytes(range(192)), ngram, 2, False) for ngram in (0, 3)]
     fingerprinters.append(NearFingerprinter(0.8, 5))
     fingerprinters += [PassageFinder(2, boundary, False) for boundary in ("sentence", "word")]
@@ -109,6 +115,7 @@ def tokeniser(folder):
         starts, ends = np.frombuffer(words.tokens(bare), np.int64).reshape(-1, 5).T[:2]
         assert ((starts >= 0) & (starts < ends) & (ends <= len(text))).all()
         words.shingles(bare, rng.choice([1, 5, 13]))
+        words.without_licence(bare)
         native_lines.blocks(bare, rng.random() < 0.5)
         for fingerprint in fingerprinters:
             fingerprint(Texts(bare, np.array([0]), np.array([len(text)])))
@@ -118,7 +125,7 @@ def tokeniser(folder):
 
 def passages(folder):
     """Whatever `substring` cuts, the characters that stay are the text's own, in their order."""
-    samples = [text.encode() for text in (*documents(1, 20), *MARKUP)]
+    samples = [text.encode() for text in (*documents(1, 20), *MARKUP, *WORDS)]
 
     def attempt(rng):
         sample = rng.choice(samples)

@@ -61,6 +61,7 @@ def the_rest(folder):
     ms.CuckooFilter(10_000).update(KEYS * 3)
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
     words.near_shingles(b"one + two", 2), words.operators(b"a + b")
+    words.without_licence(b"# Licence\nx\xc2\xad")
     lines.blocks(b"One\ntwo.\n\n$$", False)
     records.split_json(b'{"a": "]"}, 1, [', 0, False, True, 9)
     cells = Texts.from_list([b"a\xff\xfe1"])

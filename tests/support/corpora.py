@@ -162,7 +162,10 @@ def reference(texts, mode, *, threshold=0.8, ngram=13, min_words=5, code=False, 
         raw = text.split("\n")
         lines = [line.removesuffix("\r") for line in raw]
         pieces = [(mode == "ngram" and words.shingles(line, ngram)) or [line] for line in lines]
-        long = [sum(weight for _, weight in words.tokens(line)) >= 2 * min_words for line in lines]
+        long = [
+            sum(weight for _, weight in words.tokens(line)) >= words.WORD * min_words
+            for line in lines
+        ]
         in_fence = list(fenced(lines))
         cut, mine = set(), {piece for own in pieces for piece in own}
         for block in blocks(text, code):

@@ -8,14 +8,15 @@ from support import words
 from support.corpora import KANJI, VOCABULARY
 
 
-def quilts(seed, count, length):
+def quilts(seed, count, length, vocabularies=()):
     """Texts sewn from new words and from stretches, about `length` long, of earlier texts and of
     themselves. Some have a few words only, so that one run stands in many surroundings."""
     rng, texts = random.Random(seed), []
     odd = ["don't", "3.14", "(a-b)", "ÉTÉ,", "½", "-", "x_y"]
     odd += ["".join(rng.choices(KANJI, k=n)) for n in (1, 2, 5, 9)]
     for _ in range(count):
-        own, vocabulary = [], rng.choice([VOCABULARY, VOCABULARY + 4 * odd, ["ja", "nein"], ["ja"]])
+        usual = [VOCABULARY, VOCABULARY + 4 * odd, ["ja", "nein"], ["ja"]]
+        own, vocabulary = [], rng.choice(vocabularies or usual)
         for _ in range(rng.randint(1, 5)):
             size, source = rng.randint(1, 3 * length), rng.choice([*texts[-20:], own])
             if source and rng.random() < 0.6:
@@ -29,17 +30,19 @@ def quilts(seed, count, length):
     ]
 
 
-def runs_of(tokens, min_words):
-    """The first token, the end and the words of each run."""
+def runs_of(tokens, min_words, extended):
+    """The first token, the end and the words of the shortest run from each token. With `extended`,
+    also of those that are up to a word longer, so that every repeated token is in some run."""
     for first in range(len(tokens)):
         held = 0
         for end in range(first, len(tokens)):
-            if (held := held + tokens[end][1]) >= 2 * min_words:
+            if (held := held + tokens[end][1]) >= words.WORD * min_words:
                 yield first, end + 1, tuple(tokens[first : end + 1])
-                break
+                if not extended or held >= words.WORD * (min_words + 1):
+                    break
 
 
-def reference(texts, min_words):
+def reference(texts, min_words, extended=True):
     """For each kept text, what stays of its stretches between white space."""
     whole, seen, kept = set(), set(), []
     for text in texts:
@@ -51,10 +54,11 @@ def reference(texts, min_words):
             start = len(tokens)
             tokens += words.tokens(stretch)
             stretches.append((stretch, start, len(tokens)))
-        runs, passages, previous = list(runs_of(tokens, min_words)), [], None
+        runs, passages, previous = list(runs_of(tokens, min_words, extended)), [], None
         for first, end, run in runs:
             if run in seen:
-                passages.append((passages.pop()[0] if previous == first - 1 else first, end))
+                start, stop = passages.pop() if previous in (first - 1, first) else (first, end)
+                passages.append((start, max(stop, end)))
                 previous = first
         seen.update(run for _, _, run in runs)
         goes = {

@@ -7,7 +7,7 @@ from maybeset.keys import Mask
 from maybeset.records.texts import Texts
 
 def fingerprint(
-    texts: Texts, secret: bytes, ngram: int, min_words: int, cut_code: bool, /
+    texts: Texts, secret: bytes, ngram: int, min_words: int, cut_code: bool, rules_version: int, /
 ) -> tuple[bytes, bytes, bytes, bytes]: ...
 def blocks(utf8: bytes, cut_code: bool, /) -> bytes: ...
 def mark_repeated(

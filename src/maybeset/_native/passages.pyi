@@ -10,7 +10,7 @@ _Rows: TypeAlias = npt.NDArray[Any]
 _Words: TypeAlias = npt.NDArray[np.uint64]
 
 def fingerprint(
-    texts: Texts, min_words: int, whole_sentences: bool, cut_code: bool, /
+    texts: Texts, min_words: int, whole_sentences: bool, cut_code: bool, rules_version: int, /
 ) -> tuple[bytes, bytes, bytes, bytes, bytes]: ...
 def compare_anchors(
     documents: _Rows,
@@ -20,6 +20,7 @@ def compare_anchors(
     fd: int,
     start: int,
     min_words: int,
+    rules_version: int,
     statuses: Bytes,
     /,
 ) -> None: ...

@@ -42,6 +42,22 @@ def test_exact_runs_equal_the_reference(tmp_path, seed, min_words):
     assert report["edited"] > 10 and report["removed"]
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("min_words", [1, 2, 5, 20])
+def test_runs_of_mixed_scripts_equal_the_reference(tmp_path, seed, min_words):
+    """Few words put a run in many surroundings, so that its anchor alone does not find it."""
+    vocabularies = [
+        ["ab", "北", "京", "ก"],
+        ["ab", *"กขค"],
+        [*"abc", *"北京市中文字日本"],
+        ["x", "北"],
+    ]
+    texts = quilts(seed, 120, 3 * min_words, vocabularies)
+    kept = kept_by(tmp_path, texts, min_words=min_words, **EXACT_RUNS)
+    assert [text.split() for text in kept] == reference(texts, min_words)
+    assert min_words == 1 or reference(texts, min_words) != reference(texts, min_words, False)
+
+
 def test_spilling_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("maybeset.corpus.job.MIN_MEMORY_BYTES", 0)
     texts = quilts(9, 3000, 4)
@@ -176,7 +192,7 @@ def test_a_stored_state_goes_on(tmp_path):
     shutil.unpack_archive(GOLDEN, tmp_path / "state", filter="data")
     later = [*texts[30:], *(f"Again {text}" for text in texts[:30])]
     kept = kept_by(tmp_path, later, state=tmp_path / "state", **options)
-    expected = reference(texts[:30] + later, 8)[len(reference(texts[:30], 8)) :]
+    expected = reference(texts[:30] + later, 8, False)[len(reference(texts[:30], 8, False)) :]
     assert [text.split() for text in kept] == expected
 
 

@@ -17,7 +17,7 @@ PRIME = 2**61 - 1
 # Characters that compose, reorder, expand or fold, and plain ones to stand between them.
 TRICKY = (
     "aZe09 .=<\n\0_éÉßẞİΣςǰͅᾳ\u0301\u0323\u0338\u0308\u0344ﬁ½™㍿ﷺ①Ａｶﾊﾞﾟか\u3099゛漢々〇ー"
-    "\u1100\u1161\u11a8가각ㄱㅏกำ\u0e48๑\u0f73\u0b47\u0b3e\u09c7\u09be😀\ufe0f𝐀𠀀\ud800"
+    "\u1100\u1161\u11a8가각ㄱㅏกำ\u0e48๑\u0f73\u0b47\u0b3e\u09c7\u09be😀\ufe0f\u00ad\u200b\u200d\ufeff\U000e0067ກកက𝐀𠀀\ud800"
 )
 texts = st.lists(
     st.text(st.sampled_from(TRICKY)) | st.text("abcXYZ019", max_size=40) | st.just(" " * 61)
@@ -59,7 +59,7 @@ def check_tokens(data, text):
         (word_hash(word), weight, reference.is_trivial(word))
         for word, weight in reference.tokens(text)
     ]
-    assert words.tokens(data)[["hash", "half_words", "trivial"]].tolist() == expected
+    assert words.tokens(data)[["hash", "weight", "trivial"]].tolist() == expected
 
 
 @settings(max_examples=300)

@@ -13,6 +13,7 @@ from maybeset._native import normalized
 from maybeset.arguments import one_of, probability
 from maybeset.corpus.modes.mode import Mode, Ragged, Stage
 from maybeset.corpus.modes.stores import DigestSet, Stores
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import Case
 from maybeset.keys import Mask
 from maybeset.lsm.shards import ShardedIndex
@@ -49,7 +50,7 @@ class Exact(Mode):
         return self.approximate is None
 
     def open(self, stores: Stores) -> list[Stage[Any]]:
-        return [exact_stage(stores, 1, self.approximate, self.normalize)]
+        return [exact_stage(stores, 1, self.approximate, self.normalize, self.rules_version)]
 
 
 def checked_rate(approximate: float | None) -> float | None:
@@ -66,10 +67,12 @@ def exact_stage(
     share: float,
     approximate: float | None = None,
     normalize: Normalization | None = None,
+    rules_version: int = RULES_VERSION,
 ) -> Stage[Digests]:
     """`share` is its part of the memory."""
     expected = stores.input_bytes // stores.record_bytes
-    digester, reads_values = Digester(xxh3_secret(stores.salt), normalize), normalize != "text"
+    digester = Digester(xxh3_secret(stores.salt), normalize, rules_version)
+    reads_values = normalize != "text"
     if stores.wants_causes:
         index = stores.index("exact", share, expected, values=True)
         return Stage(
@@ -93,12 +96,16 @@ def exact_stage(
 class Digester:
     secret: bytes
     normalize: Normalization | None = None
+    rules_version: int = RULES_VERSION
 
     def __call__(self, texts: Texts) -> Digests:
         digests = np.empty((len(texts), 2), np.uint64)
-        normalizing = {"text": normalized.digest_texts, "url": normalized.digest_urls}
-        digest = normalizing[self.normalize] if self.normalize else native.digest
-        digest(texts, self.secret, digests)
+        if self.normalize == "text":
+            normalized.digest_texts(texts, self.secret, self.rules_version, digests)
+        elif self.normalize == "url":
+            normalized.digest_urls(texts, self.secret, digests)
+        else:
+            native.digest(texts, self.secret, digests)
         return digests
 
 

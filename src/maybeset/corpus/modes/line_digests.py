@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import lines as native
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import Verdict
 from maybeset.keys import Mask
 from maybeset.lsm.tree import Digests
@@ -57,10 +58,11 @@ class LineDigester:
     ngram: int
     min_words: int
     code: bool
+    rules_version: int = RULES_VERSION
 
     def __call__(self, texts: Texts) -> LineDigests:
         digests, uses, lines, documents = native.fingerprint(
-            texts, self.secret, self.ngram, self.min_words, self.code
+            texts, self.secret, self.ngram, self.min_words, self.code, self.rules_version
         )
         return LineDigests(
             np.frombuffer(digests, np.uint64).reshape(-1, 2),

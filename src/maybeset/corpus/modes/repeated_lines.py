@@ -64,7 +64,9 @@ class _LineMode(Mode):
         if stores.has_references:
             digests = stores.temporary_set(REFERENCE_SHARE, self.approximate)
             references, share = _ReferenceLines(digests, threshold), share - REFERENCE_SHARE
-        digester = LineDigester(xxh3_secret(stores.salt), ngram, self.min_words, self.code)
+        digester = LineDigester(
+            xxh3_secret(stores.salt), ngram, self.min_words, self.code, self.rules_version
+        )
         if min_count > 2:
             counter = LineCounter(stores, share, min_count)
             return [

@@ -19,6 +19,7 @@ from maybeset.arguments import one_of, positive_int
 from maybeset.corpus.modes.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stage
 from maybeset.corpus.modes.mode import Mode, Stage, as_cutter_gives
 from maybeset.corpus.modes.stores import Stores
+from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.parts import Snapshot, require_shape
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError
@@ -35,7 +36,7 @@ MOST_WORDS = 1000
 
 _COUNTS = np.dtype([("words", "u4"), ("anchors", "u4"), ("pieces", "u4")])
 _ANCHOR = np.dtype([("at", "u4"), ("first", "u4"), ("end", "u4")])
-_USE = np.dtype([("run", "u4"), ("digest", "u4")])
+_USE = np.dtype([("status", "u4"), ("digest", "u4")])
 _PIECE = np.dtype("V20")
 _WORD_BYTES = 8
 # Input bytes for each word, and words for each anchor as a share of `min_words`, roughly.
@@ -76,7 +77,7 @@ class Substring(Mode):
             references = _SeenRuns(stores.temporary(), REFERENCE_SHARE, self)
             share -= REFERENCE_SHARE
         seen = _SeenRuns(stores, share, self)
-        finder = PassageFinder(self.min_words, self.boundary, self.code)
+        finder = PassageFinder(self.min_words, self.boundary, self.code, self.rules_version)
         return [exact, Stage(finder, seen, reference_set=references)]
 
 
@@ -114,10 +115,11 @@ class PassageFinder:
     min_words: int
     boundary: Boundary
     code: bool
+    rules_version: int = RULES_VERSION
 
     def __call__(self, texts: Texts) -> Passages:
         documents, words, anchors, keys, pieces = native.fingerprint(
-            texts, self.min_words, self.boundary == "sentence", self.code
+            texts, self.min_words, self.boundary == "sentence", self.code, self.rules_version
         )
         return Passages(
             np.frombuffer(documents, _COUNTS),
@@ -169,7 +171,7 @@ class _SeenRuns:
     def __init__(self, stores: Stores, share: float, mode: Substring) -> None:
         self._min_words = min_words = mode.min_words
         self._keeps_scraps = mode.boundary == "sentence" and not mode.code
-        self._crew = stores.crew
+        self._rules_version, self._crew = mode.rules_version, stores.crew
         expected = int(stores.input_bytes / _BYTES_A_WORD / max(_ANCHOR_SPACING * min_words, 1))
         self._words = stores.open("words", _StoredWords)
         self._writer = stores.stack.enter_context(ThreadPoolExecutor(1, "maybeset words"))
@@ -206,10 +208,10 @@ class _SeenRuns:
 
     def _compare(self, batch: Passages, start: int, places: Indexes) -> _Comparison:
         """`places` are where the anchors first stood."""
-        statuses, file = np.zeros(len(batch.words), np.uint8), self._words.file
+        statuses, file = np.zeros(2 * len(batch.words), np.uint8), self._words.file
         of_batch = partial(native.compare_anchors, batch.documents, batch.words, batch.anchors)
         try:
-            of_batch(places, file.fileno(), start, self._min_words, statuses)
+            of_batch(places, file.fileno(), start, self._min_words, self._rules_version, statuses)
         except ValueError as error:
             raise CorruptFileError(f"{file.path} disagrees with the rest of its state") from error
         digests, uses = native.digest_doubtful(
@@ -221,7 +223,7 @@ class _SeenRuns:
 
     def _decide(self, batch: Passages, found: _Comparison, seen: Mask, verdict: Verdict) -> None:
         """`seen` tells for each of the digests whether an earlier document has it."""
-        found.statuses[found.uses["run"]] = seen[found.uses["digest"]]
+        found.statuses[found.uses["status"]] = seen[found.uses["digest"]]
         emptied = np.zeros(len(batch.documents), np.bool_)
         cuts = native.choose_cuts(
             batch.documents,

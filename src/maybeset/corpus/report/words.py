@@ -9,7 +9,7 @@ from maybeset._native import words as native
 from maybeset.records.texts import Indexes
 
 TOKEN = np.dtype(
-    [("start", "i8"), ("end", "i8"), ("hash", "u8"), ("half_words", "i8"), ("trivial", "i8")]
+    [("start", "i8"), ("end", "i8"), ("hash", "u8"), ("weight", "i8"), ("trivial", "i8")]
 )
 
 
