@@ -3,12 +3,15 @@
 import json
 
 from fuzz.mutation import damaged, lying
-from maybeset.integrations.redis import description, layers
+from maybeset.integrations.redis import description, layers, owner_filters
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.growth import Forgetting, Growing
 from maybeset.integrations.redis.layer_scripts import HEAD_TEXT_AT
+from maybeset.integrations.redis.set_parts import SetParts
+from maybeset.keys import hash_many
 
 WANTED = {FixedBits: {"capacity": 10**7}, Growing: {}, Forgetting: {"capacity": 100, "window": 6.0}}
+WANTED[SetParts] = {"ttl": 6.0}
 
 
 def spoiled(rng, value):
@@ -31,4 +34,21 @@ def redis_head(folder):
     return lambda rng: layers.parse_head("key", bytes(HEAD_TEXT_AT) + spoiled(rng, head))
 
 
-TARGETS = {"redis_description": redis_description, "redis_head": redis_head}
+def redis_owner_filter(folder):
+    settings = owner_filters.MapSettings("name", 0.01, None, None)
+    body = b"".join(size.to_bytes(4, "little") + b"\xaa" * size for size in (9, 30))
+    hashes = hash_many(range(20), None)
+
+    def attempt(rng):
+        value = damaged(rng, settings.signature + bytes(4) + body)
+        if owner_filters.absent_from(value, hashes, settings.probes) is None:
+            raise settings.refusal("name:owner", value)
+
+    return attempt
+
+
+TARGETS = {
+    "redis_description": redis_description,
+    "redis_head": redis_head,
+    "redis_owner_filter": redis_owner_filter,
+}
