@@ -210,15 +210,15 @@ class Site(ThreadingHTTPServer):
             with self.lock:
                 self.stop, self.pages_left, self.latest = stop, self.pages // 4, set()
                 arguments = file.name, url, json.dumps(settings, default=str)
-                self.crawler = _processes.Process(target=_run_spider, args=arguments)
-                self.crawler.start()
+                self.crawler = crawler = _processes.Process(target=_run_spider, args=arguments)
+                crawler.start()
             try:
-                self.crawler.join(120)
+                crawler.join(120)
             finally:
-                self.crawler.kill()
+                crawler.kill()
             log = file.read()
         if not fails:
-            assert self.crawler.exitcode == (-stop if stop == signal.SIGKILL else 0), log
+            assert crawler.exitcode == (-stop if stop == signal.SIGKILL else 0), log
             assert "ERROR" not in log, log
         return log
 

@@ -27,7 +27,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.1
 # Two renewals in a row may fail before the lease lapses.
 _RENEWALS_PER_LEASE = 4
 
-_log = logging.getLogger("maybeset")
+_log = logging.getLogger("maybeset.redis")
 # It has no state that a seed or a fork could make alike in two clients.
 _jitter = random.SystemRandom()
 # The `unseen` blocks that this thread or task is inside.

@@ -6,10 +6,10 @@ To use it, put this in `settings.py`:
 """
 
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 try:
-    from scrapy import Request, signals
+    from scrapy import Request, Spider, signals
     from scrapy.crawler import Crawler
     from scrapy.dupefilters import RFPDupeFilter
     from scrapy.extensions.spiderstate import SpiderState
@@ -23,6 +23,9 @@ from maybeset.integrations.scrapy.crawl_history import History
 from maybeset.integrations.scrapy.job_folder import JobFolder
 from maybeset.lsm.seen_set import SeenSet
 
+if TYPE_CHECKING:
+    from maybeset.integrations.scrapy.shared_fingerprints import SharedFingerprints
+
 DEFAULT_MEMORY = "32MB"
 
 
@@ -35,7 +38,10 @@ class DupeFilter(RFPDupeFilter):
     With MAYBESET_HISTORY, it also filters each page from which an earlier crawl stored an item, for
     MAYBESET_TTL seconds.
 
-    Scrapy makes the filter from its settings, through `from_crawler`.
+    With scrapy-redis's scheduler and MAYBESET_REDIS_URL, several crawlers share it in Redis.
+
+    Scrapy makes the filter from its settings through `from_crawler`, and scrapy-redis through
+    `from_spider`.
 
     Args:
         path: The job's folder (JOBDIR), or None to keep nothing after the crawl.
@@ -49,6 +55,7 @@ class DupeFilter(RFPDupeFilter):
 
     _crawler: Crawler | None = None
     _history: History | None = None
+    _shared: "SharedFingerprints | None" = None
     _crawl_started = False
 
     def __init__(
@@ -81,17 +88,44 @@ class DupeFilter(RFPDupeFilter):
             crawler.signals.connect(dupe_filter._note_crawl_started, signal)
         return dupe_filter
 
+    @classmethod
+    def from_spider(cls, spider: Spider) -> Self:
+        """Makes a filter whose fingerprints are in Redis. scrapy-redis's scheduler calls this.
+
+        Raises:
+            ValueError: MAYBESET_REDIS_URL is not set, or MAYBESET_HISTORY is.
+            CorruptFileError: The server has lost some of the fingerprints.
+        """
+        from maybeset.integrations.scrapy.shared_fingerprints import SharedFingerprints
+
+        crawler = spider.crawler
+        debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
+        dupe_filter = cls(None, debug, fingerprinter=crawler.request_fingerprinter)
+        dupe_filter.seen.close()
+        dupe_filter._shared = SharedFingerprints(spider)
+        return dupe_filter
+
+    def clear(self) -> None:
+        """Forgets the fingerprints in Redis. scrapy-redis calls this when it empties its queue."""
+        if self._shared:
+            self._shared.clear()
+
     def open(self) -> None:
         """Opens the history, if MAYBESET_HISTORY is set.
 
         That is done here because Scrapy hides an error from `from_crawler` behind one of its own.
 
         Raises:
-            ValueError: MAYBESET_TTL is not a number of seconds.
+            ValueError: MAYBESET_TTL is not a number of seconds, or MAYBESET_REDIS_URL is set.
             MaybesetError: Another crawl of this spider is using the history.
         """
         if not (crawler := self._crawler):
             return
+        if crawler.settings.get("MAYBESET_REDIS_URL"):
+            raise ValueError(
+                'MAYBESET_REDIS_URL needs SCHEDULER = "scrapy_redis.scheduler.Scheduler", because '
+                "a request in one crawler's own queue is lost to all of them when that one stops"
+            )
         if crawler.settings.get("MAYBESET_HISTORY"):
             self._history = History(crawler, self._fingerprint, _memory_for_each_set(crawler))
         elif crawler.settings.get("MAYBESET_TTL"):
@@ -113,6 +147,8 @@ class DupeFilter(RFPDupeFilter):
         if not self._crawl_started:
             self._note_crawl_started()
         fingerprint = self._fingerprint(request)
+        if self._shared:
+            return not self._shared.add(fingerprint)
         if self._history is None:
             return not self.seen.add(fingerprint)
         # A skipped page does not count as seen, since it may yet come as a start request.
