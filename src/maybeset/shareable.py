@@ -17,6 +17,9 @@ from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents
 from maybeset.structure import Layout, Structure
 
+# A path that vanishes this often in a row is not being deleted; it cannot be opened.
+_OPEN_TRIES = 1000
+
 
 class Shareable(Structure):
     """A structure that lives in memory or, from `open`, in a shared file."""
@@ -31,16 +34,29 @@ class Shareable(Structure):
     ) -> Self:
         """`given` are the constructor's arguments, with None for any that the file may decide."""
         wanted = given_parameters(given)
-        if not os.path.exists(path):
-            arguments = signature(cls.__init__).parameters.values()
-            required = [it.name for it in arguments if it.name in given and it.default is it.empty]
-            if missing := [name for name in required if name not in wanted]:
-                raise FileNotFoundError(
-                    f"{os.fspath(path)} does not exist; to create it, give {' and '.join(missing)}"
-                )
-            empty = cls(**wanted | options | {"secret": secret})
-            shared.create(path, empty._contents(empty._layout))
-        return cls._join(os.fspath(path), derive(secret), wanted, options)
+        tries = 0
+        while True:
+            if not os.path.exists(path):
+                cls._create_file(path, given, wanted, {**options, "secret": secret})
+            # Somebody may delete the file at any moment, and then it is created again.
+            try:
+                return cls._join(os.fspath(path), derive(secret), dict(wanted), options)
+            except (FileNotFoundError, shared.ReplacedFileError):
+                if (tries := tries + 1) == _OPEN_TRIES:
+                    raise
+
+    @classmethod
+    def _create_file(
+        cls, path: StrPath, given: dict[str, Any], wanted: dict[str, Any], options: dict[str, Any]
+    ) -> None:
+        arguments = signature(cls.__init__).parameters.values()
+        required = [it.name for it in arguments if it.name in given and it.default is it.empty]
+        if missing := [name for name in required if name not in wanted]:
+            raise FileNotFoundError(
+                f"{os.fspath(path)} does not exist; to create it, give {' and '.join(missing)}"
+            )
+        empty = cls(**wanted | options)
+        shared.create(path, empty._contents(empty._layout))
 
     @classmethod
     def _join(
@@ -84,11 +100,6 @@ class Shareable(Structure):
         if not (file := self._file):
             raise ValueError("this structure is closed")
         return file
-
-    def _forget_note(self) -> None:
-        """Stops gates from trusting the file. Call it inside `_writing()`, before losing keys."""
-        if self._file:
-            self._file.write_note(0)
 
     def _joined(self) -> None:
         """A hook that runs under the writers' lock, once this process has opened the file or

@@ -60,8 +60,6 @@ class Structure:
     _answer_type: ClassVar[type[np.generic]] = np.bool_
     """Of the `answers` on an error that stops a batch."""
     _attached: Layout | None = None
-    _lacks_keys = False
-    """A gate's key did not fit. Copies, files and unions keep this, so no gate trusts them."""
 
     if TYPE_CHECKING:
 
@@ -111,11 +109,6 @@ class Structure:
             with other._reading() as theirs:
                 return work(layout, theirs)
 
-    def _take_from(self, other: "Structure", work: Callable[[Layout, Layout], None]) -> None:
-        """Calls `work`, which combines the keys of `other` with this structure's."""
-        self._beside(self._writing(), other, work)
-        self._lacks_keys |= other._lacks_keys
-
     def _replace_layout(self, layout: Layout | None) -> None:
         """For a caller inside `_writing()`."""
         self._attach(layout)
@@ -146,19 +139,15 @@ class Structure:
         if contents.kind != cls._kind:
             raise IncompatibleError(f"{name} holds a {contents.kind}, not a {cls._kind}")
         require_match(name, contents.secret_check, secret)
-        params = dict(contents.params)
-        lacks_keys = params.pop("lacks_keys", False)
+        layout = Layout(dict(contents.params), contents.sections, secret)
         try:
-            structure = cls._from_layout(Layout(params, contents.sections, secret), **options)
+            return cls._from_layout(layout, **options)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise CorruptFileError(f"{name} holds invalid parameters: {error}") from error
-        structure._lacks_keys = bool(lacks_keys)
-        return structure
 
     def _contents(self, layout: Layout) -> Contents:
         check = layout.secret.check if layout.secret else None
-        params = {**layout.params, "lacks_keys": True} if self._lacks_keys else layout.params
-        return Contents(self._kind, params, layout.sections, check)
+        return Contents(self._kind, layout.params, layout.sections, check)
 
     def _require_like(self, other: "Structure", *names: str) -> None:
         """Raises unless `other` is of this kind, with this secret and these parameters."""
@@ -203,9 +192,7 @@ class Structure:
         """An independent, writable copy in memory."""
         with self._reading() as layout:
             copied = Layout(layout.params, tuple(map(duplicate, layout.sections)), layout.secret)
-        structure = self._from_layout(copied, **self._options())
-        structure._lacks_keys = self._lacks_keys
-        return structure
+        return self._from_layout(copied, **self._options())
 
     def __copy__(self) -> Self:
         return self.copy()

@@ -16,7 +16,7 @@ from support import redis_server
 from support.processes import FORK, forked, in_child, run_together
 
 import maybeset as ms
-from maybeset.gate import filler, on_server, rows
+from maybeset.gate import redis_tracker, refiller, rows
 from maybeset.integrations import redis as in_redis
 from maybeset.integrations.redis import asyncio as in_async_redis
 
@@ -29,9 +29,11 @@ ABSENT = (f"absent {number}" for number in itertools.count())
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(filler, "_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(refiller, "_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(refiller, "_TICK_SECONDS", 0.002)
+    monkeypatch.setattr(refiller, "_DEATH_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr(rows, "_CHUNK_KEYS", 250)
-    monkeypatch.setattr(on_server, "_REST_SECONDS", 0.02)
+    monkeypatch.setattr(redis_tracker, "_REST_SECONDS", 0.02)
 
 
 @pytest.fixture(scope="module")

@@ -92,9 +92,12 @@ class MutableFilter(Filter):
     def clear(self) -> None:
         """Forgets every key."""
         with self._writing() as layout:
-            self._lacks_keys = False
-            for section in reversed(layout.sections):
-                section.fill(0)
+            self._erase(layout)
+
+    def _erase(self, layout: Layout) -> None:
+        """Does the work of `clear`, inside `_writing()`."""
+        for section in reversed(layout.sections):
+            section.fill(0)
 
     def _make_room(self) -> None:
         """Native code calls this when a key is refused, and tries again if it returns."""

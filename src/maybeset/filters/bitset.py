@@ -8,11 +8,12 @@ import numpy as np
 
 from maybeset.filters import geometry
 from maybeset.filters.base import MutableFilter
+from maybeset.filters.bounded import BoundedFilter
 from maybeset.storage.memory import Section
 from maybeset.structure import Layout
 
 
-class BitsetFilter(MutableFilter):
+class BitsetFilter(BoundedFilter):
     @property
     def bits(self) -> int:
         """The number of bits, m."""

@@ -60,13 +60,14 @@ class BloomFilter(Shareable, BitsetFilter, Bloom):
         """
         return cls._open(path, {"capacity": capacity, "error_rate": error_rate}, secret)
 
-    def clear(self) -> None:
-        """Forgets every key."""
-        with self._writing() as layout:
-            self._forget_note()
-            self._lacks_keys = False
-            for section in reversed(layout.sections):
-                section.fill(0)
+    def _erase(self, layout: Layout) -> None:
+        self._before_losing_keys()
+        super()._erase(layout)
+
+    def _before_losing_keys(self) -> None:
+        """Resets a shared file's note, in which gates record that the filter is complete."""
+        if self._file:
+            self._file.write_note(0)
 
     @property
     def capacity(self) -> int:
@@ -87,7 +88,7 @@ class BloomFilter(Shareable, BitsetFilter, Bloom):
 
     def _combine_bits(self, mine: Layout, theirs: Layout, *, union: bool) -> None:
         if not union:
-            self._forget_note()
+            self._before_losing_keys()
         super()._combine_bits(mine, theirs, union=union)
 
     def _union_fits(self, mine: Section, theirs: Section) -> bool:

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from maybeset.arguments import positive_int, probability
 from maybeset.filters.base import MutableFilter
+from maybeset.filters.bounded import BoundedFilter
 from maybeset.keys import Key, Keys, batch
 from maybeset.nulls import past_nulls
 from maybeset.structure import Layout
 
 
-class DeletingFilter(MutableFilter):
+class DeletingFilter(BoundedFilter):
     """A multiset: each `add` stores one copy, and each `remove` takes one away."""
 
     if TYPE_CHECKING:

@@ -1,73 +1,90 @@
-"""The gate's public calls."""
+"""`Gate`: how one is made, and the calls that write to its filter."""
 
+import atexit
 import os
+import sys
 import threading
 import weakref
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
 )
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
+from typing import Any, Generic, Self, TypeAlias, TypedDict, Unpack, overload
 
-from maybeset.filters.bloom import BloomFilter
+from maybeset.arguments import one_of, positive_int, positive_seconds
 from maybeset.filters.scalable import ScalableBloomFilter
-from maybeset.gate import rows
-from maybeset.gate.bridging import awaited, plain, with_running_loop
-from maybeset.gate.filler import Filler
-from maybeset.gate.in_file import FileScreen, GateFilter
-from maybeset.gate.on_server import ServerScreen
-from maybeset.gate.private import PrivateScreen
-from maybeset.gate.screen import KeyFilter, Screen, log
-from maybeset.keys import Key, Keys, key_list
+from maybeset.gate.audit import Audit
+from maybeset.gate.doubts import Doubts
+from maybeset.gate.event_loop import run_on_thread, start_thread, with_running_loop
+from maybeset.gate.file_tracker import FileTracker, GateFilter
+from maybeset.gate.lookups import GateLookups, GateStats, K, V
+from maybeset.gate.refiller import Refiller, RefillMode
+from maybeset.gate.rows import CanonicalKeys
+from maybeset.gate.store_calls import StoreCalls
+from maybeset.gate.tracker_choice import tracker_for
+from maybeset.gate.tracking import KeyFilter, Tracker, log
+from maybeset.keys import Key, Keys
 from maybeset.storage.atomic import StrPath
-
-if TYPE_CHECKING:
-    import typing_extensions
-
-    # With defaults, a bare `Gate` is a whole annotation. `typing` has them from Python 3.13.
-    K = typing_extensions.TypeVar("K", bound=Key, default=Any)
-    V = typing_extensions.TypeVar("V", default=Any)
-else:
-    K, V = TypeVar("K"), TypeVar("V")
-D = TypeVar("D")
 
 Rows: TypeAlias = "Keys | Iterable[Any]"
 """Keys, or a cursor whose rows hold them."""
 KeysFunction: TypeAlias = "Callable[[], Rows | Awaitable[Rows] | AsyncIterable[Any]]"
-LookupMany: TypeAlias = Callable[[list[K]], Any]
+FilterArgument: TypeAlias = KeyFilter | Callable[[], Any] | None
 
 
-@dataclass
-class GateStats:
-    """How this process's look-ups ended."""
+class _GateOptions(TypedDict, Generic[K], total=False):
+    """The keyword arguments that `Gate` and `Gate.open` share, for their overloads."""
 
-    skipped: int = 0
-    """Keys that the filter ruled out."""
-    found: int = 0
-    false_positives: int = 0
-    """Keys that were looked up in vain."""
+    lookup_many: Callable[[list[K]], Any] | None
+    error_rate: float | None
+    key: Callable[[Any], Key] | None
+    audit: int | None
+    refill: RefillMode
+    refill_every: float | None
 
 
-class Gate(Generic[K, V]):
+class Gate(GateLookups[K, V]):
     """Answers as the store behind `lookup` does, without asking it for most absent keys.
 
-    That holds so long as `add` is called before each write to the store. The gate skips a look-up
-    only while its filter is known to hold every key, and otherwise asks the store.
+    That holds so long as every writer calls `add` before it writes a key to the store. The gate
+    skips a look-up only while its filter is known to hold every key, and otherwise asks the store.
+    A gate made with `keys` alone serves one process; for several, use `Gate.open` or Redis.
 
-    `keys` are all of the store's keys, or a function that reads them. They go into `filter`, or
-    into a growing one with `error_rate` that belongs to this process; for several, see `open`.
-    A private `filter` without `keys` must hold the store's keys already.
+    Args:
+        lookup: Returns a key's value. For an absent key it returns None or raises KeyError. It may
+            be asynchronous.
+        keys: All of the store's keys or, better, a function that reads them, so that the gate can
+            refill its filter. The function may be asynchronous, and may return a cursor.
+        filter: The filter to use, in place of a growing one in this process. Without `keys`, a
+            private one must hold the store's keys already. A function that opens a filter in Redis
+            is called until it succeeds, so the gate can be made while Redis is away.
+        lookup_many: Serves batches. It returns a value or None for each key, or a dict of the keys
+            that it found.
+        error_rate: The share of absent keys that the gate's own filter lets through; 0.01 if None.
+        key: Gives one form for all keys that the store takes as equal, such as `str.lower`. The
+            filter holds that form. It also admits keys of other types, such as dates.
+        audit: One in so many ruled-out keys is looked up anyway, to find rows that the filter
+            lacks. None turns that off.
+        refill: Where `keys()` is read: "inline", in the constructor or in a call of `get`;
+            "background", on a new thread; or "manual", only in `refill()`.
+        refill_every: The seconds after which the filter is refilled, even if it seems complete.
 
-    `lookup(key)` returns None or raises KeyError for an absent key. `lookup_many(keys)`, if given,
-    serves batches: it returns a value or None for each key, or a mapping of the keys found.
+    Raises:
+        TypeError: Neither `keys` nor `filter` is given, or the filter is one that forgets.
+        ValueError: An option is out of range. An error of `keys()` is passed on if the filter has
+            never been filled, and is otherwise logged.
+
+    Example:
+        >>> emails = {"cat": "cat@example.com"}
+        >>> gate = Gate(emails.get, keys=emails.keys)
+        >>> with gate.adding("dog"):
+        ...     emails["dog"] = "dog@example.com"
+        >>> gate.get_many(["dog", "owl"]), gate.stats.skipped
+        (['dog@example.com', None], 1)
     """
 
     @overload
@@ -76,9 +93,8 @@ class Gate(Generic[K, V]):
         lookup: Callable[[K], Awaitable[V | None]],
         keys: "Rows | KeysFunction | None" = None,
         *,
-        filter: KeyFilter | None = None,
-        lookup_many: LookupMany[K] | None = None,
-        error_rate: float | None = None,
+        filter: FilterArgument = None,
+        **options: Unpack[_GateOptions[K]],
     ) -> None: ...
     @overload
     def __init__(
@@ -86,21 +102,25 @@ class Gate(Generic[K, V]):
         lookup: Callable[[K], V | None],
         keys: "Rows | KeysFunction | None" = None,
         *,
-        filter: KeyFilter | None = None,
-        lookup_many: LookupMany[K] | None = None,
-        error_rate: float | None = None,
+        filter: FilterArgument = None,
+        **options: Unpack[_GateOptions[K]],
     ) -> None: ...
     def __init__(
         self,
         lookup: Callable[[K], Any],
         keys: Any = None,
         *,
-        filter: KeyFilter | None = None,
-        lookup_many: LookupMany[K] | None = None,
+        filter: FilterArgument = None,
+        lookup_many: Callable[[list[K]], Any] | None = None,
         error_rate: float | None = None,
+        key: Callable[[Any], Key] | None = None,
+        audit: int | None = 1000,
+        refill: RefillMode = "inline",
+        refill_every: float | None = None,
     ) -> None:
-        _require_function("lookup", lookup, "of a key")
-        keys_are_listed = keys is not None and not callable(keys)
+        read_keys = keys if callable(keys) else None
+        keys_are_listed = keys is not None and read_keys is None
+        _check_options(lookup, read_keys, key, audit, refill, refill_every)
         if (filter is None and keys is None) or (filter is not None and keys_are_listed):
             raise TypeError(
                 "a Gate must know what its store holds: give keys=, all of the store's keys "
@@ -110,8 +130,8 @@ class Gate(Generic[K, V]):
             filter = ScalableBloomFilter(error_rate=0.01 if error_rate is None else error_rate)
         elif error_rate is not None:
             raise TypeError("error_rate goes with keys= alone; a filter has its own")
-        screen = _screen(filter, is_filled=not callable(keys))
-        self._start(lookup, lookup_many, screen, keys if callable(keys) else None)
+        tracker = tracker_for(filter, holds_keys_already=read_keys is None)
+        self._start(tracker, lookup, lookup_many, read_keys, key, audit, refill, refill_every)
         if keys_are_listed:
             self.update(keys, skip_nulls=True)
 
@@ -123,9 +143,8 @@ class Gate(Generic[K, V]):
         lookup: Callable[[K], Awaitable[V | None]],
         keys: KeysFunction,
         *,
-        lookup_many: LookupMany[K] | None = None,
-        error_rate: float | None = None,
         secret: bytes | None = None,
+        **options: Unpack[_GateOptions[K]],
     ) -> "Gate[K, V]": ...
     @overload
     @classmethod
@@ -135,9 +154,8 @@ class Gate(Generic[K, V]):
         lookup: Callable[[K], V | None],
         keys: KeysFunction,
         *,
-        lookup_many: LookupMany[K] | None = None,
-        error_rate: float | None = None,
         secret: bytes | None = None,
+        **options: Unpack[_GateOptions[K]],
     ) -> "Gate[K, V]": ...
     @classmethod
     def open(
@@ -146,42 +164,65 @@ class Gate(Generic[K, V]):
         lookup: Callable[[K], Any],
         keys: KeysFunction,
         *,
-        lookup_many: LookupMany[K] | None = None,
-        error_rate: float | None = None,
         secret: bytes | None = None,
+        lookup_many: Callable[[list[K]], Any] | None = None,
+        error_rate: float | None = None,
+        key: Callable[[Any], Key] | None = None,
+        audit: int | None = 1000,
+        refill: RefillMode = "inline",
+        refill_every: float | None = None,
     ) -> "Gate[K, V]":
-        """One gate for all the processes of a machine, on a growing filter in the file `path`.
+        """Opens a gate that all processes of a machine share, on a growing filter in a file.
 
-        One of them fills it from `keys()`, while the others ask the store; if it dies, another
-        takes over. The store may change while nobody has the file open, so it is then filled again.
+        One process at a time fills the filter from `keys()`; if it dies, another takes over.
+        Opening refills it, unless another process has it open and the last fill was recent.
+        The arguments that are not listed here are those of `Gate`.
+
+        Args:
+            path: The file, which is created if need be, and again if it is deleted.
+            keys: A function that reads all of the store's keys.
+            secret: 16 bytes or more. Nobody who lacks them can craft keys that pass the filter.
+
+        Returns:
+            The gate. Close it, or use it in a `with` block.
+
+        Raises:
+            IncompatibleError: The file has another kind of filter, error rate or secret.
+            CorruptFileError: The file is damaged. Deleting it loses nothing.
         """
-        _require_function("lookup", lookup, "of a key")
         _require_function("keys", keys, "that reads all of the store's keys")
+        _check_options(lookup, keys, key, audit, refill, refill_every)
         given = {"error_rate": error_rate}
         open_filter = partial(GateFilter._open, os.path.abspath(path), given, secret)
-        gate, screen = cls.__new__(cls), FileScreen(open_filter(), open_filter)
+        gate, tracker = cls.__new__(cls), FileTracker(open_filter(), open_filter)
         try:
-            gate._start(lookup, lookup_many, screen, keys)
+            gate._start(tracker, lookup, lookup_many, keys, key, audit, refill, refill_every)
         except BaseException:
-            screen.close()
+            tracker.close()
             raise
         return gate
 
     def _start(
         self,
+        tracker: Tracker,
         lookup: Callable[[K], Any],
-        lookup_many: LookupMany[K] | None,
-        screen: Screen,
-        keys: "KeysFunction | None",
+        lookup_many: Callable[[list[K]], Any] | None,
+        read_keys: "KeysFunction | None",
+        key: Callable[[Any], Key] | None,
+        audit: int | None,
+        refill: RefillMode,
+        refill_every: float | None,
     ) -> None:
-        self.stats = GateStats()
-        self._lookup, self._lookup_many, self._screen = lookup, lookup_many, screen
-        self._counting = threading.Lock()
-        self._filler = Filler(screen, keys) if keys else None
+        self.stats, self._counting = GateStats(), threading.Lock()
+        self._until_audit = self._audit_interval = int(audit or sys.maxsize)
+        self._tracker, self._doubts = tracker, Doubts(tracker)
+        self._canonical = canonical = CanonicalKeys(key)
+        self._store = StoreCalls(lookup, lookup_many, canonical)
+        self._audit = Audit(tracker, self._doubts, canonical.name, can_refill=read_keys is not None)
+        self._refiller = Refiller(tracker, self._doubts, read_keys, canonical, refill, refill_every)
         _gates.add(self)
-        if self._filler:
-            self._filler.start()
-        elif screen.needs_fill:
+        self._refiller.start()
+        if read_keys is None and tracker.needs_fill:
             log.warning(
                 "a Gate on a shared filter skips nothing until the filter is known to be "
                 "complete; give it keys=, a function that reads all of the store's keys"
@@ -189,118 +230,104 @@ class Gate(Generic[K, V]):
 
     @property
     def filter(self) -> Any:
-        """The filter in use."""
-        return self._screen.filter
+        """The filter in use; None while a function given as `filter` has not yet opened it."""
+        return self._tracker.filter
 
     def add(self, key: K) -> None:
-        """Call it before the key is written to the store. If it raises, do not write."""
+        """Adds a key to the filter. Call it before the key is written to the store.
+
+        Raises:
+            Exception: The key is of a type that no filter takes, Redis is away, or a filter in
+                Redis is full. The key must then not be written.
+        """
         self.update([key])
 
     def update(self, keys: Rows, *, skip_nulls: bool = False) -> None:
-        """`add` for each key."""
-        for chunk in rows.chunks(keys, skip_nulls=skip_nulls):
-            self._screen.update(chunk)
+        """Acts as `add` for each key.
+
+        Args:
+            keys: Any iterable or column of keys, or a cursor whose rows hold them.
+            skip_nulls: Whether to pass over None and NaN, which otherwise raise TypeError.
+        """
+        for chunk in self._canonical.chunks(keys, skip_nulls=skip_nulls):
+            self._tracker.update(chunk)
 
     async def aadd(self, key: K) -> None:
-        """`add`, without blocking the event loop on a filter in Redis."""
+        """Acts as `add`, without blocking the event loop on a filter in Redis."""
         await self.aupdate([key])
 
     async def aupdate(self, keys: Rows, *, skip_nulls: bool = False) -> None:
-        """`aadd` for each key."""
-        for chunk in rows.chunks(keys, skip_nulls=skip_nulls):
-            await self._screen.aupdate(chunk)
+        """Acts as `update`, without blocking the event loop on a filter in Redis."""
+        for chunk in self._canonical.chunks(keys, skip_nulls=skip_nulls):
+            await self._tracker.aupdate(chunk)
 
-    @contextmanager
-    def adding(self, key: K) -> Iterator[None]:
-        """Adds the key before and after a block that writes and commits it.
+    def adding(self, key: K) -> AbstractContextManager[None]:
+        """Adds a key before and after a `with` block that writes and commits it.
 
         However long the block takes, the key then survives the loss and refill of a shared filter.
+
+        Raises:
+            Exception: As for `add`, and only before the block. If the second add fails, the gates
+                on this filter ask the store until a refill.
         """
-        self.add(key)
+        return self._adding([key])
+
+    def aadding(self, key: K) -> AbstractAsyncContextManager[None]:
+        """Acts as `adding`, in an `async with` block."""
+        return self._aadding([key])
+
+    @contextmanager
+    def _adding(self, keys: list[Any]) -> Iterator[None]:
+        self.update(keys)
         try:
             yield
         finally:
-            self.add(key)
+            try:
+                self.update(keys)
+            except Exception as error:
+                self._distrust_filter(error, self._refiller.keep_sharing_loss)
 
     @asynccontextmanager
-    async def aadding(self, key: K) -> AsyncIterator[None]:
-        """`adding`, by way of `aadd`."""
-        await self.aadd(key)
+    async def _aadding(self, keys: list[Any]) -> AsyncIterator[None]:
+        await self.aupdate(keys)
         try:
             yield
         finally:
-            await self.aadd(key)
+            try:
+                await self.aupdate(keys)
+            except BaseException as error:
+                self._distrust_filter(error, with_running_loop(self._refiller.keep_sharing_loss))
+                if not isinstance(error, Exception):
+                    raise  # The task was cancelled.
+
+    def _distrust_filter(self, error: BaseException, tell_others: Callable[[], object]) -> None:
+        self._doubts.suspect_loss()
+        start_thread(tell_others)
+        log.warning(
+            "the gate asks its store until a refill, since it could not add a key after its write: "
+            "%r",
+            error,
+        )
 
     def refill(self) -> None:
-        """Reads the store's keys again now, as is needed after writes that went past the gate."""
-        if not self._filler:
-            raise TypeError("only a Gate whose keys= is a function can read them again")
-        self._filler.fill(even_if_complete=True)
+        """Reads the store's keys again now, on this thread.
+
+        Once it returns, rows that were written past the gate before the call are found.
+
+        Raises:
+            TypeError: The gate has no `keys` function, or that or the filter is asynchronous.
+                Errors of `keys()` and of Redis are passed on.
+        """
+        self._refiller.refill_now()
 
     async def arefill(self) -> None:
-        """`refill` on another thread, for an asynchronous filter or `keys` too."""
-        from asyncio import to_thread
-
-        await to_thread(with_running_loop(self.refill))
-
-    @overload
-    def get(self, key: K) -> V | None: ...
-    @overload
-    def get(self, key: K, default: D) -> V | D: ...
-    def get(self, key: K, default: Any = None) -> Any:
-        """What the store holds for the key, or `default`."""
-        if self._screen.rules_out(key) and not _is_like_a_row(key):
-            with self._counting:
-                self.stats.skipped += 1
-            return default
-        self._mend(in_background=False)
-        return self._counted(plain(self._ask(key), "the look-up", "aget"), default)
-
-    @overload
-    async def aget(self, key: K) -> V | None: ...
-    @overload
-    async def aget(self, key: K, default: D) -> V | D: ...
-    async def aget(self, key: K, default: Any = None) -> Any:
-        """`get`, which awaits the look-up and a filter in Redis."""
-        if not self._doubtful([key], [await self._screen.arules_out(key)])[0]:
-            return default
-        self._mend(in_background=True)
-        return self._counted(await self._aask(key), default)
-
-    @overload
-    def get_many(self, keys: Keys) -> list[V | None]: ...
-    @overload
-    def get_many(self, keys: Keys, default: D) -> list[V | D]: ...
-    def get_many(self, keys: Keys, default: Any = None) -> list[Any]:
-        """`get` for each key, with at most one call of `lookup_many`."""
-        listed = key_list(keys)
-        places, asked = self._doubtful(listed, self._screen.rules_out_many(listed).tolist())
-        self._mend(in_background=False)
-        if asked and self._lookup_many:
-            found = plain(self._lookup_many(asked), "the look-up", "aget_many")
-        else:
-            found = [plain(self._ask(key), "the look-up", "aget_many") for key in asked]
-        return self._placed(_in_order(asked, found), places, len(listed), default)
-
-    @overload
-    async def aget_many(self, keys: Keys) -> list[V | None]: ...
-    @overload
-    async def aget_many(self, keys: Keys, default: D) -> list[V | D]: ...
-    async def aget_many(self, keys: Keys, default: Any = None) -> list[Any]:
-        """`get_many`, which awaits the look-ups and a filter in Redis."""
-        listed = key_list(keys)
-        ruled_out = await self._screen.arules_out_many(listed)
-        places, asked = self._doubtful(listed, ruled_out.tolist())
-        self._mend(in_background=True)
-        if asked and self._lookup_many:
-            found = await awaited(self._lookup_many(asked))
-        else:
-            found = [await self._aask(key) for key in asked]
-        return self._placed(_in_order(asked, found), places, len(listed), default)
+        """Acts as `refill` on another thread. The filter and `keys` may be asynchronous."""
+        await run_on_thread(self.refill)
 
     def close(self) -> None:
-        """Closes the file of a gate from `open`. A filter that was passed in stays open."""
-        self._screen.close()
+        """Ends the gate's refills, and closes the file of `Gate.open`, but no given filter."""
+        self._refiller.close()
+        self._tracker.close()
 
     def __enter__(self) -> Self:
         return self
@@ -308,53 +335,34 @@ class Gate(Generic[K, V]):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _mend(self, *, in_background: bool) -> None:
-        if self._filler:
-            self._filler.mend(in_background=in_background)
-
-    def _ask(self, key: K) -> Any:
-        try:
-            return self._lookup(key)
-        except KeyError:
-            return None
-
-    async def _aask(self, key: K) -> Any:
-        try:
-            return await awaited(self._lookup(key))
-        except KeyError:
-            return None
-
-    def _doubtful(self, keys: list[Any], ruled_out: list[bool]) -> tuple[list[int], list[Any]]:
-        """The positions of the keys that must be looked up, and those keys. The others are counted
-        as skipped."""
-        places = [
-            place for place, key in enumerate(keys) if not ruled_out[place] or _is_like_a_row(key)
-        ]
-        with self._counting:
-            self.stats.skipped += len(keys) - len(places)
-        return places, [keys[place] for place in places]
-
-    def _counted(self, value: Any, default: Any) -> Any:
-        with self._counting:
-            if value is None:
-                self.stats.false_positives += 1
-                return default
-            self.stats.found += 1
-            return value
-
-    def _placed(self, values: list[Any], places: list[int], size: int, default: Any) -> list[Any]:
-        answers = [default] * size
-        for place, value in zip(places, values, strict=True):
-            answers[place] = self._counted(value, default)
-        return answers
+    def __del__(self) -> None:
+        if hasattr(self, "_refiller"):
+            self._refiller.close()
 
     def __repr__(self) -> str:
         return f"Gate({self.filter!r}, {self.stats})"
 
 
-def _is_like_a_row(key: object) -> bool:
-    """`add` takes a tuple of one item for a row and adds the item, so the filter lacks the key."""
-    return isinstance(key, tuple) and len(key) == 1
+def _check_options(
+    lookup: object,
+    read_keys: object,
+    key: object,
+    audit: int | None,
+    refill: str,
+    refill_every: float | None,
+) -> None:
+    _require_function("lookup", lookup, "of a key")
+    if key is not None:
+        _require_function("key", key, "that gives a key's canonical form")
+    if audit not in (None, 0):
+        positive_int("audit", audit)
+    one_of("refill", refill, RefillMode)
+    if refill_every is not None:
+        positive_seconds("refill_every", refill_every)
+        if refill == "manual":
+            raise ValueError('refill_every does not go with refill="manual"')
+    if read_keys is None and (refill_every is not None or refill == "background"):
+        raise TypeError("a Gate can refill only if keys= is a function that reads the store's keys")
 
 
 def _require_function(name: str, value: object, role: str) -> None:
@@ -362,46 +370,21 @@ def _require_function(name: str, value: object, role: str) -> None:
         raise TypeError(f"{name} must be a function {role}, not {type(value).__name__}")
 
 
-def _screen(filter: Any, *, is_filled: bool) -> Screen:
-    """The screen for this kind of filter. Only a private one needs `is_filled`: a shared filter
-    records that itself."""
-    forgets = hasattr(filter, "window") or getattr(filter, "ttl", None)
-    if forgets or not hasattr(filter, "contains_many"):
-        raise TypeError(
-            f"a Gate needs a maybeset filter that never forgets, not this {type(filter).__name__}"
-        )
-    if not is_shared(filter):
-        return PrivateScreen(filter, complete=is_filled)
-    return (
-        FileScreen(filter) if isinstance(filter, BloomFilter | GateFilter) else ServerScreen(filter)
-    )
-
-
-def is_shared(filter: object) -> bool:
-    """Whether other processes write to the filter, so that a gate needs `keys` to trust it."""
-    in_file = isinstance(filter, BloomFilter | GateFilter) and filter._file is not None
-    return in_file or hasattr(filter, "begin_fill")
-
-
-def _in_order(asked: list[Any], found: Any) -> list[Any]:
-    values = list(map(found.get, asked) if isinstance(found, Mapping) else found)
-    if len(values) != len(asked):
-        raise ValueError(
-            f"lookup_many gave {len(values)} values for {len(asked)} keys; "
-            "return None for each absent key, or a dict of those found"
-        )
-    return values
-
-
 _gates: "weakref.WeakSet[Gate[Any, Any]]" = weakref.WeakSet()
 
 
+@atexit.register
+def _end_refills() -> None:
+    for gate in list(_gates):
+        gate._refiller.close()
+
+
 def _after_fork() -> None:
+    """Gives a child new locks, since the threads that may hold the old ones are not forked."""
     for gate in list(_gates):
         gate._counting = threading.Lock()
-        gate._screen.after_fork()
-        if gate._filler:
-            gate._filler.after_fork()
+        for part in gate._tracker, gate._doubts, gate._refiller:
+            part.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

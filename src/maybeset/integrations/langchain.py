@@ -152,12 +152,12 @@ class GatedStore(ByteStore):
             with self._writing(keys):
                 self.store.mset(pairs)
             return
-        self._gate.update(keys)
-        try:
+        if self._is_refilled:
+            with self._gate._adding(keys):
+                self.store.mset(pairs)
+        else:
+            self._gate.update(keys)
             self.store.mset(pairs)
-        finally:
-            # The filter may have been lost and refilled before the write reached the store.
-            self._gate.update(keys if self._is_refilled else [])
 
     async def amset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
         pairs = list(key_value_pairs)
@@ -166,11 +166,12 @@ class GatedStore(ByteStore):
             with self._writing(keys):
                 await self.store.amset(pairs)
             return
-        await self._gate.aupdate(keys)
-        try:
+        if self._is_refilled:
+            async with self._gate._aadding(keys):
+                await self.store.amset(pairs)
+        else:
+            self._gate.update(keys)
             await self.store.amset(pairs)
-        finally:
-            await self._gate.aupdate(keys if self._is_refilled else [])
 
     def mdelete(self, keys: Sequence[str]) -> None:
         self.store.mdelete(keys)

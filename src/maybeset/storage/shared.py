@@ -187,13 +187,15 @@ class SharedFile:
             os.close(fd)
 
     def try_to_be_filler(self) -> bool:
-        """True for one process at a time, until it calls `stop_filling` or dies."""
+        """True for one caller at a time, until it calls `stop_filling` or its process dies."""
+        if self._filling:
+            return False  # The lock itself does not keep this process's threads apart.
         self._filling = core.try_lock(self.lock_fd, _FILL_BYTE, True)
         return self._filling
 
     def stop_filling(self) -> None:
-        self._filling = False
         core.unlock(self.lock_fd, _FILL_BYTE)
+        self._filling = False
 
     def rejoin_after_fork(self) -> None:
         """Gives a child locks of its own: the inherited ones are the parent's too."""

@@ -8,14 +8,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, Self
 
 from maybeset.filters.bloom import BloomFilter
-from maybeset.integrations.redis import description, fill
+from maybeset.integrations.redis import description
 from maybeset.integrations.redis.async_transport import AsyncTransport
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.fill import LEASE_SECONDS
 from maybeset.integrations.redis.filter_parts import PartUse
 from maybeset.integrations.redis.fixed import FixedBits
+from maybeset.integrations.redis.gate_calls import AsyncGateCalls
 from maybeset.integrations.redis.growth import Forgetting, Growing
-from maybeset.integrations.redis.handle import Handle
 from maybeset.integrations.redis.properties import (
     FixedProperties,
     GrowingProperties,
@@ -39,7 +38,7 @@ class _AsyncFilter(Properties[S]):
     async def _open(cls, client: Client, name: str, secret: bytes | None, **given: Any) -> Self:
         opened = cls.__new__(cls)
         opened._server = AsyncTransport(client)
-        opened._handle = Handle(cls._kind, name, secret, opened._server.clustered)
+        opened._handle = cls._handle_type(cls._kind, name, secret, opened._server.clustered)
         await opened._run(opened._handle.join(**given))
         return opened
 
@@ -53,15 +52,15 @@ class _AsyncFilter(Properties[S]):
 
     async def estimated_count(self) -> int:
         """The distinct keys that it holds, short by the error rate at most."""
-        return (await self._run(self._handle.stored.estimates())).keys
+        return (await self._run(self._handle.estimates())).keys
 
     async def estimated_error_rate(self) -> float:
         """The chance of a false positive now."""
-        return (await self._run(self._handle.stored.estimates())).error_rate
+        return (await self._run(self._handle.estimates())).error_rate
 
     async def size_bytes(self) -> int:
         """The bits on the server."""
-        return (await self._run(self._handle.stored.estimates())).size_bytes
+        return (await self._run(self._handle.estimates())).size_bytes
 
     def __contains__(self, key: object) -> NoReturn:
         raise TypeError("`in` cannot wait for the server; use await filter.contains(key)")
@@ -88,43 +87,10 @@ class _AsyncFilter(Properties[S]):
 
     async def clear(self) -> None:
         """Forgets every key, for all clients, one part after another."""
-        await self._run(self._handle.stored.clear())
+        await self._run(self._handle.clear())
 
 
-class _AsyncFillable(_AsyncFilter[S]):
-    """The calls for a gate, as the blocking filters have them."""
-
-    @property
-    def needs_fill(self) -> bool:
-        """Whether the filter was lost or incomplete when last heard of. It asks no server."""
-        return self._handle.needs_fill
-
-    async def arules_out(self, key: Key) -> bool:
-        """True only if the filter is complete and lacks the key."""
-        return await self._run(self._handle.one(key, PartUse.RULE_OUT))
-
-    async def arules_out_many(self, keys: Keys) -> Mask:
-        """`arules_out` for each key."""
-        return await self._run(self._handle.many(keys, PartUse.RULE_OUT))
-
-    async def begin_fill(self, lease_seconds: float = LEASE_SECONDS) -> str | None:
-        """A token if this client is to fill the filter; None if it is complete or being filled."""
-        return await self._run(fill.begin(self._handle, lease_seconds))
-
-    async def renew_fill(self, token: str, lease_seconds: float = LEASE_SECONDS) -> bool:
-        """Extends the lease. False means that it has lapsed."""
-        return await self._run(fill.renew(self._handle, token, lease_seconds))
-
-    async def finish_fill(self, token: str) -> bool:
-        """Marks the filter complete. False means that it was lost or taken over meanwhile."""
-        return await self._run(fill.finish(self._handle, token))
-
-    async def abandon_fill(self, token: str) -> None:
-        """Ends the lease and leaves the filter incomplete."""
-        await self._run(fill.abandon(self._handle, token))
-
-
-class RedisBloomFilter(FixedProperties, _AsyncFillable[FixedBits]):
+class RedisBloomFilter(AsyncGateCalls, FixedProperties, _AsyncFilter[FixedBits]):
     """A `BloomFilter` under `name` that many clients share. It never forgets a key silently."""
 
     @classmethod
@@ -152,7 +118,7 @@ class RedisBloomFilter(FixedProperties, _AsyncFillable[FixedBits]):
         await self._run(self._handle.stored.upload(local, self._handle.secret))
 
 
-class RedisScalableBloomFilter(GrowingProperties, _AsyncFillable[Growing]):
+class RedisScalableBloomFilter(AsyncGateCalls, GrowingProperties, _AsyncFilter[Growing]):
     """A shared filter that grows, and reports an absent key at `error_rate` at most at any size."""
 
     @classmethod

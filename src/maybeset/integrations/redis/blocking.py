@@ -4,28 +4,31 @@ from collections.abc import Callable
 from typing import Any
 
 from maybeset.filters.bloom import BloomFilter
-from maybeset.integrations.redis import description, fill
+from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.fill import LEASE_SECONDS
 from maybeset.integrations.redis.filter_parts import PartUse
 from maybeset.integrations.redis.fixed import FixedBits
+from maybeset.integrations.redis.gate_calls import GateCalls
 from maybeset.integrations.redis.growth import Forgetting, Growing
-from maybeset.integrations.redis.handle import Handle
 from maybeset.integrations.redis.properties import (
     FixedProperties,
     GrowingProperties,
     Properties,
     WindowProperties,
 )
+from maybeset.integrations.redis.steps import Steps, T
 from maybeset.integrations.redis.transport import Client, Transport
-from maybeset.keys import Key, Keys, Mask, key_list
+from maybeset.keys import Key, Keys, Mask
 
 
 class _Filter(Properties[S]):
     def _open(self, client: Client, name: str, secret: bytes | None, **given: Any) -> None:
-        server = Transport(client)
-        self._run, self._handle = server.run, Handle(self._kind, name, secret, server.clustered)
+        self._server = Transport(client)
+        self._handle = self._handle_type(self._kind, name, secret, self._server.clustered)
         self._run(self._handle.join(**given))
+
+    def _run(self, steps: Steps[T]) -> T:
+        return self._server.run(steps)
 
     @classmethod
     def delete(cls, client: Client, name: str) -> None:
@@ -35,17 +38,17 @@ class _Filter(Properties[S]):
     @property
     def estimated_count(self) -> int:
         """The distinct keys that it holds, short by the error rate at most."""
-        return self._run(self._handle.stored.estimates()).keys
+        return self._run(self._handle.estimates()).keys
 
     @property
     def estimated_error_rate(self) -> float:
         """The chance of a false positive now."""
-        return self._run(self._handle.stored.estimates()).error_rate
+        return self._run(self._handle.estimates()).error_rate
 
     @property
     def size_bytes(self) -> int:
         """The bits on the server."""
-        return self._run(self._handle.stored.estimates()).size_bytes
+        return self._run(self._handle.estimates()).size_bytes
 
     def __contains__(self, key: Key) -> bool:
         return not self._run(self._handle.one(key, PartUse.TEST))
@@ -68,77 +71,10 @@ class _Filter(Properties[S]):
 
     def clear(self) -> None:
         """Forgets every key, for all clients, one part after another."""
-        self._run(self._handle.stored.clear())
+        self._run(self._handle.clear())
 
 
-class _Fillable(_Filter[S]):
-    """What a `Gate` needs to trust a "no" only while the filter holds all of its store's keys.
-
-    The gate asks `rules_out`, and its store whenever that says False. While `needs_fill` is true,
-    it tries `begin_fill` now and then. Given a token, it adds the store's keys with `update`, calls
-    `renew_fill` well within each lease, and ends with `finish_fill`, or on an error `abandon_fill`.
-
-    An add raises CorruptFileError once the filter is lost or has been made again. The gate then
-    calls `begin_fill`, which moves this client to the new filter, and adds again.
-    """
-
-    @property
-    def needs_fill(self) -> bool:
-        """Whether the filter was lost or incomplete when last heard of. It asks no server.
-
-        It is true at first, and stays so until `begin_fill` or `finish_fill` finds it complete.
-        """
-        return self._handle.needs_fill
-
-    def rules_out(self, key: Key) -> bool:
-        """True only if the filter is complete and lacks the key, judged in one round trip.
-
-        It is False while the filter is unfilled, lost or full, and after its server restarted or
-        failed over. If the server is away, it raises the client's error.
-        """
-        return self._run(self._handle.one(key, PartUse.RULE_OUT))
-
-    def rules_out_many(self, keys: Keys) -> Mask:
-        """`rules_out` for each key."""
-        return self._run(self._handle.many(keys, PartUse.RULE_OUT))
-
-    async def arules_out(self, key: Key) -> bool:
-        """`rules_out` on another thread, so that the event loop goes on."""
-        from asyncio import to_thread
-
-        return await to_thread(self.rules_out, key)
-
-    async def arules_out_many(self, keys: Keys) -> Mask:
-        """`rules_out_many` on another thread."""
-        from asyncio import to_thread
-
-        return await to_thread(self.rules_out_many, key_list(keys))
-
-    def begin_fill(self, lease_seconds: float = LEASE_SECONDS) -> str | None:
-        """A token if this client is to fill the filter; None if it is complete or being filled.
-
-        Read the store only after this call. A filter that is gone or damaged is made again, empty.
-        The lease lapses after `lease_seconds`, so that a filler who dies is replaced.
-        """
-        return self._run(fill.begin(self._handle, lease_seconds))
-
-    def renew_fill(self, token: str, lease_seconds: float = LEASE_SECONDS) -> bool:
-        """Extends the lease. False means that it has lapsed, and another client may take over."""
-        return self._run(fill.renew(self._handle, token, lease_seconds))
-
-    def finish_fill(self, token: str) -> bool:
-        """Marks the filter complete, and ends the lease.
-
-        False means that it was lost, cleared or taken over since `begin_fill`, and needs a refill.
-        """
-        return self._run(fill.finish(self._handle, token))
-
-    def abandon_fill(self, token: str) -> None:
-        """Ends the lease and leaves the filter incomplete, so that another fill can begin."""
-        self._run(fill.abandon(self._handle, token))
-
-
-class RedisBloomFilter(FixedProperties, _Fillable[FixedBits]):
+class RedisBloomFilter(GateCalls, FixedProperties, _Filter[FixedBits]):
     """A `BloomFilter` under `name` that many clients share. It never forgets a key silently.
 
     Of racing adds of one key, at most one gets True. An evicted or flushed part raises
@@ -175,7 +111,7 @@ class RedisBloomFilter(FixedProperties, _Fillable[FixedBits]):
         self._run(self._handle.stored.upload(local, self._handle.secret))
 
 
-class RedisScalableBloomFilter(GrowingProperties, _Fillable[Growing]):
+class RedisScalableBloomFilter(GateCalls, GrowingProperties, _Filter[Growing]):
     """A shared filter that grows, and reports an absent key at `error_rate` at most at any size.
 
     It keeps the promises of `RedisBloomFilter`. An add raises MemoryError if the server has no room

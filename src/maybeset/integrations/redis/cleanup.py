@@ -33,6 +33,8 @@ def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None
     for first in count(0, _PARTS_AT_ONCE):
         indexes = range(first, first + _PARTS_AT_ONCE)
         groups = [[key_names.part_key(name, index)] for index in indexes]
+        if first == 0:
+            groups.append([key_names.record_key(name)])
         for head in (key_names.head_key(name, index) for index in indexes):
             groups.append(
                 [head, *(key_names.layer_key(head, at) for at in range(key_names.MAX_LAYERS))]

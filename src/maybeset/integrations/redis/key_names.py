@@ -30,6 +30,11 @@ def lease_key(name: str) -> str:
     return f"{name}:part:fill"
 
 
+def record_key(name: str) -> str:
+    """It holds what gates have recorded about the filter's fills."""
+    return f"{name}:part:fills"
+
+
 def marker_start(filter_id: str) -> str:
     """How every string of that filter begins."""
     return f"maybeset {filter_id} "

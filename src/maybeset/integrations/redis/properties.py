@@ -1,15 +1,16 @@
 """What a filter can tell without asking the server, alike with and without asyncio."""
 
-from typing import Generic
+from typing import Any, Generic
 
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.growth import Forgetting, Growing
-from maybeset.integrations.redis.handle import Handle
+from maybeset.integrations.redis.handle import Handle, WindowHandle
 
 
 class Properties(Generic[S]):
     _kind: type[S]
+    _handle_type: Any = Handle
     _handle: Handle[S]
     _shown: tuple[str, ...]
 
@@ -47,6 +48,7 @@ class GrowingProperties(Properties[Growing]):
 
 class WindowProperties(Properties[Forgetting]):
     _kind = Forgetting
+    _handle_type = WindowHandle
     _shown = ("capacity", "error_rate", "window")
 
     @property

@@ -8,7 +8,7 @@ from functools import cache
 
 MARKER_BYTES = 56
 HEADER_BYTES = 64
-# A fill's stamp is the start of the server's run id, then the fill's token or COMPLETE.
+# A fill's stamp is 16 characters that identify the server, then the fill's token or COMPLETE.
 COMPLETE = "complete".ljust(16)
 STAMP_BYTES = 32
 
@@ -20,25 +20,41 @@ local count = read('<i8', header, {MARKER_BYTES + 1})
 local function set_count(value) call('SETRANGE', part, {MARKER_BYTES}, pack('<i8', value)) end
 """
 
-# Takes the stamp's position as the last argument. A server that restarted, or took over from
-# another, may lack the latest adds; it has another run id, so no stamp from before holds there.
+# Takes the stamp's position as the last argument. A server may lack the latest adds if it has
+# restarted, which changes its run id, or has been a replica, which changes its replication id. A
+# replica itself may lag. `server` is nil if INFO is refused or does not give all three facts.
 _READ_STAMP = f"""
-local stamp_at, about = ARGV[#ARGV], redis.pcall('INFO', 'server')
-local run = (type(about) == 'string' and about:match('run_id:(%x+)') or ('-'):rep(16)):sub(1, 16)
+local function field(text, name)
+  local _, last = text:find(name, 1, true)
+  return last and text:match('^%w+', last + 1)
+end
+local about, replication = redis.pcall('INFO', 'server'), redis.pcall('INFO', 'replication')
+local server
+if type(about) == 'string' and type(replication) == 'string' then
+  local run, role = field(about, 'run_id:'), field(replication, 'role:')
+  local history = field(replication, 'master_replid:')
+  server = run and role and history and redis.sha1hex(run .. role .. history):sub(1, 16)
+end
+local stamp_at = ARGV[#ARGV]
 local stamp = call('GETRANGE', part, stamp_at, stamp_at + {STAMP_BYTES - 1})
-local complete = stamp == run .. '{COMPLETE}'
 """
+_IF_INCOMPLETE = f"if not server or stamp ~= server .. '{COMPLETE}' then return 0 end"
 # What a probe for a gate does first. It gives 0 if the part is not known to be complete.
-REQUIRE_COMPLETE = f"{_READ_STAMP} if not complete then return 0 end"
+REQUIRE_COMPLETE = f"{_READ_STAMP} {_IF_INCOMPLETE}"
 
-IS_COMPLETE = f"{OPEN} {REQUIRE_COMPLETE} return 1".encode()
+UNIDENTIFIED = -1
+IS_COMPLETE = f"""{OPEN} {_READ_STAMP}
+if not server then return {UNIDENTIFIED} end
+{_IF_INCOMPLETE} return 1
+""".encode()
+UNSTAMP = f"{OPEN} return call('SETRANGE', part, ARGV[2], (' '):rep({STAMP_BYTES}))".encode()
 # These two take a fill's token.
-BEGIN_FILL = (
-    f"{OPEN} {_READ_STAMP} return call('SETRANGE', part, stamp_at, run .. ARGV[2])".encode()
-)
+BEGIN_FILL = f"""{OPEN} {_READ_STAMP}
+return server and call('SETRANGE', part, stamp_at, server .. ARGV[2]) or 0
+""".encode()
 FINISH_FILL = f"""{OPEN} {_READ_STAMP}
-if stamp ~= run .. ARGV[2] then return 0 end
-return call('SETRANGE', part, stamp_at, run .. '{COMPLETE}')
+if not server or stamp ~= server .. ARGV[2] then return 0 end
+return call('SETRANGE', part, stamp_at, server .. '{COMPLETE}')
 """.encode()
 
 # These change a string only if it is ARGV[1]. They take the new value, or milliseconds.

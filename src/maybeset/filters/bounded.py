@@ -1,0 +1,49 @@
+"""The base of the filters that can become full."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from maybeset.filters.base import MutableFilter
+from maybeset.secret import Secret
+from maybeset.storage.container import Contents
+from maybeset.structure import Layout
+
+
+class BoundedFilter(MutableFilter):
+    """A filter with a fixed capacity, which remembers if it had no room for a key of a gate.
+
+    The gate lets the write go ahead, so the filter then lacks a key of the store for good, even if
+    removals make room. Copies, files and unions keep that fact, so that no gate trusts them.
+    """
+
+    _lacks_keys = False
+
+    @classmethod
+    def _from_contents(
+        cls, contents: Contents, name: str, secret: Secret | None, **options: Any
+    ) -> Self:
+        params = dict(contents.params)
+        lacks_keys = bool(params.pop("lacks_keys", False))
+        filter = super()._from_contents(contents._replace(params=params), name, secret, **options)
+        filter._lacks_keys = lacks_keys
+        return filter
+
+    def _contents(self, layout: Layout) -> Contents:
+        if self._lacks_keys:
+            layout = layout._replace(params={**layout.params, "lacks_keys": True})
+        return super()._contents(layout)
+
+    def copy(self) -> Self:
+        """An independent, writable copy in memory."""
+        copied = super().copy()
+        copied._lacks_keys = self._lacks_keys
+        return copied
+
+    def _take_from(self, other: Self, work: Callable[[Layout, Layout], None]) -> None:
+        """Calls `work`, which combines the keys of `other` with this filter's."""
+        self._beside(self._writing(), other, work)
+        self._lacks_keys |= other._lacks_keys
+
+    def _erase(self, layout: Layout) -> None:
+        super()._erase(layout)
+        self._lacks_keys = False
