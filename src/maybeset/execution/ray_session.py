@@ -49,7 +49,7 @@ def _private(home: str) -> Iterator[None]:
 
 def _require_listener(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
-    if found := re.fullmatch(r"(?:ray://)?\[?([^/]*?)\]?:(\d{1,5})", address):
+    if found := re.fullmatch(r"\[?([^/]*?)\]?:(\d{1,5})", address):
         socket.create_connection((found[1], int(found[2])), _CONNECT_SECONDS).close()
     elif address != "auto" and "://" not in address:
         raise ValueError("an address is HOST:PORT or auto")
@@ -58,9 +58,15 @@ def _require_listener(address: str) -> None:
 @contextmanager
 def connected(address: str | None, workers: int | None) -> Iterator[int]:
     """Gives the number of cores to plan for. A connection that the program has made stays open."""
+    wanted = address or ("" if ray.is_initialized() else os.environ.get("RAY_ADDRESS", ""))
+    if wanted.startswith("ray://") or ray.util.client.ray.is_connected():
+        raise MaybesetError(
+            "Ray Client (ray://) cannot stream a task's results; run maybeset on a node of the "
+            "cluster with the address auto, for example through `ray job submit`"
+        )
     with ExitStack() as stack:
         if not ray.is_initialized():
-            _connect(address or os.environ.get("RAY_ADDRESS"), workers, stack)
+            _connect(wanted, workers, stack)
         elif address not in (None, "auto", joined := ray.get_runtime_context().gcs_address):
             raise ValueError(f"this program has joined Ray at {joined}, not at {address}")
         resources = ray.cluster_resources()

@@ -18,6 +18,7 @@ from maybeset.records.formats.jsonl import JsonLines
 from maybeset.records.formats.lines import Lines
 from maybeset.records.formats.names import by_name, parse_format, unread_name
 from maybeset.records.formats.whole import WholeFile
+from maybeset.records.locations import shown
 from maybeset.records.walking import FoundFile, walk
 from maybeset.storage.atomic import StrPath
 
@@ -69,9 +70,15 @@ def data_files(name: str, options: ReadOptions) -> list[FoundFile]:
     """The file that `name` is, or the data in a folder or a glob. Raises InputError for none."""
     if name == "-":
         return [FoundFile("standard input", None, "stdin")]
-    files, searched = walk(name, refuses_tables=not options.whole_files)
+    files, searched, hidden_files = walk(name, whole_files=options.whole_files)
+    if hidden_files:
+        logging.getLogger("maybeset").warning(
+            "%s: hidden files left out: %s. Name a file or its hidden folder to read it.",
+            shown(name),
+            f"{hidden_files:,}",
+        )
     if searched:
-        return _without_companions(name, files, options)
+        return _without_companions(shown(name), files, options)
     _refuse_unread(files, options)
     return files
 

@@ -10,6 +10,9 @@ from maybeset.storage.atomic import StrPath
 
 # Options of an S3 URL that pyarrow takes in no other way, so `PatientS3` would lose them.
 _URL_ONLY_OPTIONS = r"\b(tls_verify_certificates|tls_ca_dir_path|smart_defaults)="
+# Hadoop and Spark have their own names for S3.
+_HADOOP_S3 = re.compile(r"^s3[an]://", re.IGNORECASE)
+_SCHEMES = "s3://, gs://, abfs://, hdfs://, hf:// and file://"
 
 
 def is_remote(location: StrPath) -> bool:
@@ -33,13 +36,22 @@ def resolve(location: StrPath) -> tuple[Any, str]:
     location = os.fspath(location)
     if not is_remote(location):
         return fs.LocalFileSystem(), os.path.abspath(location)
-    scheme, _, rest = location.partition("://")
+    scheme, _, rest = _HADOOP_S3.sub("s3://", location).partition("://")
+    if scheme.lower() in ("http", "https"):
+        raise InputError(
+            f"{shown(location)}: web addresses are not read or written; download the file, pipe it "
+            f"in with curl and --format, or use its store's own URL: {_SCHEMES} work"
+        )
     public = without_passwords(location).partition("://")[2]
     password = quote(rest[: len(rest) - len(public)][:-1], safe=":%")
     address, mark, options = public.partition("?")
     server, slash, path = address.partition("/")
     head = f"{scheme}://{password}{'@' if password else ''}{server}{slash}"
     try:
+        if scheme == "hf" or scheme.startswith("fsspec+"):
+            from maybeset.records import fsspec_store
+
+            return fsspec_store.resolve(location)
         filesystem, found = fs.FileSystem.from_uri(head + quote(os.fsencode(path)) + mark + options)
         if filesystem.type_name == "s3" and not re.search(_URL_ONLY_OPTIONS, options):
             from maybeset.records.s3 import PatientS3
@@ -52,13 +64,18 @@ def resolve(location: StrPath) -> tuple[Any, str]:
             ):
                 found = decoded
     except (ValueError, OSError, ImportError) as error:
-        raise InputError(f"{shown(location)}: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).split())
+        if cause.startswith("Unrecognized filesystem"):
+            cause = f"{scheme}:// is not supported; {_SCHEMES} are"
+        raise InputError(f"{shown(location)}: {cause}") from None
     return filesystem, found
 
 
 def shown(location: str) -> str:
     """A URL without the password and the options, which may hold secrets. A path as it is."""
-    return without_passwords(location).partition("?")[0] if is_remote(location) else location
+    if not is_remote(location):
+        return location
+    return without_passwords(_HADOOP_S3.sub("s3://", location)).partition("?")[0]
 
 
 def server_options(url: str) -> str:

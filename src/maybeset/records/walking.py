@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -44,43 +45,67 @@ class Listing(NamedTuple):
     """Sorted by path, without hidden ones."""
     searched: bool
     """They come from a folder or a glob, so the user did not name each."""
+    hidden_files: int = 0
+    """How many were left out for a hidden name in their path. Only whole files are counted."""
 
 
-def walk(name: str, *, refuses_tables: bool = True) -> Listing:
-    """Raises InputError if `name` is missing or unreadable, or, with `refuses_tables`, if it is
-    a folder or a glob of a Delta, Iceberg or Hudi table. A glob may match nothing."""
+def walk(name: str, *, whole_files: bool = False) -> Listing:
+    """Raises InputError if `name` is missing or unreadable, or if it is a folder or a glob of a
+    Delta, Iceberg or Hudi table, unless each file is one document. A glob may match nothing."""
     remote = locations.is_remote(name)
     try:
-        return (_remote if remote else _local)(name, refuses_tables)
+        return (_remote if remote else _local)(name, whole_files)
     except OSError as error:
         culprit = locations.shown(name) if remote else error.filename or name
         cure = "; check the path" if isinstance(error, FileNotFoundError) else ""
         raise InputError(f"{culprit}: {describe(error)}{cure}") from error
 
 
-def _local(name: str, refuses_tables: bool) -> Listing:
+def _local(name: str, whole_files: bool) -> Listing:
+    hidden: list[str] = []
     if os.path.isdir(name):
-        files = list(_folder(name, "", ()))
+        files = list(_folder(name, "", (), hidden))
     elif os.path.lexists(name) or not _is_glob(name):
         return Listing([_local_file(name, os.path.basename(name))], searched=False)
     else:
-        files = list({file.output_name: file for file in _glob(name)}.values())
-    if refuses_tables:
-        for folder in _folders_above(file.location or "" for file in files):
-            for mark in _TABLES:
-                if os.path.isdir(path := f"{folder}/{mark}") and (
-                    mark != "metadata" or glob.glob(_ICEBERG_METADATA, root_dir=path)
-                ):
-                    raise _table_error(folder, mark)
+        files = list({file.output_name: file for file in _glob(name, hidden)}.values())
+        if whole_files:
+            visible = {file.name for file in files}
+            matches = glob.iglob(name, recursive=True, include_hidden=True)
+            hidden += (m for m in matches if m not in visible and _has_hidden_name(m, name))
+    if whole_files:
+        return Listing(files, searched=True, hidden_files=_count_files(hidden))
+    for folder in _folders_above(file.location or "" for file in files):
+        for mark in _TABLES:
+            if os.path.isdir(path := f"{folder}/{mark}") and (
+                mark != "metadata" or glob.glob(_ICEBERG_METADATA, root_dir=path)
+            ):
+                raise _table_error(folder, mark)
     return Listing(files, searched=True)
 
 
-def _glob(pattern: str) -> Iterator[FoundFile]:
+def _has_hidden_name(match: str, pattern: str) -> bool:
+    """Whether a wildcard of the pattern stands for a hidden name in this path."""
+    return not is_listed(match.rstrip("/").split("/"), pattern.rstrip("/").split("/"))
+
+
+def _count_files(paths: Iterable[str]) -> int:
+    """Counts the distinct files that are among these paths, or in the folders among them."""
+    found = set()
+    for path in map(os.path.normpath, paths):
+        if os.path.isdir(path):
+            found |= {f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names}
+        else:
+            found.add(path)
+    return len(found)
+
+
+def _glob(pattern: str, hidden: list[str]) -> Iterator[FoundFile]:
     base = fixed_folder(pattern) or "."
     for match in sorted(glob.glob(pattern, recursive=True), key=_path_order):
         relative = os.path.relpath(match, base)
         if os.path.isdir(match):
-            yield from _folder(match, "" if relative == "." else relative + "/", ())
+            yield from _folder(match, "" if relative == "." else relative + "/", (), hidden)
         else:
             yield _local_file(match, relative)
 
@@ -95,23 +120,24 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
     )
 
 
-def _folder(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[FoundFile]:
-    """Follows links, but none that leads back to a folder which holds it."""
+def _folder(folder: str, prefix: str, above: tuple[str, ...], hidden: list[str]) -> Iterator[FoundFile]:
+    """Follows links, but none that leads back to a folder which holds it. The paths of the hidden
+    files and folders that it passes over are added to `hidden`."""
     real = system.real_path(folder)
     if any(os.path.commonpath([real, outer]) == real for outer in above):
         return
     real_prefix = os.path.join(real, "")
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from _folder(entry.path, f"{prefix}{entry.name}/", (*above, real))
+            hidden.append(entry.path)
+        elif entry.is_dir():
+            yield from _folder(entry.path, f"{prefix}{entry.name}/", (*above, real), hidden)
         else:
             known = None if entry.is_symlink() else real_prefix + entry.name
             yield _local_file(entry.path, prefix + entry.name, known)
 
 
-def _remote(url: str, refuses_tables: bool) -> Listing:
+def _remote(url: str, whole_files: bool) -> Listing:
     """A path means itself, as in the cloud's own tools. If nothing has that name, its `%20` and
     the like are decoded."""
     scheme, _, rest = locations.shown(url).partition("://")
@@ -121,9 +147,9 @@ def _remote(url: str, refuses_tables: bool) -> Listing:
     filesystem, root = locations.resolve(
         f"{address.removesuffix(path).removesuffix('/')}/{mark}{options}"
     )
-    server = _Server(filesystem, root.rstrip("/"), f"{scheme}://{host}", url)
+    server = _Server(filesystem, root and root.rstrip("/") + "/", f"{scheme}://{host}/", url)
     for spelling in dict.fromkeys([path.rstrip("/"), unquote(path).rstrip("/")]):
-        if listing := server.search(spelling, refuses_tables):
+        if listing := server.search(spelling, whole_files):
             return listing
     raise InputError(
         f"{locations.shown(url).rstrip('/')}: No such file or directory; check the path"
@@ -134,14 +160,15 @@ def _remote(url: str, refuses_tables: bool) -> Listing:
 class _Server:
     filesystem: Any
     root: str
-    """The filesystem's path for `shown_root`, such as a bucket's name."""
+    """The filesystem's path for `shown_root`, such as a bucket's name, with a final slash. It is
+    empty for an Azure account, whose paths start with a container's name."""
     shown_root: str
     url: str
 
-    def search(self, path: str, refuses_tables: bool) -> Listing | None:
+    def search(self, path: str, whole_files: bool) -> Listing | None:
         from pyarrow import fs
 
-        base = f"{self.root}/{path}".rstrip("/")
+        base = (self.root + path).rstrip("/")
         info, pattern = self.filesystem.get_file_info(base), []
         if info.is_file:
             stored = []
@@ -158,19 +185,21 @@ class _Server:
                 pattern = whole[len(base) :].strip("/").split("/")
             stored = self._files_under(base)
         folders = set(_folders_above(info.path for info in stored))
-        found = {}
+        found, hidden_files = {}, 0
         for info in stored:
             relative = info.path[len(base) :].lstrip("/")
             parts = relative.split("/")
             marker = not info.size and (info.path in folders or relative.endswith("_$folder$"))
             if not marker and is_listed(parts, pattern):
                 found[info.path] = self._found(info, relative)
+            elif whole_files and not marker:
+                hidden_files += is_listed(parts, pattern, with_hidden=True)
         if pattern and not found:
             return None
-        if refuses_tables:
+        if not whole_files:
             self._refuse_tables(base, stored, set(_folders_above(found)))
         files = sorted(found.values(), key=lambda file: _path_order(file.output_name))
-        return Listing(files, searched=True)
+        return Listing(files, searched=True, hidden_files=hidden_files)
 
     def _files_under(self, folder: str, *, recursive: bool = True) -> list[Any]:
         from pyarrow import fs
@@ -191,7 +220,7 @@ class _Server:
                 raise _table_error(self._shown(folder), mark)
 
     def _shown(self, path: str) -> str:
-        return self.shown_root + path[len(self.root) :]
+        return (self.shown_root + path[len(self.root) :]).rstrip("/")
 
     def _found(self, info: Any, output_name: str) -> FoundFile:
         name, remote = self._shown(info.path), (self.filesystem, info.path)
@@ -216,17 +245,18 @@ def _folders_above(paths: Iterable[str]) -> list[str]:
     return sorted(folders)
 
 
-def is_listed(parts: list[str], pattern: list[str]) -> bool:
+def is_listed(parts: list[str], pattern: list[str], with_hidden: bool = False) -> bool:
     """Whether a glob takes in a path, because it fits the path or a folder above it. Both are split
-    at their slashes. A hidden name fits only where the pattern has its dot."""
+    at their slashes. A hidden name fits only where the pattern has its dot, or `with_hidden`."""
     if not pattern:
-        return not any(part.startswith(".") for part in parts)
+        return with_hidden or not any(part.startswith(".") for part in parts)
     if not parts:
         return False
-    visible = pattern[0].startswith(".") or not parts[0].startswith(".")
+    fits = partial(is_listed, with_hidden=with_hidden)
+    visible = with_hidden or pattern[0].startswith(".") or not parts[0].startswith(".")
     if pattern[0] == "**":
-        return is_listed(parts, pattern[1:]) or (visible and is_listed(parts[1:], pattern))
-    return visible and fnmatchcase(parts[0], pattern[0]) and is_listed(parts[1:], pattern[1:])
+        return fits(parts, pattern[1:]) or (visible and fits(parts[1:], pattern))
+    return visible and fnmatchcase(parts[0], pattern[0]) and fits(parts[1:], pattern[1:])
 
 
 def _is_glob(path: str) -> bool:

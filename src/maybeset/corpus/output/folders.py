@@ -146,8 +146,9 @@ class RemoteFolder:
 
     def require_bucket(self) -> None:
         bucket = self.path.partition("/")[0]
+        has_buckets = self._has_objects or self.system.type_name == "abfs"
         with suppress(OSError):  # Some may write to a bucket and not ask about it.
-            if self._has_objects and self.system.get_file_info(bucket).type.name == "NotFound":
+            if has_buckets and self.system.get_file_info(bucket).type.name == "NotFound":
                 raise MaybesetError(f"cannot write to {self.location}: there is no such bucket")
 
     def require_writable(self) -> None:
@@ -199,7 +200,7 @@ class RemoteFolder:
                 whole = move.draft if move.staged else f"{folder}/.{name}.part"
                 if not move.staged:
                     self._upload(move, whole)
-                self.system.move(whole, target)
+                self._rename(whole, target)
             elif move.staged and self.system.get_file_info(move.draft).size <= _MOST_COPIED_BYTES:
                 self.system.copy_file(move.draft, target)
             else:
@@ -208,6 +209,15 @@ class RemoteFolder:
             raise self._refused(f"{self.location}/{move.name}", error) from None
         if not move.staged:
             os.unlink(move.draft)
+
+    def _rename(self, whole: str, target: str) -> None:
+        """An Azure account without a hierarchical namespace cannot rename, and an upload would
+        empty the earlier file at its start. So the store copies the whole file."""
+        try:
+            self.system.move(whole, target)
+        except NotImplementedError:
+            self.system.copy_file(whole, target)
+            self.system.delete_file(whole)
 
     def _upload(self, move: Move, target: str) -> None:
         with (

@@ -42,7 +42,7 @@ def list_files(paths: Paths) -> list[Listed]:
 def _expand(given: str) -> Iterator[Listed]:
     if locations.is_remote(given):
         raise InputError(f"{locations.shown(given)} is not on this machine; copy or mount it")
-    files, searched = walk(given)
+    files, searched, _ = walk(given)
     for file in files:
         if not searched or _is_data(file):
             folder, slash, name = file.name.rpartition("/")

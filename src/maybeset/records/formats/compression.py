@@ -104,6 +104,10 @@ class Unpacked(io.RawIOBase):
         except self._faults as error:
             if getattr(error, "errno", None):
                 raise
+            if "Dictionary mismatch" in str(error):
+                raise OSError(
+                    "it was compressed with a zstd dictionary; unpack it with zstd -d -D DICTIONARY"
+                ) from error
             cause = "it ends too early" if isinstance(error, EOFError) else str(error)
             raise DamagedError(cause.rpartition(": ")[2]) from error
         if not self._stored.count:

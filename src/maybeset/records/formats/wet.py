@@ -18,7 +18,7 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Block, Column, Purpose, ReadOptions, Status
 from maybeset.records.formats.additions import spelled
-from maybeset.records.formats.chunks import Chunk, ChunkReader, open_reader
+from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
 from maybeset.records.formats.compression import Rendered
 from maybeset.records.formats.names import WARC
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
@@ -151,12 +151,25 @@ class _Pages(TextBatch):
         starts, ends = spans.reshape(-1, 2).T.copy()
         return Texts(text, starts, ends), ends == 0
 
+    def _undecodable_pages(self) -> dict[int, str]:
+        """The reason for each page that is not text. A crawled text may hold NUL, unlike a header."""
+        reasons, text = self._chunk.undecodable_rows(self._rows), self._chunk.text
+        for index in [index for index, reason in reasons.items() if reason == HOLDS_NUL]:
+            page = self._pages[index]
+            if text[page.start : page.body].all():
+                try:
+                    self._rows[index].decode()
+                    del reasons[index]
+                except UnicodeDecodeError:
+                    reasons[index] = self._chunk.undecodable
+        return reasons
+
     def _pick(self, options: ReadOptions) -> tuple[Picked, None]:
         names = fields.paths_of(options) or (fields.DEFAULT_FIELD,)
         if options.purpose is Purpose.EDIT and names != (fields.DEFAULT_FIELD,):
             raise ValueError("only the text of a WET record can be edited; leave out --field")
         columns, lacking = zip(*map(self._field, names), strict=True)
-        reasons, optional = self._chunk.undecodable_rows(self._rows), fields.may_be_absent(options)
+        reasons, optional = self._undecodable_pages(), fields.may_be_absent(options)
         if not optional:
             why = (
                 f"{fields.NO_FIELD} {names[0]!r}: a WET record has text, url, id, date and headers"
