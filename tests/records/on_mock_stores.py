@@ -37,10 +37,12 @@ def azure():
 
 @pytest.fixture
 def hub(monkeypatch):
-    from huggingface_hub import HfFileSystem, constants
+    # The library reads its address once, on import. Every port is free in this namespace.
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:8099")
+    from huggingface_hub import HfFileSystem, hf_hub_url
 
-    with serving(Hub, stored_files()) as server:
-        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    assert hf_hub_url("org/set", "a").startswith("http://127.0.0.1:8099/")
+    with serving(Hub, stored_files(), 8099) as server:
         HfFileSystem.clear_instance_cache()
         server.data = lambda path: f"hf://datasets/org/set/{path}"
         yield server

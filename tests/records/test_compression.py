@@ -120,3 +120,12 @@ def test_a_zstd_file_does_not_depend_on_those_before_it(tmp_path):
     sizes = [3000, 1, 500, 3000]
     packed = [read(tmp_path / "a.zst", PACK["zst"](b"".join(LINES[:n]))).output for n in sizes]
     assert packed[0] == packed[3]
+
+
+def test_a_zstd_dictionary_is_named(tmp_path):
+    import zstandard
+
+    lines = [b'{"text": "line %d"}\n' % number for number in range(500)]
+    packer = zstandard.ZstdCompressor(dict_data=zstandard.train_dictionary(1000, lines))
+    with pytest.raises(InputError, match=r"a\.jsonl\.zst: .*zstd -d -D"):
+        read(tmp_path / "a.jsonl.zst", packer.compress(b"".join(lines)))

@@ -45,4 +45,6 @@ def test_other_schemes_name_what_works(tmp_path, url, cure):
 def test_ray_client_is_refused_with_the_way_out(tmp_path):
     (tmp_path / "a.txt").write_text("a\n")
     with pytest.raises(ms.MaybesetError, match="ray job submit"):
-        ms.dedup(tmp_path / "a.txt", tmp_path / "out", engine="ray", ray_address="ray://127.0.0.1:9")
+        ms.dedup(
+            tmp_path / "a.txt", tmp_path / "out", engine="ray", ray_address="ray://127.0.0.1:9"
+        )

@@ -88,3 +88,16 @@ def test_folder_markers_hide_no_files(bucket):  # noqa: F811
     bucket.put("in/day/a.jsonl", b"{}\n")
     assert names(bucket.url("in")) == names(bucket.url("in/")) == ["day/a.jsonl"]
     assert names(bucket.url("empty.txt")) == ["empty.txt"]
+
+
+@pytest.mark.parametrize(
+    ("given", "count"), [("", 4), ("*", 4), ("**", 4), ("**/*.py", 2), ("sub", 1), (".git", 0)]
+)
+def test_whole_files_says_how_many_hidden_ones_it_left_out(tmp_path, caplog, given, count):
+    for name in "a.py", ".env", ".git/config", ".git/hooks/b.py", "sub/c.py", "sub/.d.py":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    for path in f"{tmp_path}/{given}", f"file://{tmp_path}/{given}":
+        caplog.clear()
+        discover([path], ReadOptions(whole_files=True))
+        assert f"hidden files left out: {count}." in caplog.text if count else not caplog.text

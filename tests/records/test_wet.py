@@ -106,3 +106,11 @@ def test_changed_line_endings_are_refused_unless_the_pages_are_intact(
 def test_more_blank_lines_between_records_do_no_harm(tmp_path):
     stored = SAMPLE.read_bytes().replace(b"\r\nWARC/", b"\r\n\r\nWARC/") + b"\r\n"
     assert read(tmp_path / "a.wet", stored).values == run(source_of(SAMPLE)).values
+
+
+def test_a_page_may_hold_nul(tmp_path):
+    page = (Path(__file__).parents[1] / "cases/nul.warc.wet").read_bytes()
+    result = read(tmp_path / "a.wet", page * 2, drop=[1])
+    assert (result.texts, result.output) == ([b"a\0b\n"] * 2, page)
+    for damaged in page.replace(b"\0b", b"\0\xff"), page.replace(b"Content", b"X: \0\r\nContent"):
+        assert len(read(tmp_path / "b.wet", page + damaged).problems) == 1

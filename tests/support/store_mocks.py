@@ -13,9 +13,9 @@ DATE = "Mon, 01 Jan 2024 00:00:00 GMT"
 
 
 @contextmanager
-def serving(handler, files):
-    """Gives the server. A request whose method and path fit `server.refused` is answered with 403."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+def serving(handler, files, port=0):
+    """Gives the server. A request whose method and path fit `server.refused` gets a 403."""
+    server = ThreadingHTTPServer(("127.0.0.1", port), handler)
     server.files, server.blocks, server.refused = files, {}, "none"
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     try:
@@ -26,6 +26,9 @@ def serving(handler, files):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # Azure's client waits for "100 Continue".
+    disable_nagle_algorithm = True
+
     def log_message(self, *_):
         pass
 
@@ -36,12 +39,13 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(403)
         return self.answer(unquote(url.path).lstrip("/"), dict(parse_qsl(url.query)), body)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_request  # noqa: N815
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_request
 
     def reply(self, status, body=b"", headers=None):
         self.send_response(status)
         for name, value in {**self.usual, "Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
+        self.send_header("Connection", "close")
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
@@ -89,7 +93,11 @@ class Azure(_Handler):
         if part == "list":
             return self.list_blobs(query.get("prefix", ""), query.get("delimiter"))
         if not name:
-            return self.fail(409, "ContainerAlreadyExists") if self.command == "PUT" else self.reply(200)
+            return (
+                self.fail(409, "ContainerAlreadyExists")
+                if self.command == "PUT"
+                else self.reply(200)
+            )
         if self.command == "PUT" and part != "lease":
             return self.put(name, query, body)
         if name not in files:
@@ -129,7 +137,9 @@ class Azure(_Handler):
                     f"</Last-Modified><Content-Length>{len(content)}</Content-Length>"
                     "<BlobType>BlockBlob</BlobType></Properties></Blob>"
                 )
-        listing = f"<EnumerationResults><Blobs>{''.join(entries.values())}</Blobs></EnumerationResults>"
+        listing = (
+            f"<EnumerationResults><Blobs>{''.join(entries.values())}</Blobs></EnumerationResults>"
+        )
         self.reply(200, listing.encode(), {"Content-Type": "application/xml"})
 
 

@@ -59,7 +59,8 @@ def _require_listener(address: str) -> None:
 def connected(address: str | None, workers: int | None) -> Iterator[int]:
     """Gives the number of cores to plan for. A connection that the program has made stays open."""
     wanted = address or ("" if ray.is_initialized() else os.environ.get("RAY_ADDRESS", ""))
-    if wanted.startswith("ray://") or ray.util.client.ray.is_connected():
+    client: Any = ray.util.client.ray
+    if wanted.startswith("ray://") or client.is_connected():
         raise MaybesetError(
             "Ray Client (ray://) cannot stream a task's results; run maybeset on a node of the "
             "cluster with the address auto, for example through `ray job submit`"

@@ -51,7 +51,13 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
     names = [os.fspath(given) for given in inputs]
     if names.count("-") > 1:
         raise InputError("standard input can be read only once")
-    return [source for name in names for source in _sources(data_files(name, options), options)]
+    sources = [source for name in names for source in _sources(data_files(name, options), options)]
+    tables: list[Any] = [s for s in sources if hasattr(s, "is_slice")]
+    if tables[1:] and options.purpose not in (Purpose.FIELDS, Purpose.KEYS):
+        from maybeset.records.formats.columnar import mark_slices
+
+        mark_slices(tables)
+    return sources
 
 
 def _sources(files: list[FoundFile], options: ReadOptions) -> list[Source]:

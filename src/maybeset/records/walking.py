@@ -70,9 +70,8 @@ def _local(name: str, whole_files: bool) -> Listing:
     else:
         files = list({file.output_name: file for file in _glob(name, hidden)}.values())
         if whole_files:
-            visible = {file.name for file in files}
-            matches = glob.iglob(name, recursive=True, include_hidden=True)
-            hidden += (m for m in matches if m not in visible and _has_hidden_name(m, name))
+            matches = partial(glob.iglob, name, recursive=True)
+            hidden += set(matches(include_hidden=True)).difference(matches())
     if whole_files:
         return Listing(files, searched=True, hidden_files=_count_files(hidden))
     for folder in _folders_above(file.location or "" for file in files):
@@ -82,11 +81,6 @@ def _local(name: str, whole_files: bool) -> Listing:
             ):
                 raise _table_error(folder, mark)
     return Listing(files, searched=True)
-
-
-def _has_hidden_name(match: str, pattern: str) -> bool:
-    """Whether a wildcard of the pattern stands for a hidden name in this path."""
-    return not is_listed(match.rstrip("/").split("/"), pattern.rstrip("/").split("/"))
 
 
 def _count_files(paths: Iterable[str]) -> int:
@@ -120,7 +114,9 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
     )
 
 
-def _folder(folder: str, prefix: str, above: tuple[str, ...], hidden: list[str]) -> Iterator[FoundFile]:
+def _folder(
+    folder: str, prefix: str, above: tuple[str, ...], hidden: list[str]
+) -> Iterator[FoundFile]:
     """Follows links, but none that leads back to a folder which holds it. The paths of the hidden
     files and folders that it passes over are added to `hidden`."""
     real = system.real_path(folder)

@@ -69,8 +69,33 @@ class ColumnFile:
         if located := locate(self.schema, column):
             self._path, self.kind = located
             require_flat(self.kind, column)
+            if self.schema.names.count(self._path[0]) > 1:
+                raise pa.ArrowInvalid(f"several columns are named {self._path[0]!r}")
             self.leaf = self.reader.file.reader.column_paths.index(self._path)
         self._column = column
+        index = self.reader.range_index()
+        self._index = index if index and index.name is not None else None
+        """The named ids that pandas has left in the metadata. Found rows get them as a column."""
+
+    @property
+    def row_schema(self) -> pa.Schema:
+        """The schema of the rows that it gives."""
+        index = self._index
+        return self.schema.append(pa.field(index.column, pa.int64())) if index else self.schema
+
+    @property
+    def searches_index(self) -> bool:
+        """Whether the searched column is pandas' range index."""
+        return self.leaf is None and bool(locate(self.row_schema, self._column))
+
+    def _ids(self, group: int) -> pa.Array:
+        assert self._index
+        first, count = self.reader.first_row(group), self.reader.footer.row_group(group).rows
+        return self._index.array(self._index.ids[first : first + count])
+
+    def holds_id(self, group: int, keys: TypedKeys) -> bool:
+        """Whether one of the keys is in the range index of that row group."""
+        return bool(keys.matches(self._ids(group)).true_count)
 
     @property
     def schema(self) -> pa.Schema:
@@ -97,10 +122,14 @@ class ColumnFile:
             yield comparable(_entries(values)).unique().drop_null()
 
     def all_rows(self, group: int) -> pa.Table:
-        return pa.Table.from_batches(self.reader.batches(group, None, _READ_BYTES), self.schema)
+        rows = pa.Table.from_batches(self.reader.batches(group, None, _READ_BYTES), self.schema)
+        return rows.append_column(self._index.column, self._ids(group)) if self._index else rows
 
     def rows(self, group: int, keys: TypedKeys) -> pa.Table | None:
         """The rows that hold one of the keys. The other columns are read only if there are any."""
+        if self.searches_index:
+            chosen = pc.indices_nonzero(keys.matches(self._ids(group)))
+            return self._table(group, np.array(chosen.to_pylist(), np.int64))
         hits, found, start = [], [], 0
         for stored, values in self._searched(group):
             if len(here := pc.indices_nonzero(_matches(values, keys))):
@@ -109,13 +138,17 @@ class ColumnFile:
             start += len(stored)
         if not hits:
             return None
-        leaves = list(range(len(self.reader.leaves)))
-        if len(self._path) > 1:
-            return pa.table(self._columns(group, leaves, np.concatenate(hits)), schema=self.schema)
-        others = [leaf for leaf in leaves if leaf != self.leaf]
-        columns = self._columns(group, others, np.concatenate(hits)) if others else []
-        columns.insert(self.schema.names.index(self._path[0]), pa.chunked_array(found))
-        return pa.table(columns, schema=self.schema)
+        return self._table(group, np.concatenate(hits), None if self._path[1:] else found)
+
+    def _table(self, group: int, hits: Indexes, searched: list[pa.Array] | None = None) -> pa.Table:
+        """Those rows of the row group. `searched` is their searched column, if that is at hand."""
+        leaves = [n for n in range(len(self.reader.leaves)) if not searched or n != self.leaf]
+        columns = self._columns(group, leaves, hits) if leaves else []
+        if searched:
+            columns.insert(self.schema.names.index(self._path[0]), pa.chunked_array(searched))
+        if self._index:
+            columns.append(self._ids(group).take(hits))
+        return pa.table(columns, schema=self.row_schema)
 
     def _columns(self, group: int, leaves: list[int], hits: Indexes) -> list[pa.ChunkedArray]:
         pieces, start = [], 0

@@ -116,7 +116,12 @@ class Search:
     def _read(self, task: _Task) -> _Outcome:
         with columns.opened(task.file.path, self._column) as file:
             indexed = task.identity == columns.identity(file.status)
-            if file.leaf is None:
+            if file.searches_index:
+                keys = self._typed(pa.int64())
+                chosen = [group for group in file.groups if file.holds_id(group, keys)]
+                file.prepare(chosen)
+                tables = [file.rows(group, keys) for group in chosen]
+            elif file.leaf is None:
                 chosen = list(file.groups) if self._partition_matches(task.file.folder) else []
                 file.prepare(chosen)
                 tables = [file.all_rows(group) for group in chosen]
@@ -126,7 +131,7 @@ class Search:
                 tables = [file.rows(group, self._typed(file.kind)) for group in chosen]
             if found := list(filter(None, tables)):
                 self.stored_schemas.add(tuple(file.reader.footer.schema))
-            return _Outcome(file.schema, found, len(file.groups), len(chosen), indexed)
+            return _Outcome(file.row_schema, found, len(file.groups), len(chosen), indexed)
 
     def _by_footer(self, file: columns.ColumnFile) -> list[int]:
         if file.leaf in file.reader.int96_leaves:

@@ -17,7 +17,8 @@ from maybeset.keys import hash_many
 from maybeset.records.formats.arrow_types import TEXT_TYPES
 
 _FEW_KEYS = 10_000
-_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
+# `7.0` is how a file whose column is of floats spells the same id.
+_INTEGER = re.compile(rb"(0|-?[1-9][0-9]{0,19})(?:\.0+)?")
 _BYTES = {*TEXT_TYPES, pa.null()}
 
 
@@ -92,7 +93,7 @@ def _as_values(spelled: list[bytes], kind: pa.DataType, column: str) -> pa.Array
     if pa.types.is_integer(kind):
         low = -(1 << kind.bit_width - 1) if pa.types.is_signed_integer(kind) else 0
         held = range(low, low + (1 << kind.bit_width))
-        numbers = map(int, filter(_INTEGER.fullmatch, spelled))
+        numbers = (int(found[1]) for found in map(_INTEGER.fullmatch, spelled) if found)
         return pa.array([number for number in numbers if number in held], kind)
     if kind == pa.uuid():
         return pa.array(list(filter(None, map(_uuid_bytes, spelled))), pa.binary(16))

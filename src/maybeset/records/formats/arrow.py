@@ -1,6 +1,7 @@
 """Fields of Arrow record batches: reading them, and replacing one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,9 @@ def pick_fields(rows: Any, options: ReadOptions) -> Picked:
 
 def _pick(rows: Any, options: ReadOptions) -> Picked:
     paths = fields.paths_of(options)
-    arrays = [_array(rows, _steps(rows.schema, path)) for path in paths] or rows.columns
+    arrays = [_array(rows, _only_steps(rows.schema, path)) for path in paths] or rows.columns
     columns, kinds = zip(*(_cells(array, len(rows)) for array in arrays), strict=True)
-    names = rows.schema.names
+    names = _distinct(rows.schema.names)
     used = [
         at for at, name in enumerate(names) if not paths or any(p.startswith(name) for p in paths)
     ]
@@ -48,13 +49,30 @@ def _pick(rows: Any, options: ReadOptions) -> Picked:
         lacking = [[not any(map(path.startswith, names))] for path in paths]
         absent = np.broadcast_to(lacking, (len(paths), len(rows)))
     picked = pick(
-        columns, np.stack(kinds), options, {}, decode, paths or names, absent, read_nested
+        columns,
+        np.stack(kinds),
+        options,
+        {},
+        decode,
+        paths or rows.schema.names,
+        absent,
+        read_nested,
     )
     if options.purpose is Purpose.EDIT and arrays[0] is None:
         for index in np.flatnonzero(picked.status == Status.OK).tolist():
             picked.status[index] = Status.BAD
             picked.reasons[index] = f"{paths[0]!r} is inside a map, which this mode cannot edit"
     return picked
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Adds spaces to each name that an earlier column has, so that a whole record lacks neither."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += " "
+        taken[name] = None
+    return list(taken)
 
 
 def ids(rows: Any) -> Texts | None:
@@ -64,10 +82,10 @@ def ids(rows: Any) -> Texts | None:
 
 def extra(rows: Any, path: str) -> Texts:
     """As in `Batch.extras`. Arrow spells floats, decimals and times, which are then strings."""
-    if (steps := _steps(rows.schema, path)) is None:
+    if (steps := _only_steps(rows.schema, path)) is None:
         return _cells(None, len(rows))[0]
     kind = (array := _bare(_array(rows, steps))).type
-    spelled = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind)
+    spelled = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or _is_time(kind)
     return _as_json(array.cast(pa.string()) if spelled else array)
 
 
@@ -108,8 +126,21 @@ def taken(array: Any, indexes: Any) -> Any:
 def without_unused_entries(rows: Any, paths: Sequence[str]) -> Any:
     """Takes removed text out of those fields' dictionaries, which writers store whole."""
     for at in dictionary_columns(rows.schema, paths):
-        rows = rows.set_column(at, rows.schema.field(at), _pruned(rows.column(at)))
+        with naming_column(field := rows.schema.field(at)):
+            rows = rows.set_column(at, field, _pruned(rows.column(at)))
     return rows
+
+
+@contextmanager
+def naming_column(field: pa.Field) -> Iterator[None]:
+    """Puts the column's name and type into what pyarrow raises for a type that it lacks."""
+    try:
+        yield
+    except (pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise pa.ArrowInvalid(
+            f"the column {field.name!r} is of type {field.type}, which is not supported here; "
+            "leave it out or convert it"
+        ) from error
 
 
 def dictionary_columns(schema: Any, paths: Sequence[str]) -> list[int]:
@@ -127,14 +158,19 @@ def _is_within(path: str, name: str) -> bool:
 
 
 def _without_dictionary(kind: Any) -> Any:
-    """An ordered dictionary is a list of categories, and so a part of the type."""
-    return kind.value_type if pa.types.is_dictionary(kind) and not kind.ordered else kind
+    """An ordered dictionary is a list of categories, and so a part of the type. One of times
+    holds no text."""
+    if not pa.types.is_dictionary(kind) or kind.ordered or pa.types.is_temporal(kind.value_type):
+        return kind
+    return kind.value_type
 
 
 def _pruned(array: Any) -> Any:
     kind = array.type
     if pa.types.is_dictionary(kind):
         used = array.indices.unique().drop_null()
+        if array.dictionary.null_count:  # Arrow cannot join dictionaries that hold a null.
+            used = used.filter(taken(array.dictionary, used).is_valid())
         entries = taken(array.dictionary, used).cast(with_leaves(kind.value_type, without_view))
         indices = pc.index_in(array.indices, used).cast(kind.index_type)
         return pa.DictionaryArray.from_arrays(indices, entries.cast(kind.value_type))
@@ -173,6 +209,16 @@ def _edited(array: Any, steps: list[int], edits: Edits) -> Any:
     return bare.cast(kind)
 
 
+def _only_steps(schema: Any, path: str) -> list[int] | None:
+    """As `_steps`, but raises ArrowInvalid if two columns could be meant."""
+    names = schema.names
+    if len(set(names)) < len(names):
+        for name in names:
+            if _is_within(path, name) and names.count(name) > 1:
+                raise pa.ArrowInvalid(f"several columns are named {name!r}; rename all but one")
+    return _steps(schema, path)
+
+
 def _steps(parent: Any, path: str) -> list[int] | None:
     """The positions that lead to `path` through a schema or struct type, if it has the field."""
     for at, child in reversed(list(enumerate(parent))):
@@ -192,7 +238,7 @@ def _array(rows: Any, steps: list[int] | None) -> Any:
 
 def _bare(array: Any) -> Any:
     if pa.types.is_dictionary(array.type):
-        return taken(array.dictionary, array.indices)
+        return _bare(taken(array.dictionary, array.indices))
     return array.storage if isinstance(array.type, pa.JsonType) else array
 
 
@@ -228,6 +274,8 @@ def _to_python(array: Any, indexes: Indexes) -> list[Any]:
             values.append(fields.UnusableError(_UNDECODABLE))
         except KeyError:
             values.append(fields.UnusableError("a map holds one key twice"))
+        except (ValueError, OverflowError) as error:  # Such as a struct with one name twice.
+            values.append(fields.UnusableError(f"a value cannot be read: {error}"))
     return values
 
 
@@ -236,14 +284,20 @@ def _decodable(array: Any) -> Any:
     return array if (plain := _plain(array.type)) == array.type else array.cast(plain)
 
 
+def _is_time(kind: Any) -> bool:
+    """Whether Arrow can spell it as a time. It has no spelling for an interval."""
+    return bool(pa.types.is_temporal(kind)) and not pa.types.is_interval(kind)
+
+
 def _plain(kind: Any) -> Any:
     """Times and map keys as text, since `datetime` has no nanoseconds and JSON no other keys."""
-    if pa.types.is_temporal(kind):
+    if _is_time(kind):
         return pa.string()
     if pa.types.is_struct(kind):
         return pa.struct([child.with_type(_plain(child.type)) for child in kind])
     if pa.types.is_map(kind):
         return pa.map_(pa.string(), _plain(kind.item_type))
-    if pa.types.is_nested(kind) and (item := _plain(kind.value_type)) != kind.value_type:
+    is_list = pa.types.is_nested(kind) and not pa.types.is_union(kind)
+    if is_list and (item := _plain(kind.value_type)) != kind.value_type:
         return pa.large_list(item)
     return kind

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from maybeset.errors import InputError
 from maybeset.records.contract import AddedField, Column
+from maybeset.records.formats import pandas_index
 
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _DATASETS = b"huggingface"
@@ -41,6 +42,9 @@ def _holds_counts(kind: Any) -> bool:
 def described(pairs: Mapping[bytes, bytes], new: Sequence[AddedField]) -> dict[bytes, bytes]:
     """A file's metadata, with the `new` columns where a reader would otherwise overlook them."""
     result = {key: value for key, value in pairs.items() if key not in _AVRO}
+    if about_pandas := pairs.get(pandas_index.METADATA_KEY):
+        names = [field.name for field in new]
+        result[pandas_index.METADATA_KEY] = pandas_index.with_index_column(about_pandas, names)
     with suppress(ValueError, LookupError, TypeError):
         spark = json.loads(pairs[_SPARK])
         for field in new:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Block, Writer
-from maybeset.records.formats import arrow, ipc_headers
+from maybeset.records.formats import arrow, arrow_additions, ipc_headers, pandas_index
 from maybeset.records.formats.arrow_output import ArrowSink, level_for
 from maybeset.records.formats.arrow_types import with_leaves, without_view
 from maybeset.records.formats.buffers import BLOCK_BYTES
@@ -25,11 +25,19 @@ from maybeset.records.texts import Indexes
 class ArrowIpc(ColumnarFile):
     format_name = "Arrow"
 
+    def stored_index(self) -> pandas_index.RangeIndex | None:
+        with ranges_of(self) as stored, self.reporting():
+            return _range_index(stored)
+
     def blocks(self) -> Iterator[Block]:
         with ranges_of(self) as stored, self.reporting():
-            done_bytes, waiting = 0, None
+            done_bytes, done_rows, waiting = 0, 0, None
+            index = self.index_to_keep(_range_index(stored))
             for rows, end in _batches(stored):
                 rows.validate(full=True)
+                if index:
+                    rows = index.added_to(rows, done_rows)
+                done_rows += len(rows)
                 cuts, sizes = _cuts(rows)
                 for (first, last), size_bytes in zip(pairwise(cuts), sizes, strict=True):
                     if waiting:
@@ -46,7 +54,8 @@ class ArrowIpc(ColumnarFile):
         for at, field in enumerate(rows.schema):
             # A view's buffers are written whole, with the text of other and removed rows.
             if (plain := with_leaves(field.type, without_view)) != field.type:
-                rows = rows.set_column(at, field, rows.column(at).cast(plain).cast(field.type))
+                with arrow.naming_column(field):
+                    rows = rows.set_column(at, field, rows.column(at).cast(plain).cast(field.type))
         return rows
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
@@ -54,9 +63,10 @@ class ArrowIpc(ColumnarFile):
             codec = next((header.codec for header in ipc_headers.batch_headers(stored)), None)
             level = codec and level_for(codec, self.options.compression_level)
             schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
-        schema = self.widened(schema)
+            new = self.new_columns(schema, self.index_to_keep(_range_index(stored)))
+        schema = arrow_additions.widened(self.name, schema, new)
         pruned = arrow.dictionary_columns(schema, fields.paths_of(self.options))
-        return _Writer(sink, schema, codec and pa.Codec(codec, level), is_file, bool(pruned))
+        return _Writer(self, sink, schema, codec and pa.Codec(codec, level), is_file, pruned)
 
 
 def _reader(stored: Ranges) -> Any:
@@ -66,6 +76,16 @@ def _reader(stored: Ranges) -> Any:
     return opener(stored.for_arrow, options=options)
 
 
+def _range_index(stored: Ranges) -> pandas_index.RangeIndex | None:
+    headers = ipc_headers.batch_headers(stored)
+    # The first header is read before the schema, as it gives the clearer error for a damaged file.
+    first = next(headers, None)
+    schema = _reader(stored).schema
+    if not first or pandas_index.METADATA_KEY not in (schema.metadata or {}):
+        return None
+    return pandas_index.range_index(schema, first.rows + sum(header.rows for header in headers))
+
+
 def _batches(stored: Ranges) -> Iterator[tuple[Any, int]]:
     """Each with the offset at which it ends."""
     # All are checked first, so that a cut file is refused before any work on it.
@@ -73,7 +93,18 @@ def _batches(stored: Ranges) -> Iterator[tuple[Any, int]]:
     is_file, reader = ipc_headers.is_file_form(stored), _reader(stored)
     for number, header in enumerate(headers):
         stored.expect(header.start, header.end)
-        yield reader.get_batch(number) if is_file else reader.read_next_batch(), header.end
+        try:
+            rows = reader.get_batch(number) if is_file else reader.read_next_batch()
+        except (pa.ArrowException, OSError) as error:
+            # pyarrow writes a dictionary of a dictionary, and then fails without naming it.
+            if names := [f.name for f in reader.schema if "dictionary<" in str(f.type)]:
+                raise pa.ArrowInvalid(
+                    f"{str(error).rstrip('.')}; it is damaged, or the column "
+                    f"{fields.listing(names)} holds a dictionary of a dictionary, "
+                    "which must be decoded first"
+                ) from error
+            raise
+        yield rows, header.end
 
 
 def _cuts(rows: Any) -> tuple[list[int], list[int]]:
@@ -119,7 +150,17 @@ def _integers(array: Any) -> Any:
 
 
 class _Writer:
-    def __init__(self, sink: BinaryIO, schema: Any, codec: Any, is_file: bool, pruned: bool):
+    def __init__(
+        self,
+        source: ArrowIpc,
+        sink: BinaryIO,
+        schema: Any,
+        codec: Any,
+        is_file: bool,
+        pruned: list[int],
+    ) -> None:
+        """`pruned` are the columns whose dictionaries differ from batch to batch."""
+        self._source, self._pruned = source, pruned
         self._sink, self._spool = sink, ArrowSink()
         # The file form has one dictionary for a column, which is known only at the end.
         self._held: list[Any] | None = [] if is_file and pruned else None
@@ -131,14 +172,20 @@ class _Writer:
         if not len(rendered.rows):
             return
         if self._held is None:
-            self._file.write_batch(rendered.rows)
+            with self._source.reporting("written"):
+                self._file.write_batch(rendered.rows)
             self._spool.send(self._sink)
         else:
             self._held.append(rendered.rows)
 
     def finish(self) -> bool:
         if self._held:
-            self._file.write_table(pa.Table.from_batches(self._held).unify_dictionaries())
+            with self._source.reporting("written"):
+                table = pa.Table.from_batches(self._held)
+                for at in self._pruned:
+                    with arrow.naming_column(field := table.schema.field(at)):
+                        table = table.set_column(at, field, table[at].unify_dictionaries())
+                self._file.write_table(table)
         self._file.close()
         self._spool.send(self._sink)
         return True

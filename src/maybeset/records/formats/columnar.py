@@ -10,8 +10,9 @@ import pyarrow as pa
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import Batch, Column, Outline, Problem
+from maybeset.records.contract import AddedField, Batch, Column, Outline, Problem
 from maybeset.records.formats import arrow, arrow_additions
+from maybeset.records.formats.pandas_index import RangeIndex
 from maybeset.records.formats.stored import StoredFile, describe
 
 
@@ -25,6 +26,25 @@ class Rows(NamedTuple):
 @dataclass
 class ColumnarFile(StoredFile):
     format_name: ClassVar[str]
+
+    is_slice: bool = False
+    """It may be the first of several slices of one pandas frame. Then even an index that counts
+    from 0 gets a column, so that all the slices keep one schema."""
+
+    def stored_index(self) -> RangeIndex | None:
+        """Reads the range index that pandas has left in the file's metadata, if there is one."""
+        raise NotImplementedError
+
+    def index_to_keep(self, index: RangeIndex | None) -> RangeIndex | None:
+        """Returns the file's range index if it is to be read and written as a column."""
+        return index if index and (self.is_slice or not index.is_default) else None
+
+    def new_columns(self, schema: Any, index: RangeIndex | None) -> list[AddedField]:
+        """The columns that the output has after those of `schema`, which is the stored one."""
+        ids = [AddedField(index.column, int)] if index else []
+        names = self.widened(arrow_additions.widened(self.name, schema, ids)).names
+        known = {field.name: field for field in (*self.options.added, *ids)}
+        return [known[name] for name in names[len(schema) :]]
 
     @contextmanager
     def reporting(self, action: str = "read") -> Iterator[None]:
@@ -49,6 +69,22 @@ class ColumnarFile(StoredFile):
         if edits:
             rows = arrow.edited(rows, paths[0], edits)
         return arrow.without_unused_entries(rows if keep.all() else arrow.kept(rows, keep), paths)
+
+
+def mark_slices(files: Sequence[ColumnarFile]) -> None:
+    """Sets `is_slice` on all the files if they continue an unnamed index of pandas. Only one slice
+    of a frame starts at 0, so the first two files tell."""
+    for file in files[:2]:
+        try:
+            index = file.stored_index()
+        except InputError:
+            return  # Damage is reported in its turn.
+        if not index or index.name is not None:
+            return
+        if not index.is_default:
+            for each in files:
+                each.is_slice = True
+            return
 
 
 @dataclass

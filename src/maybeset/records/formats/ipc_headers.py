@@ -14,7 +14,7 @@ FILE_MAGIC = b"ARROW1"
 _HEADER_TYPE, _HEADER, _BODY_LENGTH = 1, 2, 3  # Message
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # MessageHeader
 _DATA = 1  # DictionaryBatch
-_NODES, _BUFFERS, _COMPRESSION = 1, 2, 3  # RecordBatch
+_LENGTH, _NODES, _BUFFERS, _COMPRESSION = 0, 1, 2, 3  # RecordBatch
 _CODEC = 0  # BodyCompression
 _DICTIONARIES, _RECORD_BATCHES = 2, 3  # Footer
 _CODECS = ("lz4", "zstd")
@@ -25,6 +25,7 @@ class BatchHeader(NamedTuple):
     codec: str | None
     start: int
     end: int
+    rows: int
 
 
 class _FlatTable(NamedTuple):
@@ -124,4 +125,5 @@ def _message(stored: Ranges, start: int) -> tuple[BatchHeader | None, int | None
             said = struct.unpack("<q", stored.read_at(body + offset, 8))[0] if length else 0
             unpacked_bytes += max(said, 0)
     require_no_bomb("a record batch", end - start, unpacked_bytes)
-    return BatchHeader(codec, start, end) if kind == _RECORD_BATCH else None, end
+    header = BatchHeader(codec, start, end, batch.number(_LENGTH, "Q"))
+    return header if kind == _RECORD_BATCH else None, end

@@ -10,6 +10,7 @@ import pyarrow as pa
 from maybeset.records.contract import Block, Writer
 from maybeset.records.formats.buffers import BLOCK_BYTES
 from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
+from maybeset.records.formats.pandas_index import RangeIndex
 from maybeset.records.formats.parquet_reader import ParquetReader
 from maybeset.records.formats.parquet_writer import ParquetWriter, require_types_kept
 from maybeset.records.formats.ranges import Ranges, ranges_of
@@ -29,13 +30,18 @@ class Parquet(ColumnarFile):
             reader.fit_int96(range(len(reader.footer)))
             yield reader
 
+    def stored_index(self) -> RangeIndex | None:
+        with ranges_of(self) as stored, self.reporting():
+            return ParquetReader(stored).range_index()
+
     def blocks(self) -> Iterator[Block]:
         with self._opened() as reader:
             groups = self.groups or range(len(reader.footer))
             total = sum(reader.footer.row_group(group).rows for group in groups)
             done, stored_bytes = 0, self.size_bytes or 0
+            index = self.index_to_keep(reader.range_index())
             try:
-                for pieces, ends_group, size_bytes in _gather(reader, groups):
+                for pieces, ends_group, size_bytes in _gather(reader, groups, index):
                     before = stored_bytes * done // total
                     done += sum(map(len, pieces))
                     share = stored_bytes * done // total - before
@@ -56,8 +62,7 @@ class Parquet(ColumnarFile):
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         with self._opened() as reader, self.reporting("written"):
-            self.widened(reader.schema)
-            new = [field for field in self.options.added if field.name not in reader.schema.names]
+            new = self.new_columns(reader.schema, self.index_to_keep(reader.range_index()))
             return ParquetWriter(sink, reader, self.options.compression_level, new)
 
     def split(self, target_bytes: int) -> list[Any]:
@@ -85,12 +90,16 @@ class Parquet(ColumnarFile):
         writer.finish()
 
 
-def _gather(reader: ParquetReader, groups: range) -> Iterator[tuple[list[Any], bool, int]]:
+def _gather(
+    reader: ParquetReader, groups: range, index: RangeIndex | None = None
+) -> Iterator[tuple[list[Any], bool, int]]:
     """Record batches that fill about a block, whether they end their row group, and their size."""
+    row = reader.first_row(groups.start) if index else 0
     for group in groups:
         left, size, pieces = reader.footer.row_group(group).rows, 0, []
         for piece in reader.batches(group, None, BLOCK_BYTES):
-            pieces.append(piece)
+            pieces.append(index.added_to(piece, row) if index else piece)
+            row += len(piece)
             left, size = left - len(piece), size + piece.get_total_buffer_size()
             if 2 * size >= BLOCK_BYTES or not left:
                 yield pieces, not left, size

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maybeset.records.formats.expansion import rows_per_read
+from maybeset.records.formats.pandas_index import RangeIndex, range_index
 from maybeset.records.formats.parquet_footer import FileMetadata
 from maybeset.records.formats.ranges import Ranges
 
@@ -27,6 +28,7 @@ class ParquetReader:
         self.schema: pa.Schema = self.file.schema_arrow
         self.leaves: list[Any] = list(self.file.schema)
         self.int96_leaves = [n for n, c in enumerate(self.leaves) if c.physical_type == "INT96"]
+        self._first_rows = [0]
 
     def _open(self, int96_unit: str, metadata: Any) -> Any:
         return pq.ParquetFile(
@@ -37,6 +39,17 @@ class ParquetReader:
             coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
         )
+
+    def range_index(self) -> RangeIndex | None:
+        """The ids that pandas has left in the metadata, which are in no column of `schema`."""
+        return range_index(self.schema, self.file.metadata.num_rows)
+
+    def first_row(self, group: int) -> int:
+        """The position in the file of a row group's first row, from 0."""
+        while len(self._first_rows) <= group:
+            earlier = self.footer.row_group(len(self._first_rows) - 1)
+            self._first_rows.append(self._first_rows[-1] + earlier.rows)
+        return self._first_rows[group]
 
     def fit_int96(self, groups: Iterable[int]) -> None:
         """Changes INT96 timestamps in `schema` to microseconds, if these row groups have one that

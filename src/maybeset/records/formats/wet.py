@@ -152,7 +152,7 @@ class _Pages(TextBatch):
         return Texts(text, starts, ends), ends == 0
 
     def _undecodable_pages(self) -> dict[int, str]:
-        """The reason for each page that is not text. A crawled text may hold NUL, unlike a header."""
+        """The reason for each page that is not text. A body may hold NUL, unlike a header."""
         reasons, text = self._chunk.undecodable_rows(self._rows), self._chunk.text
         for index in [index for index, reason in reasons.items() if reason == HOLDS_NUL]:
             page = self._pages[index]
