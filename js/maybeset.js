@@ -549,7 +549,8 @@ function withoutDots(segments) {
   return `/${kept.join("/")}`;
 }
 
-const percentEscape = (byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`;
+const hex = (byte) => byte.toString(16).padStart(2, "0");
+const percentEscape = (byte) => `%${hex(byte).toUpperCase()}`;
 const hexValue = (byte) => parseInt(String.fromCharCode(byte), 16);
 
 /** Unescapes until no escape is left, and then escapes `#`, `%` and all but visible ASCII. */
@@ -579,15 +580,29 @@ function escapedOnce(text) {
 // What an entry covers. A form from 1 up is a folder with that many segments.
 const DOMAIN = 0, HOST = -1, MAILBOX = -2, PAGE = -3, QUERY = -4, SUBDOMAINS = -5, PATH_RULE = -8;
 const EXCEPTION = 1, IMPORTANT = 2, ALLOW = 3;
+const UPDATED = 3; // The version of a blocklist whose sections are followed by an update's.
 
-function readShapes(section) {
+function readShapes(section, isNew) {
   expect(section.length % 8 === 0, "its shapes are invalid");
-  const view = viewOf(section);
-  return new Int32Array(section.length / 4).map((_, i) => view.getInt32(4 * i, true));
+  const view = viewOf(section), shapes = [];
+  for (let at = 0; at < section.length; at += 8) {
+    shapes.push({ labels: view.getInt32(at, true), form: view.getInt32(at + 4, true), isNew });
+  }
+  return shapes;
+}
+
+const breadth = (form) => (form === DOMAIN || form === SUBDOMAINS ? 2 : form > 0);
+const narrowestFirst = (a, b) =>
+  b.labels - a.labels || breadth(a.form) - breadth(b.form) || Math.abs(b.form) - Math.abs(a.form);
+
+function readEffects(section) {
+  const effects = Object.entries(parseObject(decoder.decode(section), "exceptions"));
+  for (const [, effect] of effects) integer({ effect }, "effect", 0, ALLOW);
+  return effects;
 }
 
 /**
- * The keys of the entries with these shapes that would cover a target, if `wanted(start, end)`.
+ * The keys of the entries with these shapes that would cover a target, if `wanted` takes them.
  * Most are parts of `=host/path?query`, which is written to `scratch` once.
  */
 function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
@@ -599,11 +614,11 @@ function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
     else if (scratch[at] === 0x2f) folderEnds.push(at + 1);
   }
   const own = isNumeric(host) ? 0 : labelStarts.length, isFolder = path.endsWith("/");
-  const offer = (start, end) => wanted(start, end) && keys.push(textAt(start, end));
+  const offer = (start, end) => wanted(start, end, shape) && keys.push(textAt(start, end));
   const offerText = (key) => offer(queryEnd, writeText(key, queryEnd));
-  let address;
-  for (let i = 0; i < shapes.length; i += 2) {
-    const labels = shapes[i], form = shapes[i + 1];
+  let address, shape;
+  for (shape of shapes) {
+    const { labels, form } = shape;
     if (labels !== own && (labels < 1 || labels > own)) continue;
     const start = labelStarts[own - labels];
     if (form === DOMAIN) {
@@ -635,14 +650,23 @@ function keysOf(shapes, { host, path = "", query = "", mailbox }, wanted) {
 }
 
 function readBlocklist(params, sections) {
-  expectVersion("blocklist", params.version, 2);
-  expect(sections.length === 4, "a blocklist has four sections");
-  const mayHold = readFuse(params, sections.slice(0, 1));
-  const shapes = readShapes(sections[1]), exactShapes = readShapes(sections[2]);
-  const effects = new Map(Object.entries(parseObject(decoder.decode(sections[3]), "exceptions")));
-  for (const effect of effects.values()) integer({ effect }, "effect", 0, ALLOW);
+  expectVersion("blocklist", params.version, UPDATED);
+  const isUpdated = params.version === UPDATED, { update } = params;
+  expect(sections.length === (isUpdated ? 9 : 4), "its sections do not fit its parameters");
+  const inBase = readFuse(params, [sections[0]]), effects = new Map(readEffects(sections[3]));
+  let shapes = readShapes(sections[1], false), exactShapes = readShapes(sections[2], false);
+  let mayBeListed = (start, end) => (hashBytes(start, end), inBase());
+  if (isUpdated) {
+    expectVersion("update", update?.version);
+    const isAdded = readFuse(update, [sections[4]]);
+    const isWithdrawn = readFuse(update.withdrawn, [sections[5]]);
+    shapes = shapes.concat(readShapes(sections[6], true)).sort(narrowestFirst);
+    exactShapes = exactShapes.concat(readShapes(sections[7], true));
+    for (const [key, effect] of readEffects(sections[8])) effects.set(key, effect);
+    mayBeListed = (start, end, { isNew }) =>
+      (hashBytes(start, end), isAdded() || (!isNew && inBase() && !isWithdrawn()));
+  }
 
-  const mayBeListed = (start, end) => (hashBytes(start, end), mayHold());
   const isExcepted = (target) => {
     const keys = keysOf(exactShapes, target, () => true);
     const highest = keys.reduce((most, key) => Math.max(most, effects.get(key) ?? 0), 0);
@@ -660,11 +684,29 @@ function readBlocklist(params, sections) {
     return entries.length > 1 ? [...new Set(entries)] : entries;
   };
   return {
-    size: params.keys,
+    size: isUpdated ? update.entries : params.keys,
+    date: (isUpdated ? update : params).date ?? null,
     has: (url) => matchAll(url).length > 0,
     match: (url) => matchAll(url)[0] ?? null,
     matchAll,
+    async confirm(url, fetchHashes) {
+      for (const entry of matchAll(url)) {
+        if (entry === UNPARSABLE || (await isConfirmed(entry, fetchHashes))) return entry;
+      }
+      return null;
+    },
   };
+}
+
+/** As in Safe Browsing, the server gets only the first four bytes of the entry's hash. */
+async function isConfirmed(entry, fetchHashes) {
+  const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(entry));
+  const hash = Array.from(new Uint8Array(digest), hex).join("");
+  const hashes = await fetchHashes(hash.slice(0, 8));
+  if (Array.isArray(hashes) && hashes.every((each) => /^[\da-f]{64}$/.test(each))) {
+    return hashes.includes(hash);
+  }
+  throw new TypeError("the server's reply is not a list of SHA-256 hashes");
 }
 
 // ---- Files ----
@@ -698,7 +740,7 @@ function parseObject(json, name) {
 
 function readDescription(json) {
   // JSON.parse would round a 64-bit seed.
-  const fields = parseObject(json.replace(/("seed":\s*)(\d+)/, '$1"$2"'), "description");
+  const fields = parseObject(json.replace(/("seed":\s*)(\d+)/g, '$1"$2"'), "description");
   const { kind, hash, params, sections: sizes } = fields, hasSecret = fields.secret_check !== null;
   const isWhole = typeof kind === "string" && isObject(params) && Array.isArray(sizes);
   expect(isWhole && hash === (hasSecret ? "siphash13" : "xxh3"), "it has no valid description");
@@ -734,7 +776,19 @@ function readContainer(bytes) {
   expect(at === end, "its sections do not fill it");
   expect(passesChecksum(file, 40, start, payloadBytes), "its contents fail their checksum");
   refuseUnless(!hasSecret, "the file was made with a secret, which maybeset.js cannot use");
-  return { kind, params, sections };
+  const checksum = file.getBigUint64(40, true).toString(16).padStart(16, "0");
+  return { kind, params, sections, checksum };
+}
+
+/** The contents of a blocklist that includes the update. */
+function withUpdate({ kind, params, sections, checksum }, update) {
+  const kinds = `${kind} and ${update.kind}`, wanted = "blocklist and blocklist-update";
+  refuseUnless(kinds === wanted, `the files' kinds are ${kinds}, not ${wanted}`);
+  expectVersion("base", params.version, UPDATED);
+  refuseUnless(params.version !== UPDATED, "the blocklist has an update already; load its base");
+  refuseUnless(update.params.base === checksum, "the update is for another base");
+  params = { ...params, version: UPDATED, update: update.params };
+  return { kind, params, sections: [...sections, ...update.sections] };
 }
 
 /** Bytes that the caller cannot change after they have been verified. */
@@ -750,9 +804,11 @@ async function ownBytes(source) {
   return new Uint8Array(await source.arrayBuffer());
 }
 
-/** Verifies a .mset file, and gives a filter that never misses a key that it was made with. */
-export async function load(source) {
-  const { kind, params, sections } = readContainer(await ownBytes(source));
+/** Verifies a .mset file and any update for it, and gives a filter that never misses a key. */
+export async function load(source, update) {
+  const sources = update == null ? [source] : [source, update];
+  const [base, changes] = (await Promise.all(sources.map(ownBytes))).map(readContainer);
+  const { kind, params, sections } = changes ? withUpdate(base, changes) : base;
   if (kind === "blocklist") return { kind, ...readBlocklist(params, sections) };
   const known = Object.keys(FILTERS), wanted = `${known.join(", ")} or blocklist`;
   refuseUnless(known.includes(kind), `the file's kind is ${kind}, not ${wanted}`);

@@ -55,12 +55,15 @@ export async function measure({ listed }) {
   const peer = await made((bytes) => new Set(textOf(bytes).split("\n")), "list.txt");
   const { urls, parts } = JSON.parse(textOf(await bytesOf("checks.json")));
   const contenders = Object.values(urls).map((each) => [each, (url) => ours.result.has(url)]);
+  const updated = await load(await bytesOf("list.mset"), await bytesOf("update.mset"));
+  contenders.push(...Object.values(urls).map((each) => [each, (url) => updated.has(url)]));
   contenders.push([parts, (split) => inSet(peer.result, split)]);
   const joined = ({ suffixes, endings }) =>
     suffixes.flatMap((host) => endings.map((end) => host + end));
   contenders.push([parts.map(joined), (keys) => keys.some((key) => peer.result.has(key))]);
   const checks = await medianSeconds(contenders, listed);
-  const names = [...Object.keys(urls), "set check", "set look-ups"];
+  const forms = Object.keys(urls);
+  const names = [...forms, ...forms.map((form) => `${form}, updated`), "set check", "set look-ups"];
   return {
     ...Object.fromEntries(names.map((name, i) => [name, checks[i]])),
     load: ours.seconds,

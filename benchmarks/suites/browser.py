@@ -6,7 +6,7 @@ process, and includes verifying. Memory is what stays on the heap and in buffers
 50,000 URLs, of which 1% are listed. Ours start from the URL's text. The `Set` is spared parsing:
 it gets the canonical host suffixes and paths ready, and only joins and looks up the same
 expressions. For "the look-ups alone" those are joined and hashed beforehand too. Each figure is the
-median of three processes.
+median of three processes. The update is that suite's larger one.
 """
 
 import gzip
@@ -18,7 +18,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from benchmarks.harness import Bench, Row, at_least, at_most
-from benchmarks.suites.blocklist import ENTRIES, entry
+from benchmarks.suites.blocklist import ENTRIES, entry, update_for
 from maybeset import Blocklist
 from maybeset.blocklist import canonical, expressions
 from tests.support import javascript
@@ -34,7 +34,7 @@ ENGINES = {"Node": lambda root: nullcontext(javascript.Node(root)), "Chromium": 
 
 def parts(blocklist: Blocklist, url: str) -> dict[str, list[str]]:
     """The suffixes and endings whose product is the keys that a check of `url` tries."""
-    keys = expressions.keys(blocklist._shapes, canonical.parse(url))
+    keys = expressions.candidate_keys(blocklist._shapes, canonical.parse(url))
     split = [key.partition("/") for key in keys]
     suffixes = list(dict.fromkeys(suffix for suffix, _, _ in split))
     endings = list(dict.fromkeys(slash + path for _, slash, path in split))
@@ -50,6 +50,7 @@ def write_inputs(folder: Path) -> int:
     (folder / "list.txt").write_text("\n".join(map(entry, range(ENTRIES))))
     blocklist = Blocklist.build(folder / "list.txt")
     blocklist.save(folder / "list.mset")
+    update_for(folder / "list.mset", 5000).save(folder / "update.mset")
     hosts = [f"www.{'other' if n % 100 else 'listed'}{14 * n + 1}.example" for n in range(CHECKS)]
     urls = {name: list(map(form.format, hosts)) for name, form in FORMS.items()}
     split = [parts(blocklist, url) for url in urls["a tidy"]]
@@ -67,7 +68,7 @@ def measure(engine: str, folder: Path) -> dict[str, float]:
 
 def run(bench: Bench) -> Iterator[Row]:
     size = len(gzip.compress(MODULE.read_bytes())) / 1e3
-    yield at_most("the module, gzipped with its comments", f"{size:.3g} kB", "", size, 12, " kB")
+    yield at_most("the module, gzipped with its comments", f"{size:.3g} kB", "", size, 13, " kB")
     count = write_inputs(bench.scratch)
     for engine in ENGINES:
         took = measure(engine, bench.scratch)
@@ -84,6 +85,10 @@ def run(bench: Bench) -> Iterator[Row]:
             yield at_most(
                 work, f"{ours:.3g} µs", f"`Set` {peer:.3g} µs", ours / peer, 5, "x the time"
             )
+            with_update = 1e6 * took[f"{form}, updated"]
+            work = f"{engine}: the same with an update"
+            times = f"{with_update:.3g} µs", f"without {ours:.3g} µs"
+            yield at_most(work, *times, with_update / ours, 1.3, "x the time")
         ours, peer = 1e6 * took["a tidy"], 1e6 * took["set look-ups"]
         work = f"{engine}: a tidy URL, beside the look-ups alone"
         yield at_most(work, f"{ours:.3g} µs", f"`Set` {peer:.3g} µs", ours / peer, 5, "x the time")

@@ -1,4 +1,4 @@
-// Reads a fuse filter's parameters, and takes its cells from the first section.
+// Makes a checked view of a fuse filter from its parameters and its section of cells.
 #pragma once
 
 #include "binding/structure.hpp"
@@ -6,20 +6,23 @@
 
 namespace maybeset {
 
-inline Fuse bind_fuse(const Layout& layout) {
-    const u64 segments = layout.param<u32>("segments");
-    const u64 segment_cells = layout.param<u32>("segment_cells");
-    const unsigned width = layout.param<u8>("fingerprint_bits");
+inline Fuse bind_fuse_at(const Layout& layout, PyObject* params, size_t section) {
+    const u64 segments = Layout::param<u32>(params, "segments");
+    const u64 segment_cells = Layout::param<u32>(params, "segment_cells");
+    const unsigned width = Layout::param<u8>(params, "fingerprint_bits");
     require(segments >= 3, "a fuse filter has at least three segments");
     require(std::has_single_bit(segment_cells) && segment_cells <= 1 << 18,
             "a segment's length is a power of two up to 2**18");
     require(width >= 1 && width <= MAX_FIELD_BITS, "a fingerprint has 1 to 57 bits");
-    return {{layout.section<u8>(0, Packed::size_bytes(segments * segment_cells * width))},
-            layout.param("keys"),
-            layout.param("seed"),
+    return {{layout.section<u8>(section, Packed::size_bytes(segments * segment_cells * width))},
+            Layout::param(params, "keys"),
+            Layout::param(params, "seed"),
             segment_cells,
             (segments - 2) * segment_cells,
             width};
 }
+
+// For a structure whose own parameters and first section are the filter's.
+inline Fuse bind_fuse(const Layout& layout) { return bind_fuse_at(layout, layout.params(), 0); }
 
 }  // namespace maybeset

@@ -15,6 +15,7 @@ from maybeset.loading import from_bytes, load
 
 if TYPE_CHECKING:
     from maybeset.blocklist.blocklist import Blocklist
+    from maybeset.blocklist.update import BlocklistUpdate
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
     from maybeset.corpus.frames import contaminated, duplicates
@@ -37,6 +38,7 @@ __version__ = "0.2.0"
 # These are imported on first use, so a program pays only for what it needs.
 _MODULES = {
     "Blocklist": "blocklist.blocklist",
+    "BlocklistUpdate": "blocklist.update",
     "ClassicBloomFilter": "filters.classic",
     "CountMinSketch": "sketches.count_min",
     "CountingBloomFilter": "filters.counting",
@@ -60,6 +62,7 @@ _MODULES = {
 
 __all__ = [
     "Blocklist",
+    "BlocklistUpdate",
     "BloomFilter",
     "ClassicBloomFilter",
     "CorruptFileError",

@@ -17,6 +17,7 @@ S = TypeVar("S", bound=Structure)
 # The `kind` in a file, and the public class that reads it.
 KINDS = {
     "blocklist": "Blocklist",
+    "blocklist-update": "BlocklistUpdate",
     "bloom": "BloomFilter",
     "classic": "ClassicBloomFilter",
     "count-min": "CountMinSketch",

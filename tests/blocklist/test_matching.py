@@ -207,7 +207,7 @@ def test_the_native_short_cut_agrees_with_the_parser():
         text = start + "".join(choose.choices(PIECES, k=choose.randrange(7)))
         if plain := native.parse_plain(text):
             assert plain == canonical._parse_fully(text), text
-            assert canonical.readings(text) == [plain]
+            assert canonical.parse_all_meanings(text) == [plain]
             taken += 1
     assert taken > 4000
 

@@ -101,6 +101,7 @@ def test_what_a_resolver_list_cannot_say_here_is_counted(build):
     [
         ("local=/{}/", "server=/{}/#"),
         ("local-zone: {} refuse", "local-zone: {} always_transparent"),
+        ("local-zone: {} static", 'local-zone: "{}." transparent'),
         ("*.{} CNAME .", "*.{} CNAME rpz-passthru."),
     ],
 )
@@ -110,3 +111,12 @@ def test_an_exception_never_frees_a_longer_name_that_is_blocked(build, block, ex
     blocklist = build("\n".join(lines))
     assert blocked(blocklist, "x.a x.ok.a x.b x.ads.b") == ["x.a", "x.ads.b"]
     assert skipped(blocklist) == ([], [2])
+
+
+@pytest.mark.parametrize("zone_type", ["transparent", "typetransparent", "inform"])
+def test_a_transparent_zone_unblocks_only_what_it_does_in_unbound(build, zone_type):
+    lines = [f"local-zone: {name}.example {zone_type}" for name in ("ok.a", "data.a", "b", "c")]
+    lines += ["local-zone: a.example refuse", 'local-data: "data.a.example A 0.0.0.0"']
+    blocklist = build("\n".join([*lines, "local-zone: c.example refuse"]), entries=["b.example"])
+    assert blocked(blocklist, "a ok.a x.ok.a data.a b c") == ["a", "data.a", "b", "c"]
+    assert skipped(blocklist) == ([], [2, 3, 4])

@@ -41,6 +41,24 @@ export async function loadEachWay({ file, key }) {
   return Object.fromEntries(await Promise.all(loading.map(outcome)));
 }
 
+/** For each base with its update: why they are refused, or the size, date and each match. */
+export async function askUpdated({ cases }) {
+  const answers = [];
+  for (const { base, update, urls } of cases) {
+    const answer = (list) => [list.size, list.date, urls.map(list.match)];
+    answers.push(await load(fromBase64(base), fromBase64(update)).then(answer, failure));
+  }
+  return answers;
+}
+
+/** What `confirm` gives for each URL, and all that it sends to a server with these `replies`. */
+export async function confirmEach({ file, urls, replies, otherwise }) {
+  const blocklist = await load(fromBase64(file)), sent = [], answers = [];
+  const fetchHashes = async (...given) => (sent.push(...given), replies[given[0]] ?? otherwise);
+  for (const url of urls) answers.push(await blocklist.confirm(url, fetchHashes).catch(failure));
+  return { answers, sent };
+}
+
 export async function matchUrlObject({ file, url }) {
   return (await load(fromBase64(file))).match(new URL(url));
 }

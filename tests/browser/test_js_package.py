@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from blocklist.test_confirmation import example_server
 
 import maybeset as ms
 
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.system
 ROOT = Path(__file__).parents[2]
 MANIFEST = json.loads((ROOT / "js/package.json").read_text())
 EXAMPLES = re.findall(r"(?ms)^```js\n(.*?)^```", (ROOT / "docs/browser.md").read_text())
+FETCH_FILES = 'const fetch = async (n) => new Response((await import("fs")).readFileSync(n));\n'
 
 
 @pytest.fixture
@@ -37,24 +39,33 @@ def output_of(project, program):
 
 
 def test_the_examples_print_what_they_say(project):
-    fetch = 'const fetch = async (name) => new Response((await import("fs")).readFileSync(name));\n'
     for example in EXAMPLES[:2]:
-        assert output_of(project, fetch + example) == re.findall(r"(?m); // (.*)$", example)
+        assert output_of(project, FETCH_FILES + example) == re.findall(r"(?m); // (.*)$", example)
 
 
-def test_the_example_that_asks_a_server(project):
-    ms.Blocklist.build(entries=["evil.example"], error_rate=0.5).save(project / "small.mset")
-    program = """
-        const { load } = await import("./maybeset.js");
-        const small = await load((await import("fs")).readFileSync("small.mset"));
-        const clean = Array.from({ length: 100 }, (_, n) => `site${n}.example`);
-        const serverLists = async (entry) => entry === "evil.example";
-        console.log(clean.some(small.has));
-        for (const url of [...clean, "a.evil.example", "words"]) {
-          if (await isBlocked(small, url, serverLists)) console.log(url);
-        }
-    """
-    assert output_of(project, EXAMPLES[2] + program) == ["true", "a.evil.example", "words"]
+def test_the_example_that_loads_an_update(project):
+    ms.Blocklist.build_update(
+        project / "bad.mset", entries=["new.example"], base_entries=["evil.example"]
+    ).save(project / "update.mset")
+    program = f'import {{ load }} from "./maybeset.js";\n{FETCH_FILES}{EXAMPLES[2]}'
+    assert output_of(project, program + 'console.log(current.has("new.example"))') == ["true"]
+
+
+def test_the_example_that_asks_the_example_server(project):
+    (project / "feed.txt").write_text("evil.example")
+    ms.Blocklist.build(project / "feed.txt", error_rate=0.5).save(project / "small.mset")
+    with example_server(project / "feed.txt") as (origin, _):
+        program = f"""
+            const fetch = (path) => globalThis.fetch("{origin}" + path);
+            const {{ load }} = await import("./maybeset.js");
+            const small = await load((await import("fs")).readFileSync("small.mset"));
+            const clean = Array.from({{ length: 30 }}, (_, n) => `site${{n}}.example`);
+            console.log(clean.some(small.has));
+            for (const url of [...clean, "a.evil.example", "words"]) {{
+              if (await isBlocked(small, url)) console.log(url);
+            }}
+        """
+        assert output_of(project, EXAMPLES[3] + program) == ["true", "a.evil.example", "words"]
 
 
 def test_the_types_declare_what_the_module_has(project):

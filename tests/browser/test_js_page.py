@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from blocklist.test_confirmation import example_server, prefix_of
 
 from maybeset import Blocklist
 
@@ -20,14 +21,13 @@ class Page:
     def text(self, id):
         return self.tab.evaluate(f"document.getElementById('{id}').innerText")
 
-    def choose(self, path):
-        field = self.tab.send("Runtime.evaluate", expression="document.getElementById('file')")
+    def choose(self, path, id="file"):
+        field = self.tab.send("Runtime.evaluate", expression=f"document.getElementById('{id}')")
         self.tab.send(
             "DOM.setFileInputFiles", files=[str(path)], objectId=field["result"]["objectId"]
         )
-        self.tab.wait_for(
-            f"document.getElementById('status').textContent.startsWith({path.name!r})"
-        )
+        status = "document.getElementById('status').textContent"
+        self.tab.wait_for(f"{status}.includes({path.name!r}) && !{status}.startsWith('Reading')")
         return self.text("status")
 
     def paste(self, lines):
@@ -104,6 +104,51 @@ def test_a_long_paste_is_all_judged_and_partly_shown(page):
     )
     assert page.text("summary") == "1 blocked, 2,000 not listed. The first 1,000 are shown."
     assert len(rows := page.rows()) == 1000 and rows[0][0] == "blocked"
+
+
+def test_an_update_is_applied_removed_and_refused_for_another_base(page):
+    page.paste(["new.example", "e.example/dl"])
+    page.choose(GOLDEN / "blocklist.v2.mset")
+    assert page.choose(GOLDEN / "blocklist-update.mset", "update") == (
+        "blocklist.v2.mset with blocklist-update.mset: 5 entries as of 2026-01-31, "
+        "checksums verified."
+    )
+    assert page.rows() == [["blocked", *["new.example"] * 2], ["not listed", "e.example/dl", ""]]
+    assert "for another base" in page.choose(GOLDEN / "blocklist.mset") and page.rows() == []
+    page.tab.evaluate("document.getElementById('remove').click()")
+    page.tab.wait_for("document.querySelector('tbody tr')")
+    assert page.text("status") == "blocklist.mset: 10 entries, checksums verified."
+
+
+def test_the_example_server_confirms_and_sees_only_prefixes(chromium, tmp_path):
+    (tmp_path / "feed.txt").write_text("https://evil.example/a?b")
+    small = Blocklist.build(tmp_path / "feed.txt", error_rate=0.5)
+    small.save(tmp_path / "small.mset")
+    private = next(url for n in range(99) if (url := f"bank.example/reset?token={n}") in small)
+    page = Page(chromium)
+    with example_server(tmp_path / "feed.txt") as (origin, requests):
+        chromium.open(f"{origin}/{PAGE}")
+        page.choose(tmp_path / "small.mset")
+        page.paste([private, "evil.example/a?b"])
+        assert page.text("summary") == "2 blocked."
+        chromium.evaluate("confirming.click()")
+        chromium.wait_for("document.querySelector('.not-listed')")
+        assert page.rows() == [
+            ["blocked", "evil.example/a?b", "evil.example/a?b"],
+            ["not listed", private, "(cleared by the server)"],
+        ]
+    asked = [f"/hashes/{prefix_of(entry)}" for entry in (private, "evil.example/a?b")]
+    assert requests == [f"/{PAGE}", "/js/maybeset.js", *asked]
+
+
+def test_a_server_that_cannot_confirm_clears_nothing(page):
+    page.choose(GOLDEN / "blocklist.mset")
+    page.tab.evaluate("confirming.click()")
+    page.paste(["evil.example"])
+    page.tab.wait_for("summary.textContent.includes('did not confirm (status 404)')")
+    assert page.rows() == [["unconfirmed", "evil.example", "evil.example"]]
+    assert "Treat what is unconfirmed as blocked" in page.text("summary")
+    page.tab.requests.clear()
 
 
 def test_opened_as_a_file_it_says_how_to_serve_it(chromium):

@@ -114,8 +114,27 @@ def blocklist_file(folder):
     return attempt
 
 
+def blocklist_update(folder):
+    """An update that lies, on its own, with its base, and saved in one file with its base."""
+    base, update = GOLDEN / "blocklist.v2.mset", (GOLDEN / "blocklist-update.mset").read_bytes()
+    updated = (GOLDEN / "blocklist.v3.mset").read_bytes()
+
+    def attempt(rng):
+        if rng.random() < 0.5:
+            blocklist = ms.from_bytes(resealed(rng, updated))
+        else:
+            changes = ms.from_bytes(resealed(rng, update))
+            assert repr(changes)
+            blocklist = ms.Blocklist.load(base, update=changes)
+        assert blocklist.contains_many(URLS).tolist() == [url in blocklist for url in URLS]
+        assert repr(blocklist.copy()) and blocklist.estimated_error_rate >= 0
+
+    return attempt
+
+
 TARGETS = {
     "container": container,
     "blocklist-file": blocklist_file,
+    "blocklist-update": blocklist_update,
     **{kind.name: _kind_target(kind) for kind in KINDS},
 }

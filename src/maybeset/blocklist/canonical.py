@@ -1,6 +1,6 @@
-"""One spelling for each URL, host and mail address, after Safe Browsing's "URLs and Hashing".
+"""Reduces each URL, host and mail address to one canonical spelling.
 
-Nothing here touches the network.
+The rules follow Safe Browsing's "URLs and Hashing". Nothing here touches the network.
 """
 
 import ipaddress
@@ -38,21 +38,26 @@ _COMMENTED_ADDRESS = re.compile(r"(?:\([^()@]*\))?([^()/\\?#@]*@[^()/\\?#]*)(?:\
 
 
 class Target(NamedTuple):
-    """A URL without what does not identify a page (scheme, user, port, fragment), or a sender."""
+    """The canonical parts of a URL or of a mail address, whether it is listed or being checked.
+
+    A URL's scheme, user name, port and fragment are dropped, since they do not identify a page.
+    """
 
     host: str
     path: str = "/"
-    """Empty for a sender."""
+    """The URL's path. It is empty for a mail address."""
     query: str = ""
     mailbox: str = ""
+    """The part of a mail address before its `@`. It is empty for a URL."""
 
     @property
-    def is_numeric(self) -> bool:
+    def is_ip_address(self) -> bool:
+        """Whether the host is an IPv4 or IPv6 address, and not a name."""
         return self.host[-1] == "]" or self.host.rpartition(".")[2].isdigit()
 
 
 def parse(text: str) -> Target:
-    """Raises ValueError, which says why, unless `text` is a URL, a host or a mail address."""
+    """Parses a URL, a host or a mail address. Raises ValueError with the reason for other text."""
     if plain := native.parse_plain(text):
         return Target(*plain)
     if len(text) > MAX_CHARACTERS:
@@ -63,25 +68,33 @@ def parse(text: str) -> Target:
     return target
 
 
-def readings(text: str) -> list[Target]:
-    """Whatever `text` may mean: `first.last/x@mail.example` is both a page and a sender."""
+def parse_all_meanings(text: str) -> list[Target]:
+    """Returns each target that `text` may mean, which is none if it cannot be parsed.
+
+    There can be two: `first.last/x@mail.example` is valid as a URL and as a mail address.
+    """
     try:
         targets = [parse(text)]
     except ValueError:
         targets = []
-    if "@" in text and not has_scheme(text := _bare(text)) and len(text) <= MAX_CHARACTERS:
+    if (
+        "@" in text
+        and not has_scheme(text := _strip_decoration(text))
+        and len(text) <= MAX_CHARACTERS
+    ):
         with suppress(ValueError):
-            if (sender := _sender(text)) not in targets:
+            if (sender := _parse_sender(text)) not in targets:
                 targets.append(sender)
     return targets
 
 
 def has_scheme(text: str) -> bool:
+    """Returns whether `text` starts with a scheme, even a mistyped one such as `hxxp://`."""
     return bool(_SCHEME.match(text))
 
 
-def _bare(text: str) -> str:
-    """Without outer spaces, a sender's name or comment, or the brackets put round dots."""
+def _strip_decoration(text: str) -> str:
+    """Removes outer spaces, a sender's display name or comment, and the brackets in `a[.]b`."""
     text = text.strip(BLANKS).replace("[.]", ".")
     text = text.replace("\t", "").replace("\r", "").replace("\n", "")
     if "(" in text and (commented := _COMMENTED_ADDRESS.fullmatch(text)):
@@ -91,43 +104,46 @@ def _bare(text: str) -> str:
 
 
 def _parse_fully(text: str) -> Target:
-    text = _bare(text)
+    """Parses any text, also the unusual spellings that the faster native parser declines."""
+    text = _strip_decoration(text)
     if scheme := _SCHEME.match(text):
-        return _url(text[scheme.end() :])
+        return _parse_url(text[scheme.end() :])
     if text[:7].lower() == "mailto:":
-        return _sender(unquote(text[7:].partition("?")[0]))
+        return _parse_sender(unquote(text[7:].partition("?")[0]))
     if "@" in text and not re.search(r"[/\\?#]", text):
-        return _sender(text)
+        return _parse_sender(text)
     if text.count(":") > 1 and re.fullmatch(r"[0-9a-fA-F:.]+", text):
         text = f"[{text}]"
-    target = _url(text)
-    if text[0] in "/\\" or ("." not in target.host and not target.is_numeric):
+    target = _parse_url(text)
+    if text[0] in "/\\" or ("." not in target.host and not target.is_ip_address):
         raise ValueError("it has neither a scheme nor a domain")
     return target
 
 
-def _sender(text: str) -> Target:
+def _parse_sender(text: str) -> Target:
     if not (address := _ADDRESS.fullmatch(text)) or re.search(r"[\ud800-\udfff]", text):
         raise ValueError("it is not one mail address")
     domain = re.sub(r"^\[([0-9.]+)\]$", r"\1", address[3])
-    return Target(_url(domain).host, "", "", (address[1] or address[2]).lower())
+    return Target(_parse_url(domain).host, "", "", (address[1] or address[2]).lower())
 
 
-def _url(rest: str) -> Target:
+def _parse_url(rest: str) -> Target:
+    """Parses what follows a URL's scheme, as a browser would."""
     try:
         parts = ada_url.parse_url(f"http://{rest}", ("hostname", "pathname", "search"))
     except ValueError:
         raise ValueError("it is not a URL, a domain or a mail address") from None
     path, query = native.canonical_path(parts["pathname"] + parts["search"])
-    return Target(_host(parts["hostname"]), path, query)
+    return Target(_canonical_host(parts["hostname"]), path, query)
 
 
-def _host(parsed: str) -> str:
+def _canonical_host(parsed: str) -> str:
+    """Drops stray dots from a parsed host, and unwraps an IPv4 address inside an IPv6 one."""
     host = ".".join(filter(None, parsed.split(".")))
     if not _HOST.fullmatch(host):
         raise ValueError("its host is not a valid name")
     if host != parsed:
-        return _url(host).host  # Without its stray dots it may be a number.
+        return _parse_url(host).host  # Without its stray dots it may be a number.
     if host[0] == "[":
         address = ipaddress.IPv6Address(host[1:-1])
         if address.ipv4_mapped or address in _NAT64:

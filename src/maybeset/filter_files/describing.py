@@ -8,6 +8,7 @@ from maybeset.structure import Structure
 
 _GROWING = ("scalable", "window")
 _PARTICULARS = ("bits", "hashes", "window", "limit", "epsilon", "delta", "k", "total")
+_OF_BLOCKLISTS = ("date", "checksum", "base_checksum", "added_count", "withdrawn_count")
 
 
 def describe(stored: Structure) -> dict[str, Any]:
@@ -23,12 +24,13 @@ def describe(stored: Structure) -> dict[str, Any]:
             "fill": count / capacity if capacity else None,
             "room_left": None if capacity is None else max(capacity - count, 0),
             "grows": stored._kind in _GROWING,
-            "error_rate": stored._params["error_rate"],
+            "error_rate": stored.error_rate,
             "estimated_error_rate": stored.estimated_error_rate,
         }
     elif capacity is not None:
         facts["capacity"] = capacity
-    facts |= {name: getattr(stored, name) for name in _PARTICULARS if hasattr(stored, name)}
+    names = _PARTICULARS + _OF_BLOCKLISTS
+    facts |= {name: getattr(stored, name) for name in names if hasattr(stored, name)}
     return facts | {"secret": stored._layout.secret is not None}
 
 
