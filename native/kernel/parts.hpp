@@ -2,6 +2,9 @@
 // the digest.
 #pragma once
 
+#include <functional>
+#include <numeric>
+
 #include "kernel/bands.hpp"
 #include "kernel/invisible.hpp"
 #include "kernel/licence_comment.hpp"
@@ -20,7 +23,7 @@ struct Parts {
 class PartReader {
 public:
     // In version 1 of the rules a text is one part. From version 3, a long part that opens with a
-    // licence comment is followed by one more part: itself without that comment.
+    // large licence comment is followed by one more part: itself without that comment.
     PartReader(size_t rules_version, size_t ngram, size_t least_words)
         : rules_version_(rules_version),
           visible_(rules_version),
@@ -49,6 +52,9 @@ public:
 private:
     // More than any record's fields give. Text that is not UTF-8 may hold any number of 0xFF.
     static constexpr size_t MOST_PARTS = 255;
+    // A comment that wins no more bins has at most a fifth of the shingles, too few to make unlike
+    // texts match. Such a text stays one part, and so can match a copy that lacks the comment.
+    static constexpr size_t SMALL_COMMENT_BINS = BINS / 5;
 
     // Tells whether the part is long.
     bool add(std::string_view part) {
@@ -62,11 +68,16 @@ private:
     void add_licensed(std::string_view part, size_t comment_end) {
         const auto rest = part.substr(comment_end);
         if (minima_.size() < long_parts_ + 2) minima_.resize(long_parts_ + 2);
-        if (minhash_(rest, minima_[long_parts_ + 1])) {
-            minima_[long_parts_] = minima_[long_parts_ + 1];
-            minhash_.prepend(part.substr(0, comment_end), minima_[long_parts_]);
-            long_parts_ += 2;
-            digests_.insert(digests_.end(), 2, Hash{});
+        Minima &whole = minima_[long_parts_], &without = minima_[long_parts_ + 1];
+        if (minhash_(rest, without)) {
+            whole = without;
+            minhash_.prepend(part.substr(0, comment_end), whole);
+            const size_t comment_bins =
+                std::transform_reduce(whole.begin(), whole.end(), without.begin(), size_t(0),
+                                      std::plus(), std::not_equal_to());
+            const size_t added = comment_bins > SMALL_COMMENT_BINS ? 2 : 1;
+            long_parts_ += added;
+            digests_.insert(digests_.end(), added, Hash{});
         } else if (add(part)) {
             digests_.push_back(short_digest_(rest));
         }

@@ -96,7 +96,8 @@ private:
                 folded_.append(bytes, size_t(put_utf8(bytes, point) - bytes));
             }
         };
-        unicode::normalize(text.data(), text.data() + text.size(), false, points_, take);
+        unicode::normalize(text.data(), text.data() + text.size(), std::false_type(), points_,
+                           take);
         return folded_;
     }
 

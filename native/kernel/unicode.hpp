@@ -150,10 +150,10 @@ inline u32 decode(const char*& at, const char* end) {
 }
 
 // Calls `take(point, kind, from, to)` for each character of the text after NFKC and case folding.
-// `from` and `to` enclose its source, which several characters may share. With `skips_invisible`,
-// the text is read as if it had no invisible characters.
+// `from` and `to` enclose its source, which several characters may share. With `skips_invisible`, a
+// bool or a constant, the text is read as if it had no invisible characters.
 template <class Take>
-void normalize(const char* at, const char* end, bool skips_invisible, std::vector<u32>& scratch,
+void normalize(const char* at, const char* end, auto skips_invisible, std::vector<u32>& scratch,
                Take take) {
     const u32 skipped = skips_invisible ? Properties::INVISIBLE : 0;
     const char *from = at, *to = at, *ahead_from = at;

@@ -58,6 +58,11 @@ def test_files_that_differ_only_in_the_comment_stay():
     assert kept([f"# Copyright. {prose(n, 40)}\nfrom . import *\n" for n in (1, 2)]) == [True] * 2
 
 
+def test_a_small_comment_does_not_keep_a_copy():
+    text, comment = prose(1, 300), f"# Copyright {prose(2, 20)}\n"
+    assert kept([text, comment + text]) == kept([comment + text, text]) == [True, False]
+
+
 def test_a_description_after_the_licence_counts_with_the_code():
     texts = [f"/*{TERMS}*/\n// {prose(n, 20)}\n#include <a.h>\n" for n in (1, 2)]
     assert kept(texts) == [True, True]
@@ -82,14 +87,13 @@ def test_other_texts_have_one_part(text):
     assert native.without_licence(text.encode()) == (False, text.encode())
 
 
-@pytest.mark.parametrize("size", [20, 500, 50_000])
-@pytest.mark.parametrize("comment", ["# ©\n", lines("# "), 70 * lines("# ")], ids=len)
-def test_the_signatures_are_those_of_the_whole_and_of_the_rest(comment, size):
-    rest = f"a + {prose(1, size)}"
+@pytest.mark.parametrize(("comment_words", "size"), [(10, 20), (600, 500), (40_000, 50_000)])
+def test_the_signatures_are_those_of_the_whole_and_of_the_rest(comment_words, size):
+    comment, rest = f"# © {prose(0, comment_words)}\n", f"a + {prose(1, size)}"
     found = fingerprints([in_parts("Short", comment + rest, rest)], version=3).signatures
     assert (found == fingerprints([comment + rest, rest, rest], version=2).signatures).all()
 
 
 def test_a_record_of_very_many_licensed_parts():
-    found = fingerprints([in_parts(*[f"# ©\n{prose(1, 30)}"] * 300)], version=3)
+    found = fingerprints([in_parts(*[f"# © {prose(0, 30)}\n{prose(1, 30)}"] * 300)], version=3)
     assert found.long_parts.tolist() == [255]
