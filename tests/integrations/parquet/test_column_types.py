@@ -157,7 +157,7 @@ def test_keys_follow_the_one_rule(tmp_path):
         for keys in ([7], ["7", b"7"], np.array([7]), pa.array(["7"]), iter([7]), {np.int8(7)}):
             assert found("i", keys) == [7]
         assert found("i", ["07", "+7", "7.5", "x", 255, 263, 10**30]) == []
-    assert found("i", ["7.0"]) == [7]
+        assert found("i", ["7.0"]) == [7]
         assert found("s", [7]) == ["7"]
         assert found("s", ["07", ""]) == ["07", ""]
         assert found("s", []) == []
