@@ -1,9 +1,10 @@
 // `--normalize url`: one spelling for the addresses of a web page. Stored states depend on it.
 //
-// Unlike a blocklist's canonical URL it must never join two pages, so it leaves the path's case,
-// escapes and dots alone, and the order of the query.
+// Unlike a blocklist's canonical URL it must never join two pages, so it leaves the path's case
+// and the order of the query alone, and decodes no escape.
 #pragma once
 
+#include <cstring>
 #include <utility>
 
 #include "kernel/unicode.hpp"
@@ -52,6 +53,34 @@ inline void append_lowercase_host(std::string& out, std::string_view host) {
     }
 }
 
+// Gives each escape in `out`, from `start` on, upper-case digits, and escapes the bytes beyond
+// ASCII, as a browser does.
+inline void spell_escapes_alike(std::string& out, size_t start) {
+    const std::string text = out.substr(start);
+    out.resize(start);
+    const auto escape = [&](int byte) {
+        constexpr char digits[] = "0123456789ABCDEF";
+        ((out += '%') += digits[byte >> 4]) += digits[byte & 15];
+    };
+    for (size_t at = 0; at < text.size(); ++at) {
+        const bool may_be_escape = text[at] == '%' && at + 2 < text.size();
+        const int high = may_be_escape ? hex_value(text[at + 1]) : -1;
+        const int low = may_be_escape ? hex_value(text[at + 2]) : -1;
+        if (high >= 0 && low >= 0) escape(16 * high + low), at += 2;
+        else if (u8(text[at]) >= 0x80) escape(u8(text[at]));
+        else out += text[at];
+    }
+}
+
+// Whether a segment of `path` starts with a dot, which may be escaped.
+inline bool may_have_dot_segment(std::string_view path) {
+    return path.find("/.") != path.npos || path.find("/%2e") != path.npos ||
+           path.find("/%2E") != path.npos;
+}
+
+// The first version of the rules in which dot segments and the spelling of escapes do not count.
+constexpr size_t RESOLVING_VERSION = 3;
+
 // `query` is empty, or starts with its question mark.
 inline void append_untracked_query(std::string& out, std::string_view query) {
     if (query.size() < 2) return;
@@ -62,13 +91,46 @@ inline void append_untracked_query(std::string& out, std::string_view query) {
     }
 }
 
-// Appends nothing and returns false unless all of `text` is one http or https URL.
-inline bool append_page_address(std::string& out, std::string_view text) {
+constexpr u8 BLANK = 1, ESCAPE = 2, SLASH_DOT = 4;
+
+// Which of those `text` holds: a space or a control; "%" or a byte beyond ASCII; "/.". It takes 16
+// bytes at a time, since most URLs have none and are too short for a compiler's own vector loop.
+inline u8 unusual_bytes(std::string_view text) {
+    using Lanes = u8 __attribute__((vector_size(16)));
+    constexpr size_t WIDTH = sizeof(Lanes);
+    char padded[WIDTH + 1];
+    if (text.size() <= WIDTH) {
+        std::ranges::fill(padded, 'x');
+        std::ranges::copy(text, padded);
+        text = {padded, sizeof padded};
+    }
+    Lanes found{};
+    const auto scan = [&](size_t at) {
+        Lanes bytes, next;
+        std::memcpy(&bytes, text.data() + at, WIDTH);
+        std::memcpy(&next, text.data() + at + 1, WIDTH);
+        found |= Lanes((bytes <= ' ') | (next <= ' ')) & BLANK;
+        found |= Lanes((next == '%') | (next >= 0x80)) & ESCAPE;
+        found |= Lanes((bytes == '/') & (next == '.')) & SLASH_DOT;
+    };
+    const size_t last = text.size() - WIDTH - 1;
+    for (size_t at = 0; at < last; at += WIDTH) scan(at);
+    scan(last);
+    u64 halves[2];
+    std::memcpy(halves, &found, WIDTH);
+    u64 all = halves[0] | halves[1];
+    for (int shift = 32; shift >= 8; shift /= 2) all |= all >> shift;
+    return u8(all);
+}
+
+// Appends nothing and returns false unless all of `text` is one http or https URL. Sets
+// `has_dots` if the caller is to resolve the path's dot segments, and ask again.
+inline bool append_page_address(std::string& out, std::string_view text, size_t rules_version,
+                                u8& has_dots) {
     const bool is_secure = take(text, "https://");
     if (!is_secure && !take(text, "http://")) return false;
-    u8 lowest = 0xff;
-    for (const char c : text) lowest = std::min(lowest, u8(c));
-    if (lowest <= ' ') return false;
+    const u8 found = unusual_bytes(text);
+    if (found & BLANK) return false;
 
     const auto fragment = take_tail(text, text.find('#'));
     const auto query = take_tail(text, text.find('?'));
@@ -86,12 +148,17 @@ inline bool append_page_address(std::string& out, std::string_view text) {
     append_lowercase_host(out, host);
     if (port != ":" && port != (is_secure ? ":443" : ":80")) out += port;
     path.remove_suffix(path.ends_with('/'));
+    const size_t path_start = out.size();
     out += path;
     append_untracked_query(out, query);
     // Single-page sites name their pages so.
     if ((fragment.starts_with("#/") || fragment.starts_with("#!")) &&
         fragment.find_first_not_of("#!/") != fragment.npos)
         out += fragment;
+    if (found && rules_version >= RESOLVING_VERSION) {
+        has_dots |= may_have_dot_segment(path);
+        if (found & ESCAPE) spell_escapes_alike(out, path_start);
+    }
     return true;
 }
 

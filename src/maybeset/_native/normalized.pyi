@@ -6,4 +6,11 @@ from maybeset.records.texts import Texts
 def digest_texts(
     texts: Texts, secret: bytes, rules_version: int, out: npt.NDArray[np.uint64], /
 ) -> None: ...
-def digest_urls(texts: Texts, secret: bytes, out: npt.NDArray[np.uint64], /) -> None: ...
+def digest_urls(
+    texts: Texts,
+    secret: bytes,
+    rules_version: int,
+    out: npt.NDArray[np.uint64],
+    has_dots: npt.NDArray[np.bool_],
+    /,
+) -> None: ...

@@ -1,6 +1,8 @@
 import itertools
 import json
 import random
+import tarfile
+from pathlib import Path
 
 import pytest
 from support import cli
@@ -16,13 +18,22 @@ PAGES = [
         "HTTPS://WWW.Example.COM:443/a/",
         "http://example.com:80/a#top",
         "http://example.com:/a?",
+        "http://example.com/./a",
+        "http://example.com/b/../a",
+        "http://example.com/../b/c/%2E%2e/.%2e/a/.",
         "https://example.com/a/?utm_source=x&UTM_medium=y&fbclid=1#/",
     ],
     ["http://example.com", "https://example.com/", "http://www.example.com?gclid", "http://example.com#a/b?c"],
     ["http://example.com/A"],
     ["http://example.com/a//"],
     ["http://example.com/%61"],
-    ["http://example.com/b/../a"],
+    ["http://example.com/%C3%A9?q=%2F", "http://example.com/%c3%a9?q=%2f", "http://example.com/./é?q=%2f"],
+    ["http://example.com/é?q=/"],
+    ["http://example.com/.a/{b}\\%zz%", "http://example.com/c/../.a/{b}\\%zz%"],
+    ["http://example.com/b/..%2Fa"],
+    ["http://example.com/b/.../a"],
+    ["http://example.com/a?p=/./"],
+    ["http://example.com/a?p=/"],
     ["http://example.com/a/index.html"],
     ["http://example.com:443/a"],
     ["https://example.com:80/a"],
@@ -171,3 +182,24 @@ def test_other_modes_and_other_names_are_refused():
         ms.Deduper("near", normalize="text")
     with pytest.raises(ValueError, match=r"normalize must be .*text.*url"):
         ms.Deduper(normalize="lower")
+
+
+def test_dots_and_escapes_are_found_at_any_offset():
+    with ms.Deduper(normalize="url") as deduper:
+        for length in range(1, 50):
+            start = f"http://{'h' * length}"
+            for end in "", "x" * 20:
+                paths = "/%C3%A9", "/%c3%a9", "/é", "/./%C3%A9", "/a/%2e%2e/é"
+                assert deduper.add_many([start + path + end for path in paths]).sum() == 1
+            assert deduper.add_many([start, start + "/.", start + "/ "]).tolist() == [1, 0, 1]
+
+
+def test_a_state_of_0_2_0_keeps_its_rule_for_urls(tmp_path):
+    state = tmp_path / "state"
+    with tarfile.open(Path(__file__).parents[2] / "golden/states/urls-2.tar.gz") as archive:
+        archive.extractall(state, filter="data")
+    known = [f"http://example.com/{path}" for path in ("./a", "b/../c", "%c3%a9", "ü")]
+    for day, new in enumerate(["http://example.com/a", "http://example.com/%C3%A9"]):
+        (urls := tmp_path / f"{day}.txt").write_text("\n".join([*known, new]), "utf-8")
+        ms.dedup(urls, tmp_path / "out", normalize="url", state=state)
+        assert (tmp_path / "out" / urls.name).read_text() == new
