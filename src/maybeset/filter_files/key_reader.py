@@ -12,7 +12,9 @@ import numpy as np
 from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
 from maybeset.keys import Described, Mask
+from maybeset.records import whole_numbers
 from maybeset.records.contract import Batch, Block, Source, Status
+from maybeset.records.formats.delimited import Delimited
 from maybeset.records.texts import Texts
 
 Result = TypeVar("Result")
@@ -56,8 +58,15 @@ class KeyReader:
     def map_source(
         self, source: Source, work: Callable[[Parsed], Result]
     ) -> Generator[Result, None, None]:
+        has_untyped_cells = isinstance(source, Delimited)
+
         def run(block: Block) -> tuple[Parsed, Result]:
             parsed = self._parse(block)
+            if has_untyped_cells and (key := whole_numbers.float_among_keys(parsed.keys)):
+                raise InputError(
+                    f"{source.name}: its keys are floats such as {key}, which no integer would "
+                    f"match; {whole_numbers.CURE}, or, if they are text, give them as plain lines"
+                )
             return parsed, work(parsed)
 
         lines = 0

@@ -33,9 +33,8 @@ def _together(examiner: Examiner, run: list[tuple[Part, SmallFile]]) -> Iterator
         yield from (part for part, _ in run)
     elif parsed := parse_together([file for _, file in run]):
         bundle, batch = parsed
-        piece = examiner.piece_of(batch, sum(part.source.size_bytes or 0 for part, _ in run))
-        piece.bundle = bundle
-        yield piece
+        input_bytes = sum(part.source.size_bytes or 0 for part, _ in run)
+        yield examiner.piece_of(batch, input_bytes, bundle=bundle)
     else:  # A file with a bad or blank line goes by itself.
         yield from _together(examiner, run[: len(run) // 2])
         yield from _together(examiner, run[len(run) // 2 :])

@@ -17,6 +17,7 @@ from maybeset.corpus.lifecycle.run import Checkpoint, Run
 from maybeset.corpus.report import sizes
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import MaybesetError
+from maybeset.records.whole_numbers import compares_fields
 
 # A checkpoint follows an input once the work since the last is this many times what that cost, or
 # has taken this long.
@@ -48,6 +49,7 @@ class Driver:
             digests_contents=job.state is not None,
             keeps_ids=job.tracks_causes or self._run.evidence is not None,
             stops_at_bad=job.on_error == "stop",
+            compares_fields=compares_fields(job.reading),
         )
         self._recorder.tell_progress()
         parts = engine.split(self._spooled(self._intake.plan()))

@@ -20,6 +20,7 @@ from maybeset.records.contract import Source
 from maybeset.records.fields import NO_FIELD
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.presence import Presence
+from maybeset.records.whole_numbers import NumberSpellings
 
 
 @dataclass(slots=True)
@@ -83,6 +84,7 @@ class Intake:
         self._earlier = EarlierInputs(run.ledger.entries, run.tally.entries, run.job.curation.keep)
         # No checkpoint is made before every field has been found.
         self._presence = Presence(set(run.job.reading.fields if run.resumed_files else ()))
+        self._spellings = NumberSpellings(run.job.reading.fields)
         self._has_read_any = bool(run.resumed_files)
         self._first_lacking: Error | None = None
 
@@ -181,6 +183,7 @@ class Intake:
             entry.records, entry.block_records = file.lines, [file.lines]
             counts = zero_counts(source.name, source.output_name)
             members.append(Input(source, False, True, place, first, counts))
+        self._spellings.take(piece.number_fields, [own.source.name for own in members])
         ledger.add_whole(entries, piece.ids, store_ids=self._job.tracks_causes)
         self._presence.take(piece.fields_found, len(piece.live))
         self._has_read_any = True
@@ -200,6 +203,8 @@ class Intake:
             self._has_read_any = len(piece.live) > len(errors)
             lacking = (error for error in errors if error["reason"].startswith(NO_FIELD))
             self._first_lacking = self._first_lacking or next(lacking, None)
+        if not own.rows:
+            self._spellings.take(piece.number_fields, [own.source.name])
         numbered = Numbered(own, piece, own.rows, own.lines, errors)
         own.rows, own.lines = own.rows + len(piece.live), own.lines + piece.lines
         own.presence.take(piece.fields_found, len(piece.live) - len(errors))

@@ -12,6 +12,7 @@ from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Outline, Problem, Source, Status
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.texts import Indexes, Texts
+from maybeset.records.whole_numbers import NumberField, number_fields
 
 
 class Part(NamedTuple):
@@ -72,6 +73,7 @@ class Piece:
     """Set if it is the whole of several parts, which then have no other events."""
     sizes: Sizes | None = None
     """Set where the batch is dropped, as it may never be parsed again."""
+    number_fields: Sequence[NumberField] = ()
 
     @property
     def size_bytes(self) -> int:
@@ -115,6 +117,8 @@ class Examiner(NamedTuple):
     measures: bool = False
     stops_at_bad: bool = False
     """The run ends at the first problem, so nothing after one is needed."""
+    compares_fields: bool = False
+    """The values of named fields are compared, so it matters how a file writes its numbers."""
 
     def blocks(self, part: Part) -> Iterator[Opened | Unexamined | Closed]:
         """The steps that must be taken in order."""
@@ -140,7 +144,9 @@ class Examiner(NamedTuple):
         input_bytes: int,
         needs_fingerprints: bool = True,
         is_reference: bool = False,
+        bundle: Bundle | None = None,
     ) -> Piece:
+        bounds = bundle.bounds.tolist() if bundle else [0, len(batch.status)]
         return Piece(
             batch.status == Status.OK.value,
             int(np.count_nonzero(batch.status == Status.BINARY.value)),
@@ -153,4 +159,6 @@ class Examiner(NamedTuple):
             None if is_reference or self.surveys else batch,
             [texts.compacted() for texts in batch.extras] if self.surveys else (),
             batch.texts.characters() if self.measures else None,
+            bundle=bundle,
+            number_fields=number_fields(batch, bounds) if self.compares_fields else (),
         )
