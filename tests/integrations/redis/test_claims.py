@@ -12,7 +12,7 @@ from support import redis_server, stream_consumers
 from support.racing import race
 
 from maybeset.integrations.redis import RedisSeenSet
-from maybeset.integrations.redis import async_shared_set as awaited
+from maybeset.integrations.redis import asyncio as awaited
 from maybeset.integrations.redis.claims import BatchClaim
 
 pytestmark = pytest.mark.system

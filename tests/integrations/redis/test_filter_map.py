@@ -15,7 +15,7 @@ from support.racing import race
 
 import maybeset as ms
 from maybeset.integrations.redis import RedisFilterMap, owner_filters
-from maybeset.integrations.redis import async_filter_map as awaited
+from maybeset.integrations.redis import asyncio as awaited
 from maybeset.keys import hash_many
 
 pytestmark = pytest.mark.system

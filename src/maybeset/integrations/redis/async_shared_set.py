@@ -48,7 +48,7 @@ class RedisSeenSet(SetProperties):
 
     async def count(self) -> int:
         """The number of keys. With a ttl, this reads the whole set and frees the expired keys."""
-        return (await self._server.run(self._handle.stored.estimates())).keys
+        return (await self._server.run(self._handle.estimates())).keys
 
     def __contains__(self, key: object) -> NoReturn:
         raise TypeError("`in` cannot wait for the server; use await seen.contains(key)")
@@ -83,7 +83,7 @@ class RedisSeenSet(SetProperties):
 
     async def clear(self) -> None:
         """Forgets every key and claim, for all clients, one part after another."""
-        await self._server.run(self._handle.stored.clear())
+        await self._server.run(self._handle.clear())
 
     @overload
     def unseen(

@@ -1,4 +1,4 @@
-"""The filters of `maybeset.integrations.redis` for asyncio clients of redis-py and valkey-py.
+"""The classes of `maybeset.integrations.redis` for asyncio clients of redis-py and valkey-py.
 
 They keep the same promises, and share a filter on the server with blocking clients. Make one with
 `await Class.open(...)`. Whatever asks the server is awaited, so `in` is `await f.contains(key)`.
@@ -9,6 +9,8 @@ from typing import Any, NoReturn, Self
 
 from maybeset.filters.bloom import BloomFilter
 from maybeset.integrations.redis import description
+from maybeset.integrations.redis.async_filter_map import RedisFilterMap
+from maybeset.integrations.redis.async_shared_set import RedisSeenSet
 from maybeset.integrations.redis.async_transport import AsyncTransport
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.filter_parts import PartUse
@@ -25,7 +27,13 @@ from maybeset.integrations.redis.steps import Steps, T
 from maybeset.integrations.redis.transport import Client
 from maybeset.keys import Key, Keys, Mask
 
-__all__ = ["RedisBloomFilter", "RedisScalableBloomFilter", "RedisWindowFilter"]
+__all__ = [
+    "RedisBloomFilter",
+    "RedisFilterMap",
+    "RedisScalableBloomFilter",
+    "RedisSeenSet",
+    "RedisWindowFilter",
+]
 
 
 class _AsyncFilter(Properties[S]):

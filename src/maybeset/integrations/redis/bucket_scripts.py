@@ -14,7 +14,7 @@ _CLAIM_ID_BYTES = TOKEN_BYTES + 4
 # In a set with a ttl, the digest is followed by the millisecond of its last add.
 _TIME_BYTES = 6
 # Redis spends about 60 bytes on a field. Larger buckets share that, but each add copies its bucket.
-# Entries with a time take more memory as it is, so there the balance is another.
+# Entries with a time are half as large again, so their buckets are fuller to stay under 25 bytes.
 _BUCKET_ENTRIES, _TIMED_BUCKET_ENTRIES = 12, 20
 
 # The answer for each key is one of these bytes.

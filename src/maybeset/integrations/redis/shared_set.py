@@ -73,7 +73,7 @@ class RedisSeenSet(SetProperties):
 
     def __len__(self) -> int:
         """The number of keys. With a ttl, this reads the whole set and frees the expired keys."""
-        return self._run(self._handle.stored.estimates()).keys
+        return self._run(self._handle.estimates()).keys
 
     def __contains__(self, key: Key) -> bool:
         """Whether the key is in the set. A key that is only claimed is not."""
@@ -117,7 +117,7 @@ class RedisSeenSet(SetProperties):
 
     def clear(self) -> None:
         """Forgets every key and claim, for all clients, one part after another."""
-        self._run(self._handle.stored.clear())
+        self._run(self._handle.clear())
 
     @overload
     def unseen(
