@@ -1,71 +1,152 @@
 // `--field auto`: a record's conversation, spelled one way whatever its layout, or else its text.
-// records/auto.py is the rule, and this must agree.
+// records/auto.py has the table of layouts.
 #pragma once
 
 #include "kernel/chats.hpp"
+#include "kernel/tree_of_json.hpp"
 
 namespace maybeset {
 
+// `maybeset.records.auto` describes these two.
+struct ChatLayout {
+    std::vector<KeySet> needs;
+    KeySet turns, user, assistant, history;
+    bool needs_filled;
+};
+
+struct AutoRules {
+    std::vector<ChatLayout> layouts;
+    KeySet system, attached, references;
+};
+
 class AutoField {
 public:
-    AutoField(Tree& tree, std::span<const std::string> missing) : tree_(tree), missing_(missing) {}
+    AutoField(const AutoRules& rules, Tree& tree, std::span<const std::string> missing)
+        : rules_(rules), tree_(tree), missing_(missing) {}
 
-    // Appends the turns and what is attached to them, or else the text.
-    void add_fields_of(const Value& record, std::vector<Value>& found) {
-        record_ = &record;
-        for (const auto key : {"messages", "conversations", "history"}) {
-            // It may hold JSON.
-            if (get(key).type == Value::string && !get(key).text.empty()) throw LeftToPython();
+    // Appends the turns and what is attached to them, or else the text; and then the references to
+    // files, whose number it returns.
+    size_t add_fields_of(const Value& record, std::vector<Value>& found) {
+        record_ = &record, key_bits_ = 0;
+        if (record.type != Value::object) throw Unusable{Unusable::no_layout, record};
+        for (const Value& item : record.items) key_bits_ |= KeySet::bit_of(item.key);
+        const bool has_text = is_filled(get("text"));
+        const Value text = has_text ? get("text") : Value::of("");
+        turns_.clear(), references_.clear();
+        const ChatLayout* const layout = add_conversation();
+        if (!layout && !has_text) require_empty();
+        if (turns_.empty()) {
+            found.push_back(text);
+            return has_text ? add_references(found) : 0;
         }
-        const Value text = is_filled("text") ? get("text") : Value::of("");
-        turns_.clear();
-        if (!add_conversation() && !is_filled("text")) throw LeftToPython();
-        if (turns_.empty()) return found.push_back(text);
-        if (is_filled("system") && !is_system(turns_[0])) {
+        if (any_filled(rules_.system) && !is_system(turns_[0])) {
             const auto others = std::ssize(turns_);
-            add("system", get("system"));
+            add_together("system", rules_.system);
             std::rotate(turns_.begin(), turns_.begin() + others, turns_.end());
         }
-        if (is_filled("text") && !only_spells_out(text)) add("user", text);
+        if (has_text && !only_spells_out(text)) add("user", text);
         found.push_back(list_of(turns_));
-        for (const auto key : ATTACHED) {
-            if (is_filled(key)) found.push_back(get(key));
-        }
+        for_each_filled(rules_.attached, [&](auto key, const Value& value) {
+            if (!layout->assistant.has(key)) found.push_back(value);
+        });
+        return add_references(found);
     }
 
 private:
-    static constexpr std::string_view ATTACHED[] = {"context", "tools",    "image", "images",
-                                                    "video",   "videos",   "audio", "audios",
-                                                    "chosen",  "rejected", "label", "kto_tag"};
-
-    Value get(std::string_view key) const {
-        const Value* const found = record_->find(key);
-        return found ? *found : Value{};
+    const Value* find(std::string_view key) const {
+        return key_bits_ & KeySet::bit_of(key) ? record_->find(key) : nullptr;
     }
 
-    bool is_filled(std::string_view key) { return !tree_.is_empty(get(key), missing_); }
+    Value get(std::string_view key) const {
+        const Value* const found = find(key);
+        return found ? found->textual() : Value{};
+    }
+
+    bool is_filled(const Value& value) { return !tree_.is_empty(value, missing_); }
+
+    // Calls `take` with each of those keys that the record has, and its value.
+    void for_each(const KeySet& keys, auto take) const {
+        if (!(keys.bits() & key_bits_)) return;
+        for (const std::string_view key : keys) {
+            if (const Value* const found = find(key)) take(key, found->textual());
+        }
+    }
+
+    void for_each_filled(const KeySet& keys, auto take) {
+        for_each(keys, [&](auto key, const Value& value) {
+            if (is_filled(value)) take(key, value);
+        });
+    }
+
+    bool any_filled(const KeySet& keys) {
+        bool any = false;
+        for_each_filled(keys, [&](auto, auto&) { any = true; });
+        return any;
+    }
+
+    bool fits(const ChatLayout& layout) const {
+        return std::ranges::all_of(layout.needs, [&](const KeySet& keys) {
+            return std::ranges::any_of(keys, [&](auto& key) { return find(key); });
+        });
+    }
+
+    // A record without turns or text is empty only if it has nothing where those could be.
+    void require_empty() {
+        const Unusable unknown{Unusable::no_layout, *record_};
+        bool fits_any = find("text"), has_more = any_filled(rules_.system);
+        for (const ChatLayout& layout : rules_.layouts) {
+            for_each(layout.turns, [&](auto key, const Value& value) {
+                if (!is_filled(unpacked(value, tree_))) return;
+                throw Unusable{Unusable::not_turns, value.named(key)};
+            });
+            for_each(layout.history, [&](auto, const Value& value) {
+                has_more |= is_filled(unpacked(value, tree_));
+            });
+            has_more |= any_filled(layout.user) || any_filled(layout.assistant);
+            fits_any |= fits(layout);
+        }
+        if (has_more || !fits_any) throw unknown;
+    }
+
+    size_t add_references(std::vector<Value>& found) {
+        const size_t before = found.size();
+        for_each_filled(rules_.references, [&](auto, auto& value) { found.push_back(value); });
+        if (!references_.empty()) found.push_back(list_of(references_));
+        return found.size() - before;
+    }
 
     static bool is_system(const Value& turn) {
         const Value* const role = turn.find("role");
         return role && role->type == Value::string && role->text == "system";
     }
 
-    // Of the first layout that has anything in it, if there is one.
-    bool add_conversation() {
-        for (const auto key : {"messages", "conversations"}) {
-            if (get(key).type == Value::list && is_filled(key)) return add("user", get(key)), true;
+    // Adds the turns of the first layout that has anything in it, and returns that; else null.
+    const ChatLayout* add_conversation() {
+        for (const ChatLayout& layout : rules_.layouts) {
+            if (fits(layout) && (add_turns(layout) || add_exchange(layout))) return &layout;
         }
-        if (record_->find("instruction") && record_->find("output") &&
-            (is_filled("instruction") || is_filled("input") || is_filled("output"))) {
-            if (is_filled("history")) add_history(get("history"));
-            add_question(get("instruction"), get("input"));
-            return add("assistant", get("output")), true;
+        return nullptr;
+    }
+
+    bool add_turns(const ChatLayout& layout) {
+        return std::ranges::any_of(layout.turns, [&](auto& key) {
+            const Value turns = unpacked(get(key), tree_);
+            return turns.type == Value::list && is_filled(turns) && (add("user", turns), true);
+        });
+    }
+
+    bool add_exchange(const ChatLayout& layout) {
+        const auto has_any = [&](const KeySet& keys) { return any_filled(keys); };
+        if (layout.needs_filled ? !std::ranges::all_of(layout.needs, has_any)
+                                : !has_any(layout.user) && !has_any(layout.assistant)) {
+            return false;
         }
-        if (record_->find("prompt") && record_->find("completion") &&
-            (is_filled("prompt") || is_filled("completion"))) {
-            return add("user", get("prompt")), add("assistant", get("completion")), true;
-        }
-        return false;
+        for_each(layout.history, [&](auto, const Value& value) {
+            if (const Value history = unpacked(value, tree_); is_filled(history))
+                add_history(history);
+        });
+        add_together("user", layout.user), add_together("assistant", layout.assistant);
+        return true;
     }
 
     void add_history(const Value& history) {
@@ -76,20 +157,33 @@ private:
         }
     }
 
-    void add_question(const Value& instruction, const Value& input) {
-        const auto is_text = [](auto& part) {
-            return part.type == Value::string && !part.text.empty();
-        };
-        if (!is_text(instruction) || !is_text(input))
-            return add("user", instruction), add("user", input);
-        const std::string_view first = tree_.text_of(instruction), second = tree_.text_of(input);
-        char* const joined = tree_.allocate<char>(first.size() + 2 + second.size());
-        char* const gap = std::ranges::copy(first, joined).out;
-        add("user", Value::of({joined, std::ranges::copy(second, std::fill_n(gap, 2, '\n')).out}));
+    // Several texts, such as an instruction and its input, are one turn with blank lines between.
+    void add_together(std::string_view role, const KeySet& keys) {
+        pieces_.clear();
+        for_each(keys, [&](auto, const Value& value) {
+            if (!tree_.is_empty(value)) pieces_.push_back(value);
+        });
+        const auto is_text = [](auto& piece) { return piece.type == Value::string; };
+        if (pieces_.size() < 2 || !std::ranges::all_of(pieces_, is_text)) {
+            for (const Value& piece : pieces_) add(role, piece);
+            return;
+        }
+        size_t room = 16;
+        for (const Value& piece : pieces_) room += piece.text.size() + 2;
+        char *const joined = tree_.allocate<char>(room), *end = joined;
+        for (const Value& piece : pieces_) {
+            if (end != joined) end = std::fill_n(end, 2, '\n');
+            end = piece.escaped ? put_unescaped(end, piece.text)
+                                : std::ranges::copy(piece.text, end).out;
+        }
+        add(role, Value::of({joined, end}));
     }
 
     // What `role` says, or a list's own turns.
     void add(std::string_view role, const Value& value) {
+        if (value.is_nested() && !rules_.references.empty()) {
+            chats::add_references(value, rules_.references, references_, tree_);
+        }
         if (value.type == Value::list) {
             for (const Value& item : value.items) add_item(item);
         } else if (!tree_.is_empty(value)) {
@@ -107,6 +201,9 @@ private:
         said_.clear();
         chats::add_said_in(item, said_, tree_);
         std::erase_if(said_, [&](auto& leaf) { return tree_.is_empty(leaf); });
+        for (Value& leaf : said_) {
+            if (leaf.type == Value::rare) leaf = leaf.textual();
+        }
         if (!said_.empty())
             add_turn(usual_name(*role), said_.size() > 1 ? list_of(said_) : said_[0]);
     }
@@ -159,11 +256,13 @@ private:
         return true;
     }
 
+    const AutoRules& rules_;
     Tree& tree_;
     std::span<const std::string> missing_;
     const Value* record_ = nullptr;
-    std::vector<Value> turns_;
-    chats::Leaves said_;
+    u64 key_bits_ = 0;  // of the record's keys, as `KeySet` has them
+    std::vector<Value> turns_, pieces_;
+    chats::Leaves said_, references_;
 };
 
 }  // namespace maybeset

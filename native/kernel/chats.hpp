@@ -1,4 +1,4 @@
-// Sorts what a chat says by who says it. records/chats.py is the rule, and this must agree.
+// Sorts what a chat says by who says it: the system, the user, and everyone else.
 #pragma once
 
 #include <optional>
@@ -40,11 +40,20 @@ inline bool is_bookkeeping(std::string_view key) {
 inline bool is_speech_key(std::string_view key) {
     if (is_among(key, {"content", "value"})) return true;
     if (is_among(key, {"role", "from"}) || is_bookkeeping(key)) return false;
-    // Python's patterns take these for cases of i, k and s.
-    for (const std::string_view letter : {"\u0130", "\u0131", "\u212a", "\u017f"}) {
-        if (key.find(letter) != key.npos) throw LeftToPython();
+    std::string lower = lowered(key);
+    // These are cases of i, k and s too.
+    static constexpr std::pair<std::string_view, std::string_view> CASES[] = {
+        {"\u0130", "i"}, {"\u0131", "i"}, {"\u212a", "k"}, {"\u017f", "s"}};
+    for (const auto& [letter, plain] : CASES) {
+        if (lower.find(letter) == lower.npos) continue;
+        std::string spelled;
+        for (std::string_view rest = lower; !rest.empty();) {
+            const bool is_letter = rest.starts_with(letter);
+            spelled += is_letter ? plain[0] : rest[0];
+            rest.remove_prefix(is_letter ? letter.size() : 1);
+        }
+        lower = spelled;
     }
-    const std::string lower = lowered(key);
     std::string_view rest = lower;
     const auto skip = [&](std::string_view start) {
         return rest.starts_with(start) && (rest.remove_prefix(start.size()), true);
@@ -65,6 +74,7 @@ inline bool is_speech_key(std::string_view key) {
 inline bool is_true(const Value& value) {
     if (value.type == Value::null || value.is_nested()) return !value.items.empty();
     if (value.type == Value::string) return !value.text.empty();
+    if (value.is(Rare::text)) return !value.details->plain.empty();
     return !is_among(value.text, {"false", "0", "0.0", "-0.0"});
 }
 
@@ -133,6 +143,20 @@ inline bool sort_by_voice(const Value& value, Said& said, Tree& tree) {
     bool holds_turn = false;
     for (const Value& item : value.items) holds_turn |= sort_by_voice(item, said, tree);
     return holds_turn;
+}
+
+// Adds what stands under one of `keys` at any depth, and each object whose `type` is one of them,
+// such as the picture among the parts of a turn.
+inline void add_references(const Value& value, const KeySet& keys, Leaves& leaves, Tree& tree) {
+    for (const Value& item : value.items) {
+        if (item.key == "type" && item.type == Value::string && keys.has(item.text)) {
+            return add_with_keys(value, leaves, tree);
+        }
+    }
+    for (const Value& item : value.items) {
+        if (keys.has(item.key) && !tree.is_empty(item)) add_with_keys(item, leaves, tree);
+        else if (item.is_nested()) add_references(item, keys, leaves, tree);
+    }
 }
 
 }  // namespace maybeset::chats

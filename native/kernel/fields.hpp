@@ -1,13 +1,15 @@
-// What a decoded record's fields mean. records/fields.py is the rule, and this must agree byte for
-// byte, since states store digests of the results.
+// What a decoded record's fields mean, in every format. States store digests of the results, so
+// these bytes may change only with the version of the rules.
 #pragma once
 
 #include "kernel/auto.hpp"
+#include "kernel/dialogue.hpp"
+#include "kernel/hash.hpp"
 
 namespace maybeset {
 
-// `maybeset.records.formats.nested` agrees. `string` is for both EDIT and KEYS.
-enum class Purpose : u8 { compare, words, whole, parts, string, fields };
+// `maybeset.records.contract.Purpose` describes these, in this order.
+enum class Purpose : u8 { compare, words, whole, dialogue, parts, edit, keys, fields };
 
 // `maybeset.records.contract.Status` agrees.
 enum class Status : u8 { ok, empty, bad };
@@ -17,15 +19,30 @@ struct FieldRules {
     std::vector<std::string> paths;  // each a run of `.key` and `[]`; none for the whole record
     std::vector<std::string> missing;
     bool is_auto, may_be_absent, checks_all;
+    AutoRules layouts;    // whose `references` count without `is_auto` too
+    u64 reference_paths;  // a bit for each path that leads to a reference to a file
+    KeySet auto_keys;     // the paths, for `is_auto`
+
+    // Whether the record's member of that key may be read.
+    bool wants(std::string_view key) const {
+        if (is_auto) return auto_keys.has(key);
+        return paths.empty() || std::ranges::any_of(paths, [&](std::string_view path) {
+                   return path.substr(1).starts_with(key);
+               });
+    }
 };
 
 // Use one for each thread.
 class FieldReader {
 public:
     FieldReader(const FieldRules& rules, Tree& tree, ValueWriter& values, ValueWriter& texts)
-        : rules_(rules), tree_(tree), values_(values), texts_(texts), auto_(tree, rules.missing) {}
+        : rules_(rules),
+          tree_(tree),
+          values_(values),
+          texts_(texts),
+          auto_(rules.layouts, tree, rules.missing) {}
 
-    // Appends the record's value, and its text for the purposes `words`, `parts` and `fields`.
+    // Appends the record's value, and its text unless that is the value. Throws Unusable.
     Status read(const Value& record) {
         if (rules_.purpose == Purpose::whole) return read_whole(record);
         find(record);
@@ -50,71 +67,131 @@ private:
 
     void find(const Value& record) {
         found_.clear(), present = 0;
-        if (rules_.is_auto) return auto_.add_fields_of(record, found_);
+        if (rules_.is_auto) {
+            const size_t references = auto_.add_fields_of(record, found_);
+            references_ = ~u64(0) << (found_.size() - references);
+            return;
+        }
+        references_ = rules_.reference_paths;
         for (const std::string& path : rules_.paths) {
             const auto value = follow(record, path);
             const bool could_have = record.type == (path[0] == '[' ? Value::list : Value::object);
             if (!value && !(rules_.may_be_absent && (could_have || rules_.checks_all))) {
-                throw LeftToPython();
+                throw absent(record, found_.size());
             }
             present |= u64(value.has_value()) << found_.size();
-            found_.push_back(value.value_or(Value::of("")));
+            found_.push_back(value ? value->textual() : Value::of(""));
         }
         if (found_.empty()) found_.push_back(record);
     }
 
-    std::optional<Value> follow(const Value& value, std::string_view rest) {
+    Unusable absent(const Value& record, size_t path) const {
+        return {Unusable::absent, *dead_end_, path, dead_end_ == &record};
+    }
+
+    // `rest` is a run of `.key` and `[]`. Where it leads nowhere, `dead_end_` says how far it came.
+    std::optional<Value> follow(const Value& value, std::string_view rest,
+                                bool skips_system = false) {
         if (rest.empty()) return value;
         if (rest.starts_with("[]") && value.type == Value::list) {
-            return follow_each(value.items, rest.substr(2));
+            return follow_each(value.items, rest.substr(2), skips_system);
         }
-        if (rest[0] != '.' || value.type != Value::object) return std::nullopt;
-        // A key may itself hold dots. Of several that fit, the last counts.
-        for (auto item = value.items.rbegin(); item != value.items.rend(); ++item) {
-            if (!rest.substr(1).starts_with(item->key)) continue;
-            const auto after = rest.substr(1 + item->key.size());
-            if (!after.empty() && after[0] != '.' && !after.starts_with("[]")) continue;
-            return item->type == Value::null ? *item : follow(*item, after);
+        if (rest[0] == '.' && value.type == Value::object) {
+            // A key may itself hold dots. Of several that fit, the last counts.
+            for (auto item = value.items.rbegin(); item != value.items.rend(); ++item) {
+                if (!rest.substr(1).starts_with(item->key)) continue;
+                const auto after = rest.substr(1 + item->key.size());
+                if (!after.empty() && after[0] != '.' && !after.starts_with("[]")) continue;
+                return item->type == Value::null ? *item : follow(*item, after, skips_system);
+            }
         }
+        dead_end_ = &value;
         return std::nullopt;
     }
 
-    // Some items may lack the field, but not all.
-    std::optional<Value> follow_each(std::span<const Value> items, std::string_view rest) {
-        bool some = items.empty();
+    // Some items may lack the field, as a turn that only calls a tool does, but not all.
+    std::optional<Value> follow_each(std::span<const Value> items, std::string_view rest,
+                                     bool skips_system) {
+        bool some = items.empty() || skips_system;
+        const Value* first_dead_end = nullptr;
         const Value list = tree_.nested(Value::list, [&] {
             for (const Value& item : items) {
-                const auto found = item.type == Value::null ? item : follow(item, rest);
+                if (skips_system && dialogue::is_system_turn(item)) continue;
+                const auto found =
+                    item.type == Value::null ? item : follow(item, rest, skips_system);
                 some |= found.has_value();
+                if (!found && !first_dead_end) first_dead_end = dead_end_;
                 tree_.add(found.value_or(Value{}));
             }
         });
+        dead_end_ = first_dead_end;
         return some ? std::optional(list) : std::nullopt;
+    }
+
+    // A leaf as the string or the number that it is; anything else gives nothing.
+    static std::optional<Value> string_or_number(const Value& leaf) {
+        if (leaf.is(Rare::text) || leaf.is(Rare::decimal)) return Value::of(leaf.details->plain);
+        if (leaf.type == Value::string || leaf.type == Value::number) return leaf;
+        return std::nullopt;
     }
 
     Status read_whole(const Value& record) {
         const size_t before = values_.size;
         leaves_.clear();
         chats::add_leaves(record, leaves_);
-        std::erase_if(leaves_, [](auto& leaf) { return leaf.type == Value::word; });
+        std::erase_if(leaves_, [](auto& leaf) { return !string_or_number(leaf); });
+        for (Value& leaf : leaves_) leaf = *string_or_number(leaf);
         put_lines(leaves_, values_);
         return values_.size > before ? Status::ok : Status::empty;
     }
 
     void put_text(const Value& record) {
         text_begun_ = false;
+        switch (rules_.purpose) {
+            case Purpose::words: return put_words();
+            case Purpose::dialogue: return put_dialogue(record);
+            case Purpose::keys: return put_key(found_[0]);
+            case Purpose::parts:
+                for (size_t i = 0; i < found_.size(); ++i) put_parts(record, i);
+                return;
+            case Purpose::fields:
+                for (size_t i = 0; i < found_.size(); ++i)
+                    name_after(path_of(i)), put_named(found_[i]);
+                return;
+            case Purpose::edit:
+                if (found_[0].type != Value::string)
+                    throw Unusable{Unusable::not_string, found_[0]};
+                return;
+            default: return;
+        }
+    }
+
+    std::string_view path_of(size_t field) const {
+        return rules_.paths.empty() || rules_.is_auto ? std::string_view() : rules_.paths[field];
+    }
+
+    void put_words() {
+        leaves_.clear();
+        for (const Value& value : found_) chats::add_leaves(value, leaves_);
+        put_lines(leaves_, texts_);
+    }
+
+    void put_dialogue(const Value& record) {
+        const size_t before = texts_.size;
         leaves_.clear();
         for (size_t i = 0; i < found_.size(); ++i) {
-            const bool has_path = !rules_.paths.empty() && !rules_.is_auto;
-            const auto path = has_path ? rules_.paths[i] : std::string_view();
-            if (rules_.purpose == Purpose::words) chats::add_leaves(found_[i], leaves_);
-            if (rules_.purpose == Purpose::parts) put_parts(record, path, found_[i]);
-            if (rules_.purpose == Purpose::fields) name_after(path), put_named(found_[i]);
-            if (rules_.purpose == Purpose::string && found_[i].type != Value::string) {
-                throw LeftToPython();
-            }
+            const auto value = present >> i & 1 ? follow(record, path_of(i), true) : std::nullopt;
+            dialogue::add_said(value.value_or(found_[i]), leaves_);
         }
         put_lines(leaves_, texts_);
+        // Chats with nothing but system turns must not all look alike.
+        if (texts_.size == before) put_words();
+    }
+
+    void put_key(const Value& key) {
+        if (key.is(Rare::bytes)) return texts_.put(key.details->plain);
+        if (key.type != Value::string && !key.is_integer()) throw Unusable{Unusable::not_key, key};
+        texts_.put_leaf(key);
     }
 
     static void put_lines(const chats::Leaves& leaves, ValueWriter& out) {
@@ -144,28 +221,56 @@ private:
             put_named(item);
             name_.resize(size);
         }
-        if (value.type != Value::string && value.type != Value::number) return;
+        const auto leaf = string_or_number(value);
+        if (!leaf) return;
         begin_part();
         texts_.put(
             std::string_view(name_).substr(size - std::min(size, JsonScanner::MOST_NAME_BYTES)));
-        texts_.put(NOT_A_STRING), texts_.put_leaf(value);
+        texts_.put(NOT_A_STRING), texts_.put_leaf(*leaf);
     }
 
-    void put_parts(const Value& record, std::string_view path, const Value& value) {
+    void put_parts(const Value& record, size_t field) {
+        const Value& value = found_[field];
+        leaves_.clear();
+        if (references_ >> field & 1) {
+            if (!tree_.is_empty(value)) chats::add_with_keys(value, leaves_, tree_);
+            return put_references(leaves_);
+        }
         for (auto& leaves : said_) leaves.clear();
         const bool is_chat =
-            sort_by_turns(record, path, value) || chats::sort_by_voice(value, said_, tree_);
+            sort_by_turns(record, field) || chats::sort_by_voice(value, said_, tree_);
         for (size_t voice = is_chat ? 0 : chats::OTHERS; voice < chats::VOICES; ++voice) {
             begin_part(), put_lines(said_[voice], texts_);
+        }
+        // `AutoField` has taken the references out of its turns already.
+        if (rules_.layouts.references.empty() || (rules_.is_auto && field == 0)) return;
+        chats::add_references(value, rules_.layouts.references, leaves_, tree_);
+        if (!leaves_.empty()) put_references(leaves_);
+    }
+
+    // The part is one word that spells a digest, so that no rule for words can blur it: `aB3x.jpg`
+    // and `Ab3X.jpg` are two files, and so are two long URLs that differ in one place.
+    void put_references(const chats::Leaves& leaves) {
+        begin_part();
+        if (leaves.empty()) return;
+        const size_t start = texts_.size;
+        for (const Value& leaf : leaves) texts_.put_leaf(leaf), texts_.put(BETWEEN_FIELDS);
+        const Hash digest = xxh3(texts_.since(start));
+        texts_.size = start;
+        for (const u64 half : {digest.low, digest.high}) {
+            for (int shift = 0; shift < 64; shift += 4)
+                texts_.put(char('a' + (half >> shift & 15)));
         }
     }
 
     // In `messages[].content`, the turns tell who speaks. False where there are none.
-    bool sort_by_turns(const Value& record, std::string_view path, const Value& value) {
+    bool sort_by_turns(const Value& record, size_t field) {
+        const std::string_view path = path_of(field);
+        const Value& value = found_[field];
         const size_t brackets = path.find("[]");
         if (brackets == path.npos || value.type != Value::list) return false;
         const auto turns = follow(record, path.substr(0, brackets));
-        if (!turns) throw LeftToPython();
+        if (!turns) throw absent(record, field);
         if (turns->type != Value::list || turns->items.size() != value.items.size() ||
             std::ranges::none_of(turns->items, chats::role_of)) {
             return false;
@@ -189,6 +294,8 @@ private:
     ValueWriter &values_, &texts_;
     AutoField auto_;
     std::vector<Value> found_;
+    u64 references_ = 0;  // a bit for each of `found_` that refers to a file
+    const Value* dead_end_ = nullptr;
     chats::Leaves leaves_;
     chats::Said said_;
     std::string name_;

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,12 +13,21 @@
 
 namespace maybeset {
 
-// Thrown for a record that the rules in Python must read: a rare shape, or one that is BAD.
-struct LeftToPython {};
+// Thrown by a decoder for what it does not know, such as a rare type of Arrow.
+struct Undecoded {};
+
+// A value that JSON has no type for, such as bytes or a decimal.
+struct Rare {
+    // `maybeset.records.decoded` agrees. `text` is a UUID, or bytes that are UTF-8.
+    enum Kind : u8 { text, bytes, decimal, missing, other };
+
+    Kind kind;
+    std::string_view type_name, plain;  // `plain` is the text, the bytes or the digits
+};
 
 struct Value {
     // A `word` is true, false, NaN or an infinity.
-    enum Type : u8 { null, word, number, string, list, object };
+    enum Type : u8 { null, word, number, rare, string, list, object };
 
     Type type = null;
     // Of a string: `text` is as canonical JSON has it between the quotes, escapes and all.
@@ -25,6 +35,7 @@ struct Value {
     std::string_view text = {};         // of what is not a string, as Python writes it in JSON
     std::span<const Value> items = {};  // of a list or an object, in the record's order
     std::string_view key = {};          // of an object's item
+    const Rare* details = nullptr;      // of a rare value
 
     static Value of(std::string_view text) { return {string, false, text}; }
 
@@ -37,7 +48,50 @@ struct Value {
         return found == items.end() ? nullptr : &*found;
     }
 
-    Value named(std::string_view name) const { return {type, escaped, text, items, name}; }
+    Value named(std::string_view name) const { return {type, escaped, text, items, name, details}; }
+
+    bool is(Rare::Kind kind) const { return type == rare && details->kind == kind; }
+
+    // Parquet writers may store text as bytes, and a UUID is its text.
+    Value textual() const { return is(Rare::text) ? of(details->plain) : *this; }
+
+    bool is_integer() const { return type == number && text.find_first_of(".e") == text.npos; }
+};
+
+// Thrown for a record that cannot be read. `maybeset.records.faults` words the message.
+struct Unusable {
+    enum Fault : u8 { absent, no_layout, not_turns, not_string, not_key, too_deep, too_large };
+
+    Fault fault;
+    Value place = {};  // the value at fault, or in which the search for a field ended
+    size_t path = 0;   // the index of the field
+    bool place_is_record = false;
+};
+
+// A few names, among which most keys are not.
+class KeySet {
+public:
+    KeySet() = default;
+    explicit KeySet(std::vector<std::string> names) : names_(std::move(names)) {
+        for (const std::string& name : names_) bits_ |= bit_of(name);
+    }
+
+    static u64 bit_of(std::string_view key) {
+        return key.empty() ? 1 : u64(1) << (key.size() * 11 + u8(key[0]) + u8(key.back()) * 5) % 64;
+    }
+
+    bool has(std::string_view key) const {
+        return (bits_ & bit_of(key)) && std::ranges::find(names_, key) != names_.end();
+    }
+
+    u64 bits() const { return bits_; }
+    bool empty() const { return names_.empty(); }
+    auto begin() const { return names_.begin(); }
+    auto end() const { return names_.end(); }
+
+private:
+    std::vector<std::string> names_;
+    u64 bits_ = 0;
 };
 
 // Undoes canonical JSON's escapes, of which `escaped` has no `\u`. `out` has room for 16 bytes more
@@ -90,6 +144,8 @@ public:
                    (!missing.empty() && std::ranges::count(missing, text_of(value)));
         }
         if (value.type == Value::null || value.text == "NaN") return true;
+        if (value.is(Rare::missing)) return true;
+        if (value.is(Rare::text)) return value.details->plain.empty();
         return value.is_nested() && std::ranges::all_of(value.items, [&](auto& item) {
                    return is_empty(item, missing);
                });
@@ -103,13 +159,13 @@ public:
         Value* const items = allocate<Value>(count);
         std::uninitialized_copy_n(open_.begin() + std::ptrdiff_t(first), count, items);
         open_.resize(first);
-        const Value value{type, false, {}, {items, count}};
-        if (type == Value::object && repeats_a_key(value)) throw LeftToPython();
+        Value value{type, false, {}, {items, count}};
+        if (type == Value::object && repeats_a_key(value)) value.items = merged({items, count});
         return value;
     }
 
     void add(const Value& item) {
-        if (++values_ > MOST_VALUES) throw LeftToPython();
+        if (++values_ > MOST_VALUES) throw Unusable{Unusable::too_large};
         open_.push_back(item);
     }
 
@@ -141,8 +197,17 @@ public:
     }
 
 private:
-    // Python holds a long list of small values in less memory.
-    static constexpr size_t MOST_VALUES = 1 << 18;
+    // `maybeset.records.contract` agrees.
+    static constexpr size_t MOST_VALUES = 1 << 23;
+
+    // A repeated key has its first place and its last value, as in Python's json module.
+    static std::span<const Value> merged(std::span<Value> items) {
+        std::map<std::string_view, size_t> places;
+        for (const Value& item : items) {
+            items[places.try_emplace(item.key, places.size()).first->second] = item;
+        }
+        return items.first(places.size());
+    }
 
     bool repeats_a_key(const Value& object) {
         if (object.items.size() <= 8) {
@@ -175,7 +240,7 @@ public:
         else put(leaf.text);
     }
 
-    // What `fields.canonical` gives.
+    // JSON with sorted keys and no spaces, in which only what must be is escaped.
     void put_canonical(const Value& value, Tree& tree) {
         bool first = true;
         switch (value.type) {
@@ -198,6 +263,8 @@ public:
             default: return put(value.text);
         }
     }
+
+    std::string_view since(size_t start) const { return {room_.data() + start, size - start}; }
 
     size_t size = 0;
 

@@ -20,13 +20,13 @@ public:
     }
 
     Value value(i64 row, Tree& tree) const {
-        if (u64(row) >= u64(array_->length)) throw LeftToPython();
+        if (u64(row) >= u64(array_->length)) throw Undecoded();
         if (format_ == "n") return {};
-        if (format_.starts_with("+u") || format_ == "+r") throw LeftToPython();  // no null bits
+        if (format_.starts_with("+u") || format_ == "+r") throw Undecoded();  // no null bits
         const i64 at = row + array_->offset;
         if (array_->buffers[0] && !bit(0, at)) return {};
         if (format_ == "+s") {
-            return tree.nested(Value::object, [&] {
+            return object(children_.size(), tree, [&] {
                 for (auto& child : children_) tree.add(child.value(at, tree).named(child.name_));
             });
         }
@@ -52,7 +52,7 @@ public:
             case 'I': return integer(cell<u32>(at), tree);
             case 'l': return integer(cell<i64>(at), tree);
             case 'L': return integer(cell<u64>(at), tree);
-            default: throw LeftToPython();
+            default: throw Undecoded();
         }
     }
 
@@ -99,11 +99,18 @@ private:
         });
     }
 
+    // Unlike in JSON, no value of a repeated key is the one that counts.
+    static Value object(size_t size, Tree& tree, auto fill) {
+        const Value value = tree.nested(Value::object, fill);
+        if (value.items.size() != size) throw Undecoded();
+        return value;
+    }
+
     Value map(i64 start, i64 end, Tree& tree) const {
-        return tree.nested(Value::object, [&] {
+        return object(size_t(end - start), tree, [&] {
             for (i64 at = start; at < end; ++at) {
                 const auto pair = children_[0].value(at, tree).items;
-                if (pair.size() != 2 || pair[0].type != Value::string) throw LeftToPython();
+                if (pair.size() != 2 || pair[0].type != Value::string) throw Undecoded();
                 tree.add(pair[1].named(pair[0].text));
             }
         });

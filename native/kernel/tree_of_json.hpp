@@ -13,29 +13,33 @@ public:
     JsonDecoder(std::string_view text, Tree& tree)
         : at_(text.data()), end_(at_ + text.size()), tree_(tree) {}
 
-    Value value(unsigned depth = 0) {
-        if (depth > MOST_DEPTH) throw LeftToPython();
+    // Of an object, the members whose keys are not `wanted` are given as null.
+    Value record(auto wanted) {
+        if (next() != '{') return value(0);
+        return object([&](std::string_view key) {
+            if (wanted(key)) return value(1);
+            next();
+            if (!(at_ = json_value_end(at_, end_))) throw Undecoded();
+            return Value{};
+        });
+    }
+
+    Value value(unsigned depth) {
+        if (depth > MOST_DEPTH) throw Undecoded();
         switch (next()) {
             case '"': return string();
             case '[': return items(Value::list, ']', [&] { return value(depth + 1); });
-            case '{':
-                return items(Value::object, '}', [&] {
-                    if (next() != '"') throw LeftToPython();
-                    const std::string_view key = tree_.text_of(string());
-                    if (!skip(':')) throw LeftToPython();
-                    return value(depth + 1).named(key);
-                });
+            case '{': return object([&](std::string_view) { return value(depth + 1); });
             default: return bare();
         }
     }
 
-private:
+    // `maybeset.records.contract.MOST_NESTING` agrees.
     static constexpr unsigned MOST_DEPTH = 128;
-    // Python may be set to refuse an integer of more digits.
-    static constexpr size_t MOST_DIGITS = 640;
 
+private:
     char next() {
-        if ((at_ = skip_json_space(at_, end_)) == end_) throw LeftToPython();
+        if ((at_ = skip_json_space(at_, end_)) == end_) throw Undecoded();
         return *at_;
     }
 
@@ -45,6 +49,15 @@ private:
         ++at_;
         return tree_.nested(type, [&] {
             for (; !skip(closer); skip(',')) tree_.add(item());
+        });
+    }
+
+    Value object(auto value_of) {
+        return items(Value::object, '}', [&] {
+            if (next() != '"') throw Undecoded();
+            const std::string_view key = tree_.text_of(string());
+            if (!skip(':')) throw Undecoded();
+            return value_of(key).named(key);
         });
     }
 
@@ -76,7 +89,7 @@ private:
                 first_hit(test(load_sixteen(at, end_), load_sixteen(at - 1, end_)));
             if (plain < 16) return at + plain;
         }
-        throw LeftToPython();
+        throw Undecoded();
     }
 
     // The string's opening quote stops the search.
@@ -88,17 +101,17 @@ private:
 
     Value decoded() {
         const char* const stop = json_value_end(at_, end_);
-        if (!stop) throw LeftToPython();
+        if (!stop) throw Undecoded();
         const size_t room = size_t(stop - at_) + JsonScanner::SLACK_BYTES;
         char *const text = tree_.allocate<char>(room), *text_end = text;
-        if (!(at_ = read_json_string<true>(at_, stop, text_end))) throw LeftToPython();
+        if (!(at_ = read_json_string<true>(at_, stop, text_end))) throw Undecoded();
         return Value::of({text, text_end});
     }
 
     Value bare() {
         const std::string_view rest(at_, end_);
         const auto text = rest.substr(0, rest.find_first_of(",]} \t\r\n"));
-        if (text.empty() || text.size() > MOST_DIGITS) throw LeftToPython();
+        if (text.empty()) throw Undecoded();
         at_ += text.size();
         if (text == "null") return {};
         if (u8(text.back() - '0') > 9) return {Value::word, false, text};
@@ -111,7 +124,7 @@ private:
         const size_t mark = std::min(text.find_first_of("eE"), text.size());
         std::string digits(text.substr(0, mark));
         const std::string power(text.substr(std::min(mark + 1, text.size())));
-        long exponent = std::clamp(std::strtol(power.c_str(), nullptr, 10), -9999L, 9999L);
+        long exponent = std::clamp(std::strtol(power.c_str(), nullptr, 10), -(1L << 30), 1L << 30);
         if (const size_t point = digits.find('.'); point != digits.npos) {
             exponent -= long(digits.erase(point, 1).size() - point);
         }
@@ -121,5 +134,18 @@ private:
     const char *at_, *const end_;
     Tree& tree_;
 };
+
+// The list that a string holds as JSON, as a cell of CSV may. Any other value is given back.
+inline Value unpacked(const Value& value, Tree& tree) {
+    if (value.type != Value::string) return value;
+    const std::string_view text = tree.text_of(value);
+    const char *const end = text.data() + text.size(), *at = skip_json_space(text.data(), end);
+    if (at == end || *at != '[') return value;
+    const size_t room = text.size() + JsonScanner::SLACK_BYTES;
+    JsonScanner scanner({}, JsonLeaves::none, JsonDecoder::MOST_DEPTH - 1, end,
+                        {tree.allocate<char>(room), room});
+    scanner.confine(end);
+    return scanner.record(at) == JsonFault::none ? JsonDecoder(text, tree).value(1) : value;
+}
 
 }  // namespace maybeset

@@ -1,5 +1,6 @@
-// maybeset._native.nested: reads chats and other nested fields, without the GIL.
+// maybeset._native.nested: applies the rules for fields to records of JSON, CSV, Arrow and Python.
 #include "binding/texts.hpp"
+#include "binding/tree_of_objects.hpp"
 #include "kernel/fields.hpp"
 #include "kernel/tree_of_arrow.hpp"
 #include "kernel/tree_of_json.hpp"
@@ -13,6 +14,7 @@ struct Reading {
     std::span<i64> value_offsets, text_offsets;
     std::span<u8> status;
     std::span<u64> present;
+    bool stops_at_bad;
 };
 
 template <>
@@ -25,11 +27,15 @@ struct Argument<Reading> {
         rules.is_auto = get<bool>("is_auto");
         rules.may_be_absent = get<bool>("may_be_absent"),
         rules.checks_all = get<bool>("checks_all");
-        for (const std::string& path : strings("paths")) {
+        for (const std::string& path : strings(reading.attribute("paths"))) {
             rules.paths.push_back(path.starts_with("[]") ? path : '.' + path);
         }
         require(rules.paths.size() <= 64, "too many fields");
-        rules.missing = strings("missing");
+        if (rules.is_auto) rules.auto_keys = keys(reading.attribute("paths"));
+        rules.missing = strings(reading.attribute("missing"));
+        rules.reference_paths = get<u64>("reference_paths");
+        rules.layouts = auto_rules(reading.attribute("auto_rules"));
+        value.stops_at_bad = get<bool>("stops_at_bad");
         hold("values", value.values), hold("value_offsets", value.value_offsets);
         hold("texts", value.texts), hold("text_offsets", value.text_offsets);
         hold("status", value.status), hold("present", value.present);
@@ -40,11 +46,41 @@ struct Argument<Reading> {
         return from_python<T>(reading.attribute(name).get());
     }
 
-    std::vector<std::string> strings(const char* name) {
-        const Argument<Texts> texts(reading.attribute(name).get());
-        std::vector<std::string> copies;
-        for (size_t i = 0; i < texts.value.size(); ++i) copies.emplace_back(texts.value[i]);
-        return copies;
+    // What `convert` makes of each item of a sequence.
+    static auto each(const Ref& sequence, auto convert) {
+        const Ref items(PySequence_Tuple(sequence.get()));
+        std::vector<decltype(convert(items))> converted;
+        for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(items.get()); ++at) {
+            converted.push_back(convert(Ref::share(PyTuple_GET_ITEM(items.get(), at))));
+        }
+        return converted;
+    }
+
+    static std::vector<std::string> strings(const Ref& sequence) {
+        return each(sequence, [](const Ref& text) {
+            return std::string(view_of(utf8_of(text.get()).get()));
+        });
+    }
+
+    static KeySet keys(const Ref& sequence) { return KeySet(strings(sequence)); }
+
+    static ChatLayout layout(const Ref& row) {
+        return {each(row.attribute("needs"), keys),
+                keys(row.attribute("turns")),
+                keys(row.attribute("user")),
+                keys(row.attribute("assistant")),
+                keys(row.attribute("history")),
+                from_python<bool>(row.attribute("needs_filled").get())};
+    }
+
+    static AutoRules auto_rules(const Ref& table) {
+        AutoRules rules{each(table.attribute("layouts"), layout), keys(table.attribute("system")),
+                        keys(table.attribute("attached")), keys(table.attribute("references"))};
+        // `FieldReader` has a bit for each of these, and two for the turns and their references.
+        require(
+            std::ranges::distance(rules.attached) + std::ranges::distance(rules.references) < 62,
+            "too many fields");
+        return rules;
     }
 
     template <class T>
@@ -60,51 +96,101 @@ struct Argument<Reading> {
 
 namespace {
 
-// If so many records at the start are all left to Python, as with a mistyped field, the rest are
-// too: an exception takes far longer than reading a record.
-constexpr size_t MOST_REFUSED_FIRST = 64;
+// If a decoder does not know so many records at the start, as with a rare type of Arrow, it is not
+// given the rest: an exception takes far longer than reading a record.
+constexpr size_t MOST_UNDECODED_FIRST = 64;
 
-// A record that is left to Python gets Status::bad. False if the values or texts do not fit.
+std::string_view type_name(const Value& value) {
+    switch (value.type) {
+        case Value::null: return "null";
+        case Value::word: return chats::is_among(value.text, {"true", "false"}) ? "bool" : "float";
+        case Value::number: return value.is_integer() ? "integer" : "float";
+        case Value::rare: return value.details->type_name;
+        case Value::string: return "string";
+        case Value::list: return "list";
+        default: return "object";
+    }
+}
+
+// Writes a JSON array of the fields of `maybeset.records.faults.Fault`.
+void put_fault(const Unusable& error, Tree& tree, ValueWriter& out) {
+    const auto put_string = [&](std::string_view text) {
+        out.put_canonical(Value::of(text), tree);
+    };
+    out.put('[' + std::to_string(error.fault) + ',' + std::to_string(error.path));
+    out.put(error.place_is_record ? ",true," : ",false,");
+    put_string(type_name(error.place)), out.put(','), put_string(error.place.key), out.put(",[");
+    for (const Value& item : error.place.items) {
+        if (error.place.type != Value::object) break;
+        if (&item != error.place.items.data()) out.put(',');
+        put_string(item.key);
+    }
+    out.put("]]");
+}
+
+// A record that is unusable gets Status::bad, and its fault in place of its value. One that was not
+// decoded gets that status and no value. False if the values or texts do not fit.
 bool read_each(const Reading& out, size_t count, auto decode) {
     require(out.status.size() == count && out.present.size() == count &&
                 out.value_offsets.size() == count + 1 && out.text_offsets.size() == count + 1,
             "the lengths differ");
-    bool fits = true;
-    without_gil([&] {
-        Tree tree;
-        ValueWriter values(out.values), texts(out.texts);
-        FieldReader reader(out.rules, tree, values, texts);
-        out.value_offsets[0] = out.text_offsets[0] = 0;
-        bool read_any = false;
-        for (size_t i = 0; i < count && fits; ++i) {
-            out.status[i] = u8(Status::bad);
-            try {
-                if (read_any || i < MOST_REFUSED_FIRST) {
-                    tree.clear();
-                    out.status[i] = u8(reader.read(decode(i, tree)));
-                    read_any = true;
-                }
-            } catch (const LeftToPython&) {
-            } catch (const OutOfRoom&) {
-                fits = false;
-            }
+    Tree tree;
+    ValueWriter values(out.values), texts(out.texts);
+    FieldReader reader(out.rules, tree, values, texts);
+    out.value_offsets[0] = out.text_offsets[0] = 0;
+    bool decoded_any = false, has_stopped = false;
+    const auto read = [&](size_t i) {
+        try {
+            tree.clear();
+            const Value record = decode(i, tree);
+            decoded_any = true;
+            return reader.read(record);
+        } catch (const Undecoded&) {
+            has_stopped = !decoded_any && i + 1 >= MOST_UNDECODED_FIRST;
+        } catch (const Unusable& error) {
+            values.size = size_t(out.value_offsets[i]), has_stopped = out.stops_at_bad;
+            put_fault(error, tree, values);
+        }
+        return Status::bad;
+    };
+    try {
+        for (size_t i = 0; i < count; ++i) {
+            out.status[i] = u8(has_stopped ? Status::bad : read(i));
             out.present[i] = reader.present;
             out.value_offsets[i + 1] = i64(values.size), out.text_offsets[i + 1] = i64(texts.size);
         }
-    });
+    } catch (const OutOfRoom&) {
+        return false;
+    }
+    return true;
+}
+
+bool read_each_without_gil(const Reading& out, size_t count, auto decode) {
+    bool fits = false;
+    without_gil([&] { fits = read_each(out, count, decode); });
     return fits;
 }
 
 bool read_json(Texts records, Reading reading) {
-    return read_each(reading, records.size(),
-                     [&](size_t i, Tree& tree) { return JsonDecoder(records[i], tree).value(); });
+    const auto wanted = [&](std::string_view key) { return reading.rules.wants(key); };
+    return read_each_without_gil(reading, records.size(), [&](size_t i, Tree& tree) {
+        return JsonDecoder(records[i], tree).record(wanted);
+    });
+}
+
+bool read_objects(PyObject* records, PyObject* plain, Reading reading) {
+    const Ref items(PySequence_Tuple(records));
+    const auto wanted = [&](std::string_view key) { return reading.rules.wants(key); };
+    return read_each(reading, size_t(PyTuple_GET_SIZE(items.get())), [&](size_t i, Tree& tree) {
+        return ObjectDecoder(plain, tree).record(PyTuple_GET_ITEM(items.get(), i), wanted);
+    });
 }
 
 // `cells` are a table's, row after row, and `names` those of its columns.
 bool read_cells(Texts names, Texts cells, Reading reading) {
     const size_t width = names.size();
     require(width && cells.size() % width == 0, "the cells do not fill the rows");
-    return read_each(reading, cells.size() / width, [&](size_t row, Tree& tree) {
+    return read_each_without_gil(reading, cells.size() / width, [&](size_t row, Tree& tree) {
         return tree.nested(Value::object, [&] {
             for (size_t at = 0; at < width; ++at) {
                 tree.add(Value::of(cells[row * width + at]).named(names[at]));
@@ -125,16 +211,17 @@ const T& in_capsule(PyObject* capsule, const char* name) {
 bool read_arrow(PyObject* schema, PyObject* array, std::span<const i64> rows, Reading reading) {
     const ArrowDecoder decoder(in_capsule<ArrowSchema>(schema, "arrow_schema"),
                                in_capsule<ArrowArray>(array, "arrow_array"));
-    return read_each(reading, rows.size(),
-                     [&](size_t i, Tree& tree) { return decoder.value(rows[i], tree); });
+    return read_each_without_gil(
+        reading, rows.size(), [&](size_t i, Tree& tree) { return decoder.value(rows[i], tree); });
 }
 
 }  // namespace
 
 PyMODINIT_FUNC PyInit_nested() {
-    return make_module("maybeset._native.nested",
-                       {function<read_json>("read_json"), function<read_cells>("read_cells"),
-                        function<read_arrow>("read_arrow")});
+    return make_module(
+        "maybeset._native.nested",
+        {function<read_json>("read_json"), function<read_cells>("read_cells"),
+         function<read_arrow>("read_arrow"), function<read_objects>("read_objects")});
 }
 
 }  // namespace maybeset

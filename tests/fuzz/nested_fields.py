@@ -1,6 +1,7 @@
 """Targets: the native reader of nested fields."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from maybeset.records.texts import Texts
 
 
 def nested_json(make_record, make_options, folder):
-    """Any bytes are safe, and valid JSON means what it means to the rules in Python."""
+    """Any bytes are safe, and valid JSON means what it means to the reference."""
 
     def attempt(rng):
         whole = random_records.spelled(rng, make_record(rng)).encode()
@@ -20,6 +21,7 @@ def nested_json(make_record, make_options, folder):
             # A bytes object ends in a zero, which would hide a read just past it.
             bare = Texts(np.frombuffer(line, np.uint8).copy(), np.array([0]), np.array([len(line)]))
             results = nested.of_json(bare, options := make_options(rng))
+            nested.of_json(bare, replace(options, old_field_rules=False))
             try:
                 record = json.loads(line.decode())
             except (ValueError, RecursionError):

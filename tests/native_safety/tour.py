@@ -92,6 +92,7 @@ def corpora(folder):
     ms.dedup(inputs, folder / "chats", field="messages", **options)
     (folder / "pairs.csv").write_text("prompt,completion\na,b\n")
     ms.dedup(folder / "pairs.csv", folder / "pairs", field="auto", **options)
+    ms.duplicates([{"messages": [{"role": "user", "content": ("é", b"a", 1)}]}] * 2, "auto")
     (folder / "in.csv").write_text("id,text\n" + '1,"a b"\n' * 3)
     (folder / "in.txt").write_text("a\nb\na\n")
     for name in "in.csv", "in.txt":

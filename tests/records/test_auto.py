@@ -3,6 +3,8 @@
 import csv
 import json
 import random
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -132,7 +134,7 @@ def test_text_is_itself_and_nothing_is_empty(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_native_code_agrees_with_the_rule(seed):
+def test_native_code_agrees_with_the_rule_that_states_of_0_2_0_keep(seed):
     rng, taken = random.Random(seed), 0
     for _ in range(30):
         records = [random_records.mixed_record(rng) for _ in range(50)]
@@ -143,8 +145,92 @@ def test_native_code_agrees_with_the_rule(seed):
 
 @pytest.mark.parametrize("name", ["in.jsonl", "in.csv", "in.parquet"])
 def test_usual_records_are_read_natively(tmp_path, monkeypatch, name):
-    monkeypatch.delattr(nested.fields, "read")
+    monkeypatch.delattr(nested.nested, "read_objects")
     assert not values_of(tmp_path / name, layouts("a", "b", "c")[2:5]).problems
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.csv", "in.parquet"])
+def test_every_pair_of_question_and_answer_is_the_same_conversation(tmp_path, name):
+    pairs = ["instruction response", "question response", "question answer", "query response"]
+    pairs += ["query answer", "problem solution", "prompt response", "instruction output"]
+    chat = turns(("user", "Why?"), ("assistant", "Because."))
+    records = [dict(zip(pair.split(), ["Why?", "Because."], strict=True)) for pair in pairs]
+    records += [{"conversation": chat}, {"messages": chat}, records[0] | {"context": ""}]
+    values = values_of(tmp_path / name, records).values
+    assert values == [values[-2]] * len(records) and values[0].startswith(b"\xfe[")
+
+
+@pytest.mark.parametrize("mode", ["exact", "near"])
+@pytest.mark.parametrize("name", ["in.jsonl", "in.csv", "in.parquet"])
+def test_whatever_tells_two_questions_or_preferences_apart_counts(tmp_path, name, mode):
+    choice = {"question": "Which is true?", "answer": "A"}
+    preference = {"prompt": "Name a river.", "chosen": "The Wye.", "rejected": "Paris."}
+    records = [
+        *(choice | {key: text} for key, text in [("choices", "x"), ("choices", "y"), ("B", "z")]),
+        *(choice | {key: "w" + key} for key in ("passage", "system_prompt", "solution", "query")),
+        *({"instruction": "Sum up.", "context": text, "response": "No."} for text in "xy"),
+        preference,
+        *(preference | {key: "Other."} for key in preference),
+        {"chosen": "The Wye.", "rejected": "Paris."},
+        {"chosen": "Paris.", "rejected": "The Wye."},
+    ]
+    copies = [record | {"id": "7"} for record in records]
+    report = ms.dedup(
+        write(tmp_path / name, records + copies), tmp_path / "o", field="auto", mode=mode
+    )
+    assert (report["kept"], report["removed"]) == (len(records), len(copies))
+
+
+def _showing(image):
+    """The ways in which a record may refer to a picture, by the fields to compare."""
+    asked = "What is this?"
+    part = {"type": "image_url", "image_url": {"url": image}}
+    chat = turns(("user", asked), ("assistant", "A cat."))
+    with_part = turns(("user", [{"type": "text", "text": asked}, part]))
+    return [
+        ("auto", {"text": "a cat", "images": [image]}),
+        ("auto", {"text": "a cat", "file_name": image}),
+        ("auto", {"conversations": chat, "image": image}),
+        ("auto", {"messages": [chat[0] | {"images": [image]}]}),
+        ("auto", {"messages": with_part}),
+        ("messages", {"messages": with_part}),
+        (["text", "image"], {"text": "a cat", "image": image}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"normalize": "text"}, {"mode": "near"}, {"mode": "near", "ngram": 1}]
+)
+@pytest.mark.parametrize("way", range(7))
+def test_a_reference_to_a_file_is_compared_exactly(tmp_path, way, options):
+    url = "https://example.com/" + sentence(random.Random(0), 200).replace(" ", "/")
+    images = ["train/aB3x.jpg", "train/Ab3X.jpg", f"{url}/1.jpg", f"{url}/2.jpg", "train/aB3x.jpg"]
+    fields, records = zip(*(_showing(image)[way] for image in images), strict=True)
+    for name in "in.jsonl", "in.parquet":
+        path = write(tmp_path / name, records)
+        report = ms.dedup(path, tmp_path / path.suffix[1:], field=fields[0], **options)
+        assert (report["kept"], report["removed"]) == (4, 1)
+    with ms.Deduper(field=fields[0], **options) as deduper:
+        assert deduper.add_many(records).tolist() == [True] * 4 + [False]
+
+
+def test_near_copies_about_the_same_image_still_go(tmp_path):
+    text = sentence(random.Random(0), 100)
+    records = [{"text": text + more, "image": "1.jpg"} for more in ("", " more")]
+    path = write(tmp_path / "in.csv", records)
+    for name, field in ("a", "auto"), ("b", ["text", "image"]):
+        assert ms.dedup(path, tmp_path / name, field=field, mode="near")["removed"] == 1
+
+
+@pytest.mark.parametrize("name", ["exact", "near", "text"])
+def test_a_state_of_0_2_0_keeps_its_rule_and_knows_its_documents(tmp_path, name):
+    with tarfile.open(Path(__file__).parent.parent / "golden/states/auto-2.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    options = {"near": {"mode": "near"}, "text": {"normalize": "text"}}.get(name, {})
+    state = tmp_path / name
+    report = ms.dedup(tmp_path / "in", tmp_path / "out", field="auto", state=state, **options)
+    assert (report["records"], report["kept"]) == (6, 0)
+    assert "--field auto" in report["old_rule"]
 
 
 @pytest.fixture
@@ -212,11 +298,11 @@ def test_messages_say_what_would_work(tmp_path, name):
             ms.dedup(write(tmp_path / name, [record]), tmp_path / "out", **options)
         return str(caught.value)
 
-    alpaca, other = {"instruction": "a", "output": "b"}, {"instruction": "a", "response": "b"}
+    alpaca, other = {"instruction": "a", "output": "b"}, {"instruction": "a", "reply": "b"}
     assert "--field auto would" in error(alpaca)
     assert "--field auto" not in error(other) + error(alpaca, mode="paragraph")
     assert "--field auto needs text, messages" in (message := error(other, field="auto"))
-    assert "'response'" in message.lower()
+    assert "'reply'" in message.lower()
     assert "not as a list of turns" in error({"messages": "[{'role': 'user'}]"}, field="auto")
 
 

@@ -12,10 +12,8 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
 from maybeset.errors import InputError
-from maybeset.records import fields
-from maybeset.records.contract import MOST_BLOCK_LINES, ReadOptions, Status
+from maybeset.records.contract import MOST_BLOCK_LINES, Status
 from maybeset.records.formats import chunks, jsonl, nested
-from maybeset.records.texts import Texts
 from maybeset.storage import system
 
 CHANGED = "cut or changed while it was read"
@@ -131,11 +129,13 @@ def test_short_records_come_in_bounded_batches(tmp_path, name, content, encoding
 
 def test_a_wrong_field_is_found_by_one_record(tmp_path, monkeypatch):
     (tmp_path / "a.jsonl").write_text('{"a": {"b": "x"}}\n' + '{"text": "x"}\n' * 1000)
-    examined, find = [], fields.find
-    monkeypatch.setattr(fields, "find", lambda *given: examined.append(1) or find(*given))
+    examined, find = [], nested.of_json
+    monkeypatch.setattr(
+        nested, "of_json", lambda *given: examined.append(find(*given)) or examined[-1]
+    )
     with pytest.raises(InputError, match=r"line 2: .*'a\.b'"):
         ms.dedup(tmp_path / "a.jsonl", tmp_path / "out", field="a.b")
-    assert len(examined) <= 2
+    assert [len(results.reasons) for results in examined] == [1]
 
 
 def test_a_wrong_field_is_found_in_few_blocks_by_many_workers(tmp_path, monkeypatch, small_blocks):
@@ -151,9 +151,8 @@ def test_a_wrong_field_is_found_in_few_blocks_by_many_workers(tmp_path, monkeypa
     assert 1 <= len(parsed) <= 8
 
 
-def test_native_code_gives_up_on_a_block_whose_first_records_all_lack_the_field(tmp_path):
+def test_a_record_is_read_after_many_that_lack_the_field(tmp_path):
     lacking, having = [b'{"a": 1}'] * 100, [b'{"text": ["x"]}']
-    assert nested.of_json(Texts.from_list(lacking + having), ReadOptions()).status[-1] == Status.BAD
     found = read(tmp_path / "a.jsonl", b"\n".join(lacking + having).decode())
     assert found.values == [Status.BAD] * 100 + [b'\xfe["x"]']
 

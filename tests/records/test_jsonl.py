@@ -4,6 +4,7 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import field_rules
 from support.reading import read
 
 from maybeset.records import fields
@@ -34,7 +35,7 @@ def one_by_one(line, options):
     """The value and the text that the standard library and the plain rules give."""
     try:
         record = json.loads(line.decode())
-        value, text, status = fields.read(record, fields.find(record, options), options)
+        value, text, status = field_rules.read(record, field_rules.find(record, options), options)
     except (ValueError, fields.UnusableError):
         return Status.BAD, Status.BAD
     return status or value, status or text
@@ -117,13 +118,13 @@ def test_problems_name_the_line_and_the_cure(path, small_blocks):
     assert "the record is a string" in found.problems[6]
 
 
-def test_nesting_and_digit_limits(path):
+def test_nesting_has_a_limit_and_digits_have_none(path):
     def nested(levels):
         return '{"text":' + "[" * (levels - 1) + '"a"' + "]" * (levels - 1) + "}\n"
 
     content = nested(MOST_NESTING) + nested(MOST_NESTING + 1) + nested(10**6)
     found = read(path, content + '{"text":[' + "1" * 9999 + "]}", Purpose.DIALOGUE)
-    assert found.texts == [b"a", Status.BAD, Status.BAD, Status.BAD]
+    assert found.texts == [b"a", Status.BAD, Status.BAD, b"1" * 9999]
     assert "limit of 128 levels" in found.problems[3]
 
 

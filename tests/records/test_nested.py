@@ -1,4 +1,4 @@
-"""Native code reads nested fields byte for byte as the rules in Python do."""
+"""Native code reads nested fields byte for byte as a plain reference does."""
 
 import datetime
 import decimal
@@ -7,16 +7,17 @@ import json
 import random
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import field_rules, reading
 from support import nested as random_records
-from support import reading
 
 from maybeset.records import fields, in_memory
-from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.contract import MOST_VALUES, Purpose, ReadOptions, Status
 from maybeset.records.formats import arrow, nested
 from maybeset.records.texts import Texts
 
@@ -35,23 +36,38 @@ def test_json_is_read_as_python_reads_it(seed):
     assert taken > 2000  # Of 6,000, many of which lack the field.
 
 
-def test_a_file_gives_the_same_with_and_without_native_code(tmp_path, monkeypatch):
-    rng, path = random.Random(0), tmp_path / "in.jsonl"
-    records = [{"text": "first"}, *(random_records.record(rng) for _ in range(40))]
-    path.write_text("".join(random_records.spelled(rng, record) + "\n" for record in records))
-    sources = [reading.source_of(path, **vars(random_records.options(rng))) for _ in range(60)]
-    natively = list(map(reading.run, sources))
-    monkeypatch.setattr(nested, "of_json", lambda *_: None)
-    assert natively == list(map(reading.run, sources))
+RARE = [b"", b"text", b"\xff", decimal.Decimal("1.50"), uuid.UUID(int=7)]
+RARE += [datetime.date(2020, 1, 2), 10**30]
+
+
+def with_rare_values(rng, value):
+    if isinstance(value, dict):
+        return {key: with_rare_values(rng, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_rare_values(rng, item) for item in value]
+    return rng.choice(RARE) if rng.random() < 0.15 else value
+
+
+@pytest.mark.parametrize("kind", ["fields", "dialogue", "auto"])
+def test_objects_of_any_type_are_read_as_the_reference_reads_them(kind):
+    rng, taken = random.Random(0), 0
+    make = random_records.mixed_record if kind == "auto" else random_records.record
+    for _ in range(100):
+        records = [with_rare_values(rng, make(rng)) for _ in range(20)]
+        options = (random_records.auto_options if kind == "auto" else random_records.options)(rng)
+        if kind == "dialogue":
+            options = replace(options, purpose=Purpose.DIALOGUE)
+        taken += random_records.compare(records, nested.of_objects(records, options), options)
+    assert taken > 800  # Of 2,000.
 
 
 def test_the_rules_give_what_stored_states_hold():
-    """Changing native code and Python alike would pass every other test here."""
+    """Changing native code and the reference alike would pass every other test here."""
     rng, digest = random.Random(0), hashlib.sha256()
     for _ in range(1500):
         record, options = random_records.record(rng), random_records.options(rng)
         with suppress(fields.UnusableError):
-            value, text, _ = fields.read(record, fields.find(record, options), options)
+            value, text, _ = field_rules.read(record, field_rules.find(record, options), options)
             digest.update(repr((value, text)).encode())
     assert digest.hexdigest()[:16] == "47cdce9f99953b1e"
 
@@ -171,15 +187,15 @@ def test_rare_arrow_types_give_what_they_give_in_python(column, monkeypatch):
 
 @pytest.mark.parametrize("name", ["in.jsonl", "in.json", "in.parquet"])
 @pytest.mark.parametrize("path", ["messages", "messages[].content"])
-def test_chats_in_files_never_reach_the_rules_in_python(tmp_path, monkeypatch, name, path):
+def test_chats_in_files_never_become_python_objects(tmp_path, monkeypatch, name, path):
     record, options = {"messages": CHAT}, ReadOptions(Purpose.PARTS, (path,))
-    value, text, _ = fields.read(record, fields.find(record, options), options)
+    value, text, _ = field_rules.read(record, field_rules.find(record, options), options)
     (file := tmp_path / name).write_text(
         json.dumps([record] * 2, indent=2) if name == "in.json" else f"{json.dumps(record)}\n" * 2
     )
     if name == "in.parquet":
         pq.write_table(pa.Table.from_pylist([record] * 2), file)
-    monkeypatch.delattr(fields, "read")
+    monkeypatch.delattr(nested.nested, "read_objects")
     result = reading.run(reading.source_of(file, Purpose.PARTS, fields=(path,)))
     assert (result.values, result.texts) == ([value] * 2, [text] * 2)
 
@@ -199,9 +215,19 @@ def test_results_may_be_far_longer_than_their_records():
 
 @pytest.mark.parametrize(
     "line",
-    [b"[" * 100_000, b"[" + b"9" * 700 + b"]", b'[{"role": "a", "part\xc5\xbf": "b"}]', b'["\\'],
-    ids=["deep", "long integer", "a case of s", "cut"],
+    [
+        b"[" + b"9" * 700 + b", 0." + b"0" * 20_000 + b"1e20000]",
+        '[{"role": "a", "part\u017f": "b", "TH\u0130N\u212aING": "c"}]'.encode(),
+        b'[{"a": 1, "b": 2, "a": 3}]',
+    ],
+    ids=["long numbers", "rare cases of letters", "a repeated key"],
 )
-def test_what_python_might_read_otherwise_is_left_to_it(line):
-    results = nested.of_json(Texts.from_list([line]), ReadOptions(Purpose.PARTS, ("[]",)))
-    assert results.status.tolist() == [Status.BAD]
+def test_rare_json_is_read_as_the_reference_reads_it(line):
+    assert random_records.compare_json([line], ReadOptions(Purpose.PARTS, ("[]",))) == 1
+
+
+def test_only_the_compared_fields_have_a_limit_on_their_values():
+    line = b'{"text": ["a"], "samples": [' + b"0," * MOST_VALUES + b"0]}"
+    assert list(nested.of_json(Texts.from_list([line]), ReadOptions()).values) == [b'\xfe["a"]']
+    refused = nested.of_json(Texts.from_list([line]), ReadOptions(fields=("samples",)))
+    assert "limit of 8,388,608 values" in refused.reasons[0]

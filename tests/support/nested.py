@@ -1,15 +1,14 @@
-"""Random nested records, and the comparison of the native rules with those in Python."""
+"""Random nested records, and the comparison of the native rules with the reference."""
 
 import json
 import math
 import struct
 
-import numpy as np
-
-from maybeset.records import auto, fields
+from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
 from maybeset.records.texts import Texts
+from support import chat_rules, field_rules
 
 PURPOSES = [purpose for purpose in Purpose if purpose is not Purpose.DIALOGUE]
 PATHS = [
@@ -91,7 +90,7 @@ def mixed_record(rng):
     """One for `--field auto`: mostly of some layout, with stray members of the others."""
     layouts = ["text", "messages", "conversations", "instruction input output", "prompt completion"]
     record = {}
-    for key in rng.choice(layouts).split() + rng.sample(auto.KEYS, rng.choice([0, 0, 1, 3])):
+    for key in rng.choice(layouts).split() + rng.sample(chat_rules.KEYS, rng.choice([0, 0, 1, 3])):
         if rng.random() < 0.2:
             record[key] = value(rng, 2)
         elif key == "history":
@@ -101,14 +100,16 @@ def mixed_record(rng):
         else:
             record[key] = string(rng)
     if rng.random() < 0.3:
-        said = [record.get(key) for key in auto.KEYS[3:8]]
+        said = [record.get(key) for key in chat_rules.KEYS[3:8]]
         record["text"] = "#".join(part.strip(" ") for part in said if isinstance(part, str))
     return record
 
 
 def auto_options(rng):
     purpose = rng.choice([Purpose.COMPARE, Purpose.WORDS, Purpose.PARTS])
-    return ReadOptions(purpose, ("auto",), missing=rng.choice([(), ("NA", "\n")]))
+    return ReadOptions(
+        purpose, ("auto",), missing=rng.choice([(), ("NA", "\n")]), old_field_rules=True
+    )
 
 
 def spelled(rng, item):
@@ -141,17 +142,22 @@ def options(rng):
 
 
 def compare(records, results, reading):
-    """Asserts that what native code read is what Python reads. Returns how many those are."""
-    taken = np.flatnonzero(results.status != Status.BAD).tolist()
-    for at in taken:
-        found = fields.find(records[at], reading)
-        value, text, status = fields.read(records[at], found, reading)
+    """Asserts that native code read or refused each record as the reference does. Returns how many
+    it read."""
+    for at, record in enumerate(records):
+        try:
+            found = field_rules.find(record, reading)
+            value, text, status = field_rules.read(record, found, reading)
+        except fields.UnusableError as error:
+            assert results.status[at] == Status.BAD, (record, reading)
+            assert str(error).startswith("no field") == results.reasons[at].startswith("no field")
+            continue
         text = value if reading.purpose is Purpose.COMPARE else text
         got = results.values[at], results.texts[at], results.status[at]
-        assert got == (value, text, status), (records[at], reading)
+        assert got == (value, text, status), (record, reading)
         if fields.may_be_absent(reading):
             assert results.present[:, at].tolist() == [p in found for p in fields.paths_of(reading)]
-    return len(taken)
+    return len(records) - len(results.reasons)
 
 
 def compare_json(lines, reading):

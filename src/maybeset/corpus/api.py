@@ -109,6 +109,7 @@ def dedup(
         quoting=quoting,
         stops_at_bad=on_error == "stop",
         records=records,
+        old_field_rules=rule.rules_version < RULES_VERSION,
     )
     job = _job(
         rule,

@@ -35,9 +35,12 @@ def old_rule_note(rules: Mapping[str, Any]) -> str | None:
         differences.append("words")
     if rules["mode"] == "near":
         differences.append("licence comments")
+    if rules["fields"] == ["auto"]:
+        differences.append("--field auto")
     if not differences:
         return None
+    listed = " and ".join(filter(None, [", ".join(differences[:-1]), differences[-1]]))
     return (
-        f"This state keeps the rules of maybeset 0.2.0 for {' and '.join(differences)}; "
+        f"This state keeps the rules of maybeset 0.2.0 for {listed}; "
         "a new state gets the present rules"
     )

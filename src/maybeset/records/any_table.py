@@ -1,5 +1,6 @@
 """Whatever a notebook calls a table or a column, as records."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from maybeset.records import fields, in_memory, text_columns
-from maybeset.records.contract import Purpose, ReadOptions, Records
+from maybeset.records.contract import Purpose, ReadOptions, Records, Status
 from maybeset.records.extras import decode_all
-from maybeset.records.formats import arrow
+from maybeset.records.formats import arrow, nested
 
 _TEXT_OR_MISSING = {str, bytes, type(None)}
 
@@ -75,17 +76,20 @@ class AnyTable:
     def values_of(self, path: str) -> list[Any]:
         """Another field of each record; None where it is absent. Empty for a column of texts."""
         if isinstance(self._records, list):
-            options = ReadOptions(fields=(path,))
-            return [_value(record, options) for record in self._records]
+            read = nested.of_objects(self._records, ReadOptions(fields=(path,)))
+            found = zip(read.values, read.status == Status.OK.value, strict=True)
+            return [_decoded(value) if is_there else None for value, is_there in found]
         columns = (arrow.extra(rows, path) for rows in self._records.to_batches())
         return [value for column in columns for value in decode_all(column)]
 
 
-def _value(record: Any, options: ReadOptions) -> Any:
-    with suppress(fields.UnusableError):
-        (value,) = fields.find(record, options).values()
-        return value.item() if isinstance(value, np.number | np.bool_) else value
-    return None
+def _decoded(value: bytes) -> Any:
+    """Undoes `Batch.values`. A time or a decimal becomes its text, as it does in a table."""
+    text = value.removeprefix(fields.NOT_A_STRING).decode("utf-8", "surrogatepass")
+    if not value.startswith(fields.NOT_A_STRING):
+        return text
+    decoded = json.loads(text)
+    return next(iter(decoded.values())) if text.startswith('{"$') else decoded
 
 
 def _records_of(table: Any) -> pa.Table | list[Any]:

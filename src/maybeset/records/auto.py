@@ -1,137 +1,116 @@
-"""`--field auto`: a record's conversation, spelled one way whatever its layout, or else its text.
+"""The layouts that `--field auto` reads as a conversation. native/kernel/auto.hpp applies them.
 
-native/kernel/auto.hpp must agree byte for byte, since states store digests of the results.
+States store digests of what these tables give, so a change needs a new version of the rules.
 """
 
-import json
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from typing import Any
-
-from maybeset.records import chats
-from maybeset.records.decoded import as_decoded, is_empty, leaves, textual
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 NAME = "auto"
-NEEDS = (
-    "--field auto needs text, messages, conversations, instruction and output, "
-    "or prompt and completion"
+
+Keys: TypeAlias = tuple[str, ...]
+
+
+class Layout(NamedTuple):
+    """One way to write a conversation into a record."""
+
+    needs: tuple[Keys, ...]
+    """A record of this layout has a key from each of these groups."""
+    turns: Keys = ()
+    """The first of these that is a list with anything in it is the conversation."""
+    user: Keys = ()
+    assistant: Keys = ()
+    """What these two say. Several texts are one turn, with blank lines between them."""
+    history: Keys = ()
+    """Earlier rounds, each a pair of a question and its answer."""
+    needs_filled: bool = False
+    """The keys in `needs` must have values too, or the record is left to a later layout. In a table
+    that mixes layouts, every row has every key."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that is read of a record, besides its `text`."""
+
+    layouts: tuple[Layout, ...]
+    """The first that has anything in it counts."""
+    system: Keys
+    attached: Keys
+    """These belong to a conversation: the same question with other choices is another record."""
+    references: Keys
+    """These refer to a file. They count beside a plain text too, and are compared exactly."""
+
+    @cached_property
+    def needed_keys(self) -> Keys:
+        """The keys by which the layouts are recognised."""
+        groups = (keys for layout in self.layouts for keys in layout.needs)
+        return tuple(dict.fromkeys(("text", *(key for keys in groups for key in keys))))
+
+    @cached_property
+    def keys(self) -> Keys:
+        spoken = (key for row in self.layouts for key in (*row.user, *row.assistant, *row.history))
+        every = (*self.needed_keys, *spoken, *self.system, *self.attached, *self.references)
+        return tuple(dict.fromkeys(every))
+
+    def fits(self, names: Collection[str]) -> bool:
+        """Tells whether a record or a table with these fields has a text or one of the layouts."""
+        return "text" in names or any(
+            all(any(key in names for key in keys) for keys in row.needs) for row in self.layouts
+        )
+
+    @property
+    def needs(self) -> str:
+        """The start of the message for a record that has none of the layouts."""
+        *layouts, last = (" and ".join(map("/".join, row.needs)) for row in self.layouts)
+        return f"--field auto needs text, {', '.join(layouts)}, or {last}"
+
+
+_CHATS = ("messages", "conversations", "conversation")
+_QUESTIONS = ("instruction", "prompt", "question", "query", "problem", "input")
+_ANSWERS = ("output", "completion", "response", "solution", "answer")
+_MEDIA = ("image", "images", "video", "videos", "audio", "audios")
+_ALPACA = Layout(
+    needs=(("instruction",), ("output",)),
+    user=("instruction", "input"),
+    assistant=("output",),
+    history=("history",),
 )
-ATTACHED = (
-    *("context", "tools", "image", "images", "video", "videos", "audio", "audios"),
-    *("chosen", "rejected", "label", "kto_tag"),
+_COMPLETION = Layout(
+    needs=(("prompt",), ("completion",)), user=("prompt",), assistant=("completion",)
 )
-"""Fields that belong to a conversation: the same turns about another image are another record."""
-KEYS = (
-    *("text", "messages", "conversations", "instruction", "input", "output"),
-    *("prompt", "completion", "system", "history", *ATTACHED),
+_ANY_PAIR = Layout(
+    needs=(_QUESTIONS, _ANSWERS),
+    user=_QUESTIONS,
+    assistant=(*_ANSWERS, "chosen"),
+    history=("history",),
 )
-"""All that is read of a record."""
 
-_LAYOUTS = (
-    *(("text",), ("messages",), ("conversations",)),
-    *(("instruction", "output"), ("prompt", "completion")),
+RULES = Rules(
+    layouts=(
+        Layout(needs=(_CHATS,), turns=_CHATS),
+        # These two come first, since such sets often repeat the question in a template beside it.
+        _ALPACA._replace(needs_filled=True),
+        _COMPLETION._replace(needs_filled=True),
+        _ANY_PAIR,
+        _ANY_PAIR._replace(needs=(("chosen",), ("rejected",))),
+    ),
+    system=("system", "system_prompt"),
+    attached=(
+        *("context", "passage", "paragraph", "article", "document", "table", "hint", "tools"),
+        *("choices", "options", "A", "B", "C", "D", "E", "chosen", "rejected", "label", "kto_tag"),
+    ),
+    references=(
+        *(*_MEDIA, "img", "image_id", "image_url", "image_path", "video_url", "video_path"),
+        *("audio_url", "audio_path", "audio_filepath", "file_name"),
+    ),
 )
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant"),
-}
 
-
-def fits(names: Collection[str]) -> bool:
-    """Whether a record or a table with these fields has one of the layouts."""
-    return any(all(key in names for key in layout) for layout in _LAYOUTS)
-
-
-def fields_of(record: Any, missing: tuple[str, ...]) -> dict[str, Any] | None:
-    """Under NAME, a list of turns or the record's `text`, which may be empty; and beside turns,
-    what is ATTACHED to them. None if the record has neither."""
-    if not (isinstance(record, dict) and fits(record)):
-        return None
-    values = {key: textual(record[key]) for key in KEYS if key in record}
-    for key in values.keys() & {"messages", "conversations", "history"}:
-        values[key] = _unpacked(values[key])
-    filled = {key for key, value in values.items() if not is_empty(value, missing)}
-    text = values["text"] if "text" in filled else ""
-    if (turns := _conversation(values, filled)) is None:
-        return None if filled.difference(ATTACHED) and "text" not in filled else {NAME: text}
-    if not turns:
-        return {NAME: text}
-    if "system" in filled and _role_of(turns[0]) != "system":
-        turns[:0] = _turns("system", values["system"])
-    if not _only_spells_out(text, turns):
-        turns += _turns("user", text)
-    return {NAME: turns} | {key: values[key] for key in ATTACHED if key in filled}
-
-
-def _unpacked(value: Any) -> Any:
-    """A cell of CSV can hold a list only as JSON."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            if isinstance(items := json.loads(value), list):
-                return as_decoded(items, 2)
-    return value
-
-
-def _conversation(values: dict[str, Any], filled: set[str]) -> list[Any] | None:
-    """The turns of the first layout that has anything in it."""
-    for key in "messages", "conversations":
-        if key in filled and isinstance(values[key], list):
-            return [*_turns("user", values[key])]
-    if values.keys() >= {"instruction", "output"} and filled & {"instruction", "input", "output"}:
-        asked: list[Any] = [values["instruction"], values.get("input")]
-        if all(isinstance(part, str) and part for part in asked):
-            asked = ["\n\n".join(asked)]
-        return [
-            *_history(values.get("history") if "history" in filled else None),
-            *(turn for part in asked for turn in _turns("user", part)),
-            *_turns("assistant", values["output"]),
-        ]
-    if values.keys() >= {"prompt", "completion"} and filled & {"prompt", "completion"}:
-        return [*_turns("user", values["prompt"]), *_turns("assistant", values["completion"])]
-    return None
-
-
-def _history(history: Any) -> Iterator[Any]:
-    """Alpaca's earlier rounds are pairs of a question and its answer."""
-    for item in history if isinstance(history, list) else [history]:
-        if isinstance(item, list) and len(item) == 2:
-            yield from (*_turns("user", item[0]), *_turns("assistant", item[1]))
-        else:
-            yield from _turns("user", [item])
-
-
-def _turns(role: str, value: Any) -> Iterator[Any]:
-    """What `role` says, or a list's own turns. An item that is no turn stays as it is."""
-    if not isinstance(value, list):
-        if not is_empty(value):
-            yield {"role": role, "content": value}
-        return
-    for item in value:
-        if (speaker := chats.role_of(item)) is None:
-            if not is_empty(item):
-                yield item
-        elif said := [textual(leaf) for leaf in leaves(chats.said_in(item)) if not is_empty(leaf)]:
-            speaker = _ROLES.get(speaker.lower(), speaker)
-            yield {"role": speaker, "content": said if said[1:] else said[0]}
-
-
-def _role_of(turn: Any) -> Any:
-    return turn.get("role") if isinstance(turn, dict) else None
-
-
-def _only_spells_out(text: Any, turns: list[Any]) -> bool:
-    """Whether `text` is the turns put into a template, as many sets have it beside them. Any
-    other text may be all that tells two records apart."""
-    spoken = [turn for turn in turns if _role_of(turn) != "system"]
-    if not isinstance(text, str) or len(spoken) < 2:
-        return False
-    at = 0
-    for turn in spoken:
-        if not (isinstance(turn, dict) and isinstance(content := turn.get("content"), str)):
-            return False
-        for line in (line.strip(" \t\r") for line in content.split("\n")):
-            if (at := text.find(line, at)) < 0:
-                return False
-            at += len(line)
-    return True
+RULES_OF_0_2 = Rules(
+    layouts=(Layout(needs=(_CHATS[:2],), turns=_CHATS[:2]), _ALPACA, _COMPLETION),
+    system=("system",),
+    attached=("context", "tools", *_MEDIA, "chosen", "rejected", "label", "kto_tag"),
+    references=(),
+)
+"""For the states of that release."""

@@ -14,6 +14,8 @@ MOST_RECORD_BYTES = 128 << 20
 MOST_BLOCK_LINES = 1 << 16
 """Each record takes memory, however short. Only a record of more lines makes a longer block."""
 MOST_NESTING = 128
+MOST_VALUES = 1 << 23
+"""In the lists and objects of one record's compared fields. native/kernel/tree.hpp agrees."""
 MOST_NAME_BYTES = 128
 """native/kernel/json.hpp agrees."""
 
@@ -23,7 +25,10 @@ Column: TypeAlias = Indexes | Mask
 
 
 class Purpose(enum.Enum):
-    """What the reader's caller does with the fields, which decides what `Batch.texts` holds."""
+    """What the reader's caller does with the fields, which decides what `Batch.texts` holds.
+
+    native/kernel/fields.hpp has them in the same order.
+    """
 
     COMPARE = enum.auto()
     """Only `values` is used."""
@@ -35,7 +40,8 @@ class Purpose(enum.Enum):
     """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
     PARTS = enum.auto()
     """`texts` is the record's parts, joined by the byte 0xFF. Each field is a part, as WORDS has
-    it. A chat is three: what the system, the user, and everyone else says."""
+    it. A chat is three: what the system, the user, and everyone else says. A reference to a
+    file is a part of one word, which spells its digest."""
     EDIT = enum.auto()
     """`texts` is the one string field, which `render` may replace."""
     KEYS = enum.auto()
@@ -95,6 +101,8 @@ class ReadOptions:
     """What `Batch.render` writes into each record. `extras` has their names too."""
     records: str | None = None
     """The key under which a JSON document holds its records. By default a usual key must say so."""
+    old_field_rules: bool = False
+    """`auto` and references to files are read as in 0.2.0, for an older state."""
 
 
 class Status(enum.IntEnum):

@@ -1,58 +1,84 @@
-"""Values as the readers decode them: strings, numbers, lists, dicts and Parquet's rarer types."""
+"""Python objects of the types that JSON lacks, in the forms that the rules for fields read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import Any
+import enum
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-
-from maybeset.records.contract import MOST_NESTING
-
-_NESTED = (dict, list)
 
 
 class UnusableError(Exception):
     """Why a record is BAD."""
 
 
-def as_decoded(value: Any, depth: int = 1) -> Any:
-    """A caller's value as a file would give it: pandas, for one, holds a list as an array.
-    Raises UnusableError past the nesting limit, and so for a value that holds itself."""
-    if isinstance(value, str):
-        return value
+class RareKind(enum.IntEnum):
+    """native/kernel/tree.hpp agrees."""
+
+    TEXT = 0
+    """A UUID, or bytes that are UTF-8, as some Parquet writers store text."""
+    BYTES = 1
+    DECIMAL = 2
+    MISSING = 3
+    """A mark for a missing value, such as pandas' `NaT`."""
+    OTHER = 4
+
+
+class Rare(NamedTuple):
+    """A value of a type that JSON lacks. native/binding/tree_of_objects.hpp reads it."""
+
+    kind: RareKind
+    type_name: bytes
+    json: bytes
+    plain: bytes
+    """The text, the bytes or the digits."""
+
+
+def plain(value: Any) -> Any:
+    """Returns a value as a file would give it, or else as a `Rare`.
+
+    Native code calls this for each object that is not of a type that JSON has, nor a tuple. pandas,
+    for one, holds a list as an array.
+    """
     if isinstance(value, np.ndarray | np.number | np.bool_):
         value = value.tolist()
-    if not isinstance(value, list | tuple | Mapping):
-        return value
-    if depth > MOST_NESTING:
-        raise UnusableError(f"the record nests deeper than the limit of {MOST_NESTING} levels")
     if isinstance(value, Mapping):
-        return {str(key): as_decoded(item, depth + 1) for key, item in value.items()}
-    return [as_decoded(item, depth + 1) for item in value]
+        return dict(value)
+    if value is None or isinstance(value, str | int | float | list):
+        return value
+    spelled = value if isinstance(value, bytes) else _encode(str(value))
+    return Rare(_kind_of(value), _encode(type(value).__name__), canonical(value), spelled)
 
 
-def textual(value: Any) -> Any:
-    """Parquet writers may store text as bytes, and a UUID is its text."""
+def _kind_of(value: Any) -> RareKind:
     if isinstance(value, bytes):
-        with suppress(UnicodeDecodeError):
-            return value.decode()
-    return str(value) if isinstance(value, UUID) else value
+        try:
+            value.decode()
+        except UnicodeDecodeError:
+            return RareKind.BYTES
+        return RareKind.TEXT
+    if isinstance(value, UUID):
+        return RareKind.TEXT
+    if str(value) in ("NaT", "NaN", "<NA>"):
+        return RareKind.MISSING
+    return RareKind.DECIMAL if isinstance(value, Decimal) else RareKind.OTHER
 
 
-def is_empty(value: Any, missing: tuple[str, ...] = ()) -> bool:
-    if isinstance(value, str):
-        return not value or value in missing
-    if isinstance(value, _NESTED):
-        return all(is_empty(leaf, missing) for leaf in leaves(value))
-    # pandas writes NaN for a missing value.
-    return value is None or value == b"" or value != value
+def canonical(value: Any) -> bytes:
+    """Returns JSON with sorted keys, in which a value of another type is `{"$type": "text"}`."""
+    return _encode(_CANONICAL.encode(value))
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """All within a list or a dict that is neither, nor null."""
-    for item in value.values() if isinstance(value, dict) else value:
-        if isinstance(item, _NESTED):
-            yield from leaves(item)
-        elif item is not None:
-            yield item
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _beyond_json(value: Any) -> dict[str, str]:
+    return {f"${type(value).__name__}": value.hex() if isinstance(value, bytes) else str(value)}
+
+
+_CANONICAL = json.JSONEncoder(
+    ensure_ascii=False, sort_keys=True, separators=(",", ":"), default=_beyond_json
+)

@@ -1,7 +1,7 @@
 """The fields of a caller's table or list of records, read by the rules that files follow."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from maybeset.records import fields, text_columns
 from maybeset.records.contract import ReadOptions, Records, Status
-from maybeset.records.decoded import as_decoded
+from maybeset.records.formats import nested
 from maybeset.records.formats.arrow import pick_fields
-from maybeset.records.texts import Texts
 
 
 def pieces(records: Any, options: ReadOptions) -> Iterator[Records]:
@@ -38,36 +37,13 @@ def _table_pieces(table: pa.Table, options: ReadOptions) -> Iterator[Records]:
 
 
 def _dict_pieces(records: list[Any], options: ReadOptions) -> Iterator[Records]:
-    found, paths = set[str](), fields.paths_of(options)
-
-    def read(position: int) -> tuple[bytes, bytes, Status]:
-        try:
-            record = _as_read(records[position], paths)
-            found.update(values := fields.find(record, options))
-            return fields.read(record, values, options)
-        except fields.UnusableError as error:
-            raise _unreadable(position, str(error)) from None
-
     for start in range(0, len(records), text_columns.PIECE_TEXTS):
-        positions = range(start, min(start + text_columns.PIECE_TEXTS, len(records)))
-        values, texts, statuses = zip(*map(read, positions), strict=True)
-        live = np.array(statuses) == Status.OK.value
-        yield Records(Texts.from_list(values), Texts.from_list(texts), live, found)
-
-
-def _as_read(record: Any, paths: tuple[str, ...]) -> Any:
-    """The record as a file would give it, as far as `paths` may lead into it."""
-    if not (paths and isinstance(record, dict)):
-        return as_decoded(record)
-    return {
-        str(key): as_decoded(value, 2) if _leads_into(key, paths) else value
-        for key, value in record.items()
-    }
-
-
-@lru_cache(1024)
-def _leads_into(key: object, paths: tuple[str, ...]) -> bool:
-    return any(path.startswith(str(key)) for path in paths)
+        read = nested.of_objects(records[start : start + text_columns.PIECE_TEXTS], options)
+        if read.reasons:
+            index, reason = min(read.reasons.items())
+            raise _unreadable(start + index, reason)
+        found = set(compress(fields.paths_of(options), map(np.any, read.present)))
+        yield Records(read.values, read.texts, read.status == Status.OK.value, found)
 
 
 def _unreadable(position: int, reason: str) -> ValueError:

@@ -106,7 +106,7 @@ class Curation:
                 "--count-field takes a name of letters, digits, - and _ that starts with a letter "
                 f"or _, not {self.count_field!r}"
             )
-        compared = auto.KEYS if fields == (auto.NAME,) else fields or ("text",)
+        compared = auto.RULES.keys if fields == (auto.NAME,) else fields or ("text",)
         paths = [*compared, "id", *(field.name for field in self.added)]
         # `meta.body` is within `meta`, and a table's header matches in any case.
         names = [re.split(r"\.|\[", path)[0].casefold() for path in paths]

@@ -11,7 +11,7 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.errors import InputError
-from maybeset.records import auto, fields
+from maybeset.records import fields
 from maybeset.records.contract import Batch, Block, Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
 from maybeset.records.formats.additions import CsvAdditions, csv_places
@@ -142,15 +142,21 @@ class _Table:
 
     def _header_with_fields(self, head: bytes, quotes: bool) -> Header:
         find = partial(find_header, head, self.source.separator, quotes=quotes)
+        auto, is_auto = fields.auto_rules(self.options), fields.is_auto(self.options)
         try:
-            header = find(self.paths)
+            # Other keys of `auto`, such as A and B, could match a row of data.
+            header = find(auto.needed_keys if is_auto else self.paths)
         except LookupError as error:
             hint = ""
             with suppress(LookupError):
-                hint = fields.auto_hint(_auto_columns(find(auto.KEYS)), self.options)
+                columns = _columns_among(auto.needed_keys, find(auto.needed_keys))
+                hint = fields.auto_hint(columns, self.options)
             raise LookupError(f"{error}{hint}") from None
-        if fields.is_auto(self.options) and not auto.fits(_auto_columns(header)):
-            raise LookupError(f"{auto.NEEDS}; the columns are {fields.listing(header.names)}")
+        if is_auto and not auto.fits(_columns_among(auto.needed_keys, header)):
+            raise LookupError(f"{auto.needs}; the columns are {fields.listing(header.names)}")
+        for name in self.paths:
+            if len(header.columns(name)) > 1:
+                raise LookupError(f"several columns are named {name!r}; rename all but one")
         return header
 
     def _column(self, header: Header, path: str) -> int:
@@ -182,6 +188,8 @@ class _Table:
 
     def _scan(self, start: int, chunk: Chunk, options: ReadOptions) -> tuple[Picked, "_Cells"]:
         header, paths = self.header or _NO_HEADER, fields.paths_of(options)
+        if fields.is_auto(options):
+            paths = _columns_among(paths, header) or paths[:1]
         chosen = [self._column(header, path) for path in paths] or [_ALL_CELLS]
         extras = [self._column(header, path) for path in options.extras]
         id_column = header.columns("id")[:1]
@@ -228,10 +236,9 @@ class _Table:
             np.zeros((len(chosen), count), np.uint8),
             options,
             reasons,
-            partial(_as_records, named),
             names=paths or [name.strip() for name in header.names],
             absent=absent,
-            read_nested=partial(nested.of_cells, named, options=options),
+            read_nested=partial(nested.of_cells, named, options=options) if named else None,
         )
         if picked.present is not None and header.end:
             picked.present[np.array(chosen) < len(header.names)] = True
@@ -251,13 +258,8 @@ class _Cells(NamedTuple):
     """Each row's last cell as written, and its column."""
 
 
-def _auto_columns(header: Header) -> list[str]:
-    return [key for key in auto.KEYS if header.columns(key)]
-
-
-def _as_records(columns: dict[str, Texts], indexes: Indexes) -> Iterator[dict[str, str]]:
-    for index in indexes.tolist():
-        yield {name: column[index].decode() for name, column in columns.items()}
+def _columns_among(keys: tuple[str, ...], header: Header) -> tuple[str, ...]:
+    return tuple(key for key in keys if header.columns(key))
 
 
 def _is_number(field: str) -> bool:

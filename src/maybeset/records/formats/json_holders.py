@@ -14,7 +14,7 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.errors import InputError
-from maybeset.records import auto, fields
+from maybeset.records import fields
 from maybeset.records.formats.json_layout import HolderRule
 from maybeset.records.texts import Bytes
 
@@ -126,7 +126,7 @@ class ByUsualKey(HolderRule):
         if self._checks_whole:
             return any(map(_CONTENT_KEY.fullmatch, keys))
         if fields.is_auto(self.options):
-            return auto.fits(keys)
+            return fields.auto_rules(self.options).fits(keys)
         paths = fields.paths_of(self.options)
         return any(path in keys or re.split(r"\.|\[\]", path)[0] in keys for path in paths)
 

@@ -150,6 +150,8 @@ class _Found(NamedTuple):
 def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
     """`bounds` are the starts of a document's records, followed by their ends."""
     wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
+    if fields.is_auto(options):  # The scanner only has to find and check each record.
+        wanted = (fields.DEFAULT_FIELD,)
     paths, own = _encoded(*(wanted or ("",)), *options.extras, "id"), len(wanted) or 1
     most = chunk.lines if by_lines else len(bounds) // 2
     spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
@@ -186,7 +188,6 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         kinds[:own],
         options,
         reasons,
-        lambda at: _decode(rows.take(at)),
         names=wanted or None,
         absent=absent,
         read_nested=lambda at: nested.of_json(rows.take(at), options),
@@ -266,14 +267,6 @@ class _DocumentBatch(_JsonBatch):
         if self._codec == "utf-8":
             return text
         return np.frombuffer(str(text.data, "utf-8").encode(self._codec), np.uint8)
-
-
-def _decode(rows: Texts) -> Iterator[Any]:
-    for row in rows:
-        try:
-            yield json.loads(row.decode())
-        except ValueError:
-            yield fields.UnusableError("an integer has too many digits; store it as a string")
 
 
 def _explain(row: bytes, fault: int, chunk: Chunk, by_lines: bool) -> str:

@@ -1,48 +1,44 @@
-"""Applies the rules of `records/fields.py` to chats and other nested fields, in native code."""
+"""Applies the native rules for fields to records of JSON, CSV, Arrow and Python."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from maybeset._native import nested
 from maybeset.keys import Mask
-from maybeset.records import fields
-from maybeset.records.contract import Purpose, ReadOptions
-from maybeset.records.formats.buffers import borrow
+from maybeset.records import decoded, faults, fields
+from maybeset.records.contract import Purpose, ReadOptions, Status
+from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
 from maybeset.records.texts import Bytes, Indexes, Texts
 
-# native/kernel/fields.hpp agrees.
-_PURPOSES = {
-    Purpose.COMPARE: 0,
-    Purpose.WORDS: 1,
-    Purpose.WHOLE: 2,
-    Purpose.PARTS: 3,
-    Purpose.EDIT: 4,
-    Purpose.KEYS: 4,
-    Purpose.FIELDS: 5,
-}
-_WITH_OWN_TEXT = (Purpose.WORDS, Purpose.PARTS, Purpose.FIELDS)
+_WITH_VALUE_AS_TEXT = (Purpose.COMPARE, Purpose.WHOLE, Purpose.EDIT)
 
 
 class Results(NamedTuple):
     values: Texts
     texts: Texts
     status: Bytes
-    """BAD for a record that is left to the rules in Python, which may yet find it good."""
     present: Mask
     """For each field, the records that have it."""
+    reasons: dict[int, str]
+    """By the index of a BAD record. One has none if it is of an Arrow type that only pyarrow can
+    decode, or if it follows the first BAD one with `stops_at_bad`."""
 
 
 class Reading:
     """The rules, and room for what `count` records give. native/modules/nested.cpp reads it."""
 
     def __init__(self, options: ReadOptions, count: int, room_bytes: int) -> None:
-        self.purpose, self.checks_all = _PURPOSES[options.purpose], options.checks_all
-        self.paths, self.missing = _encoded(fields.paths_of(options)), _encoded(options.missing)
+        self._options, self.purpose = options, list(Purpose).index(options.purpose)
+        self.checks_all, self.stops_at_bad = options.checks_all, options.stops_at_bad
+        self.paths, self.missing = fields.paths_of(options), options.missing
         self.is_auto, self.may_be_absent = fields.is_auto(options), fields.may_be_absent(options)
-        self._has_texts = options.purpose in _WITH_OWN_TEXT
+        self.auto_rules = fields.auto_rules(options)
+        references = enumerate(fields.reference_paths(options))
+        self.reference_paths = sum(is_reference << at for at, is_reference in references)
+        self._has_texts = options.purpose not in _WITH_VALUE_AS_TEXT
         self.values, self.texts = borrow(room_bytes), borrow(room_bytes * self._has_texts)
         self.value_offsets, self.text_offsets = np.empty((2, count + 1), np.int64)
         self.status, self.present = np.empty(count, np.uint8), np.empty(count, np.uint64)
@@ -51,30 +47,45 @@ class Reading:
         values = texts = Texts.from_offsets(self.values, self.value_offsets)
         if self._has_texts:
             texts = Texts.from_offsets(self.texts, self.text_offsets)
-        bits = np.arange(len(self.paths), dtype=np.uint64)[:, None]
-        return Results(values, texts, self.status, (self.present >> bits & 1).astype(np.bool_))
+        bits = np.arange(0 if self.is_auto else len(self.paths), dtype=np.uint64)[:, None]
+        present = (self.present >> bits & 1).astype(np.bool_)
+        unusable = np.flatnonzero((self.status == Status.BAD.value) & (values.ends > values.starts))
+        explain = cache(partial(faults.reason, options=self._options))
+        reasons = dict(zip(unusable.tolist(), map(explain, values.take(unusable)), strict=True))
+        return Results(values, texts, self.status, present, reasons)
 
 
-def of_json(records: Texts, options: ReadOptions) -> Results | None:
-    """`records` are valid JSON. None leaves them all to Python."""
+def of_json(records: Texts, options: ReadOptions) -> Results:
+    """Reads records that are valid JSON."""
     size_bytes = int((records.ends - records.starts).sum())
     return _read(partial(nested.read_json, records), options, len(records), size_bytes + 32)
 
 
-def of_cells(
-    columns: Mapping[str, Texts], indexes: Indexes, options: ReadOptions
-) -> Results | None:
-    """Those rows of columns of text that share their data. None leaves them all to Python."""
-    if not (chosen := [column.take(indexes) for column in columns.values()]):
-        return None
+def of_cells(columns: Mapping[str, Texts], indexes: Indexes, options: ReadOptions) -> Results:
+    """Reads those rows of one or more columns of text, which share their data."""
+    chosen = [column.take(indexes) for column in columns.values()]
     starts = np.column_stack([column.starts for column in chosen]).ravel()
     ends = np.column_stack([column.ends for column in chosen]).ravel()
-    read = partial(nested.read_cells, _encoded(columns), Texts(chosen[0].data, starts, ends))
+    names = Texts.from_list([name.encode("utf-8", "surrogatepass") for name in columns])
+    read = partial(nested.read_cells, names, Texts(chosen[0].data, starts, ends))
     return _read(read, options, len(indexes), 2 * int((ends - starts + 16).sum()))
 
 
+def of_objects(records: Sequence[Any], options: ReadOptions) -> Results:
+    """Reads records that are Python objects. An UnusableError may stand in a record's place."""
+    errors = {at: str(r) for at, r in enumerate(records) if isinstance(r, decoded.UnusableError)}
+    read = partial(nested.read_objects, records, decoded.plain)
+    results = _read(read, options, len(records), BLOCK_BYTES)
+    results.status[list(errors)] = Status.BAD
+    # The room was a guess, and a caller may keep many results.
+    values = texts = results.values.compacted()
+    if results.texts is not results.values:
+        texts = results.texts.compacted()
+    return results._replace(values=values, texts=texts, reasons=results.reasons | errors)
+
+
 def of_arrow(rows: Any, indexes: Indexes, options: ReadOptions) -> Results | None:
-    """Those rows of a record batch. None leaves them all to Python."""
+    """Reads those rows of a record batch, or returns None if only pyarrow can decode them."""
     try:
         rows.validate(full=True)
     except ValueError:
@@ -89,13 +100,7 @@ def of_arrow(rows: Any, indexes: Indexes, options: ReadOptions) -> Results | Non
 
 def _read(
     read: Callable[[Reading], bool], options: ReadOptions, count: int, room_bytes: int
-) -> Results | None:
-    if options.purpose not in _PURPOSES:
-        return None
+) -> Results:
     while not read(reading := Reading(options, count, room_bytes)):
         room_bytes *= 4
     return reading.results()
-
-
-def _encoded(texts: Iterable[str]) -> Texts:
-    return Texts.from_list([text.encode("utf-8", "surrogatepass") for text in texts])

@@ -1,4 +1,4 @@
-"""Applies the rules of `records/fields.py` to whole columns, and to other shapes one by one."""
+"""Reads strings, integers and nulls by whole columns, and other fields through `nested`."""
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.nested import Results
+from maybeset.records.formats.nested import Results, of_objects
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 Rest = TypeVar("Rest")
@@ -57,17 +57,21 @@ def pick(
     absent: Mask | None = None,
     read_nested: Callable[[Indexes], Results | None] | None = None,
 ) -> Picked:
-    """`kinds` has a row for each column. `reasons` names the records known to be BAD. `decode`
-    gives the records at some indexes, or an UnusableError in a record's place. `names` are
+    """`kinds` has a row for each column. `reasons` names the records known to be BAD. `names` are
     those of the cells, for Purpose.FIELDS; without them, the one column holds its own. `absent`
     is like `kinds`, and marks empty cells that stand for fields which a record may lack.
-    `read_nested` is tried on records before `decode` is."""
+
+    `read_nested` reads the records at some indexes, where the columns do not suffice. What it
+    cannot read is read again from `decode`, if that is given, which yields the records at some
+    indexes as Python objects, or an UnusableError in a record's place.
+    """
     purpose = options.purpose
     if purpose is Purpose.WHOLE:
         options = replace(options, missing=())
     kinds = np.ascontiguousarray(kinds if absent is None else kinds * ~absent)
-    if fields.is_auto(options):  # The whole record decides.
-        kinds = np.full_like(kinds, Kind.OTHER)
+    if read_nested and (fields.is_auto(options) or any(fields.reference_paths(options))):
+        columns = [Texts.from_offsets(b"", np.zeros(kinds.shape[1] + 1, np.int64))]
+        kinds = np.full_like(kinds[:1], Kind.OTHER)
     only_strings = not np.count_nonzero(kinds)
     if len(columns) == 1 and only_strings:
         values = texts = columns[0]
@@ -95,17 +99,17 @@ def pick(
         values, texts, empty.view(np.uint8), reasons, None if absent is None else ~absent
     )
 
-    if decode and not only_strings:
+    if read_nested and not only_strings:
         rare = (kinds == Kind.OTHER).any(axis=0)
         if purpose is Purpose.EDIT:
             rare |= kinds[0] == Kind.INTEGER
         rare[list(reasons)] = False
         indexes = np.flatnonzero(rare)
-        if len(indexes) and read_nested and (results := read_nested(indexes)):
-            _take_results(picked, indexes, results, purpose)
+        if len(indexes) and (results := read_nested(indexes)):
+            _take_results(picked, indexes, results._replace(reasons={}) if decode else results)
             indexes = indexes[results.status == Status.BAD.value]
-        if len(indexes):
-            _pick_rare(picked, indexes, decode(indexes), options)
+        if len(indexes) and decode:
+            _take_results(picked, indexes, of_objects(list(decode(indexes)), options))
     if reasons:
         picked.status[list(reasons)] = Status.BAD
     return picked
@@ -152,40 +156,14 @@ def _total_bytes(texts: Texts) -> int:
     return int((texts.ends - texts.starts).sum())
 
 
-def _take_results(picked: Picked, indexes: Indexes, results: Results, purpose: Purpose) -> None:
+def _take_results(picked: Picked, indexes: Indexes, results: Results) -> None:
     picked.status[indexes] = results.status
+    picked.reasons.update({int(indexes[at]): why for at, why in results.reasons.items()})
     if picked.present is not None:
         picked.present[:, indexes] = results.present
+    same = results.texts is results.values and picked.texts is picked.values
     picked.values = _replaced(picked.values, indexes, results.values)
-    same = purpose is Purpose.COMPARE
     picked.texts = picked.values if same else _replaced(picked.texts, indexes, results.texts)
-
-
-def _pick_rare(
-    picked: Picked, indexes: Indexes, decoded: Iterable[Any], options: ReadOptions
-) -> None:
-    results = []
-    for index, record in zip(indexes.tolist(), decoded, strict=True):
-        try:
-            if isinstance(record, fields.UnusableError):
-                raise record
-            found = fields.find(record, options)
-            results.append(fields.read(record, found, options))
-            if picked.present is not None:
-                picked.present[:, index] = [path in found for path in fields.paths_of(options)]
-        except fields.UnusableError as error:
-            picked.reasons[index] = str(error)
-            results.append((b"", b"", Status.BAD))
-            if options.stops_at_bad:
-                picked.status[indexes], indexes = Status.BAD, indexes[: len(results)]
-                break
-    values, texts, statuses = zip(*results, strict=True)
-    picked.status[indexes] = statuses
-    picked.values = _replaced(picked.values, indexes, Texts.from_list(values))
-    compare = options.purpose is Purpose.COMPARE
-    picked.texts = (
-        picked.values if compare else _replaced(picked.texts, indexes, Texts.from_list(texts))
-    )
 
 
 def _replaced(texts: Texts, indexes: Indexes, added: Texts) -> Texts:
