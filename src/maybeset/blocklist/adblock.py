@@ -84,10 +84,10 @@ def parse_adblock_rule(text: str, syntax: ListSyntax) -> Rule | None:
 
     Raises UnsupportedRule for a rule that a blocklist cannot store, and ValueError for a bad one.
     """
-    if is_cosmetic(text, syntax):
-        raise UnsupportedRule("it changes a page, and blocks nothing")
     if text.startswith(("|", "@@")):
         return _parse_anchored_rule(text)
+    if is_cosmetic(text, syntax):
+        raise UnsupportedRule("it changes a page, and blocks nothing")
     if _is_pattern(text, syntax):
         raise UnsupportedRule("it is a pattern")
     return None

@@ -77,7 +77,7 @@ def compile_lists(
         lines = as_texts(list(entries) if isinstance(entries, tuple) else entries)
         allowed = (rule._replace(effect=Effect.ALLOW) for rule in read_rules(allow, column, report))
         for effect, (key, shape), _ in chain(read_rules(lists, column, report, lines), allowed):
-            if effect is not Effect.BLOCK:
+            if effect:  # Only an ordinary block is 0.
                 effects[key] = max(effect, effects.get(key, effect))
                 effect_shapes.add(shape)
             if effect in BLOCKING_EFFECTS:

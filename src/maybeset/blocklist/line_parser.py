@@ -21,6 +21,11 @@ def is_simple_url(line: str) -> bool:
     return bool(_SIMPLE_URL.fullmatch(line))
 
 
+def parse_simple_url(line: str) -> Rule:
+    """Returns the rule for a line that passes `is_simple_url`. Raises ValueError for a bad host."""
+    return Rule(Effect.BLOCK, plain_entry(canonical.parse(line)))
+
+
 def is_comment(line: str, syntax: ListSyntax = ListSyntax.PLAIN) -> bool:
     """Returns whether a line, without its outer spaces, is a comment or a `[header]`."""
     return bool(_COMMENT.match(line)) and not is_cosmetic(line, syntax)
@@ -40,6 +45,6 @@ def split_line(line: str, syntax: ListSyntax) -> tuple[list[str], bool]:
 
 def parse_rule(text: str, syntax: ListSyntax = ListSyntax.PLAIN) -> Rule:
     """Parses an Adblock rule or a plain entry. Raises ValueError with the reason."""
-    if syntax is not ListSyntax.ADBLOCK and _SIMPLE_URL.fullmatch(text):
-        return Rule(Effect.BLOCK, plain_entry(canonical.parse(text)))
+    if syntax is not ListSyntax.ADBLOCK and is_simple_url(text):
+        return parse_simple_url(text)
     return parse_adblock_rule(text, syntax) or parse_plain_rule(text)

@@ -14,7 +14,7 @@ from maybeset.blocklist.adblock import BADFILTER, ListDirectives, ListSyntax, sy
 from maybeset.blocklist.canonical import BLANKS
 from maybeset.blocklist.expressions import ListEntry, Shape
 from maybeset.blocklist.feeds import FeedTable, find_table, is_column_name
-from maybeset.blocklist.line_parser import is_simple_url, parse_rule, split_line
+from maybeset.blocklist.line_parser import is_simple_url, parse_rule, parse_simple_url, split_line
 from maybeset.blocklist.list_report import ListReport
 from maybeset.blocklist.resolvers import ResolverList, is_resolver_line
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule, parse_hosts_name
@@ -134,26 +134,29 @@ def _decoded_lines(file: Lines) -> Iterator[str]:
 def _read_lines(name: str, lines: Iterable[str], report: ListReport) -> Iterator[_RuleOnLine]:
     """Reads a list in any format but CSV."""
     syntax, directives, resolver = ListSyntax.PLAIN, ListDirectives(), ResolverList()
-    has_rules = False
+    has_rules, takes_simple_urls = False, True
     # A resolver's exceptions can be checked only when all its blocked names are known.
     resolver_exceptions: list[_RuleOnLine] = []
     for number, line in enumerate(lines, 1):
         line = line.rstrip("\n")
-        texts, is_hosts_line = [line], False
         try:
-            if resolver.in_brackets or not is_simple_url(line):
-                if resolver.in_brackets or is_resolver_line(line):
-                    for rule in resolver.read(line):
-                        if rule.effect is Effect.BLOCK:
-                            yield rule, number, line
-                        else:
-                            resolver_exceptions.append((rule, number, line))
-                    continue
-                line = line.strip(BLANKS)
-                syntax = max(syntax, syntax_shown_by(line))
-                if line.startswith("!#"):
-                    directives.read(line)
-                texts, is_hosts_line = split_line(line, syntax)
+            if takes_simple_urls and not resolver.in_brackets and is_simple_url(line):
+                yield parse_simple_url(line), number, line
+                has_rules = True
+                continue
+            if resolver.in_brackets or (line[:1] != "|" and is_resolver_line(line)):
+                for rule in resolver.read(line):
+                    if rule.effect is Effect.BLOCK:
+                        yield rule, number, line
+                    else:
+                        resolver_exceptions.append((rule, number, line))
+                continue
+            line = line.strip(BLANKS)
+            syntax = max(syntax, syntax_shown_by(line))
+            if line.startswith("!#"):
+                directives.read(line)
+            takes_simple_urls = syntax is not ListSyntax.ADBLOCK and not directives.false_conditions
+            texts, is_hosts_line = split_line(line, syntax)
         except ValueError as error:
             report.skip(name, number, line, error)
             continue
