@@ -24,6 +24,7 @@ from maybeset.execution.threads import ordered_groups
 from maybeset.keys import Mask
 from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import ReadOptions, Records
+from maybeset.records.renames import RenameCheck
 
 Result = TypeVar("Result")
 
@@ -71,6 +72,7 @@ class Deduper:
         self._reading = ReadOptions(rule.purpose, names)
         fields.check(self._reading)
         self._fields_unseen = set(names if fields.may_be_absent(self._reading) else ())
+        self._renames = RenameCheck(names)
         self._workers = thread_count("workers", workers)
         self._lock, self._pid = threading.Lock(), os.getpid()
         self._unusable: str | None = None
@@ -118,6 +120,8 @@ class Deduper:
         if self._reading.fields:
             pieces = list(in_memory.pieces(texts, self._reading))
             self._require_fields(pieces)
+            with self._lock:
+                pieces = list(in_memory.refuse_renames(self._renames, pieces))
         else:
             pieces = map(Records.of_texts, text_columns.pieces(texts))
         with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:

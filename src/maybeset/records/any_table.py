@@ -13,6 +13,7 @@ from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import Purpose, ReadOptions, Records, Status
 from maybeset.records.extras import decode_all
 from maybeset.records.formats import arrow, nested
+from maybeset.records.renames import RenameCheck
 
 _TEXT_OR_MISSING = {str, bytes, type(None)}
 
@@ -67,7 +68,10 @@ class AnyTable:
             yield from map(Records.of_texts, text_columns.pieces(self._texts))
             return
         unseen = set(self._options.fields if fields.may_be_absent(self._options) else ())
-        for piece in in_memory.pieces(self._records, self._options):
+        pieces = in_memory.pieces(self._records, self._options)
+        if self._options.purpose is not Purpose.FIELDS:
+            pieces = in_memory.refuse_renames(RenameCheck(self._options.fields), pieces)
+        for piece in pieces:
             unseen -= piece.fields_found
             yield piece
         if unseen and len(self._records):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeAlias
 
 from maybeset.keys import Mask
+from maybeset.records.renames import FieldSample
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.permissions import Access
 
@@ -140,6 +141,8 @@ class Batch(Protocol):
     problems: list[Problem]
     fields_found: set[str]
     """Of several fields, those that some record has, if only as null."""
+    field_sample: FieldSample | None
+    """Set where several fields are compared."""
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
 
@@ -186,6 +189,7 @@ class Records(NamedTuple):
     """False where there is nothing to compare."""
     fields_found: Set[str] = frozenset()
     ids: Texts | None = None
+    field_sample: FieldSample | None = None
 
     @classmethod
     def of_texts(cls, texts: Texts) -> "Records":

@@ -20,6 +20,7 @@ from maybeset.records.contract import Source
 from maybeset.records.fields import NO_FIELD
 from maybeset.records.formats.bundles import Bundle
 from maybeset.records.presence import Presence
+from maybeset.records.renames import FieldSample, RenameCheck
 from maybeset.records.whole_numbers import NumberSpellings
 
 
@@ -39,6 +40,7 @@ class Input:
     rows: int = 0
     lines: int = 0
     presence: Presence = field(default_factory=Presence)
+    field_sample: FieldSample | None = None
     errors: list[Error] = field(default_factory=list)
     """The first few."""
     hits: Counter[str] | None = None
@@ -87,6 +89,10 @@ class Intake:
         self._spellings = NumberSpellings(run.job.reading.fields)
         self._has_read_any = bool(run.resumed_files)
         self._first_lacking: Error | None = None
+        self._renames = RenameCheck(run.job.reading.fields)
+        self._unsampled = run.job.sources[: run.resumed_files]
+        """The inputs that an interrupted run has finished, which this one does not read."""
+        self._judged_contents = {entry.content for entry in run.ledger.entries} - {None}
 
     @property
     def has_found_fields(self) -> bool:
@@ -187,6 +193,7 @@ class Intake:
         ledger.add_whole(entries, piece.ids, store_ids=self._job.tracks_causes)
         self._presence.take(piece.fields_found, len(piece.live))
         self._has_read_any = True
+        self._check_names(members[0].source.name, piece.field_sample)
         yield from map(Beginning, members, parts)
         yield Numbered(members[0], piece, 0, 0, [], members)
         yield Ending(members[-1], parts[-1])
@@ -208,6 +215,9 @@ class Intake:
         numbered = Numbered(own, piece, own.rows, own.lines, errors)
         own.rows, own.lines = own.rows + len(piece.live), own.lines + piece.lines
         own.presence.take(piece.fields_found, len(piece.live) - len(errors))
+        if piece.field_sample:
+            own.field_sample = own.field_sample or FieldSample()
+            own.field_sample.take(piece.field_sample)
         if own.is_new:
             self._ledger.extend(len(piece.live), piece.ids)
         return numbered
@@ -224,3 +234,19 @@ class Intake:
                 f"has {own.rows} now; read it with the same options as then"
             )
         self._presence.take(own.presence.found, own.presence.records)
+        if sample := own.field_sample:
+            own.field_sample = None
+            # What a state has judged once, it must take again.
+            if not own.is_new or self._ledger.entries[own.place].content in self._judged_contents:
+                sample.instead.clear()
+            self._check_names(own.source.name, sample)
+
+    def _check_names(self, name: str, sample: FieldSample | None) -> None:
+        """Raises InputError if a whole input, or an earlier one, has renamed a compared field."""
+        if sample is None:
+            return
+        while sample.instead and self._unsampled:
+            for block in islice(self._unsampled.pop().blocks(), 1):
+                self._renames.learn(block.parse().field_sample or FieldSample())
+        if reason := self._renames.check(name, sample):
+            raise InputError(reason)

@@ -11,6 +11,7 @@ from maybeset.corpus.report.sizes import Sizes
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Outline, Problem, Source, Status
 from maybeset.records.formats.bundles import Bundle
+from maybeset.records.renames import FieldSample
 from maybeset.records.texts import Indexes, Texts
 from maybeset.records.whole_numbers import NumberField, number_fields
 
@@ -73,6 +74,7 @@ class Piece:
     """Set if it is the whole of several parts, which then have no other events."""
     sizes: Sizes | None = None
     """Set where the batch is dropped, as it may never be parsed again."""
+    field_sample: FieldSample | None = None
     number_fields: Sequence[NumberField] = ()
 
     @property
@@ -159,6 +161,7 @@ class Examiner(NamedTuple):
             None if is_reference or self.surveys else batch,
             [texts.compacted() for texts in batch.extras] if self.surveys else (),
             batch.texts.characters() if self.measures else None,
+            field_sample=batch.field_sample,
             bundle=bundle,
             number_fields=number_fields(batch, bounds) if self.compares_fields else (),
         )

@@ -101,10 +101,12 @@ class Bundle(NamedTuple):
 
 
 def parse_together(files: Sequence[SmallFile]) -> tuple[Bundle, Batch] | None:
-    """None unless every line is a record that can be read."""
+    """None unless every line is a record that can be read, and no field may be renamed."""
     bounds = np.cumsum([0, *(file.lines for file in files)])
     text, lines = np.frombuffer(b"".join(file.text for file in files), np.uint8), int(bounds[-1])
     batch = files[0].source.parse(Chunk(text, text, 0, Charset("utf-8"), lines, 0))
     if batch.problems or len(batch.status) != lines:
+        return None
+    if batch.field_sample and batch.field_sample.may_hide_a_rename:  # Each file must be checked.
         return None
     return Bundle([file._replace(text=b"") for file in files], bounds), batch

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import AddedField, Batch, Column, Outline, Problem
 from maybeset.records.formats import arrow, arrow_additions
+from maybeset.records.formats.arrow_sample import row_at
 from maybeset.records.formats.pandas_index import RangeIndex
 from maybeset.records.formats.stored import StoredFile, describe
 
@@ -126,6 +128,8 @@ class _Batch:
         self.extras = [arrow.extra(rows, path) for path in source.options.extras]
         self._schema = source.widened(rows.schema)
         self.fields_found = picked.fields_found(source.options)
+        picked.take_sample(source.options, size_bytes, partial(row_at, rows))
+        self.field_sample = picked.field_sample
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""

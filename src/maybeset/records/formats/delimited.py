@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,10 @@ from maybeset.records.formats.header import (
     HEAD_ROWS,
     SEPARATORS,
     Header,
+    cells_of,
     find_header,
     is_blank,
+    loose,
 )
 from maybeset.records.formats.headerless import guess_header, without_header
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
@@ -168,6 +171,7 @@ class _Table:
     def parse(self, start: int, chunk: Chunk) -> Batch:
         start = start if self.header else len(chunk.text)
         picked, found = pick_or_all(partial(self._scan, start, chunk), self.options)
+        picked.take_sample(self.options, len(chunk.text), lambda at: self._named(found.rows[at]))
         if (ids := found.ids) is not None:
             no_id = (ids.starts == ids.ends) | (picked.status == Status.BAD)
             ids = json_strings(ids, like=ids).without(no_id)
@@ -180,6 +184,18 @@ class _Table:
         return rows_type(
             self.source, chunk, found.rows, found.cells, picked, ids, extras, additions
         )
+
+    def _named(self, row: bytes) -> dict[str, str]:
+        """Returns a row's cells by column. A compared column has the name that the user gave."""
+        header, quotes = self.header or _NO_HEADER, self.options.quoting != "none"
+        if not header.end:
+            return dict.fromkeys(self.paths, "")
+        names = {loose(path): path for path in self.paths}
+        cells = cells_of(row, header.separator, quotes)
+        return {
+            names.get(loose(name), name.strip().lower()): cell
+            for name, cell in zip_longest(header.names, cells[: len(header.names)], fillvalue="")
+        }
 
     def _as_json(self, cells: Texts) -> Texts:
         spellings = [text.encode("utf-8", "surrogateescape") for text in self.options.missing]

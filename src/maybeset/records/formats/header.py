@@ -76,6 +76,13 @@ def find_header(head: bytes, usual: str, fields: Sequence[str], quotes: bool) ->
     return header
 
 
+def cells_of(row: bytes, separator: str, quotes: bool) -> list[str]:
+    """Returns the cells of one row. If one is very long, quotes are taken for plain text."""
+    text = row.decode("utf-8", "surrogateescape")
+    first = next(_rows(text, separator, quotes), None)
+    return first.names if first else text.split(separator)
+
+
 def _likeliest(rows: list[Header]) -> Header:
     """The first row, unless it looks like a title: one cell, or narrower than a table below."""
     rows = sorted(rows, key=lambda row: (row.end, -row.named))

@@ -216,6 +216,8 @@ def _absent(text: Bytes, paths: tuple[str, ...], spans: Indexes) -> Mask:
 
 class _JsonBatch(TextBatch):
     def __init__(self, source: JsonLines, chunk: Chunk, picked: Picked, found: _Found) -> None:
+        rows, decode = found.rows, partial(json.loads, parse_int=float)
+        picked.take_sample(source.options, len(chunk.text), lambda at: decode(rows[at].decode()))
         additions = None
         if source.options.added:
             readable = picked.status != Status.BAD.value

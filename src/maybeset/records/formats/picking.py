@@ -10,7 +10,7 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.keys import Mask
-from maybeset.records import fields
+from maybeset.records import fields, renames
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.nested import Results, of_objects
@@ -39,6 +39,17 @@ class Picked:
     """For the index of each BAD record; with `stops_at_bad`, at least of the first."""
     present: Mask | None = None
     """Where fields may be absent: for each field, the records that have it."""
+    field_sample: renames.FieldSample | None = None
+
+    def take_sample(
+        self, options: ReadOptions, size_bytes: int, record_at: Callable[[int], Any]
+    ) -> None:
+        """Sets `field_sample`, given what decodes the record at an index."""
+        if len(options.fields) > 1:
+            live = self.status == Status.OK.value
+            self.field_sample = renames.sample(
+                options.fields, self.present, live, size_bytes, record_at
+            )
 
     def fields_found(self, options: ReadOptions) -> set[str]:
         if self.present is None:

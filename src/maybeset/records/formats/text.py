@@ -112,6 +112,7 @@ class TextBatch:
         self.ids, self.lines = ids, chunk.lines
         self.extras = [texts.without(self.status == Status.BAD.value) for texts in extras]
         self.fields_found = picked.fields_found(source.options)
+        self.field_sample = picked.field_sample
         bad = sorted(picked.reasons)[: 1 if source.options.stops_at_bad else None]
         lines = chunk.lines_at(rows.starts[bad]) if bad else []
         self.problems = [
