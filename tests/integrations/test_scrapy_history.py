@@ -46,8 +46,10 @@ def test_only_the_start_and_what_failed_are_fetched_again(site, crawl):
 def test_a_start_url_that_redirects_is_followed_again(site, crawl):
     site.redirects = {START: 0}
     crawl()
+    site.fetched.clear()
     crawl()
     assert site.latest == {START, 0}
+    assert site.fetched == {0: 1}, "the link from page 0 to itself gave an item, so it is skipped"
 
 
 def test_pages_are_due_again_after_the_ttl_and_dead_links_are_dropped(site, crawl):

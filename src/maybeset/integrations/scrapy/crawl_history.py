@@ -86,20 +86,23 @@ class History:
 
     def note_queued(self, request: Request, fingerprint: bytes) -> None:
         """Saves a request that is about to be queued, until an item from it is stored."""
+        if request.meta.get(REFETCH):
+            request.meta[REFETCH] = _REFETCH_APPLIED
+        if _is_start(request):
+            # The spider makes it again by itself. A link to the same page is a separate matter,
+            # as it may have another callback.
+            return
         if _REPEATED in request.meta and _QUEUED_AS not in request.meta:
             self._count("repeated")
         request.meta[_QUEUED_AS] = fingerprint, request.meta.get("redirect_times", 0)
         request.meta[_METHOD] = request.method
         self._note_no_item(request, fingerprint, RequestProgress.QUEUED)
-        if request.meta.get(REFETCH):
-            request.meta[REFETCH] = _REFETCH_APPLIED
 
     def _note_no_item(
         self, request: Request, fingerprint: bytes, progress: RequestProgress
     ) -> None:
         self._stored_pages.discard(fingerprint)
-        if not _is_start(request):  # The spider makes those again by itself.
-            self._saved.add(fingerprint, request, progress)
+        self._saved.add(fingerprint, request, progress)
 
     def _on_engine_started(self) -> None:
         """Repeats what a stopped crawl left queued, so that a series of short crawls advances."""
@@ -153,8 +156,8 @@ class History:
 
     def _on_outcome(self, outcome: ResponseOutcome) -> None:
         request = outcome.request
-        if _QUEUED_AS not in request.meta:  # A paused job queued it before the history was in use.
-            return
+        if _QUEUED_AS not in request.meta:
+            return  # It is a start request, or a paused job queued it without a history.
         fingerprint = request.meta[_QUEUED_AS][0]
         self._had_success |= not outcome.failed
         self._had_item |= outcome.items > 0
