@@ -111,6 +111,8 @@ def test_values_rank_as_people_mean_them(tmp_path, rising):
     [
         [9, 10],
         [9.5, 10.25],
+        [1.234, 15.0],
+        [-float("inf"), 1e20],
         [Decimal("9.5"), Decimal("10.5")],
         [date(999, 1, 1), date(2024, 1, 1)],
         [datetime(2024, 1, 1, 9, tzinfo=UTC), datetime(2024, 1, 1, 10, tzinfo=UTC)],

@@ -81,11 +81,17 @@ def ids(rows: Any) -> Texts | None:
 
 
 def extra(rows: Any, path: str) -> Texts:
-    """As in `Batch.extras`. Arrow spells floats, decimals and times, which are then strings."""
+    """As in `Batch.extras`. Arrow spells decimals and times, which are then strings."""
     if (steps := _only_steps(rows.schema, path)) is None:
         return _cells(None, len(rows))[0]
     kind = (array := _bare(_array(rows, steps))).type
-    spelled = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or _is_time(kind)
+    if pa.types.is_floating(kind):
+        import pyarrow.compute as pc
+
+        numbers = pc.replace_substring(array.cast(pa.string()), "nan", "NaN")
+        texts, kinds = _cells(pc.replace_substring(numbers, "inf", "Infinity"), len(array))
+        return texts.without(kinds == Kind.NULL)
+    spelled = pa.types.is_decimal(kind) or _is_time(kind)
     return _as_json(array.cast(pa.string()) if spelled else array)
 
 
