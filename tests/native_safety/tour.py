@@ -39,6 +39,7 @@ def structures(folder):
     guava.contains_many(np.arange(1200, dtype=np.uint64))
     with ms.RateLimiter.open(folder / "limits.mset", 1, 60, 4) as limiter:
         limiter.allow_many(KEYS), limiter.retry_after(KEYS[0], np.int8(1))
+        limiter.remaining(KEYS[0]), limiter.reset(KEYS[0])
     with ms.SeenSet(folder / "set", "200kB") as seen:
         seen.update(np.arange(20_000)), seen.add("cat"), "cat" in seen, seen._is_held()
         seen.discard("cat"), seen.discard_many(np.arange(9000)), seen.add("dog"), "dog" in seen
