@@ -33,6 +33,8 @@ def old_rule_note(rules: Mapping[str, Any]) -> str | None:
     differences = []
     if rules["mode"] != "exact" or rules.get("normalize") == "text":
         differences.append("words")
+    if rules.get("normalize") == "url":
+        differences.append("URLs")
     if rules["mode"] == "near":
         differences.append("licence comments")
     if rules["fields"] == ["auto"]:

@@ -201,5 +201,5 @@ def test_a_state_of_0_2_0_keeps_its_rule_for_urls(tmp_path):
     known = [f"http://example.com/{path}" for path in ("./a", "b/../c", "%c3%a9", "ü")]
     for day, new in enumerate(["http://example.com/a", "http://example.com/%C3%A9"]):
         (urls := tmp_path / f"{day}.txt").write_text("\n".join([*known, new]), "utf-8")
-        ms.dedup(urls, tmp_path / "out", normalize="url", state=state)
-        assert (tmp_path / "out" / urls.name).read_text() == new
+        report = ms.dedup(urls, tmp_path / "out", normalize="url", state=state)
+        assert (tmp_path / "out" / urls.name).read_text() == new and "URLs" in report["old_rule"]
