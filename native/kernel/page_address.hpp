@@ -72,10 +72,20 @@ inline void spell_escapes_alike(std::string& out, size_t start) {
     }
 }
 
-// Whether a segment of `path` starts with a dot, which may be escaped.
-inline bool may_have_dot_segment(std::string_view path) {
-    return path.find("/.") != path.npos || path.find("/%2e") != path.npos ||
-           path.find("/%2E") != path.npos;
+// Appends `path`, which is empty or starts with a slash, with its segments "." and ".." resolved
+// by the URL Standard, and without one final slash.
+inline void append_resolved_path(std::string& out, std::string_view path) {
+    const size_t start = out.size();
+    while (!path.empty()) {
+        auto segment = path.substr(1);
+        path = take_tail(segment, segment.find('/'));
+        auto rest = segment;
+        size_t dots = 0;
+        while (take(rest, ".") || take(rest, "%2e")) ++dots;
+        if (!rest.empty()) dots = 0;
+        if (dots == 2 && out.size() > start) out.resize(out.rfind('/'));
+        if (dots != 1 && dots != 2 && !(segment.empty() && path.empty())) (out += '/') += segment;
+    }
 }
 
 // The first version of the rules in which dot segments and the spelling of escapes do not count.
@@ -123,10 +133,8 @@ inline u8 unusual_bytes(std::string_view text) {
     return u8(all);
 }
 
-// Appends nothing and returns false unless all of `text` is one http or https URL. Sets
-// `has_dots` if the caller is to resolve the path's dot segments, and ask again.
-inline bool append_page_address(std::string& out, std::string_view text, size_t rules_version,
-                                u8& has_dots) {
+// Appends nothing and returns false unless all of `text` is one http or https URL.
+inline bool append_page_address(std::string& out, std::string_view text, size_t rules_version) {
     const bool is_secure = take(text, "https://");
     if (!is_secure && !take(text, "http://")) return false;
     const u8 found = unusual_bytes(text);
@@ -147,18 +155,16 @@ inline bool append_page_address(std::string& out, std::string_view text, size_t 
     if (auto bare = host; take(bare, "www.") && bare.find('.') < bare.size() - 1) host = bare;
     append_lowercase_host(out, host);
     if (port != ":" && port != (is_secure ? ":443" : ":80")) out += port;
-    path.remove_suffix(path.ends_with('/'));
     const size_t path_start = out.size();
-    out += path;
+    const bool resolves = found && rules_version >= RESOLVING_VERSION;
+    if (resolves) append_resolved_path(out, path);
+    else out += path.substr(0, path.size() - path.ends_with('/'));
     append_untracked_query(out, query);
     // Single-page sites name their pages so.
     if ((fragment.starts_with("#/") || fragment.starts_with("#!")) &&
         fragment.find_first_not_of("#!/") != fragment.npos)
         out += fragment;
-    if (found && rules_version >= RESOLVING_VERSION) {
-        has_dots |= may_have_dot_segment(path);
-        if (found & ESCAPE) spell_escapes_alike(out, path_start);
-    }
+    if (resolves && (found & ESCAPE)) spell_escapes_alike(out, path_start);
     return true;
 }
 

@@ -8,8 +8,8 @@
 namespace maybeset {
 namespace {
 
-// A record's parts have the byte 0xFF between them. `append(form, part, record)` adds a part's
-// normal form, or returns false if it has none, and is to be compared as it is.
+// A record's parts have the byte 0xFF between them. `append(form, part)` adds a part's normal form,
+// or returns false if it has none, and is to be compared as it is.
 template <class Append>
 void digest_parts(Texts texts, std::span<const u8> secret, std::span<Hash> out, Append append) {
     require(out.size() == texts.size(), "there is one digest for each text");
@@ -22,7 +22,7 @@ void digest_parts(Texts texts, std::span<const u8> secret, std::span<Hash> out, 
             for (size_t start = 0, end = 0; end != text.npos; start = end + 1) {
                 end = text.find('\xff', start);
                 const auto part = text.substr(start, end - start);
-                if (append(form, part, i)) form += "n\xff";
+                if (append(form, part)) form += "n\xff";
                 else (form += part) += "r\xff";
             }
             out[i] = xxh3_with_secret(form, secret);
@@ -34,19 +34,17 @@ void digest_texts(Texts texts, std::span<const u8> secret, size_t rules_version,
                   std::span<Hash> out) {
     VisibleText visible(rules_version);
     ShortDigester digester;
-    digest_parts(texts, secret, out, [&](std::string& form, std::string_view part, size_t) {
+    digest_parts(texts, secret, out, [&](std::string& form, std::string_view part) {
         const auto words = digester.normal_form(visible(part));
         form += words;
         return !words.empty();
     });
 }
 
-// Marks in `has_dots` the texts whose digests count only once their dot segments are resolved.
-void digest_urls(Texts texts, std::span<const u8> secret, size_t rules_version, std::span<Hash> out,
-                 std::span<u8> has_dots) {
-    require(has_dots.size() == texts.size(), "there is one mark for each text");
-    digest_parts(texts, secret, out, [&](std::string& form, std::string_view part, size_t record) {
-        return url::append_page_address(form, part, rules_version, has_dots[record]);
+void digest_urls(Texts texts, std::span<const u8> secret, size_t rules_version,
+                 std::span<Hash> out) {
+    digest_parts(texts, secret, out, [=](std::string& form, std::string_view part) {
+        return url::append_page_address(form, part, rules_version);
     });
 }
 

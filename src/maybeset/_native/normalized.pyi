@@ -7,10 +7,5 @@ def digest_texts(
     texts: Texts, secret: bytes, rules_version: int, out: npt.NDArray[np.uint64], /
 ) -> None: ...
 def digest_urls(
-    texts: Texts,
-    secret: bytes,
-    rules_version: int,
-    out: npt.NDArray[np.uint64],
-    has_dots: npt.NDArray[np.bool_],
-    /,
+    texts: Texts, secret: bytes, rules_version: int, out: npt.NDArray[np.uint64], /
 ) -> None: ...

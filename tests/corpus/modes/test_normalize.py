@@ -4,6 +4,7 @@ import random
 import tarfile
 from pathlib import Path
 
+import ada_url
 import pytest
 from support import cli
 from support.corpora import documents, kept_by, read_jsonl, texts_in, write_jsonl, write_shards
@@ -182,6 +183,14 @@ def test_other_modes_and_other_names_are_refused():
         ms.Deduper("near", normalize="text")
     with pytest.raises(ValueError, match=r"normalize must be .*text.*url"):
         ms.Deduper(normalize="lower")
+
+
+def test_dot_segments_are_resolved_as_by_a_browser():
+    rng, segments = random.Random(0), ["a", "b", "", ".", "..", "...", ".a", "%2E", ".%2E", "é"]
+    urls = ["http://h/" + "/".join(rng.choices(segments, k=rng.randint(1, 6))) for _ in range(5000)]
+    pages = [ada_url.normalize_url(url).removesuffix("/") for url in urls]
+    with ms.Deduper(normalize="url") as ours, ms.Deduper() as theirs:
+        assert ours.add_many(urls).tolist() == theirs.add_many(pages).tolist()
 
 
 def test_dots_and_escapes_are_found_at_any_offset():

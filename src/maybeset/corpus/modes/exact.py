@@ -12,7 +12,6 @@ from maybeset._native import corpus as native
 from maybeset._native import normalized
 from maybeset.arguments import one_of, probability
 from maybeset.corpus.modes.mode import Mode, Ragged, Stage
-from maybeset.corpus.modes.page_addresses import digest_urls
 from maybeset.corpus.modes.stores import DigestSet, Stores
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import Case
@@ -104,7 +103,7 @@ class Digester:
         if self.normalize == "text":
             normalized.digest_texts(texts, self.secret, self.rules_version, digests)
         elif self.normalize == "url":
-            digest_urls(texts, self.secret, self.rules_version, digests)
+            normalized.digest_urls(texts, self.secret, self.rules_version, digests)
         else:
             native.digest(texts, self.secret, digests)
         return digests
