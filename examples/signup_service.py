@@ -6,7 +6,7 @@
     curl -H 'X-Api-Key: demo' localhost:8000/names/cat
 
 No taken name is called free, and no API key passes its limit, even if workers are killed. The
-database and the two shared files are made in the current folder.
+database and the shared files are made in the current folder.
 """
 
 import math
@@ -41,7 +41,8 @@ def all_names() -> Iterator[tuple[str]]:
 with transaction() as db:
     db.execute("CREATE TABLE IF NOT EXISTS users (name TEXT PRIMARY KEY)")
 
-names = ms.Gate.open("names.mset", find_user, keys=all_names)
+# On a large table a refill takes long, so it must not hold up a request or a worker's start.
+names = ms.Gate.open("names.mset", find_user, keys=all_names, refill="background")
 limiter = ms.RateLimiter.open("calls.mset", limit=100, window=60)
 app = FastAPI()
 

@@ -1,4 +1,5 @@
 import asyncio
+import doctest
 import pickle
 import sqlite3
 import threading
@@ -51,12 +52,6 @@ def lookups(store):
     if isinstance(store, Sqlite):
         return store.lookups
     return sum(store.info("stats")[name] for name in ("keyspace_hits", "keyspace_misses"))
-
-
-@pytest.fixture(scope="module")
-def port():
-    with redis_server.server() as port:
-        yield port
 
 
 @pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.system)])
@@ -260,3 +255,8 @@ def test_what_could_give_a_wrong_answer_is_refused():
         ms.Gate({}.get, filter=ms.FuseFilter(["a"])).add("b")
     with pytest.raises(ValueError, match="1 values for 2 keys"):
         ms.Gate({}.get, keys=["a", "b"], lookup_many=lambda keys: [1]).get_many(["a", "b"])
+
+
+def test_the_example_in_the_docstring():
+    failed, attempted = doctest.testmod(ms.gate.gate)
+    assert attempted and not failed

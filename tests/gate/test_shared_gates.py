@@ -1,11 +1,10 @@
 """Gates on a filter that processes share, in a file or in Redis, when things go wrong."""
 
 import asyncio
-import itertools
 import os
 import signal
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -13,98 +12,12 @@ import redis.asyncio
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from support import redis_server
+from support.gates import ABSENT, REDIS, STORED, misses_nothing, skips, wait_until
 from support.processes import FORK, forked, in_child, run_together
 
 import maybeset as ms
-from maybeset.gate import redis_tracker, refiller, rows
 from maybeset.integrations import redis as in_redis
 from maybeset.integrations.redis import asyncio as in_async_redis
-
-STORED = 2000
-REDIS, GROWING = (
-    pytest.param(name, marks=pytest.mark.system) for name in ("redis", "growing redis")
-)
-ABSENT = (f"absent {number}" for number in itertools.count())
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(refiller, "_PAUSE_SECONDS", 0.02)
-    monkeypatch.setattr(refiller, "_TICK_SECONDS", 0.002)
-    monkeypatch.setattr(refiller, "_DEATH_PAUSE_SECONDS", 0.1)
-    monkeypatch.setattr(rows, "_CHUNK_KEYS", 250)
-    monkeypatch.setattr(redis_tracker, "_REST_SECONDS", 0.02)
-
-
-@pytest.fixture(scope="module")
-def port():
-    with redis_server.server() as port:
-        yield port
-
-
-@pytest.fixture
-def client(port):
-    with redis_server.client(port) as client:
-        client.flushall()
-        yield client
-
-
-@pytest.fixture
-def table():
-    return dict.fromkeys(range(STORED), "row")
-
-
-class Setting:
-    """Opens gates on one shared filter, and makes that filter lose its keys."""
-
-    def __init__(self, name, path, client, table, stack):
-        self.name, self.path, self.client, self.table, self.stack = name, path, client, table, stack
-
-    def filter(self):
-        if self.name == "file":
-            return self.stack.enter_context(ms.BloomFilter.open(self.path, 2 * STORED))
-        if self.name == "redis":
-            return in_redis.RedisBloomFilter(self.client, "gate", 2 * STORED)
-        return in_redis.RedisScalableBloomFilter(self.client, "gate")
-
-    def gate(self, keys=None):
-        keys = keys or self.table.keys
-        if self.name == "open":
-            return self.stack.enter_context(ms.Gate.open(self.path, self.table.get, keys=keys))
-        return ms.Gate(self.table.get, filter=self.filter(), keys=keys)
-
-    def lose_keys(self):
-        if self.name == "open":
-            self.path.unlink()
-            time.sleep(0.01)
-        elif self.name == "file":
-            self.filter().clear()
-        else:
-            self.client.flushall()
-
-
-@pytest.fixture(params=["open", "file", REDIS, GROWING])
-def shared(request, tmp_path, table):
-    client = request.getfixturevalue("client") if "redis" in request.param else None
-    with ExitStack() as stack:
-        yield Setting(request.param, tmp_path / "gate.mset", client, table, stack)
-
-
-def skips(gate):
-    before = gate.stats.skipped
-    assert not any(gate.get(next(ABSENT)) for _ in range(5))
-    return gate.stats.skipped > before
-
-
-def misses_nothing(gate, table):
-    return all(gate.get_many(list(table))) and all(map(gate.get, list(table)[-20:]))
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def test_one_process_fills_and_all_see_each_others_adds(shared, table):
@@ -140,9 +53,7 @@ def test_a_fill_that_is_under_way_or_was_killed_is_not_trusted(shared, table):
         assert halfway.wait(30)
         gate = shared.gate()
         assert misses_nothing(gate, table) and not skips(gate)
-    for name in shared.client.scan_iter("*") if shared.client else ():
-        if shared.client.pttl(name) > 0:
-            shared.client.pexpire(name, 1)  # The lease need not take its ten seconds.
+    shared.end_lease()
     assert misses_nothing(gate, table)
     wait_until(lambda: skips(gate))
     assert misses_nothing(gate, table)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 PROGRAM = """
+import datetime
 import sqlite3
 from collections.abc import AsyncIterator
 from typing import Any, assert_type
@@ -30,6 +31,11 @@ assert_type(ms.Gate(table.__getitem__, keys=table, lookup_many=list), ms.Gate[in
 assert_type(ms.Gate(table.get, keys=table).get(7), str | None)
 assert_type(ms.Gate(find, filter=ms.BloomFilter(9), keys=lambda: ["cat"]), ms.Gate[str, int])
 assert_type(ms.Gate.open("f", find, keys=lambda: db.execute("")), ms.Gate[str, int])
+
+def by_day(day: datetime.date) -> float | None: ...
+days = ms.Gate(by_day, keys=list, key=datetime.date.isoformat, refill="background", audit=None)
+assert_type(days.get_many([datetime.date.today()]), list[float | None])
+ms.Gate(find, keys=list, refill="later")  # type: ignore[call-overload]
 
 async def serve() -> None:
     with ms.Gate.open("f", afind, keys=names) as gate:

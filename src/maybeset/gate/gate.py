@@ -213,7 +213,8 @@ class Gate(GateLookups[K, V]):
         refill: RefillMode,
         refill_every: float | None,
     ) -> None:
-        self.stats, self._counting = GateStats(), threading.Lock()
+        self.stats, self._counting = GateStats(), threading.RLock()
+        self._has_key_or_period = key is not None or refill_every is not None
         self._until_audit = self._audit_interval = int(audit or sys.maxsize)
         self._tracker, self._doubts = tracker, Doubts(tracker)
         self._canonical = canonical = CanonicalKeys(key)
@@ -382,7 +383,7 @@ def _end_refills() -> None:
 def _after_fork() -> None:
     """Gives a child new locks, since the threads that may hold the old ones are not forked."""
     for gate in list(_gates):
-        gate._counting = threading.Lock()
+        gate._counting = threading.RLock()
         for part in gate._tracker, gate._doubts, gate._refiller:
             part.after_fork()
 

@@ -1,11 +1,15 @@
 """A gate's look-ups: which keys skip the store, which are audited, and their counts."""
 
 import threading
+from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+
+import numpy as np
+import numpy.typing as npt
 
 from maybeset.gate.audit import Audit
 from maybeset.gate.doubts import Doubt, Doubts
@@ -25,6 +29,8 @@ if TYPE_CHECKING:
 else:
     K, V = TypeVar("K"), TypeVar("V")
 D = TypeVar("D")
+
+Positions: TypeAlias = npt.NDArray[np.intp]
 
 
 @dataclass
@@ -51,10 +57,12 @@ class GateLookups(Generic[K, V]):
     _doubts: Doubts
     _refiller: Refiller
     _audit: Audit
+    _has_key_or_period: bool
+    """Whether `key` or `refill_every` was given. If not, a skipped look-up needs no tick."""
     _audit_interval: int
     _until_audit: int
     """The number of ruled-out keys up to and including the next that is audited."""
-    _counting: threading.Lock
+    _counting: threading.RLock
     """Guards `stats` and `_until_audit`."""
 
     @overload
@@ -75,23 +83,30 @@ class GateLookups(Generic[K, V]):
             TypeError: The key is of a type that no filter takes, or `lookup` or the filter is
                 asynchronous. Any error of `lookup` but KeyError is passed on.
         """
-        if monotonic() >= self._refiller.next_tick:
-            self._tick()
         # A skipped look-up takes under a microsecond, so this path makes as few calls as it can.
         form = key
-        if self._canonical.function or isinstance(key, tuple):
+        if self._has_key_or_period or isinstance(key, tuple):
+            if monotonic() >= self._refiller.next_tick:
+                self._tick()
             form = self._canonical.of_asked(key)
         ruled_out = (
             form is not UNKNOWN and not self._doubts.reasons and self._tracker.rules_out(form)  # type: ignore[arg-type]
         )
         if ruled_out:
-            with self._counting:
-                self._until_audit -= 1
-                if self._until_audit:
+            # `with` would cost a quarter of the call. Acquiring inside `try` keeps an exception
+            # from a signal handler from leaving the lock held, and only its owner can release it.
+            try:
+                self._counting.acquire()
+                self._until_audit = until_audit = self._until_audit - 1
+                if until_audit:
                     self.stats.skipped += 1
                     return default
                 self._until_audit = self._audit_interval
+            finally:
+                self._counting.release()
         self._notice_loss()
+        if monotonic() >= self._refiller.next_tick:
+            self._tick()
         value = self._store.get(key)
         if ruled_out and value is not None:
             self._check_found_rows([key])
@@ -111,7 +126,7 @@ class GateLookups(Generic[K, V]):
             and not self._doubts.reasons
             and await self._tracker.arules_out(form)
         )
-        if ruled_out and not self._choose_audited([0]):
+        if ruled_out and not self._choose_audited(1):
             return default
         self._notice_loss()
         value = await self._store.aget(key)
@@ -140,13 +155,13 @@ class GateLookups(Generic[K, V]):
         if monotonic() >= self._refiller.next_tick:
             self._tick()
         listed = self._canonical.as_list(keys)
-        forms = self._forms_to_test(listed)
-        mask = self._tracker.rules_out_many(list(forms.values())).tolist() if forms else []
-        asked, audited = self._choose_asked(len(listed), list(forms), mask)
-        values = dict(zip(asked, self._store.get_many([listed[at] for at in asked]), strict=True))
-        if found := [listed[at] for at in audited if values[at] is not None]:
+        tested, forms = self._forms_to_test(listed)
+        ruled_out = tested[self._tracker.rules_out_many(forms)] if forms else tested
+        asked, audited = self._choose_asked(len(listed), ruled_out)
+        values = self._store.get_many([listed[at] for at in asked])
+        if found := [listed[at] for at in audited if values[bisect_left(asked, at)] is not None]:
             self._check_found_rows(found)
-        return self._count_answers(values, len(listed), default)
+        return self._count_answers(values, asked, len(listed), default)
 
     @overload
     async def aget_many(self, keys: "Keys | Iterable[K]") -> list[V | None]: ...
@@ -157,38 +172,40 @@ class GateLookups(Generic[K, V]):
         if monotonic() >= self._refiller.next_tick:
             await self._atick()
         listed = self._canonical.as_list(keys)
-        forms = self._forms_to_test(listed)
-        mask = (await self._tracker.arules_out_many(list(forms.values()))).tolist() if forms else []
-        asked, audited = self._choose_asked(len(listed), list(forms), mask)
-        answers = await self._store.aget_many([listed[at] for at in asked])
-        values = dict(zip(asked, answers, strict=True))
-        if found := [listed[at] for at in audited if values[at] is not None]:
+        tested, forms = self._forms_to_test(listed)
+        ruled_out = tested[await self._tracker.arules_out_many(forms)] if forms else tested
+        asked, audited = self._choose_asked(len(listed), ruled_out)
+        values = await self._store.aget_many([listed[at] for at in asked])
+        if found := [listed[at] for at in audited if values[bisect_left(asked, at)] is not None]:
             await run_on_thread(lambda: self._check_found_rows(found))
-        return self._count_answers(values, len(listed), default)
+        return self._count_answers(values, asked, len(listed), default)
 
-    def _forms_to_test(self, keys: list[Any]) -> dict[int, Any]:
-        """Returns the canonical form of each key that the filter may answer for, by position."""
+    def _forms_to_test(self, keys: list[Any]) -> tuple[Positions, list[Any]]:
+        """Returns the positions and canonical forms of the keys that the filter may answer for."""
         if self._doubts.reasons:
-            return {}
-        forms = map(self._canonical.of_asked, keys)
-        return {at: form for at, form in enumerate(forms) if form is not UNKNOWN}
+            return np.arange(0), []
+        if self._canonical.leaves_unchanged(keys):
+            return np.arange(len(keys)), keys
+        forms = list(map(self._canonical.of_asked, keys))
+        known = [at for at, form in enumerate(forms) if form is not UNKNOWN]
+        return np.array(known, np.intp), [forms[at] for at in known]
 
-    def _choose_asked(
-        self, size: int, tested: list[int], mask: list[bool]
-    ) -> tuple[list[int], list[int]]:
+    def _choose_asked(self, size: int, ruled_out: Positions) -> tuple[list[int], list[int]]:
         """Returns the positions that go to the store, and those of them that are audited."""
         self._notice_loss()
-        ruled_out = [at for at, is_ruled_out in zip(tested, mask, strict=True) if is_ruled_out]
-        audited = self._choose_audited(ruled_out)
-        skipped = set(ruled_out).difference(audited)
-        return [at for at in range(size) if at not in skipped], audited
+        is_asked = np.ones(size, np.bool_)
+        is_asked[ruled_out] = False
+        audited = [int(ruled_out[turn]) for turn in self._choose_audited(len(ruled_out))]
+        for at in audited:
+            is_asked[at] = True
+        return is_asked.nonzero()[0].tolist(), audited
 
-    def _choose_audited(self, ruled_out: list[int]) -> list[int]:
-        """Returns those of the positions whose turn it is, and counts the others as skipped."""
+    def _choose_audited(self, count: int) -> range:
+        """Returns which of the next `count` ruled-out keys are audited. The others are skipped."""
         with self._counting:
-            audited = ruled_out[self._until_audit - 1 :: self._audit_interval]
-            self._until_audit += len(audited) * self._audit_interval - len(ruled_out)
-            self.stats.skipped += len(ruled_out) - len(audited)
+            audited = range(self._until_audit - 1, count, self._audit_interval)
+            self._until_audit += len(audited) * self._audit_interval - count
+            self.stats.skipped += count - len(audited)
         return audited
 
     def _count_answer(self, value: Any, default: Any) -> Any:
@@ -199,10 +216,18 @@ class GateLookups(Generic[K, V]):
             self.stats.found += 1
             return value
 
-    def _count_answers(self, values: dict[int, Any], size: int, default: Any) -> list[Any]:
-        answers = [default] * size
-        for at, value in values.items():
-            answers[at] = self._count_answer(value, default)
+    def _count_answers(
+        self, values: list[Any], positions: list[int], size: int, default: Any
+    ) -> list[Any]:
+        """Returns `size` answers, with the store's values at their positions."""
+        answers, found = [default] * size, 0
+        for at, value in zip(positions, values, strict=True):
+            if value is not None:
+                answers[at] = value
+                found += 1
+        with self._counting:
+            self.stats.found += found
+            self.stats.false_positives += len(values) - found
         return answers
 
     def _notice_loss(self) -> None:

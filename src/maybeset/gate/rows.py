@@ -46,6 +46,10 @@ class CanonicalKeys:
         except Exception:
             return UNKNOWN  # Only the store knows whether it refuses such a key, or finds it.
 
+    def leaves_unchanged(self, keys: list[Any]) -> bool:
+        """Returns True only if `of_asked` would give back each of the keys. It is much faster."""
+        return self.function is None and _PLAIN_TYPES.issuperset(map(type, keys))
+
     def as_list(self, keys: Any) -> list[Any]:
         """Returns the items of a batch. With a key function they may be dates or floats too."""
         if self.function and _numpy_kind(keys) in ("M", "m", "f", "b"):

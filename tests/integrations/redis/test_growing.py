@@ -102,6 +102,22 @@ def test_a_lost_string_is_an_error(client, suffix):
             use()
 
 
+def test_a_running_window_filter_goes_on_once_it_is_created_again(client, caplog):
+    clock = Clock()
+    running, idle = (RedisWindowFilter(client, "seen", 100, window=60, clock=clock) for _ in "ab")
+    running.add("cat")
+    client.flushall()
+    with pytest.raises(ms.CorruptFileError):
+        running.add("dog")
+    RedisWindowFilter(client, "seen", 100, window=60, clock=clock).add("owl")
+    assert running.add_many(["dog", "owl"]).tolist() == [True, False]
+    assert idle.estimated_count == 2 and "has forgotten" in caplog.text
+    client.flushall()
+    RedisWindowFilter(client, "seen", 100, window=1, clock=clock)
+    with pytest.raises(ms.IncompatibleError, match="window"):
+        running.add("dog")
+
+
 def test_a_window_remembers_and_forgets_as_a_dict_of_times_says(server_client):
     rng, clock = np.random.default_rng(0), Clock()
     clients = [
