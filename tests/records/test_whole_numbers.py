@@ -27,6 +27,9 @@ def test_floats_in_csv_are_not_called_absent_or_stored(tmp_path):
     [
         ("1001 1002 -3.0", "-3.0"),
         ("1.23457E+17 5", "1.23457E+17"),
+        ("NA 1001.0 1002.0 nan 1003.0", "1001.0"),
+        ("1001,0", "1001,0"),
+        ("1.0 2.0 3.0 4.0 5.0 a b c d", None),
         ("1001 1002", None),
         ("1.0 1.5", None),
         ("1.0 secret", None),

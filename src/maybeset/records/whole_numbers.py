@@ -19,28 +19,33 @@ from maybeset.records.texts import Texts
 CURE = 'write the ids as integers, in pandas with astype("Int64")'
 _INTEGER = re.compile(rb"-?[0-9]+")
 # From 1e+16 on, Python writes a float with an exponent. Excel does from 1E+11.
-_WHOLE_FLOAT = re.compile(rb"-?[0-9]+\.0+|-?[0-9](\.[0-9]+)?[eE]\+[0-9]{2}")
+_WHOLE_FLOAT = re.compile(rb"-?[0-9]+(\.0+|,0)|-?[0-9](\.[0-9]+)?[eE]\+[0-9]{2}")
+_FRACTION = re.compile(rb"-?[0-9]*[.,][0-9]")
+_MOST_PLACEHOLDERS = 3
 # How many of a file's first records show how it writes a field.
 _SAMPLE_RECORDS = 8
 
 
 def float_among_keys(keys: Texts) -> str | None:
-    """Returns a key such as `1001.0`, if there is one and all the keys are whole numbers."""
-    if not len(keys):
+    """Returns a key such as `1001.0`, if there is one and the keys are a column of whole numbers.
+    Such a column may also hold a few placeholders, such as `NA`, but no fraction."""
+    sample = list(keys.take(slice(_SAMPLE_RECORDS)))
+    if not any(map(_is_whole, sample)):
         return None
-    if _INTEGER.fullmatch(keys[0]):
-        # Integers are common, so they are not matched one by one unless a key has a decimal place.
-        if not np.count_nonzero(keys.data.take(keys.ends - 2, mode="clip") == ord(".")):
-            return None
-    elif not _WHOLE_FLOAT.fullmatch(keys[0]):
+    # Integers are common, so they are not matched one by one unless a key has a decimal place.
+    has_decimal_place = keys.data.take(keys.ends - 2, mode="clip") == ord(".")
+    if not (has_decimal_place.any() or any(map(_WHOLE_FLOAT.fullmatch, sample))):
         return None
-    found = None
+    found, numbers, placeholders = None, 0, set()
     for key in keys:
-        if _WHOLE_FLOAT.fullmatch(key):
-            found = found or key.decode()
-        elif not _INTEGER.fullmatch(key):
-            return None
-    return found
+        if _is_whole(key):
+            numbers += 1
+            found = found or _WHOLE_FLOAT.fullmatch(key)
+        else:
+            placeholders.add(key)
+            if _FRACTION.match(key) or len(placeholders) > _MOST_PLACEHOLDERS:
+                return None
+    return found[0].decode() if found and numbers > len(placeholders) else None
 
 
 def compares_fields(options: ReadOptions) -> bool:
