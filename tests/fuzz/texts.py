@@ -199,6 +199,7 @@ TARGETS = {
     "json": _reader("in.jsonl", JSON_LINES, _PATHS),
     "json-array": _reader("in.json", JSON_ARRAY, _PATHS),
     "json-holder": _reader("in.json", b'{"a": [1], "data": %b, "z": 0}' % JSON_ARRAY, _PATHS),
+    "json-records": _reader("in.json", b'{"a": {"b": %b}}' % JSON_ARRAY, _PATHS, records="a.b"),
     "csv-headerless": _reader("in.csv", TABLE, [("2",), (), ("3", "1")], header=False),
     "json-meaning": json_meaning,
     "csv": _reader("in.csv", TABLE, [("text",), (), ("note", "id")]),

@@ -34,7 +34,7 @@ class Fault(NamedTuple):
 
 def reason(described: bytes, options: ReadOptions) -> str:
     """Returns the message for a `Fault`, given as a JSON array."""
-    fault = Fault(*json.loads(described.decode("utf-8", "surrogatepass")))
+    fault = Fault(*json.loads(described.decode(errors="replace")))
     path, kind = (fields.paths_of(options) or ("",))[fault.path_index], fault.place_type
     is_a = "is " + {"null": "", "object": "an ", "integer": "an "}.get(kind, "a ") + kind
     has = f"has {fields.listing(fault.keys_in_place) or 'no fields'}" if kind == "object" else is_a
