@@ -110,6 +110,20 @@ def test_closing_ends_a_background_fill_and_is_no_death(shared, table, caplog):
     assert skips(shared.gate()) and not caplog.text
 
 
+def test_an_orderly_exit_during_a_background_fill_is_no_death(tmp_path, table, caplog):
+    program = """if True:
+        import itertools, threading, maybeset as ms
+        began = threading.Event()
+        keys = lambda: began.set() or itertools.count()
+        gate = ms.Gate.open("g", {}.get, keys, refill="background")
+        began.wait()
+    """
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    with ms.Gate.open(tmp_path / "g", table.get, table.keys) as gate:
+        assert skips(gate) and not caplog.text
+
+
 def test_a_manual_gate_reads_keys_only_when_told(shared, table):
     gate = shared.gate(keys := Keys(table), refill="manual")
     for done in range(2):

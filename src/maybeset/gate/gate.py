@@ -376,8 +376,10 @@ _gates: "weakref.WeakSet[Gate[Any, Any]]" = weakref.WeakSet()
 
 @atexit.register
 def _end_refills() -> None:
+    """Gives fills in the background a moment to stop, or other processes would count a death."""
     for gate in list(_gates):
         gate._refiller.close()
+        gate._refiller.wait_until_idle(1.0)
 
 
 def _after_fork() -> None:

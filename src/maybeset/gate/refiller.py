@@ -75,6 +75,11 @@ class Refiller:
         """Makes a fill in the background end at its next chunk of keys."""
         self._closed.set()
 
+    def wait_until_idle(self, seconds: float) -> None:
+        """Waits, for that long at most, until no thread is at work for `tick`."""
+        if self._busy.acquire(timeout=seconds):
+            self._busy.release()
+
     def start(self) -> None:
         """Runs or starts the fill on opening. One that needs an event loop waits for a look-up."""
         if self._in_background:
