@@ -49,6 +49,10 @@ def structures(folder):
     blocklist = ms.Blocklist.build(entries=["evil.example", "http://bücher.example/a/"])
     blocklist.contains_many(["http://evil.example/x", "http://good.example/"])
     blocklist._contains_many(KEYS, 1)
+    base = ms.Blocklist.build(entries=["a.example"])
+    base.save(folder / "base.mset")
+    update = ms.Blocklist.build_update(base, entries=["b.example/x"], base_entries=["a.example"])
+    ms.Blocklist.load(folder / "base.mset", update=update).contains_many(["b.example/x", "a.b"])
 
 
 def the_rest(folder):

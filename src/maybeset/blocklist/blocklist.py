@@ -303,6 +303,9 @@ class Blocklist(Filter, EntryFilter):
     def _options(self) -> dict[str, Any]:
         return {"confirm": self._confirm}
 
+    def _shown(self) -> dict[str, object]:
+        return super()._shown() | {"error_rate": self.error_rate}
+
     def _base(self) -> Layout:
         """Returns the parameters and sections of the blocklist without any update."""
         return self._layout._replace(sections=self._layout.sections[:_BASE_SECTIONS])
@@ -388,7 +391,7 @@ class Blocklist(Filter, EntryFilter):
     def error_rate(self) -> float:
         """The highest chance that one check blocks something unlisted. An update adds a tenth."""
         rate = super().error_rate
-        return rate if self._update is None else min(rate * (1 + EXTRA_ERROR), 1.0)
+        return rate if self._update is None else min(rate + rate * EXTRA_ERROR, 1.0)
 
     @property
     def estimated_count(self) -> int:
