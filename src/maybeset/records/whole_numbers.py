@@ -73,15 +73,28 @@ def number_fields(batch: Batch, bounds: Sequence[int]) -> list[NumberField]:
 
     if not len(live) or not any(not cell or _is_whole(cell) for cell in cells(live[0])):
         return []
-    found, edges = [], np.searchsorted(live, bounds).tolist()
+    found: list[NumberField] = []
+    edges = np.searchsorted(live, bounds).tolist()
     for file in range(len(edges) - 1):
         sample = live[edges[file] : edges[file + 1]][:_SAMPLE_RECORDS].tolist()
+        if found and sample and _confirms(cells(sample[0]), found):
+            continue
         for position, column in enumerate(zip(*map(cells, sample), strict=False)):
             filled = list(filter(None, column))
             for pattern in _INTEGER, _WHOLE_FLOAT:
                 if filled and all(map(pattern.fullmatch, filled)):
                     found.append(NumberField(file, position, pattern is _WHOLE_FLOAT))
     return found
+
+
+def _confirms(cells: list[bytes], found: list[NumberField]) -> bool:
+    """Whether a file's first record shows that the file would add nothing to what was found."""
+    known = {(number.field, number.as_floats) for number in found}
+    return all(cells) and all(
+        (position, not _INTEGER.fullmatch(cell)) in known
+        for position, cell in enumerate(cells)
+        if _is_whole(cell)
+    )
 
 
 def _is_whole(cell: bytes) -> bool:
