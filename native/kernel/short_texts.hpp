@@ -87,6 +87,7 @@ private:
         folded_.clear();
         const char* copied = nullptr;
         const auto take = [&](u32 point, Kind, const char* from, const char* to) {
+            if ((point | u8(*from)) < 0x80) return folded_.push_back(char(point));
             const char* at = from;
             const u32 source = unicode::decode(at, to);
             if (source == unicode::REPLACEMENT || has_meaningful_form(source)) {
