@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "kernel/escapes.hpp"
 #include "kernel/items.hpp"
 
 namespace maybeset {
@@ -23,7 +24,7 @@ public:
 
     // Appends a match for each item that the text holds, the one with the most overlap first.
     void find(std::string_view text, i64 document, std::vector<Match>& matches) {
-        read(text);
+        read(unescaper_.decode(text));
         tables_.wording_windows.find(
             wording_, WordingShape(), tables_.wording,
             [&](size_t at, Posting posting) { follow_wording(u32(at), posting); });
@@ -46,8 +47,9 @@ public:
         Match& best = matches[size_t(before)];
         const Found& found = found_[u32(best.item)];
         const Range place = found.in_wording ? words_around(found.place) : found.place;
-        best.start = spans_of({place.start, place.start + 1})[0].start;
-        best.end = spans_of({place.end - 1, place.end})[0].end;
+        const auto original = [&](i64 offset) { return i64(unescaper_.original(size_t(offset))); };
+        best.start = original(spans_of({place.start, place.start + 1})[0].start);
+        best.end = original(spans_of({place.end - 1, place.end})[0].end);
     }
 
 private:
@@ -76,7 +78,7 @@ private:
     };
 
     void read(std::string_view text) {
-        text_ = text, spans_.clear();
+        text_ = text, spans_.clear(), wording_places_.clear();
         const auto tokens = tokenizer_.tokenize(text);
         const size_t room = tokens.size() + LOOK_AHEAD;
         if (buffer_.size() < 2 * room) buffer_.resize(2 * room);
@@ -115,11 +117,11 @@ private:
     }
 
     // The words from the first to the last of a range in the wording.
-    Range words_around(Range wording) const {
-        Range words{};
-        for (u32 worded = 0; worded < wording.end; worded += is_wording(words_[words.end++]))
-            if (worded <= wording.start) words.start = words.end;
-        return words;
+    Range words_around(Range wording) {
+        auto& places = wording_places_;
+        for (u32 at = places.empty() ? 0 : places.back() + 1; places.size() < wording.end; ++at)
+            if (is_wording(words_[at])) places.push_back(at);
+        return {places[wording.start], places[wording.end - 1] + 1};
     }
 
     void note(u32 item, Found found) {
@@ -163,12 +165,23 @@ private:
         if (previous != NONE && runs_[previous].previous == NONE) score(runs_[previous]);
         score(run);
 
-        if (item.finding == Finding::by_wording && run.in_item.start <= question.start &&
-            question.end <= run.in_item.end)
+        const bool has_question =
+            run.in_item.start <= question.start && question.end <= run.in_item.end;
+        if (item.finding == Finding::by_wording && has_question)
             note(posting.item, {1, place, true});
+        // Whether the chain is a part of a short question, too short to tell, and nothing else.
+        const auto needs_answer = [&](Chain chain) {
+            return !has_question && chain.length < TELLING_LENGTH_OF_PART &&
+                   chain.length <= run.of_question.length && is_short(question);
+        };
         if (item.finding == Finding::by_overlap)
-            judge(posting.item, run.of_question, question, place.end);
-        judge(posting.item, run.of_item, item.wording, place.end);
+            judge(posting.item, run.of_question, question, place.end, needs_answer);
+        judge(posting.item, run.of_item, item.wording, place.end, needs_answer);
+    }
+
+    bool is_short(Range wording) const {
+        return wording.size() * LETTER < SHORT_QUESTION_LENGTH &&
+               weight(wording.of(tables_.wording)) < SHORT_QUESTION_LENGTH;
     }
 
     // Counts only what lies in `part` of the item.
@@ -194,15 +207,32 @@ private:
         return best;
     }
 
-    void judge(u32 item, Chain chain, Range part, u32 end) {
+    void judge(u32 item, Chain chain, Range part, u32 end, auto needs_answer) {
         if (chain.length < TELLING_LENGTH) return;
         const double overlap = double(chain.length) / tables_.distinctive_length(part);
-        if (overlap >= (rules_.min_overlap > 0 ? rules_.min_overlap : 1))
-            note(item, {overlap, {chain.start, end}, true});
+        if (overlap < (rules_.min_overlap > 0 ? rules_.min_overlap : 1)) return;
+        if (!needs_answer(chain)) return note(item, {overlap, {chain.start, end}, true});
+        Range place = words_around({chain.start, end});
+        if (find_fields_beside(tables_.items[item], place)) note(item, {overlap, place, false});
+    }
+
+    // Notes a match if the window at `at` is the anchor of a solution, all of which stands there.
+    void follow_solution(u32 at, Posting posting) {
+        const Range own = tables_.items[posting.item].fields;
+        const auto fields = tables_.fields.subspan(own.start, own.size());
+        const auto end_of = [](const Field& field) { return field.words.end; };
+        const auto field = std::ranges::upper_bound(fields, posting.position, {}, end_of);
+        if (field == fields.end() || field->anchor != posting.position) return;
+        const u32 before = field->anchor - field->words.start;
+        if (at < before || at - before + field->words.size() > words_.size()) return;
+        const Range place = {at - before, at - before + field->words.size()};
+        if (std::ranges::equal(place.of(words_), field->words.of(tables_.words)))
+            note(posting.item, {1, place, false});
     }
 
     void follow_words(u32 at, Posting posting) {
         const Item& item = tables_.items[posting.item];
+        follow_solution(at, posting);
         const bool is_anchor = item.finding >= Finding::by_words && posting.position == item.anchor;
         const auto earlier = found_.find(posting.item);
         if (earlier != found_.end() && (!is_anchor || earlier->second.overlap == 1)) return;
@@ -241,7 +271,8 @@ private:
         constexpr u32 MOST_COMPARED = 16, MOST_REACH = 400, RIGHT_AFTER = 4;
         const Range question = place;
         const u32 reach =
-            std::min(item.words.size() - question.size() + item.fields.size(), MOST_REACH) +
+            std::min(item.words.size() - item.question_words.size() + item.fields.size(),
+                     MOST_REACH) +
             SLACK_WORDS;
         const Range after = {question.end,
                              u32(std::min<size_t>(question.end + reach, words_.size()))};
@@ -249,7 +280,7 @@ private:
         u32 length = weight(question.of(words_)) + WORD * item.operators.count;
         u32 others = 0, others_found = 0;
         bool answered = false;
-        for (const auto& [range, role] :
+        for (const auto& [range, role, anchor] :
              tables_.fields.subspan(item.fields.start, item.fields.size())) {
             const Words value =
                 range.of(tables_.words).first(std::min(range.size(), MOST_COMPARED));
@@ -272,6 +303,7 @@ private:
 
     const MatchRules rules_;
     const ItemTables<Viewed> tables_;
+    Unescaper unescaper_;
     Tokenizer tokenizer_;
     // The present document.
     std::string_view text_;
@@ -279,6 +311,7 @@ private:
     Words words_, wording_;
     std::vector<Span> spans_;  // of the words from `first_located_` on
     size_t first_located_ = 0;
+    std::vector<u32> wording_places_;  // in `words_`, as far as they were needed
     std::vector<Run> runs_;
     std::unordered_map<u32, u32> latest_run_;
     std::unordered_map<u32, Found> found_;

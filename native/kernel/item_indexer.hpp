@@ -1,11 +1,14 @@
 // Builds the tables of items.hpp from the benchmarks' records.
 #pragma once
 
+#include <deque>
 #include <stdexcept>
 #include <unordered_map>
 
+#include "kernel/escapes.hpp"
 #include "kernel/hash.hpp"
 #include "kernel/items.hpp"
+#include "kernel/solutions.hpp"
 
 namespace maybeset {
 
@@ -23,9 +26,8 @@ class ItemIndexer {
 public:
     using Roles = std::unordered_map<std::string_view, Role>;
 
-    // `by_name` has the role of each field's name, and `by_speaker` those of a chat's speakers.
-    ItemIndexer(MatchRules rules, Roles by_name, Roles by_speaker)
-        : rules_(rules), by_name_(std::move(by_name)), by_speaker_(std::move(by_speaker)) {
+    // `by_name` has the role of each field's name.
+    ItemIndexer(MatchRules rules, Roles by_name) : rules_(rules), by_name_(std::move(by_name)) {
         tables_.words = tables_.wording = {0};
     }
 
@@ -55,7 +57,7 @@ public:
             value.wording = {from.end, u32(wording.size())};
             if (!value.words.size()) continue;
             if (rules_.min_overlap > 0) words.push_back(0);
-            if (!question || rank(value) < rank(*question)) question = &value;
+            if (!question && is_question(value.role)) question = &value;
         }
         item.words.end = u32(words.size()), item.wording.end = u32(wording.size());
         words.push_back(0), wording.push_back(0);
@@ -67,6 +69,7 @@ public:
                 originals_.try_emplace(identity(*question), item.original).first->second;
         }
         item.fields.end = u32(tables_.fields.size());
+        note_passage();
         questions_.push_back(question ? *question : Value{});
         tables_.items.push_back(item);
     }
@@ -89,30 +92,50 @@ private:
         Range words, wording;
     };
 
+    struct Solution {
+        u32 item, field;
+    };
+
+    struct Passage {
+        Range wording;
+        u32 first_item;  // that has the same passage
+    };
+
     void read_values(std::string_view record) {
-        values_.clear(), speakers_.clear();
+        values_.clear();
         each_field(record, [&](std::string_view name, std::string_view text) {
-            const Role role = role_in(by_name_, name);
-            if (role == Role::speaker) speakers_.push_back(role_in(by_speaker_, text));
-            else if (role != Role::ignored) values_.push_back({text, role, {}, {}});
+            const auto found = by_name_.find(name);
+            const Role role = found == by_name_.end() ? Role::other : found->second;
+            if (role == Role::ignored) return;
+            if (const auto decoded = unescaper_.decode(text); decoded.data() != text.data())
+                text = unescaped_.emplace_back(decoded);
+            values_.push_back({text, role, {}, {}});
         });
-        size_t turn = 0;
-        for (Value& value : values_) {
-            if (value.role != Role::speech) continue;
-            value.role = turn < speakers_.size() ? speakers_[turn++] : Role::other;
+    }
+
+    void note_passage() {
+        const auto number = u32(passages_.size());
+        Passage passage{{}, number};
+        for (const Value& value : values_) {
+            if (value.role != Role::passage) continue;
+            passage.wording = {passage.wording.size() ? passage.wording.start : value.wording.start,
+                               value.wording.end};
         }
+        questions_of_passage_.push_back(0);
+        if (passage.wording.size()) {
+            const u64 hash = text_hash(passage.wording.of(tables_.wording));
+            passage.first_item = first_with_passage_.try_emplace(hash, number).first->second;
+            ++questions_of_passage_[passage.first_item];
+        }
+        passages_.push_back(passage);
     }
 
-    static Role role_in(const Roles& roles, std::string_view name) {
-        const auto found = roles.find(name);
-        return found == roles.end() ? Role::other : found->second;
-    }
-
-    // The first value of the lowest rank is the question. One of a word or two is likelier a label.
-    static int rank(const Value& value) {
-        const bool is_label = value.role != Role::question && value.words.size() < 3;
-        return 2 * std::min(int(value.role), int(Role::other)) + 7 * is_label +
-               14 * (value.role > Role::other);
+    // Equal for two postings of a window that do not make it any more of a template.
+    u32 sharer_of(Posting posting) const {
+        const auto [wording, first] = passages_[posting.item];
+        const bool in_passage = wording.start <= posting.position && posting.position < wording.end;
+        const bool as_one = in_passage && questions_of_passage_[first] <= MOST_QUESTIONS_OF_PASSAGE;
+        return tables_.items[as_one ? first : posting.item].original;
     }
 
     void add_other_fields(const Value& question) {
@@ -124,7 +147,11 @@ private:
                                     value.role != Role::option &&
                                     (value.text.find_first_of("0123456789") == value.text.npos ||
                                      (has_options && value.role == Role::answer));
-            if (!is_pointer) tables_.fields.push_back({value.words, value.role});
+            if (is_pointer) continue;
+            if (value.role == Role::answer &&
+                solution_rule_.identifies(value.wording.of(tables_.wording)) && is_code(value.text))
+                solutions_.push_back({u32(tables_.items.size()), u32(tables_.fields.size())});
+            tables_.fields.push_back({value.words, value.role});
         }
     }
 
@@ -142,7 +169,7 @@ private:
         const bool is_short = weight(question.words.of(tables_.words)) < TELLING_LENGTH;
         u64 hash = hash_of(question);
         for (const Value& value : values_) {
-            if (is_short || (question.role == Role::instruction && value.role != Role::answer))
+            if (is_short || (question.role == Role::task && value.role != Role::answer))
                 hash = mix(hash) + hash_of(value);
         }
         return hash;
@@ -171,7 +198,7 @@ private:
         windows.each_crowded_window(MOST_SHARERS, [&](std::span<const Posting> postings) {
             sharers.clear();
             for (size_t i = 0; i < postings.size(); ++i) {
-                const u32 original = tables_.items[postings[i].item].original;
+                const u32 original = sharer_of(postings[i]);
                 if (sharers.size() <= MOST_SHARERS && !std::ranges::count(sharers, original))
                     sharers.push_back(original);
                 // A match spreads from any window, so an item need not post all that it repeats.
@@ -223,11 +250,12 @@ private:
                 Operators::between(words, tokenizer_.locate(question.text).spans, question.text);
             u32 length = weight(words) + WORD * item.operators.count;
             const bool is_shared_instruction =
-                question.role == Role::instruction && with_words[hash_of(question)] > MOST_SHARERS;
+                question.role == Role::task && with_words[hash_of(question)] > MOST_SHARERS;
             if (weight(question.wording.of(tables_.wording)) >= TELLING_LENGTH &&
                 with_wording[wording_hash(item)] <= MOST_SHARERS) {
                 item.finding = Finding::by_wording;
-            } else if (length >= TELLING_LENGTH && !is_shared_instruction) {
+            } else if (question.role == Role::canary ||
+                       (length >= TELLING_LENGTH && !is_shared_instruction)) {
                 item.finding = Finding::by_words;
             } else if (item.fields.size()) {
                 for (u32 field = item.fields.start; field < item.fields.end; ++field)
@@ -250,7 +278,9 @@ private:
             };
             if (item.finding == Finding::by_wording)
                 over(tables_.wording, item.question_wording, WordingShape());
-            else over(tables_.words, item.question_words, FixedShape{anchor_length(item)});
+            else
+                over(tables_.words, item.question_words,
+                     FixedShape{anchor_length(item.question_words)});
         };
         for (const u32 number : numbers)
             each_window(tables_.items[number], [](u32, u32& count) { ++count; });
@@ -264,8 +294,26 @@ private:
         }
     }
 
-    size_t anchor_length(const Item& item) const {
-        const size_t words = item.question_words.size();
+    // Each solution is posted under the rarest of its windows too.
+    void choose_solution_anchors() {
+        std::unordered_map<u64, u32> uses;
+        const auto each_window = [&](Range range, auto take) {
+            const FixedShape shape{anchor_length(range)};
+            for (u32 at = range.start; at + anchor_length(range) <= range.end; ++at)
+                take(at, uses[shape.hash(&tables_.words[at])]);
+        };
+        for (const auto [item, field] : solutions_)
+            each_window(tables_.fields[field].words, [](u32, u32& count) { ++count; });
+        for (const auto [item, field] : solutions_) {
+            u32 fewest = ~u32(0);
+            each_window(tables_.fields[field].words, [&](u32 at, u32 count) {
+                if (count < fewest) fewest = count, tables_.fields[field].anchor = at;
+            });
+        }
+    }
+
+    size_t anchor_length(Range whole) const {
+        const size_t words = whole.size();
         return words < rules_.long_window() ? std::min(words, SHORT_WINDOW) : rules_.long_window();
     }
 
@@ -274,15 +322,23 @@ private:
         constexpr size_t MOST_POSTINGS = 32;
         std::vector<Posting> long_ones, short_ones, single_ones;
         posted_.assign(tables_.words.size(), true);
-        for (u32 number = 0; number < tables_.items.size(); ++number) {
-            const Item& item = tables_.items[number];
-            add_run_windows(number, long_ones);
-            if (item.finding < Finding::by_words) continue;
-            const size_t length = anchor_length(item);
+        const auto post = [&](u32 number, Range whole, u32 anchor) {
+            const size_t length = anchor_length(whole);
             (length == rules_.long_window() ? long_ones
              : length > 1                   ? short_ones
                                             : single_ones)
-                .push_back({number, item.anchor});
+                .push_back({number, anchor});
+        };
+        choose_solution_anchors();
+        auto solution = solutions_.begin();
+        for (u32 number = 0; number < tables_.items.size(); ++number) {
+            const Item& item = tables_.items[number];
+            add_run_windows(number, long_ones);
+            if (item.finding >= Finding::by_words) post(number, item.question_words, item.anchor);
+            for (; solution != solutions_.end() && solution->item == number; ++solution) {
+                const Field& field = tables_.fields[solution->field];
+                post(number, field.words, field.anchor);
+            }
         }
         tables_.short_windows =
             WindowIndexBuilder(tables_.words, FixedShape{SHORT_WINDOW}, short_ones, 1)
@@ -296,6 +352,7 @@ private:
             for (const auto [item, position] : postings.subspan(MOST_POSTINGS))
                 posted_[position] = position == tables_.items[item].anchor;
         });
+        for (const auto [item, field] : solutions_) posted_[tables_.fields[field].anchor] = true;
         tables_.long_windows = windows.finish(posted_);
     }
 
@@ -323,11 +380,18 @@ private:
     }
 
     const MatchRules rules_;
-    const Roles by_name_, by_speaker_;
+    const Roles by_name_;
+    const SolutionRule solution_rule_;
     ItemTables<Owned> tables_;
     Tokenizer tokenizer_;
     std::vector<Value> values_, questions_;
-    std::vector<Role> speakers_;
+    Unescaper unescaper_;
+    std::deque<std::string> unescaped_;  // the texts of the values that had escapes
+    std::vector<Solution> solutions_;
+    // These two have an element for each item.
+    std::vector<Passage> passages_;
+    std::vector<u32> questions_of_passage_;
+    std::unordered_map<u64, u32> first_with_passage_;
     std::unordered_map<u64, u32> originals_;
     // For each position, whether its window goes into the index that is being built.
     std::vector<u8> posted_;

@@ -15,6 +15,12 @@ namespace maybeset {
 inline constexpr u32 TELLING_LENGTH = 8 * WORD;
 // What a short question and the fields beside it must come to.
 inline constexpr u32 TELLING_LENGTH_WITH_ANSWER = 6 * WORD;
+// Of a reference solution that is to match by itself.
+inline constexpr u32 TELLING_LENGTH_OF_SOLUTION = 6 * WORD;
+// A shorter part of a short question may be a stock phrase, and needs the answer beside it.
+inline constexpr u32 TELLING_LENGTH_OF_PART = 13 * WORD, SHORT_QUESTION_LENGTH = 24 * WORD;
+// The questions about one passage count as one sharer of it, up to this many.
+inline constexpr size_t MOST_QUESTIONS_OF_PASSAGE = 64;
 // Text that more different questions share is a template.
 inline constexpr size_t MOST_SHARERS = 10;
 // The windows by which a long run of words and a short question are found.
@@ -31,18 +37,24 @@ inline u32 weight(Words words) {
     return sum;
 }
 
-// What a field is for, by its name. corpus/modes/benchmarks.py agrees.
+// What a field is for. corpus/modes/item_roles.py explains each.
 enum class Role : u8 {
     question,
-    prompt,       // the question, if no field is named so
-    instruction,  // the question, if there is no prompt either, unless many items share it
+    prompt,
+    instruction,
     other,
+    passage,
     option,
     answer,
     ignored,
-    speaker,  // its value says what the speech of the same turn is for
-    speech,
+    task,
+    canary,
 };
+
+// An item has one such field at most.
+inline bool is_question(Role role) {
+    return role == Role::question || role == Role::task || role == Role::canary;
+}
 
 struct Range {
     u32 start, end;
@@ -54,6 +66,8 @@ struct Range {
 struct Field {
     Range words;
     Role role;
+    // Of a solution that matches by itself, the position of the window by which it is found.
+    u32 anchor = 0;
 };
 
 // The arithmetic signs that stand between numbers or single letters.

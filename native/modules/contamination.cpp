@@ -1,6 +1,7 @@
 // maybeset._native.contamination: the per-word work of `decontaminate`.
 #include "kernel/contamination.hpp"
 
+#include <cstring>
 #include <unordered_set>
 
 #include "binding/texts.hpp"
@@ -23,6 +24,29 @@ std::string field_names(Texts items) {
     return names;
 }
 
+// Whether each record has one field called `question`, with a text, and neither JSON within a
+// string nor the word "canary".
+bool are_single_items(Texts records, Texts question) {
+    require(question.size() == 1, "there is one name");
+    bool are_single = true;
+    without_gil([&] {
+        for (size_t i = 0; i < records.size() && are_single; ++i) {
+            size_t questions = 0;
+            each_field(records[i], [&](std::string_view name, std::string_view text) {
+                const size_t first = text.find_first_not_of(" \t\r\n");
+                if (name == question[0]) questions += first == text.npos ? 2 : 1;
+                if (first != text.npos && (text[first] == '{' || text[first] == '['))
+                    are_single &= text.find('"') == text.npos;
+            });
+            are_single &= questions == 1;
+            for (const std::string_view word : {"anary", "ANARY"})
+                are_single &=
+                    !memmem(records[i].data(), records[i].size(), word.data(), word.size());
+        }
+    });
+    return are_single;
+}
+
 ItemIndexer::Roles roles_of(Texts names, std::span<const u8> roles) {
     require(names.size() == roles.size(), "there is one role for each name");
     ItemIndexer::Roles found;
@@ -41,24 +65,28 @@ size_t packed_words(const auto& array) { return 1 + (array.size() * sizeof(array
 
 // The packed tables, in memory from `allocate(size_bytes)`. For each item, `originals` gets the
 // first that asks the same question, and `findable` whether any document could match it.
-Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, Texts speakers,
-                std::span<const u8> speaker_roles, double min_overlap, size_t run_words,
-                size_t threads, PyObject* allocate, std::span<u32> originals,
+Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, double min_overlap,
+                size_t run_words, size_t threads, PyObject* allocate, std::span<u32> originals,
                 std::span<u8> findable) {
     require(originals.size() == items.size() && findable.size() == items.size(),
             "there is one result for each item");
     const MatchRules rules = checked_rules(min_overlap, run_words);
     ItemTables<Owned> tables;
     size_t size_words = 0;
-    auto by_name = roles_of(names, name_roles), by_speaker = roles_of(speakers, speaker_roles);
+    auto by_name = roles_of(names, name_roles);
     without_gil([&] {
-        ItemIndexer indexer(rules, std::move(by_name), std::move(by_speaker));
+        ItemIndexer indexer(rules, std::move(by_name));
         indexer.expect(items.size() ? size_t(items.ends.back()) : 0);
         for (size_t i = 0; i < items.size(); ++i) indexer.add(items[i]);
         tables = indexer.finish(std::max<size_t>(threads, 1));
+        const auto has_solution = [&](const Item& item) {
+            const auto fields =
+                std::span(tables.fields).subspan(item.fields.start, item.fields.size());
+            return std::ranges::any_of(fields, &Field::anchor);
+        };
         for (size_t i = 0; i < items.size(); ++i) {
             const Item& original = tables.items[originals[i] = tables.items[i].original];
-            findable[i] = original.finding != Finding::never ||
+            findable[i] = original.finding != Finding::never || has_solution(tables.items[i]) ||
                           tables.distinctive_length(original.wording) >= TELLING_LENGTH;
         }
         tables.each_array([&](const auto& array) { size_words += packed_words(array); });
@@ -99,9 +127,10 @@ std::vector<Match> match(Texts texts, std::span<const u64> packed, double min_ov
 }  // namespace
 
 PyMODINIT_FUNC PyInit_contamination() {
-    return make_module("maybeset._native.contamination",
-                       {function<field_names>("field_names"), function<index_items>("index_items"),
-                        function<match>("match")});
+    return make_module(
+        "maybeset._native.contamination",
+        {function<field_names>("field_names"), function<are_single_items>("are_single_items"),
+         function<index_items>("index_items"), function<match>("match")});
 }
 
 }  // namespace maybeset

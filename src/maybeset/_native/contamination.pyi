@@ -8,12 +8,11 @@ from maybeset.records.texts import Texts
 from maybeset.storage.memory import Section
 
 def field_names(items: Texts, /) -> bytes: ...
+def are_single_items(records: Texts, question: Texts, /) -> bool: ...
 def index_items(
     items: Texts,
     names: Texts,
     name_roles: bytes,
-    speakers: Texts,
-    speaker_roles: bytes,
     min_overlap: float,
     run_words: int,
     threads: int,

@@ -17,9 +17,10 @@ from maybeset.corpus.curation.reordering import Reordering
 from maybeset.corpus.job import memory_budget
 from maybeset.corpus.judging import AllFingerprints
 from maybeset.corpus.modes import WholeRecordModeName
-from maybeset.corpus.modes.benchmarks import Items, Role, benchmark_reading, role_of
+from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
 from maybeset.corpus.modes.decontaminate import Decontaminate
 from maybeset.corpus.modes.exact import Normalization
+from maybeset.corpus.modes.item_roles import role_of, speaker_role
 from maybeset.corpus.modes.registry import make_mode
 from maybeset.corpus.passing import PassingJudges
 from maybeset.corpus.verdicts import NO_CAUSE, Verdict
@@ -30,6 +31,7 @@ from maybeset.records.contract import ReadOptions, Records
 from maybeset.records.formats.names import by_name
 from maybeset.records.inputs import discover
 from maybeset.records.locations import is_remote
+from maybeset.records.trees import Trees, read_trees
 
 
 def duplicates(
@@ -105,9 +107,10 @@ def contaminated(
 ) -> pa.Table:
     """Marks the rows that `maybeset.decontaminate` would remove with these options.
 
-    `table` is as for `duplicates`. So is `against`, or it is paths, or a dict of such tables by
-    their names. The result has a row for each row of `table`: `is_contaminated`, and for the item
-    that matches best, its `benchmark`, its row there from 0 as `item`, and the `overlap`.
+    `table` is as for `duplicates`. So is `against`, or it is a path, a list of paths or of such
+    tables, or a dict of tables by their names. The result has a row for each row of `table`:
+    `is_contaminated`, and for the item that matches best, its `benchmark`, its row there from 0 as
+    `item`, and the `overlap`.
     """
     rule = Decontaminate(min_overlap, ngram, names_given(against_field))
     threads = thread_count("workers", workers)
@@ -124,7 +127,9 @@ def contaminated(
         {
             "is_contaminated": pa.array(map(bool, leaks), pa.bool_()),
             "benchmark": pa.array([name and name["file"] for name in names], pa.string()),
-            "item": pa.array([name and name["row"] - 1 for name in names], pa.int64()),
+            "item": pa.array(
+                [name["row"] - 1 if name and "row" in name else None for name in names], pa.int64()
+            ),
             "overlap": pa.array([leak.get("overlap") for leak in leaks], pa.float64()),
         }
     )
@@ -153,12 +158,29 @@ def _rank(ranking: ranks.Ranking, field: str, values: list[Any], live: Mask) -> 
 
 def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:
     reading = benchmark_reading(chosen)
-    if isinstance(against, str | os.PathLike):
-        against = [against]
-    elif not (isinstance(against, list | tuple) and against and all(map(_is_path, against))):
-        tables = against if _names_tables(against, chosen) else {"benchmark": against}
-        return Items(((str(name), AnyTable(own, reading)) for name, own in tables.items()), chosen)
-    return Items.read(discover(against, reading), chosen, threads)
+    if _names_tables(against, chosen):
+        named = [(str(name), own) for name, own in against.items()]
+    elif isinstance(against, list | tuple) and against and all(map(_is_benchmark, against)):
+        named = [(f"benchmark {number}", own) for number, own in enumerate(against, 1)]
+    else:
+        named = [("benchmark", against)]
+    with ThreadPoolExecutor(threads) as pool:
+        benchmarks: list[tuple[str, Iterator[Trees]]] = []
+        for name, own in named:
+            if isinstance(own, str | os.PathLike):
+                sources = discover([own], reading)
+                benchmarks += [(s.name, read_trees(s, pool, threads)) for s in sources]
+            else:
+                benchmarks.append((name, AnyTable(own, reading).trees()))
+        return Items(benchmarks, chosen)
+
+
+def _is_benchmark(given: Any) -> bool:
+    """Tells whether a member of a list is a path or a table, and not a benchmark's record."""
+    if isinstance(given, list | tuple):
+        return not any(isinstance(own, dict) and speaker_role(own) is not None for own in given)
+    is_column = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+    return is_table(given) or is_column or _is_path(given)
 
 
 def _names_tables(against: Any, chosen: tuple[str, ...]) -> bool:
@@ -173,7 +195,7 @@ def _names_tables(against: Any, chosen: tuple[str, ...]) -> bool:
         raise TypeError("a dict for `against` holds tables or lists; give paths in a list instead")
     if any(map(is_table, against.values())) or all(map(_has_fields, against.values())):
         return True
-    names_field = chosen or any(role_of(str(key), False) is not Role.OTHER for key in against)
+    names_field = chosen or any(key == "text" or role_of(str(key)) is not None for key in against)
     return not names_field or len(set(map(len, against.values()))) > 1
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from maybeset.records.contract import Purpose, ReadOptions, Records, Status
 from maybeset.records.extras import decode_all
 from maybeset.records.formats import arrow, nested
 from maybeset.records.renames import RenameCheck
+from maybeset.records.trees import Trees, as_object
 
 _TEXT_OR_MISSING = {str, bytes, type(None)}
 
@@ -69,13 +71,18 @@ class AnyTable:
             return
         unseen = set(self._options.fields if fields.may_be_absent(self._options) else ())
         pieces = in_memory.pieces(self._records, self._options)
-        if self._options.purpose is not Purpose.FIELDS:
-            pieces = in_memory.refuse_renames(RenameCheck(self._options.fields), pieces)
-        for piece in pieces:
+        for piece in in_memory.refuse_renames(RenameCheck(self._options.fields), pieces):
             unseen -= piece.fields_found
             yield piece
         if unseen and len(self._records):
             raise ValueError(f"no record has the field {fields.listing(sorted(unseen))}")
+
+    def trees(self) -> Iterator[Trees]:
+        """Yields the whole records, for `Purpose.FIELDS`."""
+        if isinstance(self._records, list):
+            yield Trees(partial(_as_json_has_it, self._records))
+        else:
+            yield from (Trees(partial(arrow.decoded_rows, r)) for r in self._records.to_batches())
 
     def values_of(self, path: str) -> list[Any]:
         """Another field of each record; None where it is absent. Empty for a column of texts."""
@@ -85,6 +92,15 @@ class AnyTable:
             return [_decoded(value) if is_there else None for value, is_there in found]
         columns = (arrow.extra(rows, path) for rows in self._records.to_batches())
         return [value for column in columns for value in decode_all(column)]
+
+
+def _as_json_has_it(value: Any) -> Any:
+    """Returns the value with lists for its other sequences, and with strings for keys."""
+    if isinstance(value, Mapping):
+        return as_object((str(key), _as_json_has_it(own)) for key, own in value.items())
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(_as_json_has_it, value))
+    return _as_json_has_it(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def _decoded(value: bytes) -> Any:

@@ -102,6 +102,8 @@ class ReadOptions:
     """What `Batch.render` writes into each record. `extras` has their names too."""
     records: str | None = None
     """The key under which a JSON document holds its records. By default a usual key must say so."""
+    likely_columns: tuple[str, ...] = ()
+    """Where whole rows of CSV are read, a row with one of these names is the header."""
     old_field_rules: bool = False
     """`auto` and references to files are read as in 0.2.0, for an older state."""
 

@@ -77,7 +77,8 @@ def test_overlap_is_the_share_of_words_in_shared_runs_of_four(tmp_path, min_over
         texts.append(" ".join(w if k else "other" for w, k in zip(question, kept, strict=True)))
         runs = [len(list(run)) for same, run in groupby(kept) if same]
         covered = sum(length for length in runs if length >= 4)
-        if covered >= 8 and covered / len(question) >= min_overlap:
+        least = 8 if all(kept) or len(question) >= 24 else 13
+        if covered >= least and covered / len(question) >= min_overlap:
             expected[row] = round(covered / len(question), 3)
     clean(tmp_path, texts, [{"q": " ".join(q)} for q in questions], min_overlap=min_overlap)
     removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")

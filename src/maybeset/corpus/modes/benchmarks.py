@@ -1,146 +1,259 @@
-"""Reads the benchmarks of `decontaminate`, and tells from a field's name what it is for."""
+"""Reads the benchmarks of `decontaminate` into items, each of which is one question."""
 
-import enum
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
-from functools import lru_cache
-from typing import Any, Self
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, NamedTuple, Self
 
+from maybeset._native import contamination as native
+from maybeset.corpus.modes.item_records import chosen_part, id_of, records_in
+from maybeset.corpus.modes.item_roles import ID_KEYS, OPTION_LETTERS, Role, plain_name, role_of
+from maybeset.corpus.modes.item_splitting import Question, questions_in, spelled
 from maybeset.corpus.state.ledger import repeated
 from maybeset.errors import InputError
-from maybeset.execution.threads import ordered_map
-from maybeset.records.contract import Purpose, Quoting, ReadOptions, Records, Source, Status
-from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
-from maybeset.records.presence import Presence
+from maybeset.records.contract import Purpose, Quoting, ReadOptions, Source
+from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING, listing
 from maybeset.records.texts import Texts
+from maybeset.records.trees import TOO_DEEP, Trees, read_trees
+
+_MOST_PATHS = 8
+# No UTF-8 has this byte. A field whose name opens with it is named by its role alone.
+_BY_ROLE = b"\xfd"
+_LABELS = {role: _BY_ROLE + b"%d" % role + NOT_A_STRING for role in Role}
+_GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_CANARY = re.compile(rf"canary\b.{{0,40}}?({_GUID.pattern})", re.IGNORECASE)
+_ASKING = (Role.QUESTION, Role.TASK, Role.CANARY)
 
 
-class Role(enum.IntEnum):
-    """What a field of an item is for. native/kernel/items.hpp explains each."""
+class Item(NamedTuple):
+    """One question of a benchmark. Backslash escapes in its texts are as they were written."""
 
-    QUESTION = 0
-    PROMPT = 1
-    INSTRUCTION = 2
-    OTHER = 3
-    OPTION = 4
-    ANSWER = 5
-    IGNORED = 6
-    SPEAKER = 7
-    SPEECH = 8
+    question: str
+    answer: str
+    """Its first answer, or "". For a letter or a number that points to an option, that option."""
+    options: list[str]
+    passage: str
+    """The text that the question is about, or ""."""
 
 
-_NAMES = {
-    Role.QUESTION: r"q|(\w+_)?(questions?|problem|query)(_(text|content|statement))?|stem",
-    Role.PROMPT: r"(\w+_)?prompt|inputs?|turns|goal|ctx",
-    Role.INSTRUCTION: r"instructions?|task|system(_prompt)?",
-    Role.OPTION: r"(answer_)?(choices?|options?)(_?\w)?|endings|candidates|distractor\d*|sol\d",
-    Role.ANSWER: r"(\w+_)?(answers?|solutions?)|answerkey|targets?|outputs?|completion|response"
-    r"|label|gold|ideal|reference",
-    Role.IGNORED: r"(\w+_)?(id|uid|uuid|idx|index|url)|qid|canary|meta(data)?|split|subset|subject"
-    r"|category|topic|domain|level|difficulty|type|language|lang|license|entry_point",
-    Role.SPEAKER: r"role|from",
-}
-# Where two patterns fit, as for `system_prompt` and `question_id`, the earlier role wins.
-_PRECEDENCE = (Role.IGNORED, Role.INSTRUCTION, Role.OPTION, *_NAMES)
+@dataclass
+class Benchmark:
+    """One file or table, and how it was read."""
 
-SPEAKERS = {
-    **dict.fromkeys([b"user", b"human"], Role.PROMPT),
-    **dict.fromkeys([b"system", b"developer"], Role.INSTRUCTION),
-    **dict.fromkeys([b"assistant", b"gpt", b"model"], Role.ANSWER),
-}
-
-
-@lru_cache(4096)
-def role_of(name: str, chosen: bool) -> Role:
-    """`name` is the keys that lead to a value, joined by dots; the innermost known one decides.
-    If the user has `chosen` the fields, none is ignored."""
-    keys = re.sub(r"[ -]+", "_", name.strip().lower()).split(".")
-    if len(keys) > 1 and keys[-1] in ("content", "value") and not _known_role(keys[-2]):
-        return Role.SPEECH
-    roles = [role for key in reversed(keys) for role in _known_role(key)]
-    if roles[:1] == [Role.SPEAKER] and len(keys) == 1:
-        return Role.OTHER
-    if roles[:1] == [Role.IGNORED] and chosen:
-        return Role.OTHER
-    return roles[0] if roles else Role.PROMPT if keys == ["text"] else Role.OTHER
-
-
-def _known_role(key: str) -> list[Role]:
-    return [role for role in _PRECEDENCE if re.fullmatch(_NAMES[role], key)][:1]
+    name: str
+    items: range = range(0)
+    """The numbers of its items."""
+    question_paths: list[str] = field(default_factory=list)
+    answer_paths: list[str] = field(default_factory=list)
+    """Both are the first few different ones, such as `qas[].question`."""
+    canaries: list[str] = field(default_factory=list)
+    """The GUIDs by which its makers have marked it."""
 
 
 def benchmark_reading(
     chosen: tuple[str, ...], encoding: str = "utf-8", header: bool = True, quoting: Quoting = "auto"
 ) -> ReadOptions:
-    """The arguments after the `chosen` fields are those given for the corpus."""
-    header = header or not all(map(str.isdecimal, chosen))
-    return ReadOptions(Purpose.FIELDS, chosen, encoding=encoding, header=header, quoting=quoting)
+    """Returns how benchmarks are read. The arguments after `chosen` are those of the corpus."""
+    names = tuple(name for name in chosen if not name.isdecimal())
+    return ReadOptions(
+        Purpose.FIELDS,
+        encoding=encoding,
+        header=header or bool(names) or not chosen,
+        quoting=quoting,
+        likely_columns=names,
+    )
 
 
 class Items:
-    """The records of all benchmarks, in memory and numbered from 0 in the order read.
+    """The items of all benchmarks, in memory and numbered from 0 in the order read.
 
-    Raises InputError for a malformed record, whatever `--on-error` says: an item that was passed
-    over would leave its matches in.
+    `items[number]` is an `Item`. The benchmarks' canaries have the numbers from `len(items)` on.
+
+    Args:
+        benchmarks: The name and the records of each.
+        chosen: The fields that the user named. A record with none of them is read whole.
+
+    Raises:
+        InputError: No benchmark has one of the chosen fields, or a record is malformed. That holds
+            whatever `--on-error` says, as an item that was passed over would leave its matches in.
     """
 
     def __init__(
-        self, benchmarks: Iterable[tuple[str, Iterable[Records]]], chosen: Sequence[str]
+        self, benchmarks: Iterable[tuple[str, Iterable[Trees]]], chosen: Sequence[str]
     ) -> None:
-        """Each of `benchmarks` is a name and its records. `chosen` are the fields that the user
-        named, if any."""
-        records: list[Texts] = []
-        ids: list[Texts] = []
-        self.files: list[str] = []
-        self.file_starts = [0]
-        """The number of each file's first item, and then the number of all items."""
-        presence = Presence()
+        self.benchmarks: list[Benchmark] = []
+        self._chosen, self._chosen_found = chosen, set[str]()
+        self._records: list[Texts] = []
+        self._ids: list[Texts] = []
+        self._rows: list[int] = []
+        self._paths: dict[int, str] = {}
+        """Where the question stands, for each item that shares its record with another."""
         for name, pieces in benchmarks:
-            for piece in pieces:
-                presence.take(set(piece.fields_found), len(piece.live))
-                records.append(piece.texts.without(~piece.live).compacted())
-                ids.append((piece.ids or repeated(b"", len(piece.live))).compacted())
-            self.files.append(name)
-            self.file_starts.append(sum(map(len, records)))
-        presence.require_all(chosen, "--against-field")
-        self._ids, self.records = Texts.chained(ids), Texts.chained(records)
-        """Each as `Purpose.FIELDS` describes it."""
-        self._chosen = bool(chosen)
+            self.benchmarks.append(benchmark := Benchmark(name))
+            start = len(self)
+            try:
+                self._read(benchmark, iter(pieces))
+            except RecursionError:
+                raise InputError(f"{name}: {TOO_DEEP}") from None
+            benchmark.items = range(start, len(self))
+        if self._rows and (lacking := [path for path in chosen if path not in self._chosen_found]):
+            raise InputError(
+                f"no record has the field {listing(lacking)}; "
+                "correct or leave out its --against-field"
+            )
+        self.canaries = [(own, guid) for own in self.benchmarks for guid in own.canaries]
+        guids = [_LABELS[Role.CANARY] + guid.encode() for _, guid in self.canaries]
+        self.records = Texts.chained([*self._records, Texts.from_list(guids)])
+        """Each item and canary as `Purpose.FIELDS` describes it. `role` explains the names."""
+        self._records, self._ids = [], [Texts.chained(self._ids)]
 
     @classmethod
     def read(cls, sources: Sequence[Source], chosen: Sequence[str], workers: int) -> Self:
+        """Reads sources that were found with `benchmark_reading`."""
         with ThreadPoolExecutor(workers) as pool:
-            return cls(((s.name, _records(s, pool, workers)) for s in sources), chosen)
+            return cls(((s.name, read_trees(s, pool, workers)) for s in sources), chosen)
 
-    def role(self, name: bytes) -> Role:
-        return role_of(name.decode(errors="replace"), self._chosen)
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    def name(self, item: int) -> dict[str, Any]:
-        """Its file, row and id, as the evidence gives them."""
-        file = bisect_right(self.file_starts, item) - 1
-        name = {"file": self.files[file], "row": item - self.file_starts[file] + 1}
-        return name | {"id": json.loads(raw)} if (raw := self._ids[item]) else name
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
 
-    def text(self, item: int) -> str:
-        """The fields that are compared, one a line."""
-        named = (
-            field.partition(NOT_A_STRING) for field in self.records[item].split(BETWEEN_FIELDS)
+    def __getitem__(self, number: int) -> Item:
+        fields = self.fields(number)
+
+        def texts(*roles: Role) -> list[str]:
+            return [text for role, text in fields if role in roles]
+
+        options, answer = texts(Role.OPTION), next(iter(texts(Role.ANSWER)), "")
+        pointers = [*OPTION_LETTERS[: len(options)], *map(str, range(len(options)))]
+        if answer not in options and (pointer := answer.strip("(). ").lower()) in pointers:
+            answer = options[int(pointer) if pointer.isdecimal() else pointers.index(pointer)]
+        return Item("".join(texts(*_ASKING)), answer, options, "\n".join(texts(Role.PASSAGE)))
+
+    def fields(self, number: int) -> list[tuple[Role, str]]:
+        """Returns the role and the text of each field of an item that is compared, in order."""
+        named = (own.partition(NOT_A_STRING) for own in self.records[number].split(BETWEEN_FIELDS))
+        found = ((self.role(name), text.decode(errors="replace")) for name, _, text in named)
+        return [(role, text) for role, text in found if text and role is not Role.IGNORED]
+
+    def text(self, number: int) -> str:
+        """Returns the fields that are compared, one a line."""
+        return "\n".join(text for _, text in self.fields(number))
+
+    @staticmethod
+    def role(name: bytes) -> Role:
+        """Returns the role of a field in `records`."""
+        if name.startswith(_BY_ROLE):
+            return Role(int(name[1:]))
+        role = role_of(name.decode(errors="replace"))
+        return Role.OTHER if role is None else role
+
+    def name(self, number: int) -> dict[str, Any]:
+        """Returns an item's file, row, id and path, as the evidence gives them."""
+        if number >= len(self):
+            benchmark, guid = self.canaries[number - len(self)]
+            return {"file": benchmark.name, "canary": guid}
+        at = bisect_right(self.benchmarks, number, key=lambda own: own.items.stop)
+        name: dict[str, Any] = {"file": self.benchmarks[at].name, "row": self._rows[number]}
+        if raw := self._ids[0][number]:
+            name["id"] = json.loads(raw)
+        if number in self._paths:
+            name["path"] = self._paths[number]
+        return name
+
+    def _read(self, benchmark: Benchmark, pieces: Iterator[Trees]) -> None:
+        first_two, rows = list(islice(pieces, 2)), 0
+        for piece in chain(first_two, pieces):
+            if not self._chosen and (taken := self._take_flat(benchmark, piece, rows)):
+                rows += taken
+                continue
+            records = piece.decode()
+            for guid in _canaries(records):
+                _note(benchmark.canaries, guid.lower(), most=len(benchmark.canaries) + 1)
+            if len(first_two) == len(records) == 1 and piece.may_hold_records:
+                records = list(records_in(records[0]))
+            self._take_split(benchmark, records, rows)
+            rows += len(records)
+
+    def _take_flat(self, benchmark: Benchmark, piece: Trees, rows_before: int) -> int:
+        """Takes records without decoding them, if each is plainly one item, and counts them.
+
+        This is only a faster way to what `_take_split` would give.
+        """
+        if piece.flattened is None or (count := len(piece.flattened)) < 2:
+            return 0
+        names = native.field_names(piece.flattened).split(BETWEEN_FIELDS)[:-1]
+        asking = [name for name in names if self.role(name) is Role.QUESTION]
+        keys = [name.decode(errors="replace") for name in names]
+        if len(asking) != 1 or any("." in key or key.lower() in ("a", "b", "") for key in keys):
+            return 0
+        if any(key != "id" and plain_name(key) in ID_KEYS for key in keys):
+            return 0
+        if not native.are_single_items(piece.flattened, Texts.from_list(asking)):
+            return 0
+        self._records.append(piece.flattened.compacted())
+        self._ids.append((piece.ids or repeated(b"", count)).compacted())
+        self._rows += range(rows_before + 1, rows_before + count + 1)
+        _note(benchmark.question_paths, asking[0].decode(errors="replace"))
+        for key in keys:
+            if role_of(key) is Role.ANSWER:
+                _note(benchmark.answer_paths, key)
+        return count
+
+    def _take_split(self, benchmark: Benchmark, records: list[Any], rows_before: int) -> None:
+        encoded, ids = [], []
+        for row, record in enumerate(records, rows_before + 1):
+            part = chosen_part(record, self._chosen, self._chosen_found) if self._chosen else None
+            questions = questions_in(part or record, is_chosen=part is not None)
+            if not questions:  # It counts as an item that is too short.
+                encoded.append(b"")
+                ids.append(id_of(record) if isinstance(record, dict) else None)
+                self._rows.append(row)
+            for question in questions:
+                if len(questions) > 1:
+                    self._paths[len(self)] = spelled(question.value.path, positions=True)
+                encoded.append(_encoded(question))
+                ids.append(question.id)
+                self._rows.append(row)
+                _note(benchmark.question_paths, spelled(question.value.path, positions=False))
+                for value in question.others:
+                    if value.role is Role.ANSWER:
+                        _note(benchmark.answer_paths, spelled(value.path, positions=False))
+        self._records.append(Texts.from_list(encoded))
+        self._ids.append(
+            Texts.from_list([b"" if i is None else json.dumps(i).encode() for i in ids])
         )
-        values = (v for name, _, v in named if self.role(name) not in (Role.IGNORED, Role.SPEAKER))
-        return b"\n".join(values).decode(errors="replace")
 
 
-def _records(source: Source, pool: Executor, workers: int) -> Iterator[Records]:
-    lines = 0
-    parsed = ordered_map(lambda block: block.parse(), source.blocks(), pool, workers)
-    with closing(parsed) as batches:
-        for batch in batches:
-            for problem in batch.problems:
-                raise InputError(f"{source.name}, line {lines + problem.line}: {problem.reason}")
-            lines += batch.lines
-            live = batch.status == Status.OK.value
-            yield Records(batch.values, batch.texts, live, batch.fields_found, batch.ids)
+def _note(found: list[str], text: str, most: int = _MOST_PATHS) -> None:
+    if text and len(found) < most and text not in found:
+        found.append(text)
+
+
+def _encoded(question: Question) -> bytes:
+    asking = Role.TASK if question.value.role is Role.INSTRUCTION else Role.QUESTION
+    others = (v._replace(role=Role.OTHER) if v.role in _ASKING else v for v in question.others)
+    values = sorted([question.value._replace(role=asking), *others])
+    return BETWEEN_FIELDS.join(
+        [_LABELS[value.role] + value.text.encode("utf-8", "surrogatepass") for value in values]
+    )
+
+
+def _canaries(node: Any, key: str = "") -> Iterator[str]:
+    """Yields each GUID that a field's name, or the text before it, calls a canary."""
+    if isinstance(node, str):
+        if "canary" in key.lower():
+            yield from _GUID.findall(node)
+        elif "anary" in node or "ANARY" in node:
+            yield from _CANARY.findall(node)
+    elif isinstance(node, dict):
+        for own, value in node.items():
+            yield from _canaries(value, own)
+    elif isinstance(node, list):
+        for value in node:
+            yield from _canaries(value, key)

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from maybeset._native import contamination as native
-from maybeset.corpus.modes.benchmarks import SPEAKERS, Items
+from maybeset.corpus.modes.benchmarks import Items
 from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.totals import BenchmarkCounts, Report
@@ -133,8 +132,6 @@ class Benchmarks:
             items.records,
             Texts.from_list(names),
             bytes(map(items.role, names)),
-            Texts.from_list(list(SPEAKERS)),
-            bytes(SPEAKERS.values()),
             *rules,
             workers,
             allocate,
@@ -171,13 +168,11 @@ class Benchmarks:
         leaked = np.isin(self._originals, self._originals[found])
         return [
             BenchmarkCounts(
-                file=file,
-                items=end - start,
-                too_short=int(np.count_nonzero(~self._findable[start:end])),
-                leaked=int(np.count_nonzero(leaked[start:end])),
-                hits=int(removals[start:end].sum()),
+                file=own.name,
+                items=len(own.items),
+                too_short=int(np.count_nonzero(~self._findable[own.items])),
+                leaked=int(np.count_nonzero(leaked[own.items])),
+                hits=int(removals[own.items].sum()),
             )
-            for file, (start, end) in zip(
-                self._items.files, pairwise(self._items.file_starts), strict=True
-            )
+            for own in self._items.benchmarks
         ]

@@ -46,6 +46,8 @@ def _name(file: str, row: int, id: str = "") -> str:
 
 
 def _listed_name(listed: dict[str, Any]) -> str:
+    if "canary" in listed:
+        return f"{listed['file']}, its canary"
     id = json.dumps(listed["id"], ensure_ascii=False) if "id" in listed else ""
     return _name(listed["file"], listed["row"], id)
 

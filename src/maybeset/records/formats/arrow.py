@@ -65,6 +65,13 @@ def _pick(rows: Any, options: ReadOptions) -> Picked:
     return picked
 
 
+def decoded_rows(rows: Any) -> list[dict[str, Any]]:
+    """Returns the rows of a record batch as Python values, with times as text and maps as dicts."""
+    names = _distinct(rows.schema.names)
+    columns = (_decodable(own).to_pylist(maps_as_pydicts="lossy") for own in rows.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def _distinct(names: list[str]) -> list[str]:
     """Adds spaces to each name that an earlier column has, so that a whole record lacks neither."""
     taken: dict[str, None] = {}

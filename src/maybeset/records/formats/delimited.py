@@ -137,6 +137,10 @@ class _Table:
             return header
         if not (takes_all or (by_number and options.purpose is Purpose.FIELDS)):
             return self._header_with_fields(head, quotes)
+        for name in options.likely_columns:
+            with suppress(LookupError):
+                if (header := find_header(head, usual, (name,), quotes)).below_titles:
+                    return header
         with suppress(LookupError):
             # A cell that says "text" further down must not turn the rows above into titles.
             if takes_all and (header := find_header(head, usual, self.paths, quotes)).below_titles:

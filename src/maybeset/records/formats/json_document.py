@@ -45,7 +45,7 @@ class Cutter:
         """The key of the last list of records that was found in a holder."""
         self._unread: list[tuple[str, Bytes]] = []
         """A holder's other members, until `rule` has checked them."""
-        self._reader, self._layout, self._pieces = reader, layout, _as_utf8(reader)
+        self._reader, self._layout, self._pieces = reader, layout, as_utf8(reader)
         self._text: Bytes = np.empty(0, np.uint8)
         """What has been read and not given out."""
         self._at = self._lines = self._records = self._reported_bytes = 0
@@ -188,7 +188,8 @@ class Cutter:
         return InputError(f"{self._reader.source.name}, line {line}{after}: {reason}")
 
 
-def _as_utf8(reader: ChunkReader) -> Iterator[Bytes]:
+def as_utf8(reader: ChunkReader) -> Iterator[Bytes]:
+    """Yields the rest of the reader's text. Raises InputError if it is not in its encoding."""
     if (codec := reader.charset.codec) == "utf-8":
         yield from reader.pieces()
         return

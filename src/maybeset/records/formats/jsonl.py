@@ -108,14 +108,18 @@ class JsonLines(LineSource):
 
     def blocks(self) -> Iterator[Block]:
         with self.opened() as (reader, layout):
-            if layout is JsonLayout.LINES:
-                yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
-                return
-            for stretch in Cutter(reader, layout, self.holder_rule):
-                text, size = stretch.text, stretch.input_bytes
-                chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
-                batch = partial(_DocumentBatch, self, stretch, layout, reader.charset.codec)
-                yield TextBlock(chunk, batch, size)
+            yield from self.blocks_of(reader, layout)
+
+    def blocks_of(self, reader: ChunkReader, layout: JsonLayout) -> Iterator[Block]:
+        """Yields the blocks, given what `opened` gave."""
+        if layout is JsonLayout.LINES:
+            yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
+            return
+        for stretch in Cutter(reader, layout, self.holder_rule):
+            text, size = stretch.text, stretch.input_bytes
+            chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
+            batch = partial(_DocumentBatch, self, stretch, layout, reader.charset.codec)
+            yield TextBlock(chunk, batch, size)
 
     def parse(self, chunk: Chunk) -> Batch:
         picked, found = pick_or_all(partial(_scan, chunk, _BY_LINES), self.options)
@@ -218,6 +222,8 @@ class _JsonBatch(TextBatch):
     def __init__(self, source: JsonLines, chunk: Chunk, picked: Picked, found: _Found) -> None:
         rows, decode = found.rows, partial(json.loads, parse_int=float)
         picked.take_sample(source.options, len(chunk.text), lambda at: decode(rows[at].decode()))
+        self.json_records = rows
+        """Each record as it is written."""
         additions = None
         if source.options.added:
             readable = picked.status != Status.BAD.value

@@ -1,0 +1,101 @@
+"""Tells from the name of a benchmark's field what the field is for."""
+
+import enum
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+
+class Role(enum.IntEnum):
+    """What a field of an item is for. native/kernel/items.hpp agrees."""
+
+    QUESTION = 0
+    PROMPT = 1
+    """It is the question unless a field beside it is named as one."""
+    INSTRUCTION = 2
+    """It is the question if there is no prompt either."""
+    OTHER = 3
+    PASSAGE = 4
+    OPTION = 5
+    ANSWER = 6
+    IGNORED = 7
+    TASK = 8
+    """An instruction that is the item's question."""
+    CANARY = 9
+    """A GUID that marks the benchmark's files."""
+
+
+# Where two patterns fit, as for `system_prompt` and `question_id`, the earlier one counts.
+_NAMES = {
+    Role.IGNORED: r"(\w+_)?(id|uid|uuid|idx|index|url)|qid|canary(_\w+)?|meta(data)?|split|subset"
+    r"|subject|category|topic|domain|level|difficulty|type|language|lang|license|entry_point"
+    r"|answer_(start|end)",
+    Role.INSTRUCTION: r"instructions?|task|system(_prompt)?",
+    Role.OPTION: r"(answer_)?(choices?|options?)(_?\w)?|endings|candidates|distractor\d*|sol\d"
+    r"|(\w+_)?incorrect_answers?(_?\d)?|target_scores|mc\d_targets",
+    Role.QUESTION: r"q|stem|queries|(\w+_)?(questions?|problems?|query)"
+    r"(_?\d+|_(text|content|statement|body|[a-z]{2}))?",
+    Role.PROMPT: r"(\w+_)?prompts?(_?\d+)?|inputs?|turns|turn_?\d+|goal|ctx",
+    Role.ANSWER: r"(\w+_)?(answers?|solutions?)(_?\d+)?|answerkey|targets?|outputs?|completion"
+    r"|response|label|gold|ideal|reference|(reference_|solution_)?code",
+    Role.PASSAGE: r"(contexts?|passages?|paragraphs?|articles?|story|support|evidence|ctxs)"
+    r"(_text)?",
+}
+_SPEAKERS = {
+    **dict.fromkeys(["user", "human"], Role.PROMPT),
+    **dict.fromkeys(["system", "developer"], Role.INSTRUCTION),
+    **dict.fromkeys(["assistant", "gpt", "model"], Role.ANSWER),
+}
+SPEAKER_KEYS = ("role", "from")
+SPEECH_KEYS = ("content", "value", "text", "parts")
+ID_KEYS = ("id", "task_id", "question_id", "problem_id", "qid", "uid", "uuid", "record_id", "idx")
+"""An item's id is in the first of these fields that it has."""
+OPTION_LETTERS = "abcdefghij"
+
+# In a script without spaces, two characters count as a word.
+_WORD = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\W_]+")
+
+
+@lru_cache(4096)
+def plain_name(key: str) -> str:
+    """Returns the key in lower case, with `_` between its words."""
+    return re.sub(r"[ .-]+|(?<=[a-z])(?=[A-Z][a-z])", "_", key.strip()).lower()
+
+
+@lru_cache(4096)
+def role_of(key: str) -> Role | None:
+    """Returns the role that a field of this name has, or None for a name that tells nothing."""
+    names = (key.strip().lower(), plain_name(key)) if len(key) <= 64 else ()
+    fitting = (role for role in _NAMES for name in names if re.fullmatch(_NAMES[role], name))
+    return next(fitting, None)
+
+
+def speaker_role(node: Mapping[str, Any]) -> Role | None:
+    """Returns the role of what a chat's turn says, or None if `node` is no turn."""
+    for key in SPEAKER_KEYS:
+        if isinstance(speaker := node.get(key), str) and any(k in node for k in SPEECH_KEYS):
+            return _SPEAKERS.get(speaker.lower())
+    return None
+
+
+def option_roles(node: Mapping[str, Any]) -> dict[str, Role]:
+    """Returns the roles of options that their names alone do not tell.
+
+    Those are the fields `A`, `B` and so on, and in a table without a header the cells between the
+    question and a last cell that is the letter of one of them.
+    """
+    if ("A" in node and "B" in node) or ("a" in node and "b" in node):
+        return {key: Role.OPTION for key in node if len(key) == 1 and key.lower() in OPTION_LETTERS}
+    if len(node) > 3 and "1" in node and all(map(str.isdecimal, node)):
+        _, *options, last = node
+        if str(node[last]).strip().lower() in list(OPTION_LETTERS[: len(options)]):
+            return {**dict.fromkeys(options, Role.OPTION), last: Role.ANSWER}
+    return {}
+
+
+def has_words(text: str, least: int, *, numbers_count: bool = True) -> bool:
+    """Tells whether the text has at least that many words."""
+    words = (word for word in _WORD.finditer(text) if numbers_count or not word[0].isdecimal())
+    return next(islice(words, least - 1, None), None) is not None
