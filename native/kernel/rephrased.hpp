@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "kernel/escapes.hpp"
 #include "kernel/terms.hpp"
 
 namespace maybeset {
@@ -91,10 +92,11 @@ public:
 
     void find(std::string_view text, i64 document, std::vector<Passage>& passages) {
         ids_.clear(), places_.clear();
-        const size_t words = reader_.read(text, [&](Term term, size_t start, size_t end) {
-            ids_.push_back(tables_.id_of(term));
-            places_.push_back({start, u32(end - start), is_number(term)});
-        });
+        const size_t words =
+            reader_.read(unescaper_.decode(text), [&](Term term, size_t start, size_t end) {
+                ids_.push_back(tables_.id_of(term));
+                places_.push_back({start, u32(end - start), is_number(term)});
+            });
         const size_t before = passages.size();
         for (size_t at = 0; at < ids_.size(); ++at) {
             const u32 first = tables_.posting_starts[ids_[at]];
@@ -205,8 +207,8 @@ private:
     Passage measure(std::span<const Hit> hits) const {
         const size_t first = hits.front().at, last = hits.back().at;
         Passage passage{};
-        passage.start = i64(places_[first].start);
-        passage.end = i64(places_[last].start + places_[last].bytes);
+        passage.start = i64(unescaper_.original(places_[first].start));
+        passage.end = i64(unescaper_.original(places_[last].start + places_[last].bytes));
         passage.length = u32(last - first + 1), passage.hits = u32(hits.size());
         for (size_t at = first; at <= last; ++at) passage.other_numbers += places_[at].is_number;
         // For each length of a rising series of ranks, the lowest rank with which one ends.
@@ -225,6 +227,7 @@ private:
     }
 
     const ViewTables tables_;
+    Unescaper unescaper_;
     TermReader reader_;
     // Counts terms through all documents, so that nothing has to be cleared between them.
     i64 clock_ = BETWEEN_DOCUMENTS;

@@ -11,10 +11,12 @@ std::vector<Term> terms(Texts texts, std::span<i64> counts) {
     require(counts.size() == texts.size(), "there is one count for each text");
     std::vector<Term> all;
     without_gil([&] {
+        Unescaper unescaper;
         TermReader reader;
         for (size_t i = 0; i < texts.size(); ++i) {
             const size_t before = all.size();
-            reader.read(texts[i], [&](Term term, size_t, size_t) { all.push_back(term); });
+            reader.read(unescaper.decode(texts[i]),
+                        [&](Term term, size_t, size_t) { all.push_back(term); });
             counts[i] = i64(all.size() - before);
         }
     });

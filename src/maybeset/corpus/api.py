@@ -136,6 +136,7 @@ def decontaminate(
     field: Names = (),
     min_overlap: float | None = None,
     ngram: int | None = None,
+    rephrased: bool = False,
     evidence: StrPath | None = None,
     dry_run: bool = False,
     on_error: OnError = "stop",
@@ -163,7 +164,7 @@ def decontaminate(
 
     chosen = names_given(against_field)
     overlap = Decontaminate.min_overlap if min_overlap is None else min_overlap
-    rule = Decontaminate(overlap, ngram, chosen)
+    rule = Decontaminate(overlap, ngram, chosen, rephrased=rephrased)
     reading = ReadOptions(
         rule.purpose,
         names_given(field),

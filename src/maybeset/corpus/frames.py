@@ -103,6 +103,7 @@ def contaminated(
     against_field: str | Iterable[str] = (),
     min_overlap: float = Decontaminate.min_overlap,
     ngram: int | None = None,
+    rephrased: bool = False,
     workers: int | None = None,
 ) -> pa.Table:
     """Marks the rows that `maybeset.decontaminate` would remove with these options.
@@ -111,8 +112,9 @@ def contaminated(
     tables, or a dict of tables by their names. The result has a row for each row of `table`:
     `is_contaminated`, and for the item that matches best, its `benchmark`, its row there from 0 as
     `item`, and the `overlap`.
+    With `rephrased=True`, the column `rephrased` tells the rows that only this option marks.
     """
-    rule = Decontaminate(min_overlap, ngram, names_given(against_field))
+    rule = Decontaminate(min_overlap, ngram, names_given(against_field), rephrased=rephrased)
     threads = thread_count("workers", workers)
     rows = AnyTable(table, ReadOptions(rule.purpose, names_given(field), checks_all=True))
     items = _items(against, tuple(rule.against_fields), threads)
@@ -132,6 +134,11 @@ def contaminated(
             ),
             "overlap": pa.array([leak.get("overlap") for leak in leaks], pa.float64()),
         }
+        | (
+            {"rephrased": pa.array(["rephrased" in leak for leak in leaks], pa.bool_())}
+            if rephrased
+            else {}
+        )
     )
 
 

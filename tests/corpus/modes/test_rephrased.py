@@ -1,9 +1,13 @@
+import json
 import pickle
 import random
 
 import numpy as np
 import pytest
+from support import cli
+from support.corpora import read_jsonl, texts_in, write_jsonl
 
+import maybeset as ms
 from maybeset._native import rephrased as native
 from maybeset.corpus.modes.rephrased import RephrasingFinder
 from maybeset.corpus.modes.rephrased_index import Question
@@ -21,6 +25,11 @@ SAME_SUBJECT = (
     "Honey is taken from the hive in autumn. A keeper with 30 colonies may fill 400 jars, most of "
     "which go to a local market."
 )
+CHOICE = {
+    "question": "Durkheim argued that anomie arises from:",
+    "choices": ["surplus value", "weakened moral regulation amid rapid upheaval", "bureaucracy"],
+}
+CHOICE_REPHRASED = "Moral regulation weakens amid rapid upheaval; for Durkheim, anomie follows."
 
 
 def terms(text):
@@ -79,6 +88,16 @@ def test_a_rephrasing_is_located_anywhere_in_a_long_page():
     assert {pages[f.document][f.start : f.end] for f in found} == {REPHRASED[:-1]}
 
 
+def test_escapes_hide_nothing_on_either_side():
+    def escaped(text):
+        return json.dumps(json.dumps(text.replace(" ", "\n").replace("Marisol", "Marísol")))
+
+    (plain,) = found_in([REPHRASED], [QUESTION])
+    (found,) = found_in([text := escaped(REPHRASED)], [escaped(QUESTION)])
+    assert found.overlap == plain.overlap
+    assert text[found.start : found.end] == text[3:-4]
+
+
 def test_terms_that_are_far_apart_or_in_different_documents_do_not_match():
     rng = random.Random(0)
     scattered = " ".join(f"{word} {made_up(rng, 6)}" for word in REPHRASED.split())
@@ -132,3 +151,30 @@ def test_questions_without_terms_match_nothing(questions):
 def test_the_finder_can_be_sent_to_another_process():
     find = pickle.loads(pickle.dumps(RephrasingFinder([Question(QUESTION.encode())])))
     assert len(list(find(Texts.from_list([REPHRASED.encode()])))) == 1
+
+
+def test_only_the_option_removes_rephrasings_and_the_evidence_marks_them(tmp_path):
+    benchmark = tmp_path / "bench.jsonl"
+    benchmark.write_text(json.dumps({"question": QUESTION, "answer": "157500"}) + "\n")
+    corpus = write_jsonl(tmp_path / "in.jsonl", [SAME_SUBJECT, REPHRASED, QUESTION])
+    ms.decontaminate(corpus, tmp_path / "plain", against=benchmark)
+    assert texts_in(tmp_path / "plain") == [SAME_SUBJECT, REPHRASED]
+
+    cli.run("decontaminate", corpus, "--against", benchmark, "--rephrased", "-o", tmp_path / "out")
+    assert texts_in(tmp_path / "out") == [SAME_SUBJECT]
+    evidence = tmp_path / ".maybeset/out"
+    rephrased, quoted = read_jsonl(evidence / "removed.log")
+    assert rephrased["rephrased"] is True
+    assert rephrased["before"] + rephrased["match"] + rephrased["after"] == REPHRASED
+    assert "rephrased" not in quoted
+    assert (evidence / "report.html").read_text().count("<h3>Rephrased") == 1
+
+
+@pytest.mark.parametrize("answer", [1, "B", "1", CHOICE["choices"][1]])
+def test_the_right_option_counts_however_the_answer_names_it(answer):
+    wrong = "Durkheim thought that anomie comes of bureaucracy and surplus value."
+    against = [CHOICE | {"answer": answer}]
+    marked = ms.contaminated([CHOICE_REPHRASED, wrong], against, rephrased=True)
+    assert marked["is_contaminated"].to_pylist() == [True, False]
+    assert marked["rephrased"].to_pylist() == [True, False]
+    assert not any(ms.contaminated([CHOICE_REPHRASED], against)["is_contaminated"].to_pylist())

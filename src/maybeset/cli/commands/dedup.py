@@ -251,6 +251,14 @@ def decontaminate(
             rich_help_panel=_RULES,
         ),
     ] = None,
+    rephrased: Annotated[
+        bool,
+        typer.Option(
+            "--rephrased",
+            help="Also remove what asks a question in other words. For English; it misses some.",
+            rich_help_panel=_RULES,
+        ),
+    ] = False,
     evidence: Evidence = None,
     dry_run: DryRun = False,
     memory: Memory = "1GB",
@@ -285,6 +293,7 @@ def decontaminate(
             against_field=against_field or (),
             min_overlap=min_overlap,
             ngram=ngram,
+            rephrased=rephrased,
             evidence=evidence,
             dry_run=dry_run,
             memory=memory,

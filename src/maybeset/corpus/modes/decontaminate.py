@@ -10,6 +10,7 @@ import numpy as np
 from maybeset._native import contamination as native
 from maybeset.corpus.modes.benchmarks import Items
 from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
+from maybeset.corpus.modes.rephrased import RephrasingFinder
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.totals import BenchmarkCounts, Report
 from maybeset.corpus.verdicts import Case
@@ -38,6 +39,8 @@ class Decontaminate(Mode):
     ngram: int | None = None
     """By default 30, or with no overlap 13, as in the papers that use that rule."""
     against_fields: Sequence[str] = ()
+    rephrased: bool = False
+    """Also removes what asks an item's question in other words."""
     benchmarks: "Benchmarks | None" = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -46,6 +49,7 @@ class Decontaminate(Mode):
             min_overlap=checked_share("min_overlap", self.min_overlap, 0),
             ngram=checked_ngram(usual if self.ngram is None else self.ngram),
             against_fields=list(self.against_fields),
+            rephrased=bool(self.rephrased),
         )
 
     @property
@@ -58,7 +62,9 @@ class Decontaminate(Mode):
 
     def against(self, items: Items, workers: int) -> Self:
         assert self.ngram
-        return replace(self, benchmarks=Benchmarks(items, self.min_overlap, self.ngram, workers))
+        finder = RephrasingFinder.of_items(items) if self.rephrased else None
+        benchmarks = Benchmarks(items, self.min_overlap, self.ngram, workers, finder)
+        return replace(self, benchmarks=benchmarks)
 
     def open(self, stores: Stores) -> list[Stage[Any]]:
         assert self.benchmarks
@@ -88,6 +94,7 @@ class Matcher:
     tables: Section
     min_overlap: float
     run_words: int
+    find_rephrasings: RephrasingFinder | None
 
     def __call__(self, texts: Texts) -> Leaks:
         leaks: Leaks = {}
@@ -98,6 +105,13 @@ class Matcher:
             if index not in leaks:
                 leaks[index] = Leak([], _quoted(texts[index], start, end, overlap))
             leaks[index].items.append(item)
+        rephrasings = self.find_rephrasings(texts) if self.find_rephrasings else ()
+        for index, item, start, end, overlap in rephrasings:
+            if index not in leaks:
+                quoted = _quoted(texts[index], start, end, overlap)
+                leaks[index] = Leak([], {"rephrased": True, **quoted})
+            if item not in leaks[index].items:
+                leaks[index].items.append(item)
         return leaks
 
 
@@ -123,7 +137,14 @@ class Benchmarks:
     Raises InputError if some benchmark has no item that a document could match.
     """
 
-    def __init__(self, items: Items, min_overlap: float, run_words: int, workers: int) -> None:
+    def __init__(
+        self,
+        items: Items,
+        min_overlap: float,
+        run_words: int,
+        workers: int,
+        find_rephrasings: RephrasingFinder | None,
+    ) -> None:
         self._items, rules = items, (min_overlap, run_words)
         names = native.field_names(items.records).split(BETWEEN_FIELDS)[:-1]
         self._originals = np.empty(len(items.records), np.uint32)
@@ -138,7 +159,7 @@ class Benchmarks:
             self._originals,
             self._findable,
         )
-        self.matcher = Matcher(tables, *rules)
+        self.matcher = Matcher(tables, *rules, find_rephrasings)
         for counts in self.counts({}):
             if counts["items"] == counts["too_short"]:
                 raise InputError(

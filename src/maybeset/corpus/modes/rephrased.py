@@ -6,12 +6,13 @@ docs/rephrased.md states it. Its constants were fitted on half of the `quality` 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import rephrased as native
+from maybeset.corpus.modes.benchmarks import Item
 from maybeset.corpus.modes.rephrased_index import Question, build_index
 from maybeset.keys import Mask
 from maybeset.records.texts import Texts
@@ -41,6 +42,14 @@ class RephrasingFinder:
 
     def __init__(self, questions: Iterable[Question]) -> None:
         self._index = build_index(questions)
+
+    @classmethod
+    def of_items(cls, items: Iterable[Item]) -> Self:
+        """Returns a finder whose item numbers are the positions in `items`."""
+        return cls(
+            Question(item.question.encode(), item.answer.encode() if item.options else b"")
+            for item in items
+        )
 
     def __call__(self, texts: Texts) -> Iterator[Rephrasing]:
         """Yields one passage for each text and each item that it rephrases, a text's best first."""

@@ -232,7 +232,8 @@ def _contamination(samples: Samples, report: Report) -> Iterator[str]:
         note = "The least overlap first. The words that match are <mark>highlighted</mark>."
         yield _heading("Removed documents beside their items", note)
     for found in samples.matches:
-        yield f'<h3>Overlap {found["overlap"]:.0%}</h3><div class="pair">'
+        kind = "Rephrased, overlap" if "rephrased" in found else "Overlap"
+        yield f'<h3>{kind} {found["overlap"]:.0%}</h3><div class="pair">'
         for role, listed in (("Item", found["duplicate_of"]), ("Removed", found)):
             yield f'<div class="name"><b>{role}</b> {shortened(_listed_name(listed))}</div>'
         item, match = found["item"].encode(), found["match"].encode()
