@@ -8,8 +8,6 @@ from support.parquet import write
 import maybeset as ms
 from maybeset._native import bloom, core, cuckoo, lines, near, probes, records, shards, words
 from maybeset._native import parquet as pages
-from maybeset.corpus.modes.rephrased import RephrasingFinder
-from maybeset.corpus.modes.rephrased_index import Question
 from maybeset.corpus.report import sizes
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
@@ -69,8 +67,6 @@ def the_rest(folder):
     bloom.simd(), words.shingles(b"one two three", 2), core.hash_one("é", None)
     words.near_shingles(b"one + two", 2), words.operators(b"a + b")
     words.without_licence(b"# Licence\nx\xc2\xad")
-    asked = b"Marisol keeps 14 beehives in Andaluc\xc3\xada"
-    list(RephrasingFinder([Question(asked, b"honey")])(Texts.from_list([asked])))
     lines.blocks(b"One\ntwo.\n\n$$", False)
     records.split_json(b'{"a": "]"}, 1, [', 0, False, True, 9)
     cells = Texts.from_list([b"a\xff\xfe1"])
@@ -94,7 +90,7 @@ def corpora(folder):
     for normalize in "text", "url":
         ms.dedup(path, folder / normalize, normalize=normalize, **options)
     ms.dedup(path, folder / "marked", keep="longest", annotate=True, **options)
-    ms.decontaminate(path, folder / "clean", against=path, **options)
+    ms.decontaminate(path, folder / "clean", against=path, rephrased=True, **options)
     chats = {"messages": [[{"role": "user", "content": "a b"}]] * 3}
     (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')
     inputs = [folder / "chats.jsonl", write(folder / "chats.parquet", chats)]
