@@ -38,7 +38,8 @@ SecretFile = Annotated[
     typer.Option(
         "--secret-file",
         metavar="PATH",
-        help=f"A file that holds the secret. By default it is ${SECRET_VARIABLE}, if that is set.",
+        help="A file with a secret of 16 bytes or more, which keys the hash.",
+        show_default=f"${SECRET_VARIABLE}, if that is set",
     ),
 ]
 Field = Annotated[
@@ -54,7 +55,9 @@ Field = Annotated[
 OnError = Annotated[
     Literal["stop", "skip"],
     typer.Option(
-        "--on-error", help="For a malformed record or an absent field.", rich_help_panel="Reading"
+        "--on-error",
+        help="What to do with a malformed record or an absent field.",
+        rich_help_panel="Reading",
     ),
 ]
 

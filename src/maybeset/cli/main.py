@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import maybeset
-from maybeset.cli import process
+from maybeset.cli import help, process
 from maybeset.cli.commands import build, check, dedup, edit, find, info, lists, plan, state, top
 from maybeset.errors import MaybesetError, printable
 
@@ -37,11 +37,19 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Have I seen this before? Deduplicate corpora, and build and query filters."""
+    """Have I seen this before? Deduplicate corpora, and build and query filters.
+
+    Examples:
+        maybeset dedup < urls.txt > unique.txt
+        maybeset dedup crawl/ -o clean/ --mode near
+        maybeset build ids.txt -o ids.mset
+        maybeset build --help
+    """
 
 
 def make_app() -> typer.Typer:
     app = typer.Typer(
+        cls=help.Group,
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -51,8 +59,18 @@ def make_app() -> typer.Typer:
         for module in modules:
             for command in (*module.app.registered_commands, *module.app.registered_groups):
                 command.rich_help_panel = panel
+            _use_own_help(module.app)
             app.add_typer(module.app)
     return app
+
+
+def _use_own_help(app: typer.Typer) -> None:
+    for command in app.registered_commands:
+        command.cls = help.Command
+    for group in app.registered_groups:
+        group.cls = help.Group
+        if group.typer_instance:
+            _use_own_help(group.typer_instance)
 
 
 def _describe(error: Exception) -> str:
@@ -78,10 +96,6 @@ def _run(arguments: list[str]) -> int:
             command.invoke(context)
     except typer.Exit as stop:
         return stop.exit_code
-    except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):  # So would Rich, which prints the help.
-            raise stop.__context__ from None
-        raise
     return 0
 
 

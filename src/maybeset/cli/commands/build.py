@@ -23,7 +23,7 @@ def build(
         ),
     ] = "bloom",
     error_rate: Annotated[
-        float, typer.Option(metavar="P", help="The chance that an absent key is found.")
+        float, typer.Option(metavar="P", help="The chance of a false positive.")
     ] = 0.01,
     capacity: Annotated[
         float | None,
@@ -34,7 +34,7 @@ def build(
         ),
     ] = None,
     window: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="How long a window filter remembers.")
+        float | None, typer.Option(metavar="SECONDS", help="How long a window filter holds a key.")
     ] = None,
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
@@ -50,7 +50,14 @@ def build(
     engine: engines.Engine = "local",
     ray_address: engines.RayAddress = None,
 ) -> None:
-    """Build a filter of the keys in files or a pipe."""
+    """Build a filter of the keys in files or a pipe.
+
+    Without --capacity the filter is sized for these keys, and has no room for more.
+
+    Examples:
+        maybeset build ids.txt -o ids.mset --error-rate 1e-6
+        maybeset build crawl/ --field meta.url -o urls.mset --capacity 1e9
+    """
     from maybeset.arguments import positive_int
     from maybeset.execution.backend import uses_ray
     from maybeset.filter_files import building, describing

@@ -17,12 +17,17 @@ def check(
     file: keyed.File,
     keys: Annotated[
         list[str] | None,
-        typer.Argument(metavar="KEY", help="Without any, the records of standard input."),
+        typer.Argument(
+            metavar="KEY", help="The keys to check. By default, those of standard input."
+        ),
     ] = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
-            "--input", "-i", metavar="INPUT", help="A file, folder, glob or URL. May repeat."
+            "--input",
+            "-i",
+            metavar="INPUT",
+            help="Check the records of this file, folder, glob or URL. May repeat.",
         ),
     ] = None,
     absent: Annotated[
@@ -32,7 +37,7 @@ def check(
         bool, typer.Option("--count", "-c", help="Print only how many are selected.")
     ] = False,
     quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print nothing, and stop at the first.")
+        bool, typer.Option("--quiet", "-q", help="Print nothing, and stop at the first match.")
     ] = False,
     secret_file: keyed.SecretFile = None,
     field: keyed.Field = None,
@@ -46,7 +51,16 @@ def check(
     on_error: keyed.OnError = "stop",
     workers: reading.Workers = None,
 ) -> None:
-    """Print the keys or records that a filter may hold. Exit 1 if there are none."""
+    """Print the keys or records that a filter may hold.
+
+    The exit status is 1 if there are none. An absent key is printed too, at the filter's error
+    rate; for an exact answer, use dedup --against.
+
+    Examples:
+        maybeset check ids.mset 42
+        maybeset check ids.mset --absent < today.txt
+        maybeset check urls.mset -i pages.jsonl --field url --count
+    """
     from maybeset.filter_files import checking
 
     if keys and inputs:

@@ -52,8 +52,25 @@ def _change(
     tell(describing.summary(file, changed))
 
 
-app.command("add", help="Add keys to a file: all of them, or none.")(_change)
-app.command("remove", help="Remove keys from a counting or cuckoo filter: all, or none.")(_change)
+_ADD_HELP = """Add keys to a filter or a sketch.
+
+If any key cannot be added, the file stays as it was.
+
+Examples:
+    maybeset add users.mset new-users.txt
+    maybeset add users.mset --key ada --key grace
+"""
+_REMOVE_HELP = """Remove keys from a counting or cuckoo filter.
+
+If any key is certainly absent, the file stays as it was. Remove only keys that were added:
+removing a false positive takes away another key.
+
+Examples:
+    maybeset remove users.mset --key ada
+"""
+
+app.command("add", help=_ADD_HELP)(_change)
+app.command("remove", help=_REMOVE_HELP)(_change)
 
 
 @app.command()
@@ -64,7 +81,13 @@ def merge(
     output: keyed.Output,
     secret_file: keyed.SecretFile = None,
 ) -> None:
-    """Join filters, or sketches, into one."""
+    """Join filters, or sketches, into one.
+
+    They must have the same kind, capacity, error rate and secret. The output may be one of them.
+
+    Examples:
+        maybeset merge monday.mset tuesday.mset -o week.mset
+    """
     from maybeset.filter_files import describing, editing
 
     if len(files) < 2:

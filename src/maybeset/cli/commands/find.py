@@ -13,10 +13,19 @@ from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()
 
-Files = Annotated[list[str], typer.Argument(help="Parquet files, folders or globs.")]
-Column = Annotated[str, typer.Option("--column", "-c", help="Such as id or user.id.")]
+Files = Annotated[
+    list[str], typer.Argument(metavar="INPUT", help="Parquet files, folders or globs.")
+]
+Column = Annotated[
+    str, typer.Option("--column", "-c", metavar="NAME", help="The column, such as id or user.id.")
+]
 IndexDir = Annotated[
-    Path | None, typer.Option(help="Where the indexes are kept, if not in your cache folder.")
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="The folder that holds the indexes.",
+        show_default="~/.cache/maybeset/parquet",
+    ),
 ]
 
 
@@ -25,11 +34,18 @@ def index(
     files: Files,
     column: Column,
     error_rate: Annotated[
-        float, typer.Option(help="The chance, for each key, of reading a row group in vain.")
+        float,
+        typer.Option(metavar="P", help="The chance, for each key, of reading a row group in vain."),
     ] = 1e-4,
     index_dir: IndexDir = None,
 ) -> None:
-    """Index a column of Parquet files, so that find can skip row groups."""
+    """Index a column of Parquet files, so that find can skip row groups.
+
+    Run it again after files change; it reads only those.
+
+    Examples:
+        maybeset index events/ --column user.id
+    """
     from maybeset.integrations import parquet
 
     report = parquet.index(files, column, error_rate=error_rate, index_dir=index_dir)
@@ -46,14 +62,30 @@ def find(
     column: Column,
     keys: Annotated[
         list[str] | None,
-        typer.Option("--key", "-k", help="Repeatable. Without it, keys are lines of stdin."),
+        typer.Option(
+            "--key",
+            "-k",
+            metavar="KEY",
+            help="A value to find. May repeat.",
+            show_default="the lines of standard input",
+        ),
     ] = None,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", help="Write a .parquet file instead.")
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the rows to this .parquet file."
+        ),
     ] = None,
     index_dir: IndexDir = None,
 ) -> None:
-    """Print the Parquet rows that hold a key, as JSON Lines. Exit 1 if there are none."""
+    """Print the Parquet rows that hold a key, as JSON Lines.
+
+    The exit status is 1 if there are none.
+
+    Examples:
+        maybeset find events/ --column user.id --key 7 --key 8
+        maybeset find 'events/*.parquet' -c user.id -o rows.parquet < ids.txt
+    """
     from maybeset.integrations.parquet import export
     from maybeset.integrations.parquet.listing import list_files
     from maybeset.integrations.parquet.search import Search

@@ -17,7 +17,12 @@ def info(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     secret_file: keyed.SecretFile = None,
 ) -> None:
-    """Check a .mset file, and tell its kind, fill, present error rate and room left."""
+    """Verify a .mset file, and show its kind, error rate and room left.
+
+    Examples:
+        maybeset info ids.mset
+        maybeset info ids.mset --json
+    """
     from maybeset.filter_files import describing
 
     facts = describing.describe(load(file, mmap=True, secret=keyed.read_secret(secret_file)))

@@ -18,19 +18,30 @@ _SKIPPED_SHOWN = 10
 
 app = typer.Typer()
 blocklist = typer.Typer(
-    help="Build, update and check blocklists of URLs, domains and mail senders."
+    help="""Build, update and check blocklists of URLs, domains and mail senders.
+
+    Examples:
+        maybeset blocklist build feed.txt -o bad.mset
+        maybeset blocklist check bad.mset https://login.evil.example/
+    """
 )
 app.add_typer(blocklist, name="blocklist")
 
 Lists = Annotated[
     list[str],
-    typer.Argument(help="Hosts files, CSV feeds, Adblock or DNS rules, or one entry a line."),
+    typer.Argument(
+        metavar="LIST", help="Hosts files, CSV feeds, Adblock or DNS rules, or one entry a line."
+    ),
 ]
 Allow = Annotated[
-    list[str] | None, typer.Option(help="A list of what is never blocked. Repeatable.")
+    list[str] | None,
+    typer.Option(metavar="LIST", help="A list of what is never blocked. May repeat."),
 ]
 Column = Annotated[
-    str | None, typer.Option(help="The name or number of a CSV feed's column, if it is unclear.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The name or number of a CSV feed's column, if it is unclear."
+    ),
 ]
 Date = Annotated[
     str | None,
@@ -49,14 +60,21 @@ def build(
     output: keyed.Output,
     allow: Allow = None,
     error_rate: Annotated[
-        float, typer.Option(help="The chance that one check blocks something unlisted.")
+        float,
+        typer.Option(metavar="P", help="The chance that one check blocks something unlisted."),
     ] = 1e-9,
     column: Column = None,
     date: Date = None,
     secret_file: keyed.SecretFile = None,
     verbose: Verbose = False,
 ) -> None:
-    """Build a blocklist from lists."""
+    """Build a blocklist from lists.
+
+    Lines that cannot be used are skipped, and reported with their file and line.
+
+    Examples:
+        maybeset blocklist build hosts phish.csv.gz --allow ours.txt -o bad.mset
+    """
     from maybeset.blocklist.blocklist import Blocklist
     from maybeset.blocklist.list_reader import find_lists
     from maybeset.records.standard_output import refuse_as_output
@@ -81,7 +99,8 @@ def update(
     ],
     lists: Lists,
     base_list: Annotated[
-        list[str], typer.Option(help="A list that BASE was built from. Repeat it for each.")
+        list[str],
+        typer.Option(metavar="LIST", help="A list that BASE was built from. Repeat it for each."),
     ],
     output: keyed.Output,
     allow: Allow = None,
@@ -90,7 +109,13 @@ def update(
     secret_file: keyed.SecretFile = None,
     verbose: Verbose = False,
 ) -> None:
-    """Write a small file that brings BASE up to date. Give the whole new lists."""
+    """Write a small file that brings a blocklist up to date.
+
+    Give the whole new lists, and every --allow list that should still apply.
+
+    Examples:
+        maybeset blocklist update base.mset today.txt --base-list monday.txt -o new.mset
+    """
     from maybeset.blocklist.blocklist import Blocklist
     from maybeset.blocklist.list_reader import find_lists
     from maybeset.records.standard_output import refuse_as_output
@@ -144,7 +169,9 @@ def check(
     file: keyed.File,
     urls: Annotated[
         list[str] | None,
-        typer.Argument(help="URLs, domains or senders. Without any, the lines of stdin."),
+        typer.Argument(
+            metavar="URL", help="URLs, domains or senders. By default, the lines of standard input."
+        ),
     ] = None,
     update: Annotated[
         list[str] | None,  # A list, so that a second one is refused and does not replace the first.
@@ -152,12 +179,21 @@ def check(
     ] = None,
     confirm: Annotated[
         list[str] | None,
-        typer.Option(help="A full list, read at the first match to confirm it. Repeatable."),
+        typer.Option(
+            metavar="LIST", help="A full list, read at the first match to confirm it. May repeat."
+        ),
     ] = None,
     column: Column = None,
     secret_file: keyed.SecretFile = None,
 ) -> None:
-    """Print what is blocked, a tab, and the entry that matched. Exit 1 if nothing is."""
+    """Print each blocked URL, a tab, and the entry that covers it.
+
+    The exit status is 1 if nothing is blocked. Text that cannot be parsed is blocked.
+
+    Examples:
+        maybeset blocklist check bad.mset https://login.evil.example/
+        maybeset blocklist check base.mset --update new.mset < urls.txt
+    """
     from maybeset.blocklist.blocklist import Blocklist
 
     @cache

@@ -65,7 +65,7 @@ def plan(
     capacity: Annotated[str, typer.Argument(help="The number of distinct keys, such as 1e9.")],
     error_rate: Annotated[
         float | None,
-        typer.Option(metavar="P", help="The false-positive rate.", show_default="0.01"),
+        typer.Option(metavar="P", help="The chance of a false positive.", show_default="0.01"),
     ] = None,
     size: Annotated[
         str | None,
@@ -73,18 +73,31 @@ def plan(
     ] = None,
     bits: Annotated[
         str | None,
-        typer.Option(metavar="M", help="Instead, rate a classic Bloom filter of M bits."),
+        typer.Option(
+            metavar="M", help="Instead, give the error rate of a classic Bloom filter of M bits."
+        ),
     ] = None,
     hashes: Annotated[
-        int | None, typer.Option(metavar="K", help="With --bits.", show_default="the best")
+        int | None,
+        typer.Option(
+            metavar="K", help="The bits that a key sets, with --bits.", show_default="the best"
+        ),
     ] = None,
-    key_bytes: Annotated[int, typer.Option(help="The length of a key, for the hash set.")] = 64,
+    key_bytes: Annotated[
+        int, typer.Option(metavar="N", help="The length of the keys in the hash set.")
+    ] = 64,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.svg", help="Draw error rate against fill.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show what each kind of filter would cost, beside a hash set."""
+    """Show what each kind of filter would cost, beside a hash set.
+
+    Examples:
+        maybeset plan 1e9 --error-rate 1e-6
+        maybeset plan 1e9 --size 2GB
+        maybeset plan 1000 --bits 10000 --hashes 3
+    """
     from maybeset import planning
     from maybeset.cli import plan_plot
 

@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 _INPUTS_SHOWN = 10
 
 app = typer.Typer()
-state = typer.Typer(help="List the runs that a dedup's --state remembers, and undo them.")
+state = typer.Typer(
+    help="""List the runs that a --state remembers, and undo them.
+
+    Examples:
+        maybeset state list seen/
+        maybeset state undo seen/
+    """
+)
 app.add_typer(state, name="state")
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="The folder of a --state.")]
@@ -48,7 +55,12 @@ def list_(
         bool, typer.Option("--json", help="Print a JSON array, with every input.")
     ] = False,
 ) -> None:
-    """Show the runs, oldest first, with their inputs and counts."""
+    """Show the runs, oldest first, with their inputs and counts.
+
+    Examples:
+        maybeset state list seen/
+        maybeset state list seen/ --json
+    """
     from maybeset.corpus.lifecycle.undo import list_runs
 
     runs = list_runs(folder)
@@ -65,7 +77,14 @@ def undo(
     folder: Folder,
     runs: Annotated[int, typer.Option(metavar="N", help="Forget the latest N, all or none.")] = 1,
 ) -> None:
-    """Forget the latest run, so that its records are new again. No output file is touched."""
+    """Forget the latest run, so that its records are new again.
+
+    No output file is touched. Run again to replace those of that run, or delete them.
+
+    Examples:
+        maybeset state undo seen/
+        maybeset state undo seen/ --runs 3
+    """
     from maybeset.corpus.lifecycle.undo import undo_runs
 
     forgotten = undo_runs(folder, runs)

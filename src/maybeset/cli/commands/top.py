@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def top(
     inputs: reading.Inputs = None,
-    k: Annotated[int, typer.Option("-k", "-n", metavar="K", help="How many to print.")] = 10,
+    k: Annotated[int, typer.Option("-k", "-n", metavar="K", help="How many keys to print.")] = 10,
     counters: Annotated[
         int | None,
         typer.Option(
@@ -39,7 +39,14 @@ def top(
     on_error: keyed.OnError = "stop",
     workers: reading.Workers = None,
 ) -> None:
-    """Print the most frequent lines or values, each after its count, in fixed memory."""
+    """Print the most frequent lines or values, each after its count, in fixed memory.
+
+    With more distinct keys than --counters, counts may be short, and a note says by how much.
+
+    Examples:
+        maybeset top access.log -k 20
+        maybeset top events.parquet --field user.id --json
+    """
     from maybeset.filter_files.key_reader import column
     from maybeset.sketches.top_k import TopK
 
