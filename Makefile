@@ -28,7 +28,7 @@ build_sanitized = PATH="$(BIN):$$PATH" && \
 	cmake -S . -B $(VENV)/$(1) -G Ninja -DMAYBESET_SANITIZE=$(2) -DPython_EXECUTABLE=$(BIN)/python && \
 	ninja --quiet -C $(VENV)/$(1) $(3)
 
-.PHONY: demo test sanitize fuzz lint format bench clean
+.PHONY: demo test docs sanitize fuzz lint format bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/maybeset dedup examples/sample.jsonl --mode near -o build/demo
@@ -37,6 +37,11 @@ demo: $(VENV)/.built
 # SYSTEM_TESTS=1 adds the tests that need Debian's programs, which .ci/run installs.
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/pytest --numprocesses auto $(if $(SYSTEM_TESTS),,-m 'not system') $(TESTS)
+
+# A broken link or anchor fails the build.
+docs: $(VENV)/.built $(VENV)/.docs
+	$(BIN)/mkdocs build
+	@echo "To read and search it: $(PYTHON) -m http.server -b 127.0.0.1 -d build/site"
 
 sanitize: $(VENV)/.address $(VENV)/.thread $(VENV)/.built $(VENV)/.test
 	$(call sanitized,address,libasan.so) --numprocesses auto $(ADDRESS_TESTS)
@@ -86,6 +91,6 @@ $(VENV)/.thread: $(VENV)/.tools $(NATIVE)
 	$(call build_sanitized,thread,thread,$(THREAD_MODULES))
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.tools
+$(VENV)/.test $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: $(VENV)/.tools
 	$(PIP) --group $*
 	touch $@
