@@ -26,6 +26,7 @@ LAYERS = """
     clocked
     filters sketches loading records
     planning lsm gate blocklist filter_files
+    corpus.hits
     corpus.verdicts corpus.totals corpus.rule_versions
     corpus.state
     corpus.modes

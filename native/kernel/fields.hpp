@@ -135,12 +135,19 @@ private:
         return std::nullopt;
     }
 
+    void add_whole(const Value& value) {
+        for (const Value& item : value.items) {
+            if (value.type == Value::object && may_be_prose(item.key))
+                leaves_.push_back(Value::of(item.key));
+            add_whole(item);
+        }
+        if (const auto leaf = string_or_number(value)) leaves_.push_back(*leaf);
+    }
+
     Status read_whole(const Value& record) {
         const size_t before = values_.size;
         leaves_.clear();
-        chats::add_leaves(record, leaves_);
-        std::erase_if(leaves_, [](auto& leaf) { return !string_or_number(leaf); });
-        for (Value& leaf : leaves_) leaf = *string_or_number(leaf);
+        add_whole(record);
         put_lines(leaves_, values_);
         return values_.size > before ? Status::ok : Status::empty;
     }

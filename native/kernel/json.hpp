@@ -2,6 +2,7 @@
 // It accepts what Python's json module does: NaN, Infinity and escaped lone surrogates too.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,12 @@ enum class JsonFault : u8 { none, syntax, depth };
 // What is gathered of a whole record: nothing; each string and number as NAME 0xFE VALUE 0xFF,
 // where NAME is the keys that lead to it; or each of them and a newline.
 enum class JsonLeaves : u8 { none, named, plain };
+
+// Whether a key may be a text, such as a question, and so counts among a record's plain leaves.
+inline bool may_be_prose(std::string_view key) {
+    return key.size() >= 12 &&
+           std::ranges::any_of(key, [](char byte) { return byte == ' ' || u8(byte) > 127; });
+}
 
 struct JsonField {
     Kind kind = Kind::other;                          // also when it is absent
@@ -174,6 +181,7 @@ private:
             const size_t inner = matched + key.size() + 1;
             const size_t outer_name = name_size_;
             if (leaves_ == JsonLeaves::named) extend_name(key);
+            if (leaves_ == JsonLeaves::plain && may_be_prose(key)) out = key_end, *out++ = '\n';
             at =
                 ending ? wanted(at, depth, ending, deeper, inner) : value(at, depth, deeper, inner);
             name_size_ = outer_name;

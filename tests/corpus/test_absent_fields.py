@@ -70,13 +70,13 @@ def test_references_need_the_fields(tmp_path, items):
 
 @pytest.mark.parametrize("others", [{}, {"text": None}, {"text": ""}])
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_without_text_all_strings_are_checked(tmp_path, items, suffix, others):
+def test_all_strings_are_checked(tmp_path, items, suffix, others):
     records = [{"kind": "text", "prompt": "Hello"}, {"kind": "sum", "prompt": ITEM}]
     records = [record | others for record in records]
-    records += [{"text": "Only this counts", "prompt": ITEM}, {"text": ITEM}] * bool(others)
+    records += [{"text": "Not only this counts", "prompt": ITEM}, {"text": ITEM}] * bool(others)
     corpus = save(tmp_path / f"a.{suffix}", records)
     report = ms.decontaminate(corpus, tmp_path / "out", against=items)
-    assert (report["records"], report["removed"]) == ((4, 2) if others else (2, 1))
+    assert (report["records"], report["removed"]) == ((4, 3) if others else (2, 1))
     assert report["empty"] == report["unreadable"] == 0
 
 

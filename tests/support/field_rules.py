@@ -49,7 +49,7 @@ def read(record: Any, values: dict[str, Any], options: ReadOptions) -> tuple[byt
     """A record's value, text and status, as `Batch` describes them, given what `find` found.
     Raises UnusableError."""
     if options.purpose is Purpose.WHOLE:
-        text = b"\n".join(leaf.rpartition(NOT_A_STRING)[2] for leaf in _named_leaves("", record))
+        text = b"\n".join(_whole(record))
         return text, text, Status.OK if text else Status.EMPTY
     paths = tuple(values) if is_auto(options) else paths_of(options)
     found = [values.get(path, "") for path in paths] or [record]
@@ -144,6 +144,19 @@ def _words(found: list[Any]) -> bytes:
 
 def _keys_of(path: str) -> str:
     return path.replace("[]", "").removeprefix(".")
+
+
+def _whole(value: Any) -> Iterator[bytes]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if len(_encode(key)) >= 12 and (" " in key or not key.isascii()):
+                yield _encode(key)
+            yield from _whole(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _whole(item)
+    else:
+        yield from (leaf.rpartition(NOT_A_STRING)[2] for leaf in _named_leaves("", value))
 
 
 def _named_leaves(name: str, value: Any) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from maybeset.arguments import format_size
 from maybeset.cli.notes import counted
-from maybeset.corpus.totals import Report, fates
+from maybeset.corpus.totals import Report, fates, how_read
 from maybeset.storage import system
 
 _LISTED_ERRORS = 5
@@ -29,14 +29,15 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
         cut = counted(spans, "passage") if spans else counted(report["cut_lines"], "line")
         yield f"{cut} cut from {edited}"
     if report["empty"]:
-        unnamed = settings["fields"] == ["auto"] or "otherwise" in settings
+        unnamed = settings["fields"] in ([], ["auto"]) or "otherwise" in settings
         where = "to compare" if unnamed else f"in {', '.join(settings['fields'])}"
         yield f"{counted(report['empty'], 'record')} with nothing {where}: kept"
     compares_bytes = settings["mode"] == "exact" and not settings.get("normalize")
     if compares_bytes and settings.get("keep") == "longest":
         yield "--keep longest kept first copies: it measures the compared fields, which are equal"
     if report["binary"]:
-        yield f"{counted(report['binary'], 'binary file')} copied without comparison"
+        fate = "left out unchecked" if "benchmarks" in report else "copied without comparison"
+        yield f"{counted(report['binary'], 'binary file')} {fate}"
     if report["errors"]:
         fate = "skipped" if settings["on_error"] == "skip" else "kept"
         fate += " unchecked" * ("benchmarks" in report)
@@ -49,8 +50,9 @@ def summary(report: Report, output: str | None, seconds: float) -> Iterator[str]
             f"{benchmark['file']}: {benchmark['leaked']:,} of "
             f"{counted(benchmark['items'], 'item')} leaked "
             f"({benchmark['leaked'] / benchmark['items']:.1%}), "
-            f"{counted(benchmark['hits'], 'document')} removed{short}"
+            f"{counted(benchmark['hits'], 'document')} {removed}{short}"
         )
+        yield f"  {how_read(benchmark)}"
     if lost := report["removed_bytes"]:
         yield (
             f"Text {removed}: {format_size(lost)} of {format_size(report['text_bytes'])} "

@@ -137,6 +137,7 @@ def decontaminate(
     min_overlap: float | None = None,
     ngram: int | None = None,
     rephrased: bool = False,
+    annotate: bool = False,
     evidence: StrPath | None = None,
     dry_run: bool = False,
     on_error: OnError = "stop",
@@ -173,16 +174,17 @@ def decontaminate(
         names_given(missing),
         whole_files,
         header,
-        checks_all=True,
         compression_level=compression_level,
         quoting=quoting,
         stops_at_bad=on_error == "stop",
         records=records,
+        added=rule.annotations if annotate else (),
+        extras=tuple(own.name for own in rule.annotations if annotate),
     )
     items = benchmark_reading(chosen, encoding, header, quoting)
     job = _job(
         rule,
-        (inputs, reading),
+        (inputs, rule.reading(reading)),
         (against, items),
         (output, evidence, None),
         _resources(memory, workers, engine, ray_address),
@@ -194,9 +196,8 @@ def decontaminate(
     if not job.against:
         raise ValueError("give at least one benchmark to compare against")
     threads = job.resources.workers
-    return carry_out(
-        replace(job, mode=rule.against(Items.read(job.against, chosen, threads), threads))
-    )
+    mode = rule.against(Items.read(job.against, chosen, threads), threads)
+    return carry_out(replace(job, mode=mode, curation=Curation(annotate=annotate)))
 
 
 def _paths(given: Paths) -> list[str]:

@@ -116,7 +116,7 @@ def contaminated(
     """
     rule = Decontaminate(min_overlap, ngram, names_given(against_field), rephrased=rephrased)
     threads = thread_count("workers", workers)
-    rows = AnyTable(table, ReadOptions(rule.purpose, names_given(field), checks_all=True))
+    rows = AnyTable(table, rule.reading(ReadOptions(fields=names_given(field))))
     items = _items(against, tuple(rule.against_fields), threads)
     leaks: list[dict[str, Any]] = []
     with ExitStack() as stack:

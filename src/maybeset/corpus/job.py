@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from maybeset.arguments import format_size, size_bytes
 from maybeset.corpus.curation.options import Curation
 from maybeset.corpus.modes.mode import Mode
-from maybeset.records.contract import ReadOptions, Source
+from maybeset.records.contract import Purpose, ReadOptions, Source
 from maybeset.storage.permissions import Access
 
 OnError: TypeAlias = Literal["stop", "keep", "skip"]
@@ -73,7 +73,8 @@ class Job:
     @property
     def needs_survey(self) -> bool:
         """Whether all inputs must be judged before any is written."""
-        return self.curation.needs_survey or self.mode.looks_ahead is not None
+        curates = self.curation.needs_survey and not self.mode.annotations
+        return curates or self.mode.looks_ahead is not None
 
     @cached_property
     def rules(self) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class Job:
         options, reading = self.mode.rules(), self.reading
         return {
             "mode": options.pop("mode"),
-            "fields": list(reading.fields or ["text"]),
+            "fields": [] if reading.purpose is Purpose.WHOLE else list(reading.fields or ["text"]),
             "missing": sorted(set(reading.missing)),
             **options,
         }

@@ -15,7 +15,7 @@ class Counts(TypedDict):
     in_reference: int
     """Removed as matches of dedup's `against`. The other removals are the input's own repeats."""
     skipped: int
-    """Unreadable, and left out by `on_error="skip"`."""
+    """Unreadable, and left out by `on_error="skip"`; in `decontaminate`, also binary files."""
     edited: int
     """Kept, with some lines or spans cut."""
     cut_lines: int
@@ -29,7 +29,7 @@ class Counts(TypedDict):
     empty: int
     """Kept without comparison, as their fields are missing values."""
     binary: int
-    """Whole files that are not text, copied without comparison."""
+    """Whole files that are not text, which `dedup` copies and `decontaminate` leaves out."""
     unreadable: int
     """Passed over by `on_error`, whether kept or skipped."""
 
@@ -54,6 +54,13 @@ class BenchmarkCounts(TypedDict):
     """Items that some document holds."""
     hits: int
     """Documents that were removed, each counted for the item that it matches best."""
+    question_paths: list[str]
+    answer_paths: list[str]
+    """Where its questions and answers were found, such as `qas[].question`; eight at most."""
+    canaries: int
+    """The GUIDs that mark its files, and were looked for."""
+    canary_documents: int
+    """Documents that hold one of those."""
 
 
 class ClusterSize(TypedDict):
@@ -96,6 +103,21 @@ class Report(Counts):
 def fates(report: Report) -> tuple[str, str]:
     """The words for the records that count as kept and as removed. `--annotate` removes none."""
     return ("unmarked", "marked") if report["settings"].get("annotate") else ("kept", "removed")
+
+
+def how_read(benchmark: BenchmarkCounts) -> str:
+    """Returns a line that says which fields of a benchmark were taken for what."""
+
+    def listed(paths: list[str]) -> str:
+        return ", ".join(f"column {p}" if p.isdecimal() else repr(p[-80:])[1:-1] for p in paths)
+
+    parts = [
+        f"question: {listed(benchmark['question_paths']) or 'the whole record'}",
+        f"answer: {listed(benchmark['answer_paths']) or 'none named'}",
+    ]
+    if benchmark["canaries"]:
+        parts.append(f"documents with its canary: {benchmark['canary_documents']:,}")
+    return "; ".join(parts)
 
 
 def zero_counts(file: str, output: str) -> FileCounts:

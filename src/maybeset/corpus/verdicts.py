@@ -1,12 +1,12 @@
 """What a judge is given, and what it decides."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from maybeset.corpus.hits import Hits
 from maybeset.keys import Mask
 from maybeset.records.texts import Indexes
 
@@ -32,9 +32,8 @@ class Verdict:
     """Sorted rows of a kept record's index and what to cut from it, in the mode's own terms."""
     details: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For the index of a removed record, more evidence."""
-    hits: Counter[str] | None = None
-    """For the number of each benchmark item that was found, the documents that went for it. That
-    is 0 if other items match those documents better."""
+    hits: Hits | None = None
+    """The benchmark items that the batch holds."""
 
     @classmethod
     def keeping(cls, records: int) -> Self:

@@ -21,7 +21,21 @@ MOST_NAME_BYTES = 128
 """native/kernel/json.hpp agrees."""
 
 Quoting: TypeAlias = Literal["auto", "csv", "none"]
-Column: TypeAlias = Indexes | Mask
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A column of strings or numbers, which may be null, in which few values differ."""
+
+    values: Sequence[str | float | None]
+    indexes: Indexes
+    """For each record, the index of its value."""
+
+    def __getitem__(self, chosen: Indexes) -> "Choices":
+        return Choices(self.values, self.indexes[chosen])
+
+
+Column: TypeAlias = Indexes | Mask | Choices
 """The values of an added field, one for each record of a batch."""
 
 
@@ -36,7 +50,8 @@ class Purpose(enum.Enum):
     WORDS = enum.auto()
     """`texts` is every string and number within the fields, joined by newlines."""
     WHOLE = enum.auto()
-    """`texts` is every string and number of the whole record, joined by newlines."""
+    """`texts` is every string and number of the whole record, and each key that may be prose,
+    joined by newlines."""
     DIALOGUE = enum.auto()
     """As WORDS, but of a list of chat turns only what is said, without the `system` turns."""
     PARTS = enum.auto()
@@ -58,14 +73,19 @@ class AddedField(NamedTuple):
     """A field that is written into each record."""
 
     name: str
-    type: type[bool] | type[int]
+    type: type[bool] | type[int] | type[float] | type[str]
     replaces: bool = False
     """A record may have it already, and then gets the new value in its place."""
 
     @property
     def as_feature(self) -> dict[str, str]:
         """Its type as the `datasets` library describes it."""
-        return {"dtype": "bool" if self.type is bool else "int64", "_type": "Value"}
+        return {"dtype": self.arrow_type, "_type": "Value"}
+
+    @property
+    def arrow_type(self) -> str:
+        """The name of its type in Arrow."""
+        return {bool: "bool", int: "int64", float: "float64", str: "string"}[self.type]
 
     @property
     def in_the_way(self) -> str:
@@ -88,7 +108,8 @@ class ReadOptions:
     header: bool = True
     """Without one, the fields of CSV and TSV are column numbers from 1."""
     checks_all: bool = False
-    """A record with nothing in `text`, or with none of several `fields`, is read as for WHOLE."""
+    """No text may reach the output unread. A record with none of several `fields` is read as for
+    WHOLE, the other members of a JSON holder are records, and binary files are left out."""
     compression_level: int | None = None
     """For writers, on the scale of each file's own codec."""
     quoting: Quoting = "auto"
@@ -115,7 +136,7 @@ class Status(enum.IntEnum):
     BAD = 2
     """Malformed, or without the only field; `Batch.problems` says why."""
     BINARY = 3
-    """A whole file that is not text. It is copied, and never compared."""
+    """A whole file that is not text. It is copied, or with `checks_all` left out."""
 
 
 class Problem(NamedTuple):
@@ -147,6 +168,8 @@ class Batch(Protocol):
     """Set where several fields are compared."""
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
+    leaves_text_out: bool
+    """`render` may leave out some text of the file even if every record is kept."""
 
     @property
     def size_bytes(self) -> int:

@@ -109,7 +109,7 @@ def test_evidence_names_the_item_and_quotes_the_match(tmp_path):
     assert removed["duplicate_of"] == {"file": str(benchmark), "row": 2, "id": "q2"}
     assert (removed["row"], removed["overlap"], removed["item"]) == (2, 1, f"{QUESTION}\nNine")
     quoted = removed["before"], removed["match"], removed["after"]
-    assert quoted == ("Quiz: A ", wrapped[2:-1], "? Answer below.")
+    assert quoted == ("2\nQuiz: A ", wrapped[2:-1], "? Answer below.")
     summary = done.stderr.decode()
     assert f"{other}: 0 of 2 items leaked (0.0%), 0 documents removed; 1 too short" in summary
     assert f"{benchmark}: 1 of 2 items leaked (50.0%), 1 document removed\n" in summary
@@ -298,7 +298,7 @@ def test_a_match_is_quoted_wherever_it_stands_in_a_long_text(tmp_path):
         " ".join(rng.choices(fillers, k=before)) + f" {QUESTION} " + "filler " * rng.randrange(999)
         for before in range(0, 600, 3)
     ]
-    assert not clean(tmp_path, texts, [{"question": QUESTION}])
+    assert not clean(tmp_path, texts, [{"question": QUESTION}], field="text")
     removals = read_jsonl(tmp_path / ".maybeset/out/removed.log")
     for text, removal in zip(texts, removals, strict=True):
         assert QUESTION.rstrip("?").endswith(removal["match"])

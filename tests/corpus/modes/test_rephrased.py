@@ -165,7 +165,7 @@ def test_only_the_option_removes_rephrasings_and_the_evidence_marks_them(tmp_pat
     evidence = tmp_path / ".maybeset/out"
     rephrased, quoted = read_jsonl(evidence / "removed.log")
     assert rephrased["rephrased"] is True
-    assert rephrased["before"] + rephrased["match"] + rephrased["after"] == REPHRASED
+    assert rephrased["before"] + rephrased["match"] + rephrased["after"] == f"2\n{REPHRASED}"
     assert "rephrased" not in quoted
     assert (evidence / "report.html").read_text().count("<h3>Rephrased") == 1
 

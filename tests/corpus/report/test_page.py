@@ -101,9 +101,9 @@ def test_each_side_of_a_pair_is_called_what_it_is(tmp_path, annotate, kept, gone
 
 
 @pytest.mark.parametrize("field", [(), "text"])
-def test_the_settings_say_when_all_strings_stand_in_for_text(tmp_path, field):
+def test_the_settings_say_when_all_of_a_record_is_checked(tmp_path, field):
     items = write_jsonl(tmp_path / "items.jsonl", [sentence(random.Random(2), 20)])
     source = write_jsonl(tmp_path / "in.jsonl", ["one"])
     report = ms.decontaminate(source, tmp_path / "out", against=items, field=field)
-    assert report["settings"].get("otherwise") == (None if field else "all strings")
-    assert ("fields: text, or else all strings" in Page(tmp_path / "out").text) == (not field)
+    assert report["settings"]["fields"] == ([field] if field else [])
+    assert f"fields: {field or 'all'}" in Page(tmp_path / "out").text

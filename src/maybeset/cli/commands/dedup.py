@@ -229,7 +229,7 @@ def decontaminate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Of the benchmarks. May repeat.",
+            help="Of the benchmarks that have it. May repeat.",
             show_default="all but ids and labels",
         ),
     ] = None,
@@ -259,13 +259,27 @@ def decontaminate(
             rich_help_panel=_RULES,
         ),
     ] = False,
+    annotate: Annotated[
+        bool,
+        typer.Option(
+            "--annotate", help="Remove nothing; add is_contaminated, benchmark, item and overlap."
+        ),
+    ] = False,
     evidence: Evidence = None,
     dry_run: DryRun = False,
     memory: Memory = "1GB",
     workers: reading.Workers = None,
     engine: engines.Engine = "local",
     ray_address: engines.RayAddress = None,
-    field: reading.Field = None,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Check only this field, such as text or meta.body. May repeat.",
+            show_default="all of a record",
+            rich_help_panel="Reading",
+        ),
+    ] = None,
     format: reading.Format = None,
     records: reading.Records = None,
     encoding: reading.Encoding = "utf-8",
@@ -294,6 +308,7 @@ def decontaminate(
             min_overlap=min_overlap,
             ngram=ngram,
             rephrased=rephrased,
+            annotate=annotate,
             evidence=evidence,
             dry_run=dry_run,
             memory=memory,
@@ -313,7 +328,7 @@ def decontaminate(
             progress=progress,
         )
 
-    _run_and_tell(run, inputs, output, dry_run)
+    _run_and_tell(run, inputs, output, dry_run, "marked" if annotate else "removed")
 
 
 def _run_and_tell(

@@ -17,6 +17,7 @@ from maybeset.corpus.lifecycle.run import Checkpoint, Run
 from maybeset.corpus.report import sizes
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import MaybesetError
+from maybeset.records.contract import Column
 from maybeset.records.whole_numbers import compares_fields
 
 # A checkpoint follows an input once the work since the last is this many times what that cost, or
@@ -152,7 +153,11 @@ class Driver:
         keep = ~verdict.removed | self._job.curation.annotate
         if step.errors and self._job.on_error == "skip":
             keep[[problem.record for problem in step.piece.problems]] = False
-        added = self._clusters.columns(step.first, verdict) if self._clusters else ()
+        added: Sequence[Column] = ()
+        if self._clusters:
+            added = self._clusters.columns(step.first, verdict)
+        elif self._job.curation.annotate:
+            added = self._job.mode.annotate(verdict)
         removed = verdict.removed if step.piece.sizes is None else None
         return Order(keep, verdict.cuts, step.rows_before, step.lines_before, added, removed)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from maybeset.corpus.engines.pieces import Closed, Event, Opened, Part, Piece
+from maybeset.corpus.hits import Hits
 from maybeset.corpus.judging import AllFingerprints
 from maybeset.corpus.lifecycle.replay import EarlierInputs
 from maybeset.corpus.lifecycle.run import Run
@@ -43,7 +44,7 @@ class Input:
     field_sample: FieldSample | None = None
     errors: list[Error] = field(default_factory=list)
     """The first few."""
-    hits: Counter[str] | None = None
+    hits: Hits | None = None
 
 
 class Beginning(NamedTuple):

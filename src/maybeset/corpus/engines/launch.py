@@ -71,7 +71,8 @@ def carry_out(job: Job) -> Report:
         shown = samples.collect(run, report) if run.evidence else None
         if shown and shown.cluster_sizes:
             report["cluster_sizes"] = shown.cluster_sizes
-        run.finish(report, page.render(shown, report) if shown else b"")
+        logs = job.mode.logs(run.tally.hits)
+        run.finish(report, page.render(shown, report) if shown else b"", logs)
     return report
 
 

@@ -1,11 +1,11 @@
 """Keeps a run's books: the counts, the lists of evidence, the journal and the progress."""
 
-from collections import Counter
-from functools import cached_property
-from typing import cast
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
+from maybeset.corpus import hits
 from maybeset.corpus.engines.intake import Input, Numbered
 from maybeset.corpus.job import Progress
 from maybeset.corpus.judging import AllFingerprints, Judges
@@ -13,6 +13,7 @@ from maybeset.corpus.lifecycle import resume
 from maybeset.corpus.lifecycle.run import Run
 from maybeset.corpus.output import evidence
 from maybeset.corpus.report import sizes
+from maybeset.corpus.state.ledger import Names
 from maybeset.corpus.totals import MAX_LISTED_ERRORS
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.keys import Mask
@@ -25,6 +26,17 @@ def _add(step: Numbered, count: str, indexes: Indexes) -> None:
     totals = bundle.totals(indexes) if bundle else [len(indexes)]
     for own, total in zip(step.members or [step.input], totals, strict=True):
         cast(dict[str, int], own.counts)[count] += total
+
+
+def _names(step: Numbered, indexes: Indexes) -> Names:
+    if bundle := step.piece.bundle:
+        return evidence.names_in_bundle(step.piece.ids, bundle, indexes)
+    return evidence.names_in(step.piece.ids, step.input.source.name, step.rows_before, indexes)
+
+
+def _name_of(step: Numbered, index: int) -> dict[str, Any]:
+    files, rows, ids = _names(step, np.array([index]))
+    return hits.document_name(files[0], int(rows[0]), ids[0])
 
 
 class Recorder:
@@ -84,8 +96,8 @@ class Recorder:
         if removed and self._job.references:
             _add(step, "in_reference", np.flatnonzero(self._in_reference(case)))
         if verdict.hits:
-            own.hits = own.hits or Counter()
-            own.hits.update(verdict.hits)
+            own.hits = own.hits or {}
+            hits.merge(own.hits, hits.named(verdict.hits, partial(_name_of, step)))
 
     def _count(self, step: Numbered, case: Case[AllFingerprints]) -> None:
         piece, removed, cut = step.piece, case.verdict.removed, case.verdict.cuts[:, 0]
@@ -98,6 +110,7 @@ class Recorder:
             _add(step, "cut_spans" if self._job.mode.cuts_spans else "cut_lines", cut)
         # A bundle has none of these.
         counts, skipped = step.input.counts, len(step.errors) * (self._job.on_error == "skip")
+        skipped += piece.binary * self._job.reading.checks_all
         counts["kept"] -= skipped
         counts["skipped"] += skipped
         counts["empty"] -= piece.binary + len(step.errors)
@@ -109,11 +122,7 @@ class Recorder:
     def _explain(self, step: Numbered, verdict: Verdict) -> None:
         assert self._run.evidence
         removed = np.flatnonzero(verdict.removed)
-        if bundle := step.piece.bundle:
-            names = evidence.names_in_bundle(step.piece.ids, bundle, removed)
-        else:
-            file = step.input.source.name
-            names = evidence.names_in(step.piece.ids, file, step.rows_before, removed)
+        names = _names(step, removed)
         causes = self._run.ledger.names(verdict.causes[removed])
         self._run.evidence.append(evidence.REMOVED, evidence.removed_lines(names, causes, verdict))
 
@@ -145,8 +154,7 @@ class Recorder:
         """The input's output has been written, by another machine if it is `staged`."""
         run, tally = self._run, self._run.tally
         self.note_errors(own)
-        for item, documents in (own.hits or {}).items():
-            tally.hits[item] = tally.hits.get(item, 0) + documents
+        hits.merge(tally.hits, own.hits or {})
         tally.inputs.append(resume.stamp(own.source))
         tally.outputs.append(run.take_output(own.source, staged))
         tally.entries.append(own.place)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from maybeset.corpus.hits import Hits, are_whole
 from maybeset.corpus.job import Job
 from maybeset.corpus.output.drafts import OutputFolder
 from maybeset.corpus.output.evidence import FILES
@@ -47,7 +48,7 @@ def _describe(job: Job, output: OutputFolder | None) -> dict[str, Any]:
         # Then every verdict depends on every input.
         **(
             {"surveyed": [job.curation.settings(), *map(stamp, job.sources)]}
-            if job.needs_survey
+            if job.needs_survey or job.curation.annotate
             else {}
         ),
     }
@@ -88,8 +89,8 @@ class Tally:
     """Places in the ledger."""
     counts: list[FileCounts] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
-    hits: dict[str, int] = field(default_factory=dict)
-    """The sum of `Verdict.hits` over the finished inputs."""
+    hits: Hits = field(default_factory=dict)
+    """`Verdict.hits`, merged over the finished inputs."""
     evidence_bytes: dict[str, int] = field(default_factory=dict)
     earlier_mistakes: float = 0.0
     """What `--approximate` had cost the state before this run."""
@@ -111,7 +112,7 @@ class Tally:
         if not (
             tally.job == _describe(job, output)
             and len(tally.outputs) == len(tally.entries) == len(names)
-            and all(fits(count, COUNT) for count in tally.hits.values())
+            and are_whole(tally.hits)
             and tally.inputs == [stamp(source) for source in finished]
             and [counts["output"] for counts in tally.counts] == names
             and all(path.exists() and _ends_a_line(path, size) for path, size in evidence)

@@ -4,11 +4,13 @@ import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from maybeset.corpus.hits import LEAKED
 from maybeset.corpus.job import Job
 from maybeset.corpus.lifecycle.replay import keep_deliveries, require_deliverer, require_references
 from maybeset.corpus.lifecycle.resume import Tally, can_resume
@@ -249,12 +251,14 @@ class Run:
             note_repeated_inputs(report, self.state, self.ledger, verdicts, self.tally.entries)
         return report
 
-    def finish(self, report: Report, page: bytes) -> None:
-        """Delivers everything, report.json last, and only then commits the state."""
+    def finish(self, report: Report, page: bytes, logs: Mapping[str, bytes]) -> None:
+        """Delivers everything, report.json last, and only then commits the state. `logs` are the
+        mode's own files of evidence."""
         if (folder := self._evidence_folder) and self.evidence:
             # Whatever needs room on the disk comes before anything gets its name.
             self.evidence.sync()
-            folder.draft(PAGE, page)
+            for name, content in {PAGE: page, **logs}.items():
+                folder.draft(name, content)
             folder.draft(REPORT, evidence.report_json(report))
             if self.folder and self.output:
                 self.folder.publish()
@@ -263,7 +267,9 @@ class Run:
                 if not folder.folder.find([CLAIMS]):
                     folder.draft(CLAIMS, Claims().to_bytes())
                     folder.publish(CLAIMS)
-            folder.publish(*evidence.FILES, PAGE)
+            if LEAKED not in logs and folder.folder.find([LEAKED]):  # It is an earlier run's.
+                folder.folder.delete(LEAKED)
+            folder.publish(*evidence.FILES, *logs, PAGE)
             folder.publish(REPORT)
         if self.keeps_state:
             if self.output:

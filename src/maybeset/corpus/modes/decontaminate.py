@@ -1,21 +1,23 @@
 """`decontaminate`: a document goes if it holds enough of a benchmark's item."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from maybeset._native import contamination as native
+from maybeset.corpus.hits import LEAKED, Hit, Hits, merge
 from maybeset.corpus.modes.benchmarks import Items
 from maybeset.corpus.modes.mode import Mode, Stage, checked_ngram, checked_share
 from maybeset.corpus.modes.rephrased import RephrasingFinder
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.totals import BenchmarkCounts, Report
-from maybeset.corpus.verdicts import Case
+from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import InputError
-from maybeset.records.contract import Purpose
+from maybeset.records import auto
+from maybeset.records.contract import AddedField, Choices, Column, Purpose, ReadOptions
 from maybeset.records.fields import BETWEEN_FIELDS
 from maybeset.records.texts import Texts
 from maybeset.storage.memory import Section, allocate
@@ -35,6 +37,12 @@ class Decontaminate(Mode):
     name = "decontaminate"
     learns_references = False
     vouches_for_folder = True
+    annotations = (
+        AddedField("is_contaminated", bool),
+        AddedField("benchmark", str),
+        AddedField("item", int),
+        AddedField("overlap", float),
+    )
     min_overlap: float = 0.7
     ngram: int | None = None
     """By default 30, or with no overlap 13, as in the papers that use that rule."""
@@ -60,6 +68,16 @@ class Decontaminate(Mode):
     def names_causes(self) -> bool:
         return False
 
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """Returns how documents are read: all of a record, unless `options` name a part of it."""
+        is_whole = options.fields in ((), (auto.NAME,))
+        return replace(
+            options,
+            purpose=Purpose.WHOLE if is_whole else self.purpose,
+            checks_all=True,
+            likely_columns=("text",),
+        )
+
     def against(self, items: Items, workers: int) -> Self:
         assert self.ngram
         finder = RephrasingFinder.of_items(items) if self.rephrased else None
@@ -70,16 +88,32 @@ class Decontaminate(Mode):
         assert self.benchmarks
         return [Stage(self.benchmarks.matcher, self.benchmarks)]
 
-    def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
+    def annotate(self, verdict: Verdict) -> list[Column]:
+        """`item` is its row from 0. A canary has none, and a clean record has only nulls."""
+        indexes = np.zeros(len(verdict.removed), np.int64)
+        indexes[list(verdict.details)] = np.arange(1, len(verdict.details) + 1)
+        names = [leak["duplicate_of"] for leak in verdict.details.values()]
+        columns = (
+            [name["file"] for name in names],
+            [name["row"] - 1 if "row" in name else None for name in names],
+            [leak["overlap"] for leak in verdict.details.values()],
+        )
+        return [verdict.removed, *(Choices([None, *values], indexes) for values in columns)]
+
+    def report_on(self, hits: Hits, report: Report) -> Report:
         assert self.benchmarks
         return {**report, "benchmarks": self.benchmarks.counts(hits)}
+
+    def logs(self, hits: Hits) -> dict[str, bytes]:
+        assert self.benchmarks
+        return {LEAKED: self.benchmarks.leaked_log(hits)}
 
 
 class Leak(NamedTuple):
     """What one document holds of the benchmarks."""
 
-    items: list[int]
-    """The one with the most overlap comes first, and `evidence` is about that one."""
+    overlaps: dict[int, float]
+    """By item. The best match comes first, and `evidence` is about that one."""
     evidence: dict[str, Any]
 
 
@@ -103,15 +137,14 @@ class Matcher:
         )
         for index, item, start, end, overlap in matches.tolist():
             if index not in leaks:
-                leaks[index] = Leak([], _quoted(texts[index], start, end, overlap))
-            leaks[index].items.append(item)
+                leaks[index] = Leak({}, _quoted(texts[index], start, end, overlap))
+            leaks[index].overlaps[item] = overlap
         rephrasings = self.find_rephrasings(texts) if self.find_rephrasings else ()
         for index, item, start, end, overlap in rephrasings:
             if index not in leaks:
                 quoted = _quoted(texts[index], start, end, overlap)
-                leaks[index] = Leak([], {"rephrased": True, **quoted})
-            if item not in leaks[index].items:
-                leaks[index].items.append(item)
+                leaks[index] = Leak({}, {"rephrased": True, **quoted})
+            leaks[index].overlaps.setdefault(item, overlap)
         return leaks
 
 
@@ -170,30 +203,69 @@ class Benchmarks:
     def judge(self, cases: Sequence[Case[Leaks]]) -> None:
         for case in cases:
             verdict = case.verdict
-            verdict.hits = Counter()
-            for index, (items, evidence) in case.fingerprints.items():
-                if case.live[index]:
-                    verdict.removed[index], verdict.similarities[index] = True, np.nan
-                    verdict.details[index] = {
-                        "duplicate_of": self._items.name(items[0]),
-                        **evidence,
-                        "item": self._items.text(items[0])[:ITEM_CHARACTERS],
-                    }
-                    verdict.hits.update(dict.fromkeys(map(str, items), 0) | {str(items[0]): 1})
+            verdict.hits = {}
+            for index, (overlaps, evidence) in sorted(case.fingerprints.items()):
+                if not case.live[index]:
+                    continue
+                best = next(iter(overlaps))
+                verdict.removed[index], verdict.similarities[index] = True, np.nan
+                verdict.details[index] = {
+                    "duplicate_of": self._items.name(best),
+                    **evidence,
+                    "item": self._items.text(best)[:ITEM_CHARACTERS],
+                }
+                found = {
+                    str(item): Hit(
+                        documents=1,
+                        removed=int(item == best),
+                        overlap=round(overlap, 3),
+                        number=int(case.numbers[index]),
+                        first={"index": index},
+                    )
+                    for item, overlap in overlaps.items()
+                }
+                merge(verdict.hits, found)
 
-    def counts(self, hits: Mapping[str, int]) -> list[BenchmarkCounts]:
-        """Each benchmark's figures for the report. `hits` is the sum of `Verdict.hits`."""
-        found = np.array(list(map(int, hits)), np.int64)
-        removals = np.zeros(len(self._originals), np.int64)
-        removals[found] = list(hits.values())
-        leaked = np.isin(self._originals, self._originals[found])
-        return [
-            BenchmarkCounts(
-                file=own.name,
-                items=len(own.items),
-                too_short=int(np.count_nonzero(~self._findable[own.items])),
-                leaked=int(np.count_nonzero(leaked[own.items])),
-                hits=int(removals[own.items].sum()),
+    def _leaked(self, hits: Hits) -> dict[int, Hit]:
+        """Returns the leaked items in order. Those that ask the same question leak together."""
+        by_question: Hits = {}
+        for item, hit in hits.items():
+            merge(by_question, {str(self._originals[int(item)]): hit})
+        leaked = np.flatnonzero(np.isin(self._originals, list(map(int, by_question))))
+        return {item: by_question[str(self._originals[item])] for item in leaked.tolist()}
+
+    def leaked_log(self, hits: Hits) -> bytes:
+        """Returns a line of JSON for each leaked item and canary, in the order of their files."""
+        lines = []
+        for item, hit in self._leaked(hits).items():
+            name = self._items.name(item)
+            line = {"benchmark": name.pop("file"), **name}
+            line |= {"overlap": hit["overlap"], "first_document": hit["first"]}
+            lines.append(json.dumps(line, ensure_ascii=False) + "\n")
+        return "".join(lines).encode(errors="backslashreplace")
+
+    def counts(self, hits: Hits) -> list[BenchmarkCounts]:
+        """Returns each benchmark's figures for the report."""
+        leaked = self._leaked(hits)
+        is_leaked, removals = np.zeros((2, len(self._originals)), np.int64)
+        is_leaked[list(leaked)] = 1
+        removals[list(map(int, hits))] = [hit["removed"] for hit in hits.values()]
+        counts, canary = [], len(self._items)
+        for own in self._items.benchmarks:
+            items = slice(own.items.start, own.items.stop)
+            canaries = range(canary, canary + len(own.canaries))
+            canary = canaries.stop
+            counts.append(
+                BenchmarkCounts(
+                    file=own.name,
+                    items=len(own.items),
+                    too_short=int(np.count_nonzero(~self._findable[items])),
+                    leaked=int(is_leaked[items].sum()),
+                    hits=int(removals[items].sum() + removals[canaries.start : canary].sum()),
+                    question_paths=own.question_paths,
+                    answer_paths=own.answer_paths,
+                    canaries=len(canaries),
+                    canary_documents=sum(leaked[c]["documents"] for c in canaries if c in leaked),
+                )
             )
-            for own in self._items.benchmarks
-        ]
+        return counts

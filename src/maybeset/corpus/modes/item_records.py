@@ -68,18 +68,19 @@ def records_in(document: Any) -> Iterator[Any]:
 
 
 def _describes_benchmark(key: str, value: Any) -> bool:
-    return bool(_ABOUT_KEY.fullmatch(plain_name(key))) and not _has_question(value)
+    return bool(_ABOUT_KEY.fullmatch(plain_name(key))) and not has_question(value)
 
 
 def _is_chat(value: list[Any]) -> bool:
     return any(isinstance(turn, dict) and speaker_role(turn) is not None for turn in value[:2])
 
 
-def _has_question(value: Any) -> bool:
-    if isinstance(value, dict):
+def has_question(value: Any) -> bool:
+    """Tells whether a chat, or a field that is named as a question, lies within the value."""
+    if isinstance(value := decoded(value), dict):
         asks = (Role.QUESTION, Role.PROMPT, Role.INSTRUCTION)
-        return any(role_of(key) in asks or _has_question(own) for key, own in value.items())
-    return isinstance(value, list) and (_is_chat(value) or any(map(_has_question, value)))
+        return any(role_of(key) in asks or has_question(own) for key, own in value.items())
+    return isinstance(value, list) and (_is_chat(value) or any(map(has_question, value)))
 
 
 def _members(key: str, records: Any) -> Iterator[Any]:
@@ -108,7 +109,7 @@ def _lists_of_records(members: dict[str, Any]) -> dict[str, Any] | None:
             is_list and role is None and any(isinstance(own, dict) for own in value)
         ):
             lists[key], is_named = value, is_named or says_so
-        elif role not in (None, Role.IGNORED) or key == "text" or _has_question(value):
+        elif role not in (None, Role.IGNORED) or key == "text" or has_question(value):
             return None
         else:
             has_prose = has_prose or has_words(str(value), 8)

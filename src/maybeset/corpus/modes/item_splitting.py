@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
-from maybeset.corpus.modes.item_records import ID, decoded, id_of, is_keyed_by_ids
+from maybeset.corpus.modes.item_records import ID, decoded, has_question, id_of, is_keyed_by_ids
 from maybeset.corpus.modes.item_roles import (
     SPEAKER_KEYS,
     SPEECH_KEYS,
@@ -203,7 +203,9 @@ class _Splitter:
             if any(role is Role.QUESTION for key, role in roles.items() if key != "text"):
                 roles["text"] = Role.OTHER
         if above in _ASKING:  # Such as the members of an object in a list of `questions`.
-            above = None if any(role in _ASKING for role in roles.values()) else Role.PROMPT
+            is_named = any(role in _ASKING for role in roles.values())
+            unnamed = (members[key] for key, role in roles.items() if role in (None, Role.PASSAGE))
+            above = None if is_named or any(map(has_question, unnamed)) else Role.PROMPT
         elif above is Role.OPTION and "label" in roles:
             roles["label"] = Role.IGNORED
         return {key: above if role is None else role for key, role in roles.items()}

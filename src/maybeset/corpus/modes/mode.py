@@ -9,13 +9,14 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset.arguments import positive_int
+from maybeset.corpus.hits import Hits
 from maybeset.corpus.modes.stores import Stores
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.totals import Report
 from maybeset.corpus.verdicts import Case, Fingerprints, Verdict
 from maybeset.errors import IncompatibleError
 from maybeset.keys import Mask
-from maybeset.records.contract import Purpose
+from maybeset.records.contract import AddedField, Column, Purpose
 from maybeset.records.texts import Indexes, Texts
 
 MOST_NGRAM = 100
@@ -92,6 +93,8 @@ class Mode(ABC):
     """The engine passes the files of `--against` to its judges, ahead of the inputs."""
     vouches_for_folder: ClassVar[bool] = False
     """Users take all that is in its output folder for checked, so nothing else may be there."""
+    annotations: ClassVar[tuple[AddedField, ...]] = ()
+    """If it has any, `--annotate` writes these fields, whose values `annotate` gives."""
     unrecorded: ClassVar[Mapping[str, Any]] = {}
     """The values that some options had before states recorded them."""
     rules_version: int = field(default=RULES_VERSION, kw_only=True)
@@ -136,9 +139,17 @@ class Mode(ABC):
             )
         return replace(self, rules_version=version)
 
-    def report_on(self, hits: Mapping[str, int], report: Report) -> Report:
-        """The report with what only this mode knows. `hits` is the sum of `Verdict.hits`."""
+    def annotate(self, verdict: Verdict) -> list[Column]:
+        """Returns a column for each of `annotations`, from one batch's verdict alone."""
+        return []
+
+    def report_on(self, hits: Hits, report: Report) -> Report:
+        """Returns the report with what only this mode knows. `hits` are all verdicts', merged."""
         return report
+
+    def logs(self, hits: Hits) -> dict[str, bytes]:
+        """Returns the content of its own files of evidence, by their names."""
+        return {}
 
     def _set(self, **checked: object) -> None:
         """For `__post_init__`, to store an option in its usual type."""

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from maybeset.corpus.hits import LEAKED
 from maybeset.corpus.output.claims import CLAIMS, Claims
 from maybeset.corpus.output.evidence import FILES
 from maybeset.corpus.output.folders import Folder, LocalFolder, Move
@@ -14,10 +15,10 @@ from maybeset.storage.append import write_all
 from maybeset.storage.permissions import Access
 
 PAGE, REPORT = "report.html", "report.json"
-NAMES = (*FILES, PAGE, REPORT)
+NAMES = (*FILES, LEAKED, PAGE, REPORT)
 
 # What 0.1.0 kept inside the output, in `HIDDEN`, and the names that those files have now.
-_OLD_NAMES = {name.replace(".log", ".jsonl"): name for name in NAMES}
+_OLD_NAMES = {name.replace(".log", ".jsonl"): name for name in NAMES if name != LEAKED}
 
 
 class EvidenceFolder:

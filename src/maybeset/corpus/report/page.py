@@ -9,7 +9,7 @@ from typing import Any
 from maybeset.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
-from maybeset.corpus.totals import Report, fates
+from maybeset.corpus.totals import BenchmarkCounts, Report, fates, how_read
 
 _MOST_FILES, _MOST_CUTS, _BEGINNING_CHARACTERS = 200, 8, 400
 _UNREAD = '<span class="gap">Its file cannot be read again.</span>'
@@ -49,13 +49,17 @@ def _listed_name(listed: dict[str, Any]) -> str:
     if "canary" in listed:
         return f"{listed['file']}, its canary"
     id = json.dumps(listed["id"], ensure_ascii=False) if "id" in listed else ""
-    return _name(listed["file"], listed["row"], id)
+    path = f", {listed['path']}" if "path" in listed else ""
+    return _name(listed["file"], listed["row"], id) + path
 
 
 def _settings(report: Report) -> Iterator[str]:
     shown = {
         name: value for name, value in report["settings"].items() if value or name == "min_overlap"
     }
+    if "benchmarks" in report:  # They are listed below, and could fill this line.
+        shown.pop("against", None)
+        shown.setdefault("fields", "all")
     if otherwise := shown.pop("otherwise", None):
         shown["fields"] = [*shown["fields"], f"or else {otherwise}"]
     settings = " · ".join(
@@ -80,7 +84,11 @@ def _totals(report: Report) -> Iterator[str]:
         (report["cut_lines"], "lines cut", False),
         (report["cut_spans"], "passages cut", False),
         (report["empty"], "empty, and kept", False),
-        (report["binary"], "binary, and copied", False),
+        (
+            report["binary"],
+            "binary, and left out" if "benchmarks" in report else "binary, and copied",
+            False,
+        ),
         (report["unreadable"], "unreadable", False),
     ):
         if count or always:
@@ -211,30 +219,54 @@ def _cuts(samples: Samples, report: Report) -> Iterator[str]:
             yield _table(["Line", "Text"], ([c["line"], c["text"]] for c in cuts))
 
 
+def _benchmarks(benchmarks: list[BenchmarkCounts], verb: str) -> str:
+    heads = [
+        "File",
+        "Items",
+        "Leaked",
+        "Share",
+        "Too short to match",
+        f"Documents {verb}",
+        "Read as",
+    ]
+    rows = (
+        [
+            b["file"],
+            b["items"],
+            b["leaked"],
+            b["leaked"] / b["items"],
+            b["too_short"],
+            b["hits"],
+            how_read(b),
+        ]
+        for b in benchmarks
+    )
+    return _table(heads, rows)
+
+
 def _contamination(samples: Samples, report: Report) -> Iterator[str]:
-    if benchmarks := report.get("benchmarks"):
-        note = "An item has leaked if some document holds it. A document counts for its best match."
-        yield _heading("Benchmarks", note)
-        rows = (
-            [
-                b["file"],
-                b["items"],
-                b["leaked"],
-                b["leaked"] / b["items"],
-                b["too_short"],
-                b["hits"],
-            ]
-            for b in benchmarks
-        )
-        heads = ["File", "Items", "Leaked", "Share", "Too short to match", "Documents removed"]
-        yield _table(heads, rows)
+    leaking: list[BenchmarkCounts] = []
+    clean: list[BenchmarkCounts] = []
+    verb = fates(report)[1]
+    for own in report.get("benchmarks", []):
+        (leaking if own["leaked"] or own["canary_documents"] else clean).append(own)
+    if leaking:
+        note = "An item has leaked if some document holds it; leaked.log lists them. "
+        yield _heading("Benchmarks with leaks", note + "A document counts for its best match.")
+        yield _benchmarks(sorted(leaking, key=lambda b: -b["leaked"] / b["items"]), verb)
+    if clean:
+        title = f"{len(clean):,} {'benchmarks' if clean[1:] else 'benchmark'} with no leak"
+        if short := sum(own["too_short"] for own in clean):
+            title += f"; items too short to match: {short:,}"
+        yield f"<details{'' if leaking else ' open'}><summary>{title}</summary>"
+        yield _benchmarks(clean, verb) + "</details>"
     if samples.matches:
         note = "The least overlap first. The words that match are <mark>highlighted</mark>."
-        yield _heading("Removed documents beside their items", note)
+        yield _heading(f"{verb.title()} documents beside their items", note)
     for found in samples.matches:
         kind = "Rephrased, overlap" if "rephrased" in found else "Overlap"
         yield f'<h3>{kind} {found["overlap"]:.0%}</h3><div class="pair">'
-        for role, listed in (("Item", found["duplicate_of"]), ("Removed", found)):
+        for role, listed in (("Item", found["duplicate_of"]), (verb.title(), found)):
             yield f'<div class="name"><b>{role}</b> {shortened(_listed_name(listed))}</div>'
         item, match = found["item"].encode(), found["match"].encode()
         yield f'<div class="text">{marked(item, match, 3, shared=True)}</div>'

@@ -1,6 +1,7 @@
 """Adds fields to records in JSON and CSV. Every byte that a record had stays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -9,18 +10,30 @@ import numpy as np
 from maybeset._native import curation as native
 from maybeset.errors import InputError
 from maybeset.keys import Mask
-from maybeset.records.contract import AddedField, Column, ReadOptions
+from maybeset.records.contract import AddedField, Choices, Column, ReadOptions
 from maybeset.records.formats.header import Header
 from maybeset.records.formats.patches import Patch
 from maybeset.records.formats.quoting import is_quoted
 from maybeset.records.texts import Indexes, Texts
 
 
-def spelled(prefix: str, values: Column) -> Texts:
-    """Each value after `prefix`, as JSON has it."""
+def spelled(prefix: str, values: Column, spell: Callable[[object], str] = json.dumps) -> Texts:
+    """Each value after `prefix`, as JSON has it. `spell` can write those of `Choices` otherwise."""
+    if isinstance(values, Choices):
+        texts = [(prefix + spell(value)).encode(errors="replace") for value in values.values]
+        return Texts.from_list(texts).take(values.indexes)
     offsets = np.empty(len(values) + 1, np.int64)
     text = native.spell(prefix.encode(), values.astype(np.int64), values.dtype == bool, offsets)
     return Texts.from_offsets(text, offsets)
+
+
+def as_cell(value: object) -> str:
+    """Returns a value of `Choices` as CSV has it. A spreadsheet must not take it for a formula."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = " ".join(value.splitlines()).replace("\t", " ")
+    text = "./" + text if text.startswith(("=", "+", "-", "@")) else text
+    return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',;|"') else text
 
 
 class Additions(Protocol):
@@ -40,7 +53,7 @@ class JsonAdditions:
         self, name: str, options: ReadOptions, rows: Texts, extras: Sequence[Texts], readable: Mask
     ) -> None:
         """`extras` are as in `Batch`, and lie within the text of `rows`."""
-        self._options, self._rows, self._extras = options, rows, extras
+        self._name, self._options, self._rows, self._extras = name, options, rows, extras
         sizes = np.empty(len(rows), np.int64)
         native.measure_objects(rows, sizes)
         if not sizes[readable].all():
@@ -57,6 +70,8 @@ class JsonAdditions:
             new = spelled(f',"{field.name}":', values[chosen])
             inserted = Patch.inserting(rows, places, replace(new, starts=new.starts + is_first))
             if (has := old.ends > old.starts).any():
+                if not field.replaces:
+                    raise InputError(f"{self._name}: in some record, {field.in_the_way}")
                 yield Patch(rows, old, spelled("", values[chosen])).take(has)
                 inserted = inserted.take(~has)
             is_first = np.zeros_like(is_first)
@@ -107,7 +122,7 @@ class CsvAdditions(NamedTuple):
             yield self._quoted(rows.take(unedited), last.take(unedited))
         leads = np.frombuffer(self._lead.encode() * max(places), np.uint8)
         for at in np.argsort(places).tolist():
-            values, lacks = spelled("", columns[at][chosen]), reach < places[at]
+            values, lacks = spelled("", columns[at][chosen], as_cell), reach < places[at]
             old = self.extras[self.options.extras.index(added[at].name)].take(chosen)
             gaps = Texts(leads, np.zeros_like(reach), (places[at] - reach) * len(self._lead))
             yield Patch(rows, old, values).take(~lacks)

@@ -12,8 +12,8 @@ from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.edits import Edits
-from maybeset.records.formats import nested
-from maybeset.records.formats.arrow_types import TEXT_TYPES, with_leaves, without_view
+from maybeset.records.formats import arrow_compaction, nested
+from maybeset.records.formats.arrow_types import TEXT_TYPES, has_type, with_leaves, without_view
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -26,6 +26,8 @@ def pick_fields(rows: Any, options: ReadOptions) -> Picked:
 
 def _pick(rows: Any, options: ReadOptions) -> Picked:
     paths = fields.paths_of(options)
+    if options.checks_all and options.purpose is Purpose.WHOLE:
+        rows = _worded_columns(rows)
     arrays = [_array(rows, _only_steps(rows.schema, path)) for path in paths] or rows.columns
     columns, kinds = zip(*(_cells(array, len(rows)) for array in arrays), strict=True)
     names = _distinct(rows.schema.names)
@@ -63,6 +65,28 @@ def _pick(rows: Any, options: ReadOptions) -> Picked:
             picked.status[index] = Status.BAD
             picked.reasons[index] = f"{paths[0]!r} is inside a map, which this mode cannot edit"
     return picked
+
+
+def _worded_columns(rows: Any) -> Any:
+    """Returns the columns that hold text or one number. Embeddings and the like have no words."""
+    columns = {}
+    for name, array in zip(_distinct(rows.schema.names), rows.columns, strict=True):
+        if pa.types.is_float32(array.type) or pa.types.is_float64(array.type):
+            columns[name] = array.cast(pa.string())
+        elif pa.types.is_integer(array.type) or has_type(array.type, TEXT_TYPES.__contains__):
+            columns[name] = array
+    return pa.record_batch(columns) if columns else rows
+
+
+def without_stray_values(rows: Any) -> Any:
+    """Returns the rows in buffers that hold no other text, in any column."""
+    for at, field in enumerate(rows.schema):
+        if arrow_compaction.shares_values(field.type):
+            with naming_column(field):
+                rows = rows.set_column(
+                    at, field, arrow_compaction.compacted(rows.column(at), taken)
+                )
+    return rows
 
 
 def decoded_rows(rows: Any) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from maybeset.errors import InputError
-from maybeset.records.contract import AddedField, Column
+from maybeset.records.contract import AddedField, Choices, Column
 from maybeset.records.formats import pandas_index
 
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
@@ -30,7 +30,7 @@ def widened(name: str, schema: Any, added: Sequence[AddedField]) -> Any:
             raise InputError(f"{name}: {field.name!r} is of type {kind}, and cannot hold a count")
     if not new:
         return schema
-    columns = [pa.field(f.name, pa.bool_() if f.type is bool else pa.int64()) for f in new]
+    columns = [pa.field(f.name, pa.type_for_alias(f.arrow_type)) for f in new]
     return pa.schema([*schema, *columns], described(schema.metadata or {}, new) or None)
 
 
@@ -48,7 +48,7 @@ def described(pairs: Mapping[bytes, bytes], new: Sequence[AddedField]) -> dict[b
     with suppress(ValueError, LookupError, TypeError):
         spark = json.loads(pairs[_SPARK])
         for field in new:
-            kind = "boolean" if field.type is bool else "long"
+            kind = {bool: "boolean", int: "long", float: "double", str: "string"}[field.type]
             spark["fields"] += [
                 {"name": field.name, "type": kind, "nullable": True, "metadata": {}}
             ]
@@ -66,9 +66,12 @@ def filled(rows: Any, schema: Any, added: Sequence[AddedField], columns: Sequenc
         return rows
     arrays = [*rows.columns, *[None] * (len(schema) - rows.num_columns)]
     for field, values in zip(added, columns, strict=True):
+        at = schema.get_field_index(field.name)
+        if isinstance(values, Choices):
+            arrays[at] = pa.array(values.values, schema.field(at).type).take(values.indexes)
+            continue
         # `pa.array` would import pandas, which takes longer than many a whole job.
         stored = pa.py_buffer(values.astype(np.int64))
-        at = schema.get_field_index(field.name)
         numbers = pa.Array.from_buffers(pa.int64(), len(values), [None, stored])
         arrays[at] = numbers.cast(schema.field(at).type)
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -51,7 +51,7 @@ class ArrowIpc(ColumnarFile):
 
     def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
         rows = super().remaining(rows, keep, edits)
-        for at, field in enumerate(rows.schema):
+        for at, field in enumerate(() if self.options.checks_all else rows.schema):
             # A view's buffers are written whole, with the text of other and removed rows.
             if (plain := with_leaves(field.type, without_view)) != field.type:
                 with arrow.naming_column(field):
@@ -65,7 +65,7 @@ class ArrowIpc(ColumnarFile):
             schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
             new = self.new_columns(schema, self.index_to_keep(_range_index(stored)))
         schema = arrow_additions.widened(self.name, schema, new)
-        pruned = arrow.dictionary_columns(schema, fields.paths_of(self.options))
+        pruned = self.pruned_columns(schema)
         return _Writer(self, sink, schema, codec and pa.Codec(codec, level), is_file, pruned)
 
 

@@ -32,6 +32,17 @@ def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType])
     return change(kind)
 
 
+def has_type(kind: pa.DataType, wanted: Callable[[pa.DataType], bool]) -> bool:
+    """Tells whether `kind`, or a type anywhere within it, is `wanted`."""
+    if isinstance(kind, pa.BaseExtensionType):
+        inner = [kind.storage_type]
+    elif pa.types.is_dictionary(kind):
+        inner = [kind.value_type]
+    else:
+        inner = [kind.field(at).type for at in range(kind.num_fields)]
+    return wanted(kind) or any(has_type(own, wanted) for own in inner)
+
+
 def without_view(kind: pa.DataType) -> pa.DataType:
     """A view type's plain sibling, whose buffers hold its values and nothing else."""
     if pa.types.is_string_view(kind):

@@ -12,7 +12,7 @@ from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import AddedField, Batch, Column, Outline, Problem
-from maybeset.records.formats import arrow, arrow_additions
+from maybeset.records.formats import arrow, arrow_additions, arrow_compaction
 from maybeset.records.formats.arrow_sample import row_at
 from maybeset.records.formats.pandas_index import RangeIndex
 from maybeset.records.formats.stored import StoredFile, describe
@@ -70,7 +70,16 @@ class ColumnarFile(StoredFile):
         paths = fields.paths_of(self.options)
         if edits:
             rows = arrow.edited(rows, paths[0], edits)
-        return arrow.without_unused_entries(rows if keep.all() else arrow.kept(rows, keep), paths)
+        rows = rows if keep.all() else arrow.kept(rows, keep)
+        if self.options.checks_all:
+            return arrow.without_stray_values(rows)
+        return arrow.without_unused_entries(rows, paths)
+
+    def pruned_columns(self, schema: Any) -> list[int]:
+        """Returns the columns in which `remaining` may take entries out of a dictionary."""
+        if self.options.checks_all:
+            return [at for at, f in enumerate(schema) if arrow_compaction.has_dictionary(f.type)]
+        return arrow.dictionary_columns(schema, fields.paths_of(self.options))
 
 
 def mark_slices(files: Sequence[ColumnarFile]) -> None:
@@ -131,6 +140,9 @@ class _Batch:
         picked.take_sample(source.options, size_bytes, partial(row_at, rows))
         self.field_sample = picked.field_sample
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
+        self.leaves_text_out = source.options.checks_all and any(
+            map(arrow_compaction.shares_values, rows.schema.types)
+        )
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""
 

@@ -18,6 +18,8 @@ from maybeset.records.formats.json_holders import decoded_key
 from maybeset.records.formats.json_layout import HolderRule, JsonLayout
 from maybeset.records.texts import Bytes, Indexes
 
+# No shorter value can hold what tells a text from others.
+_LEAST_MEMBER_BYTES = 16
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
 
 
@@ -33,6 +35,8 @@ class Stretch(NamedTuple):
     """The first record is the first of its array, so its gap has no comma."""
     records_before: int
     input_bytes: int
+    is_member: bool = False
+    """Its one record is the value of a holder's other member, which becomes null if it goes."""
 
 
 class Cutter:
@@ -87,8 +91,15 @@ class Cutter:
             elif self._next() == "{" and self._rule.leads_to_records(key):
                 yield from self._members(f"{key}.")
             else:
-                self._unread.append((key, self._skip_value()))
+                spans = self._spans(False, False, 1)
+                value = self._text[spans[0, 0] : spans[0, 1]]
+                self._unread.append((key, value))
                 self._check_unread()
+                has_text = len(value) >= _LEAST_MEMBER_BYTES and ord('"') in value
+                if self._rule.options.checks_all and has_text:
+                    yield self._give(spans, opens=False)._replace(is_member=True)
+                else:
+                    self._at = int(spans[0, 1])
         self._expect("}")
 
     def _check_unread(self) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.records import fields
+from maybeset.records.contract import Purpose
 from maybeset.records.formats.json_layout import HolderRule
 from maybeset.records.texts import Bytes
 
@@ -119,7 +120,8 @@ class ByUsualKey(HolderRule):
 
     @property
     def _checks_whole(self) -> bool:
-        return self.options.checks_all and not self.options.fields
+        options = self.options
+        return options.checks_all and (options.purpose is Purpose.WHOLE or not options.fields)
 
     def _has_field(self, keys: Collection[str]) -> bool:
         """Tells whether an object with those keys has what is compared."""

@@ -118,7 +118,11 @@ class JsonLines(LineSource):
         for stretch in Cutter(reader, layout, self.holder_rule):
             text, size = stretch.text, stretch.input_bytes
             chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
-            batch = partial(_DocumentBatch, self, stretch, layout, reader.charset.codec)
+            source = self
+            if stretch.is_member:
+                whole = replace(self.options, purpose=Purpose.WHOLE, fields=(), extras=(), added=())
+                source = replace(self, options=whole)
+            batch = partial(_DocumentBatch, source, stretch, layout, reader.charset.codec)
             yield TextBlock(chunk, batch, size)
 
     def parse(self, chunk: Chunk) -> Batch:
@@ -262,6 +266,11 @@ class _DocumentBatch(_JsonBatch):
         added: Sequence[Column] = (),
     ) -> Any:
         stretch, gaps = self._stretch, self._rows.starts
+        if stretch.is_member:
+            null = np.frombuffer(b"null", np.uint8)
+            text = stretch.text if keep[0] else np.r_[stretch.text[: stretch.starts[0]], null]
+            nothing = self.rendered(text[:0], compress)
+            return RenderedStretch(self._stored(text).tobytes(), None, b"", nothing, self._bare)
         plain = super().render(keep, edits, compress=False, added=added).plain
         gap_bytes = (stretch.starts - gaps)[keep][:1].sum()
         lead, gap, kept = map(self._stored, np.split(plain, stretch.first + np.r_[0, gap_bytes]))

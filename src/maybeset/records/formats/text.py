@@ -95,6 +95,8 @@ class _LineOutline(NamedTuple):
 
 
 class TextBatch:
+    leaves_text_out = False
+
     def __init__(
         self,
         source: TextSource,

@@ -169,6 +169,8 @@ class _Pages(TextBatch):
         if options.purpose is Purpose.EDIT and names != (fields.DEFAULT_FIELD,):
             raise ValueError("only the text of a WET record can be edited; leave out --field")
         columns, lacking = zip(*map(self._field, names), strict=True)
+        if options.purpose is Purpose.WHOLE:
+            columns = (Texts(self._chunk.text, self._rows.starts, self._cells.ends),)
         reasons, optional = self._undecodable_pages(), fields.may_be_absent(options)
         if not optional:
             why = (

@@ -1,4 +1,4 @@
-"""A whole text file as one document. A binary file is a record that is only copied."""
+"""A whole text file as one document. A binary file is a record that is copied or left out."""
 
 import codecs
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_
 from maybeset.records.formats.compression import Rendered
 from maybeset.records.formats.picking import Picked, pick
 from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
@@ -25,8 +25,12 @@ _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 class WholeFile(TextSource):
     def blocks(self) -> Iterator[Block]:
         with open_reader(self, cutter=_only_at_the_end) as reader:
-            if not _is_binary(reader):
+            if not _is_binary(reader, self.options.checks_all):
                 yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
+            elif self.options.checks_all:
+                nothing = np.empty(0, np.uint8)
+                chunk = Chunk(nothing, nothing, 0, reader.charset, 0, self.size_bytes or 0)
+                yield TextBlock(chunk, partial(_LeftOut, self, True, True), chunk.input_bytes)
             elif self.compression and self.size_bytes is not None:
                 with open_reader(replace(self, compression=None)) as stored:
                     yield from self._copy(stored)
@@ -48,6 +52,8 @@ class WholeFile(TextSource):
         document = Texts(chunk.text, np.array([chunk.start]), np.array([len(chunk.text)]))
         bad_bytes = np.frombuffer(records.bad_bytes(chunk.text), np.int64)[:1]
         reason = chunk.undecodable if chunk.text[bad_bytes].all() else HOLDS_NUL
+        if reason == HOLDS_NUL and self.options.checks_all:
+            reason, bad_bytes = chunk.undecodable, _first_undecodable(chunk.text)
         reasons = {0: reason} if len(bad_bytes) else {}
         picked = pick([document], np.zeros((1, 1), np.uint8), self.options, reasons)
         if b"\r\n" in (text := document[0]):  # As with lines, endings are no part of the value.
@@ -75,7 +81,31 @@ class _Binary(TextBatch):
         return Rendered(self._chunk.stored, no_file=not keep.all(), verbatim=self._as_stored)
 
 
-def _is_binary(reader: ChunkReader) -> bool:
+class _LeftOut(_Binary):
+    """A binary file that cannot be checked."""
+
+    leaves_text_out = True
+
+    def render(self, keep: Mask, edits: Mapping[int, bytes], **options: Any) -> Rendered:
+        return Rendered(self._chunk.stored, no_file=True)
+
+
+def _first_undecodable(text: Bytes) -> Indexes:
+    """Returns the offset of the first byte that is not UTF-8, if there is one."""
+    try:
+        str(text.data, "utf-8")
+    except UnicodeDecodeError as error:
+        return np.array([error.start])
+    return np.empty(0, np.int64)
+
+
+def _is_text_with_stray_nuls(head: Bytes) -> bool:
+    """Control bytes are rare in it, unlike in UTF-16, and it is UTF-8 up to where it was cut."""
+    is_utf8 = (_first_undecodable(head) >= len(head) - 3).all()
+    return bool(is_utf8 and np.count_nonzero(head < 9) <= 4 + len(head) // 100)
+
+
+def _is_binary(reader: ChunkReader, allows_stray_nuls: bool) -> bool:
     """It is a PDF, or has a NUL near its start. UTF-16 with its mark is text in want of
     --encoding."""
     head = reader.peek(BLOCK_BYTES)[0]
@@ -84,7 +114,9 @@ def _is_binary(reader: ChunkReader) -> bool:
         return True
     if reader.charset.codec.startswith(("utf-16", "utf-32")):
         return "\0" in str(head.data, reader.charset.codec, "replace")
-    return not head.all() and not opening.startswith(_WIDE_BOMS)
+    if head.all() or opening.startswith(_WIDE_BOMS):
+        return False
+    return not (allows_stray_nuls and _is_text_with_stray_nuls(head))
 
 
 def _only_at_the_end(text: Bytes, start: int, more: bool) -> int:
