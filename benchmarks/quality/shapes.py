@@ -24,7 +24,9 @@ def xquad_rows(bench: Bench, path: Path, language: str) -> Iterator[Row]:
         for qa in paragraph["qas"]
     ]
     found = cleaned(bench, planted, path)["removed"]
-    yield share_row(f"XQuAD as it ships, {language}: question and answer", found, len(planted), 0.98)
+    yield share_row(
+        f"XQuAD as it ships, {language}: question and answer", found, len(planted), 0.98
+    )
 
     # The passages are left out of the items, so that only questions can remove them.
     passages = [{"text": paragraph["context"]} for paragraph in paragraphs]
@@ -56,7 +58,10 @@ def rows(bench: Bench, folder: Path) -> Iterator[Row]:
 
     files = [*(folder / "benchmarks").iterdir(), *more.iterdir()]
     tests = sorted(path for path in files if "train" not in path.name)
-    for name, source in (("Python's standard library", standard_library()), ("The corpus", bench.corpus)):
+    for name, source in (
+        ("Python's standard library", standard_library()),
+        ("The corpus", bench.corpus),
+    ):
         report = cleaned(bench, source, tests)
         removed = f"{report['removed']} of {report['records']:,} removed"
         work = f"{name} against all {len(tests)} benchmarks"

@@ -268,7 +268,7 @@ private:
     // Whether the answer, an instruction, or half of the other fields stand beside the question at
     // `place`, or a worded one right after it. Widens `place` to take them in.
     bool find_fields_beside(const Item& item, Range& place) const {
-        constexpr u32 MOST_COMPARED = 16, MOST_REACH = 400, RIGHT_AFTER = 4;
+        constexpr u32 MOST_COMPARED = 16 * WORD, MOST_REACH = 400, RIGHT_AFTER = 4;
         const Range question = place;
         const u32 reach =
             std::min(item.words.size() - item.question_words.size() + item.fields.size(),
@@ -282,8 +282,11 @@ private:
         bool answered = false;
         for (const auto& [range, role, anchor] :
              tables_.fields.subspan(item.fields.start, item.fields.size())) {
-            const Words value =
-                range.of(tables_.words).first(std::min(range.size(), MOST_COMPARED));
+            Words value = range.of(tables_.words);
+            size_t compared = 0;
+            for (u32 held = 0; compared < value.size() && held < MOST_COMPARED;)
+                held += weight(value[compared++]);
+            value = value.first(compared);
             const bool suffices = role == Role::answer || role == Role::instruction;
             others += !suffices;
             auto found = std::ranges::search(after.of(words_), value);

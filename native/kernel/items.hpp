@@ -13,8 +13,8 @@ namespace maybeset {
 // Lengths are sums of the tokens' weights.
 // A shorter question needs its answer or options beside it, and no shorter likeness counts.
 inline constexpr u32 TELLING_LENGTH = 8 * WORD;
-// What a short question and the fields beside it must come to.
-inline constexpr u32 TELLING_LENGTH_WITH_ANSWER = 6 * WORD;
+// What a short question and the fields beside it must come to: six words, to the nearest word.
+inline constexpr u32 TELLING_LENGTH_WITH_ANSWER = 6 * WORD - HALF_WORD;
 // Of a reference solution that is to match by itself.
 inline constexpr u32 TELLING_LENGTH_OF_SOLUTION = 6 * WORD;
 // A shorter part of a short question may be a stock phrase, and needs the answer beside it.

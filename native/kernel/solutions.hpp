@@ -1,8 +1,6 @@
 // Tells which answers of a benchmark are programs that identify their item by themselves.
 #pragma once
 
-#include <utility>
-
 #include "kernel/items.hpp"
 
 namespace maybeset {
@@ -36,12 +34,15 @@ public:
     }
 
     // A program of little but keywords, such as the textbook's test for primes, is everybody's.
+    // So it needs two other words, or one that it uses three times.
     bool identifies(Words wording) const {
         if (weight(wording) < TELLING_LENGTH_OF_SOLUTION) return false;
         Word name = 0;
+        size_t uses = 0;
         for (const Word word : wording) {
-            if (word == name || std::ranges::count(keywords_, word)) continue;
-            if (std::exchange(name, word)) return true;
+            if (std::ranges::count(keywords_, word)) continue;
+            if (++uses == 3 || (name && word != name)) return true;
+            name = word;
         }
         return false;
     }

@@ -24,17 +24,19 @@ std::string field_names(Texts items) {
     return names;
 }
 
-// Whether each record has one field called `question`, with a text, and neither JSON within a
-// string nor the word "canary".
+// Whether each record has one field called `question`, with more than one plain word, and neither
+// JSON within a string nor the word "canary".
 bool are_single_items(Texts records, Texts question) {
     require(question.size() == 1, "there is one name");
+    const auto is_letter = [](char byte) { return u8((byte | 0x20) - 'a') < 26; };
     bool are_single = true;
     without_gil([&] {
         for (size_t i = 0; i < records.size() && are_single; ++i) {
             size_t questions = 0;
             each_field(records[i], [&](std::string_view name, std::string_view text) {
                 const size_t first = text.find_first_not_of(" \t\r\n");
-                if (name == question[0]) questions += first == text.npos ? 2 : 1;
+                if (name == question[0])
+                    questions += first == text.npos || std::ranges::all_of(text, is_letter) ? 2 : 1;
                 if (first != text.npos && (text[first] == '{' || text[first] == '['))
                     are_single &= text.find('"') == text.npos;
             });

@@ -92,6 +92,32 @@ def test_each_question_takes_its_own_answer_and_the_passage(tmp_path):
     assert [item.answer for item in items_of(tmp_path, rows, "b.csv")] == ["penguin", "owl"]
 
 
+@pytest.mark.parametrize(
+    ("record", "question", "answer"),
+    [
+        ({"question": "Do owls swim?", "answer": False}, "Do owls swim?", "no"),
+        (
+            {"premise": "The ice had melted", "question": "cause", "label": 1},
+            "The ice had melted",
+            "1",
+        ),
+        (
+            {"input": "[1, 2, 3]", "output": "3", "code": "f = lambda x: max(x)"},
+            "f = lambda x: max(x)",
+            "3",
+        ),
+        (
+            {"task": "x", "history": [{"user": "Name a fruit", "bot": "A fig"}]},
+            "Name a fruit",
+            "A fig",
+        ),
+        ({"input": "Pick a fruit", "target_scores": {"oak": 0, "fig": 1}}, "Pick a fruit", "fig"),
+    ],
+)
+def test_names_are_read_with_the_fields_beside_them(tmp_path, record, question, answer):
+    assert [item[:2] for item in items_of(tmp_path, [record] * 2)] == [(question, answer)] * 2
+
+
 def test_flat_records_give_the_same_items_as_decoded_ones(tmp_path):
     rows = [
         {

@@ -192,6 +192,10 @@ class Items:
         keys = [name.decode(errors="replace") for name in names]
         if len(asking) != 1 or any("." in key or key.lower() in ("a", "b", "") for key in keys):
             return 0
+        answers = [key for key in keys if role_of(key) is Role.ANSWER]
+        # An answer of true or false is not among the flattened fields.
+        if not answers or "code" in answers:
+            return 0
         if any(key != "id" and plain_name(key) in ID_KEYS for key in keys):
             return 0
         if not native.are_single_items(piece.flattened, Texts.from_list(asking)):
@@ -200,9 +204,8 @@ class Items:
         self._ids.append((piece.ids or repeated(b"", count)).compacted())
         self._rows += range(rows_before + 1, rows_before + count + 1)
         _note(benchmark.question_paths, asking[0].decode(errors="replace"))
-        for key in keys:
-            if role_of(key) is Role.ANSWER:
-                _note(benchmark.answer_paths, key)
+        for key in answers:
+            _note(benchmark.answer_paths, key)
         return count
 
     def _take_split(self, benchmark: Benchmark, records: list[Any], rows_before: int) -> None:

@@ -37,9 +37,10 @@ _NAMES = {
     r"|(\w+_)?incorrect_answers?(_?\d)?|target_scores|mc\d_targets",
     Role.QUESTION: r"q|stem|queries|(\w+_)?(questions?|problems?|query)"
     r"(_?\d+|_(text|content|statement|body|[a-z]{2}))?",
-    Role.PROMPT: r"(\w+_)?prompts?(_?\d+)?|inputs?|turns|turn_?\d+|goal|ctx",
+    Role.PROMPT: r"(\w+_)?prompts?(_?\d+)?|inputs?|turns|turn_?\d+|goal|ctx|user|human",
     Role.ANSWER: r"(\w+_)?(answers?|solutions?)(_?\d+)?|answerkey|targets?|outputs?|completion"
-    r"|response|label|gold|ideal|reference|(reference_|solution_)?code",
+    r"|response|label|gold|ideal|reference|(reference_|solution_)?code|correct|final_decision"
+    r"|bot|assistant",
     Role.PASSAGE: r"(contexts?|passages?|paragraphs?|articles?|story|support|evidence|ctxs)"
     r"(_text)?",
 }
@@ -92,6 +93,23 @@ def option_roles(node: Mapping[str, Any]) -> dict[str, Role]:
         _, *options, last = node
         if str(node[last]).strip().lower() in list(OPTION_LETTERS[: len(options)]):
             return {**dict.fromkeys(options, Role.OPTION), last: Role.ANSWER}
+    return {}
+
+
+def swapped_roles(node: Mapping[str, Any]) -> dict[str, Role]:
+    """Returns the roles of fields whose names mislead, given the fields beside them."""
+    # The program is what is asked about, and `input` is only its argument.
+    if node.keys() >= {"code", "input", "output"}:
+        tasks = (
+            key for key in node if key == "text" or role_of(key) in (Role.QUESTION, Role.PROMPT)
+        )
+        return {"code": Role.PROMPT, "input": Role.OTHER} if list(tasks) == ["input"] else {}
+    # A `question` of one word, such as "cause", only says what is asked about another field.
+    label = node.get("question")
+    if isinstance(label, str) and label.isascii() and label.isalpha():
+        others = (own for key, own in node.items() if role_of(key) in (None, Role.PROMPT))
+        if any(isinstance(own, str) and has_words(own, 3) for own in others):
+            return {"question": Role.OTHER}
     return {}
 
 

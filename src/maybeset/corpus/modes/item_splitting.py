@@ -16,6 +16,7 @@ from maybeset.corpus.modes.item_roles import (
     option_roles,
     role_of,
     speaker_role,
+    swapped_roles,
 )
 from maybeset.records.contract import MOST_NESTING
 
@@ -139,6 +140,9 @@ class _Splitter:
             if role in _ASKING and _are_tokens(node):
                 return self.of_any(" ".join(map(str, node)), path, role, above)
             return self.of_list(enumerate(node), path, role, above)
+        if role is Role.ANSWER and isinstance(node, bool):
+            spellings = ("yes", "true") if node else ("no", "false")
+            return _Found([], [Value(next(self._order), path, role, own) for own in spellings])
         if role is Role.IGNORED or not (text := _text_of(node)).strip():
             return _Found([], [])
         return _Found([], [Value(next(self._order), path, _or_other(role), text)])
@@ -196,6 +200,7 @@ class _Splitter:
 
     def _roles(self, members: dict[str, Any], above: Role | None) -> dict[str, Role | None]:
         roles = {key: role_of(key) for key in members} | option_roles(members)
+        roles |= swapped_roles(members)
         if self._is_chosen:
             roles = {key: None if role is Role.IGNORED else role for key, role in roles.items()}
         if "text" in roles and (above is None or above in _ASKING):
