@@ -40,7 +40,7 @@ test: $(VENV)/.built $(VENV)/.test
 
 # A broken link or anchor fails the build.
 docs: $(VENV)/.built $(VENV)/.docs
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "To read and search it: $(PYTHON) -m http.server -b 127.0.0.1 -d build/site"
 
 sanitize: $(VENV)/.address $(VENV)/.thread $(VENV)/.built $(VENV)/.test

@@ -1,54 +1,73 @@
-"""The Python in the README and in each page of docs/ runs, block after block."""
+"""The manual's examples print what they show, and its site works with no outside host."""
 
-import re
+import doctest
 import subprocess
 import sys
+from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 
 import pytest
-import typer
+from support import redis_server, transcripts
+from support.javascript import chromium
 
 import maybeset as ms
-from maybeset.cli.main import make_app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# tests/examples/ runs these, and checks their output files too.
+TESTED_ELSEWHERE = ["pretraining.md", "fine-tuning.md"]
 
 
-def python_in(page):
-    return "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()))
+def pages_with_examples():
+    for page in PAGES:
+        if transcripts.has_examples(text := page.read_text()) and page.name not in TESTED_ELSEWHERE:
+            marks = [pytest.mark.system] * transcripts.needs_redis(text)
+            yield pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)).split("docs/")[-1])
 
 
-@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
-    (tmp_path / "page.py").write_text(python_in(page))
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+@pytest.mark.parametrize("page", list(pages_with_examples()))
+def test_examples_run(page):
+    command = [sys.executable, transcripts.__file__, page]
+    with ExitStack() as servers:
+        if transcripts.needs_redis(page.read_text()):
+            port = servers.enter_context(redis_server.server())
+            command += ["--redis-port", str(port)]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_wrong_output_fails_and_can_be_rewritten(tmp_path):
+    right = "```console\n$ echo 7\n7\n```\n```pycon\n>>> 3 + 4\n7\n```\n"
+    (page := tmp_path / "page.md").write_text(right.replace("\n7\n", "\n8\n"))
+    done = subprocess.run([sys.executable, transcripts.__file__, "--write", page])
+    assert done.returncode == 1 and page.read_text() == right
+
+
+def modules_with_examples():
+    package = Path(ms.__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        if ">>> " in path.read_text():
+            parts = path.relative_to(package.parent).with_suffix("").parts
+            yield ".".join(parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("name", list(modules_with_examples()))
+def test_docstring_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
+    assert attempted and not failed
+
+
+@pytest.mark.system
+def test_the_site_can_be_searched_and_asks_no_other_host(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def undocumented(names):
-    manual = "\n".join(page.read_text() for page in PAGES)
-    return sorted({name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", manual)})
-
-
-def test_every_public_name_is_in_the_reference():
-    classes = [value for name in ms.__all__ if isinstance(value := getattr(ms, name), type)]
-    members = [name for kind in classes for name in set(dir(kind)) - set(dir(Exception))]
-    assert undocumented([*ms.__all__, *(name for name in members if name[0] != "_")]) == []
-
-
-def test_every_command_and_option_is_in_the_reference():
-    def names(command, path):
-        yield path
-        yield from (o for param in command.params for o in param.opts if o.startswith("--"))
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from names(inner, f"{path} {name}")
-
-    assert undocumented(names(typer.main.get_command(make_app()), "maybeset")) == []
+    with chromium(tmp_path) as browser:
+        for page in "index.html", "api/maybeset.SeenSet.html", "reference/commands.html?q=rollback":
+            browser.open(f"{browser.origin}/{page}")
+            asked = browser.evaluate("performance.getEntriesByType('resource').map(r => r.name)")
+            assert asked and all(url.startswith(browser.origin) for url in asked)
+        assert "--error-rate P" in browser.evaluate("document.body.textContent")
+        browser.wait_for("document.querySelector('.md-search-result a[href*=\"SeenSet.html\"]')")

@@ -1,5 +1,4 @@
 import asyncio
-import doctest
 import pickle
 import sqlite3
 import threading
@@ -255,8 +254,3 @@ def test_what_could_give_a_wrong_answer_is_refused():
         ms.Gate({}.get, filter=ms.FuseFilter(["a"])).add("b")
     with pytest.raises(ValueError, match="1 values for 2 keys"):
         ms.Gate({}.get, keys=["a", "b"], lookup_many=lambda keys: [1]).get_many(["a", "b"])
-
-
-def test_the_example_in_the_docstring():
-    failed, attempted = doctest.testmod(ms.gate.gate)
-    assert attempted and not failed

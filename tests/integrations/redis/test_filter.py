@@ -179,14 +179,6 @@ def test_a_filter_far_past_512_mb_is_cut_into_strings_that_fit():
     assert sum(sizes) > 10**11 and max(sizes) < 2**28
 
 
-def test_the_examples_in_the_docs(port, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs/redis.md").read_text()
-    example = "".join(block.split("```")[0] for block in page.split("```py\n")[1:])
-    monkeypatch.chdir(tmp_path)
-    exec(example.replace('"localhost"', f"{redis_server.HOST!r}, port={port}"), {})
-    assert "https://example.org/" in ms.load("crawl.mset")
-
-
 def test_golden_strings(client):
     for key, value in json.loads(GOLDEN.read_text()).items():
         client.set(key, bytes.fromhex(value) if "part" in key else value)
