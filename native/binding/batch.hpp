@@ -16,13 +16,13 @@
 
 namespace maybeset {
 
-// Keys that a thread takes between looks at Ctrl-C.
+// The number of keys that a thread processes between checks for Ctrl-C.
 inline constexpr size_t SLICE_KEYS = 4 << 20;
 // Fewer keys than this do not repay starting a thread.
 inline constexpr size_t THREAD_KEYS = 32 << 10;
 
-// Calls `work(begin, end)` on pieces that together are `begin` to `end`, on up to `threads`
-// threads.
+// Splits the range from `begin` to `end` into chunks, and calls `work(begin, end)` for each on up
+// to `threads` threads.
 template <class Work>
 void in_parallel(size_t begin, size_t end, size_t threads, Work work) {
     constexpr size_t PIECE_KEYS = 8 * CHUNK_KEYS;
@@ -67,8 +67,8 @@ public:
         if (keep_answers) answers_ = Ref(PyByteArray_FromStringAndSize(nullptr, 0));
     }
 
-    // Returns the answers as a bytearray, or None. `threads` serve only columns.
-    // An exception passes through the structure's `_batch_stopped(error, consumed, answers)`.
+    // Runs the batch, and returns the answers as a bytearray, or None. Only a column uses
+    // `threads`. Before an exception is raised, the structure's `_batch_stopped` is called with it.
     Ref run(PyObject* source, size_t threads) {
         try {
             self_.use(access, [](S&) {});
@@ -100,7 +100,8 @@ private:
         }
     }
 
-    // A key that is read from an iterator and then refused would be lost to the caller.
+    // Returns how many keys may be read ahead from an iterator. A key that was read and then
+    // refused would be lost to the caller.
     size_t sure_to_fit() {
         if constexpr (requires { Operation::may_refuse_any_key; }) {
             return 1;
@@ -150,7 +151,7 @@ private:
         }
     }
 
-    // Moves `at` to `end`, or to the key that was refused.
+    // Processes the keys from `at` to `end`. Afterwards `at` is `end`, or the key that was refused.
     void run_range(const Column& keys, size_t& at, size_t end, Answer* all) {
         Hash hashes[CHUNK_KEYS];
         Answer discarded[CHUNK_KEYS];
@@ -175,7 +176,7 @@ private:
         }
     }
 
-    // Room for `count` answers, or null when they are not kept.
+    // Makes room for `count` answers and returns their buffer, or null if answers are not kept.
     Answer* reserve(size_t count) {
         if (!answers_.get()) return nullptr;
         if (count * sizeof(Answer) > size_t(PyByteArray_GET_SIZE(answers_.get())))

@@ -6,7 +6,8 @@
 
 namespace maybeset {
 
-// The caller points `bits` at `blocks() * block_words` words.
+// Returns a view without memory. The caller must point its `bits` at `blocks() * block_words`
+// words.
 inline BloomBits read_bloom_geometry(PyObject* geometry) {
     const BloomBits bits{nullptr, Layout::param<u32>(geometry, "regions"),
                          Layout::param<u16>(geometry, "region_blocks"),

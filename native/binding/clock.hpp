@@ -14,7 +14,8 @@ inline double seconds_on(clockid_t clock) {
 
 inline double steady_seconds() { return seconds_on(CLOCKS.steady); }
 
-// The first reading since the kernel's last tick: 10 ms old at most, and several times faster.
+// Returns a cached reading of the steady clock, which is renewed at each tick of the kernel. It is
+// 10 ms old at most, and several times faster than a new reading.
 inline double coarse_steady_seconds() {
     if (CLOCKS.tick == CLOCKS.steady) return steady_seconds();
     thread_local struct {
@@ -28,11 +29,11 @@ inline double coarse_steady_seconds() {
     return last.seconds;
 }
 
-// Made at import. Without the GIL, a thread that waits for a local static would hold up the garbage
-// collector, while the thread that is making it waits for the collector.
+// The string "_clock". It is made at import rather than as a local static: in a free-threaded
+// build, a thread that waits for the static could deadlock with the garbage collector.
 inline PyObject* clock_name = nullptr;
 
-// The C function behind `time.time`. Test tools replace it to travel in time.
+// The C function behind `time.time`, recorded at import. Test tools replace it to fake the time.
 inline PyCFunction system_clock = nullptr;
 
 inline void prepare_clock() {
@@ -41,8 +42,8 @@ inline void prepare_clock() {
     if (PyCFunction_CheckExact(time.get())) system_clock = PyCFunction_GET_FUNCTION(time.get());
 }
 
-// `_clock` is the user's function, or a float to add to the steady clock. This may run Python code,
-// so it comes before the guard.
+// Returns the structure's time. Its `_clock` is the user's function, or a float to add to the
+// steady clock. This may run Python code, so call it before taking the guard.
 inline double read_clock(PyObject* structure, bool coarse = false) {
     const Ref clock(PyObject_GetAttr(structure, clock_name));
     if (PyFloat_CheckExact(clock.get()))

@@ -74,7 +74,7 @@ public:
 
     size_t size() const { return chunks_.empty() ? 0 : chunks_.back().end; }
 
-    // For a column that is not empty. All its chunks are of one type.
+    // Returns the first chunk's values, whose type all chunks share. The column must not be empty.
     const Values& first_values() const { return chunks_.front().values; }
 
     // Calls `visit` with a std::string_view or an Integer for each key from `begin` to `end`.
@@ -94,7 +94,8 @@ public:
 
     void hash(const Hasher& hasher, size_t begin, size_t end, Hash* out) const;
 
-    // The keys from `begin` to `end`, if they are one run of 64-bit integers.
+    // Returns a view that hashes the keys from `begin` to `end` on demand, if they are 64-bit
+    // integers within one chunk.
     std::optional<WordHashes> words(size_t begin, size_t end) const;
 
 private:

@@ -16,13 +16,13 @@ inline u64 read_count(PyObject* given) {
     return count;
 }
 
-// For a count that would take the total past 64 bits.
+// Raises the sketch's own error for a count that would take the total past 64 bits.
 [[noreturn, gnu::cold]] inline void refuse_overflow(PyObject* sketch) {
     Ref(PyObject_CallMethod(sketch, "_refuse_overflow", nullptr));
     throw std::overflow_error("the total would not fit 64 bits");
 }
 
-// `Add` takes the structure, the key and the count, and returns a Ref.
+// Makes the `add` method. `Add` takes the structure, the key and the count, and returns a Ref.
 template <class S, auto Add>
 PyMethodDef counted_add(const char* doc) {
     const auto call =

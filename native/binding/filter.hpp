@@ -82,11 +82,21 @@ Ref add_keys(Structure<S>& self, PyObject* source, bool keep_answers, size_t thr
     return Batch(self, AddMany(), keep_answers).run(source, threads);
 }
 
-inline constexpr const char* ADD_DOC =
-    "add($self, key, /)\n--\n\n"
-    "Add a key. True means that it is certainly new; False, that it may have been seen.\n\n"
-    "Of racing adds of one key, at most one gets True. A filter that is full and cannot grow\n"
-    "raises FilterFullError and stays as it was.";
+inline constexpr const char* ADD_DOC = R"(add($self, key, /)
+--
+
+Adds a key. Of racing adds of one key, at most one gets True.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    True if the key is certainly new, and False if it may have been added before.
+
+Raises:
+    FilterFullError: The filter is full and is not of a kind that grows. It stays as it was.
+    TypeError: `key` is not of a type that can be a key.
+    ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.)";
 
 // A structure type with `in`, `_contains_many` and, if the kernel can add, `add` and `_add_many`.
 template <class S, S (*Bind)(const Layout&)>

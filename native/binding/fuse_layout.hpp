@@ -22,7 +22,7 @@ inline Fuse bind_fuse_at(const Layout& layout, PyObject* params, size_t section)
             width};
 }
 
-// For a structure whose own parameters and first section are the filter's.
+// Binds a structure whose own parameters and first section are those of the fuse filter.
 inline Fuse bind_fuse(const Layout& layout) { return bind_fuse_at(layout, layout.params(), 0); }
 
 }  // namespace maybeset

@@ -18,8 +18,9 @@ namespace {
 constexpr u64 WRITING = u64(1) << 31, WRITER_WAITS = u64(1) << 30, READERS = WRITER_WAITS - 1;
 constexpr u64 EPOCH = u64(1) << 32;
 
-// A batch holds the lock for some microseconds at a time; this many tries outlast that.
-constexpr unsigned PATIENCE = 200;
+// A waiting thread spins this many times before it sleeps. That outlasts the few microseconds for
+// which a batch holds the lock.
+constexpr unsigned SPIN_ATTEMPTS = 200;
 
 std::atomic<u64> epoch = 0;
 std::atomic<int> turns = 0, forks = 0;
@@ -27,7 +28,7 @@ std::atomic<int> turns = 0, forks = 0;
 thread_local std::vector<std::pair<const Guard*, Access>> own_holds;
 
 void back_off(unsigned attempt) {
-    if (attempt < PATIENCE) std::this_thread::yield();
+    if (attempt < SPIN_ATTEMPTS) std::this_thread::yield();
     else std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
@@ -50,8 +51,9 @@ bool Guard::try_acquire(Access access, unsigned attempt) {
     const u64 now = epoch.load(std::memory_order_relaxed);
     const u64 word = seen - now < EPOCH ? seen : now;
     if (access == Access::read) {
-        // Readers let a waiting writer go first, but not for ever: it may be waiting for them.
-        if (word & WRITING || (word & WRITER_WAITS && attempt < PATIENCE / 2)) return false;
+        // Readers let a waiting writer go first, but only for a while, since the writer may be
+        // waiting for a lock that this reader's thread already holds.
+        if (word & WRITING || (word & WRITER_WAITS && attempt < SPIN_ATTEMPTS / 2)) return false;
         return word_.compare_exchange_strong(seen, word + 1, std::memory_order_acquire);
     }
     if (word & (WRITING | READERS)) {
@@ -112,10 +114,10 @@ void Guard::refuse_reentry(Access access) const {
 }
 
 void Guard::enter(Access access) {
-    // The lock is taken only with the GIL in hand, so no fork comes between that and `work`.
+    // The lock is taken only while the GIL is held, so no fork can come between that and the work.
     for (unsigned attempt = 0; !try_acquire(access, attempt); ++attempt) {
         if (attempt == 0) refuse_reentry(access);
-        if (attempt < PATIENCE) {
+        if (attempt < SPIN_ATTEMPTS) {
             back_off(attempt);
         } else {
             without_gil([&] { back_off(attempt); });
@@ -138,7 +140,7 @@ bool Guard::file_was_replaced(Access access) const {
     return stat(path_.c_str(), &named) != 0 || named.st_ino != inode_ || named.st_dev != device_;
 }
 
-void Guard::catch_up() { Ref(PyObject_CallMethod(owner_, "_catch_up", nullptr)); }
+void Guard::catch_up() { Ref(PyObject_CallMethod(owner_, "_follow_replacement", nullptr)); }
 
 void Guard::leave(Access access) {
     release(access);
@@ -167,7 +169,8 @@ void Guard::share_through(int fd, std::string path, PyObject* owner) {
         device_ = opened.st_dev, inode_ = opened.st_ino;
         path_ = std::move(path), owner_ = owner;
     }
-    // Other processes are always at work outside this one's GIL.
+    // A shared file counts as one outsider, since other processes are not stopped by this one's
+    // GIL.
     outsiders_ += (fd >= 0) - (fd_ >= 0);
     fd_ = fd;
 }

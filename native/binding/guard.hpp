@@ -1,5 +1,5 @@
-// Who may touch a structure: many readers or one writer, among threads and, for a shared file,
-// among processes. Nobody waits long while holding the GIL, so a holder may run Python code.
+// The reader-writer lock of a structure, among threads and, for a shared file, among processes.
+// Nobody waits long while holding the GIL, so the lock's holder may run Python code.
 #pragma once
 
 #include <sys/types.h>
@@ -15,7 +15,8 @@ enum class Access : bool { read, write };
 
 class Guard {
 public:
-    // With nobody at work outside the GIL, the GIL is the lock.
+    // Returns true if no thread or process uses the structure without the GIL. Holding the GIL is
+    // then enough, and the lock need not be taken.
     bool gil_suffices() const {
 #ifdef Py_GIL_DISABLED
         return false;
@@ -24,7 +25,8 @@ public:
 #endif
     }
 
-    // For a thread that holds the GIL. `work` is short and runs no Python code; the wait may.
+    // Runs `work` under the lock, for a thread that holds the GIL. `work` must be short and run no
+    // Python code. Waiting for the lock may run signal handlers.
     template <class Work>
     [[gnu::always_inline]] auto run(Access access, Work work) {
         if (gil_suffices()) [[likely]]
@@ -33,15 +35,15 @@ public:
         return work();
     }
 
-    // Releases the GIL around `work`, which takes `Turn`s on any threads.
+    // Releases the GIL around `work`, whose threads lock the structure by making a `Turn`.
     template <class Work>
     void release_gil(Work work) {
         const Outsider outsider(*this);
         without_gil(work);
     }
 
-    // Access for a thread inside `release_gil`. A fork waits for every turn to end, so the child
-    // never inherits half a change.
+    // Holds the lock for a thread inside `release_gil`. A fork waits until no `Turn` exists, so the
+    // child never inherits half a change.
     class Turn {
     public:
         Turn(Guard& guard, Access access);
@@ -53,16 +55,17 @@ public:
         Access access_;
     };
 
-    // Access that lasts across Python code. Both need the GIL, on one thread. Whatever that code
-    // does that would wait for this very hold raises RuntimeError instead.
+    // Take and release the lock around Python code. Both need the GIL, and the same thread. If that
+    // code would wait for the lock that it holds, it gets a RuntimeError instead.
     void hold(Access access);
     void let_go(Access access);
 
     bool held_for_writing() const;
 
-    // Makes writers lock a byte of this open file too; -1 for none. Needs write access. Whenever
-    // `path` has come to name another file, `run` and `Turn` first call `owner._catch_up()`, which
-    // attaches that file or raises. A `hold` leaves that check to its Python code.
+    // Makes writers also lock a byte of the open file `fd`, or of none if that is -1. The caller
+    // must hold the write lock. Whenever `path` has come to name another file, `run` and `Turn`
+    // first call `owner._follow_replacement()`, which attaches that file or raises. After `hold`,
+    // the Python code must check that itself.
     void share_through(int fd, std::string path = {}, PyObject* owner = nullptr);
 
 private:

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int MAX_TUPLE_DEPTH = 32;
 
-// An int of another class, or a NumPy integer, that fits 64 bits.
+// Returns the value of an int subclass or a NumPy integer, if it fits 64 bits.
 std::optional<Integer> small_integer(PyObject* key) {
     const std::string_view type = Py_TYPE(key)->tp_name;
     const bool from_numpy = type.starts_with("numpy.int") || type.starts_with("numpy.uint");
@@ -24,9 +24,9 @@ std::optional<Integer> small_integer(PyObject* key) {
 
 }  // namespace
 
-SpelledKey::SpelledKey(PyObject* key) { append_key(key, 0); }
+EncodedKey::EncodedKey(PyObject* key) { append_key(key, 0); }
 
-inline char* SpelledKey::room(size_t more) {
+inline char* EncodedKey::room(size_t more) {
     if (more > capacity_ - size_) [[unlikely]] {
         auto larger = std::make_unique_for_overwrite<char[]>(2 * size_ + more);
         std::memcpy(larger.get(), data_, size_);
@@ -36,23 +36,23 @@ inline char* SpelledKey::room(size_t more) {
     return data_ + size_;
 }
 
-inline void SpelledKey::append(std::string_view bytes) {
+inline void EncodedKey::append(std::string_view bytes) {
     std::copy(bytes.begin(), bytes.end(), room(bytes.size()));
     size_ += bytes.size();
 }
 
-inline void SpelledKey::append(Integer number) {
+inline void EncodedKey::append(Integer number) {
     size_ += number.spell(*reinterpret_cast<char (*)[21]>(room(21))).size();
 }
 
-inline void SpelledKey::append_key(PyObject* key, int depth) {
+inline void EncodedKey::append_key(PyObject* key, int depth) {
     if (visit_common_key(key, [&](auto plain) { append(plain); })) return;
     if (PyUnicode_Check(key)) append_text(key);
     else if (PyTuple_Check(key)) append_tuple(key, depth);
     else append_rare(key);
 }
 
-void SpelledKey::append_text(PyObject* text) {
+void EncodedKey::append_text(PyObject* text) {
     const Py_ssize_t length = PyUnicode_GetLength(text);
     if (length < 0) throw PythonError();
     const void* units = PyUnicode_DATA(text);
@@ -64,8 +64,9 @@ void SpelledKey::append_text(PyObject* text) {
     size_ = size_t(end - data_);
 }
 
-// Each item is a word, twice its size plus one if it is a tuple, and then its bytes.
-void SpelledKey::append_tuple(PyObject* tuple, int depth) {
+// Encodes a tuple. Each item is a word and then its bytes; the word is twice the item's size, plus
+// one if the item is itself a tuple.
+void EncodedKey::append_tuple(PyObject* tuple, int depth) {
     if (depth == MAX_TUPLE_DEPTH) {
         fail(PyExc_ValueError, "a tuple key may nest at most %d deep", MAX_TUPLE_DEPTH);
     }
@@ -79,7 +80,7 @@ void SpelledKey::append_tuple(PyObject* tuple, int depth) {
     }
 }
 
-void SpelledKey::append_rare(PyObject* key) {
+void EncodedKey::append_rare(PyObject* key) {
     if (const auto number = small_integer(key)) return append(*number);
     // No static initialiser: an import may release the GIL, and a second thread would deadlock.
     static std::atomic<PyObject*> rare_key_bytes;

@@ -10,16 +10,16 @@
 namespace maybeset {
 
 // The bytes of any key: its text, or for a tuple its encoding. A short key allocates nothing.
-class SpelledKey {
+class EncodedKey {
 public:
     // Raises TypeError for an object that is no key. It may run Python code.
-    explicit SpelledKey(PyObject* key);
-    SpelledKey(const SpelledKey&) = delete;
+    explicit EncodedKey(PyObject* key);
+    EncodedKey(const EncodedKey&) = delete;
 
     std::string_view bytes() const { return {data_, size_}; }
 
 private:
-    // The end of the bytes, with space for `more` after it.
+    // Makes space for `more` bytes after the present ones, and returns a pointer to it.
     char* room(size_t more);
     void append(std::string_view bytes);
     void append(Integer number);
@@ -44,8 +44,8 @@ inline std::string_view ascii_bytes(PyObject* key) {
     return {reinterpret_cast<const char*>(text + 1), size_t(text->length)};
 }
 
-// Calls `visit` with a std::string_view, an Integer or a Composite. Runs no Python code, and
-// returns false, for the rarer keys that need a `SpelledKey`.
+// Calls `visit` with a std::string_view, an Integer or a Composite, and runs no Python code. For
+// the rarer keys that need a `EncodedKey`, it returns false instead.
 template <class Visit>
 [[gnu::always_inline]] inline bool visit_common_key(PyObject* key, Visit visit) {
     std::string_view bytes;
@@ -67,7 +67,7 @@ template <class Visit>
 
 template <class Visit>
 [[gnu::noinline]] void visit_rare_key(PyObject* key, Visit visit) {
-    const SpelledKey spelled(key);
+    const EncodedKey spelled(key);
     if (PyTuple_Check(key)) visit(Composite{spelled.bytes()});
     else visit(spelled.bytes());
 }
@@ -79,8 +79,9 @@ template <class Visit>
 }
 
 [[gnu::always_inline]] inline Hash hash_key(const Hasher& hasher, PyObject* key) {
-    // Keys that were made one after another lie one after another, and are mostly used in that
-    // order. Left to the hardware, their stream would evict the structure from the cache.
+    // Key objects that were created in sequence lie in sequence in memory, and are mostly used in
+    // that order. They are prefetched as non-temporal, so that they do not evict the structure from
+    // the cache.
     prefetch_passing(key, 512), prefetch_passing(key, 512 + 64);
     Hash hash{};
     visit_key(key, [&](auto plain) __attribute__((always_inline)) { hash = hasher(plain); });

@@ -54,7 +54,7 @@ Ref to_python(T value) {
     } else if constexpr (requires { value.data(); }) {
         const size_t size_bytes = value.size() * sizeof(*value.data());
         Ref bytes(PyBytes_FromStringAndSize(nullptr, Py_ssize_t(size_bytes)));
-        // Filling and freeing many pages is slow, and nobody else has the new object yet.
+        // A large copy is slow, so it releases the GIL. No other thread has the new object yet.
         const auto move = [&, to = PyBytes_AS_STRING(bytes.get())] {
             const T from = std::move(value);
             std::copy_n(reinterpret_cast<const char*>(from.data()), size_bytes, to);
@@ -133,7 +133,7 @@ PyMethodDef method(const char* name, const char* doc = nullptr) {
     return fast_call(name, call, doc);
 }
 
-// A table in the form that CPython wants. Like the module, it lives until the process ends.
+// Returns the methods as the null-terminated table that CPython wants. It is never freed.
 inline PyMethodDef* method_table(std::vector<PyMethodDef> methods) {
     static auto& tables = *new std::vector<std::vector<PyMethodDef>>();
     methods.push_back({});

@@ -9,13 +9,13 @@ class Objects {
 public:
     explicit Objects(PyObject* iterable);
 
-    // Keys read from such a source cannot be read again.
+    // Returns true if the source is an iterator, whose keys cannot be read a second time.
     bool one_shot() const { return iterator_.get() == iterable_; }
 
-    // The next key, or an empty Ref at the end.
+    // Returns the next key, or an empty Ref at the end.
     Ref next();
 
-    // For a caller of `next`: starts to load a key that will soon come, if the source is a list.
+    // Prefetches a key that `next` will soon return, if the source is a list.
     void prefetch() const {
         constexpr Py_ssize_t AHEAD = 16;
         if (iterator_.get() || index_ + AHEAD >= PyList_GET_SIZE(iterable_)) return;

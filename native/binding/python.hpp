@@ -23,7 +23,7 @@ template <class... Args>
     throw PythonError();
 }
 
-// A ValueError unless `holds`. Needs no GIL.
+// Throws what Python will see as a ValueError, unless `holds`. It needs no GIL.
 inline void require(bool holds, const char* message) {
     if (!holds) [[unlikely]]
         throw std::invalid_argument(message);
@@ -48,8 +48,8 @@ inline void check_signals() {
     }
 }
 
-// Runs `work` for the interpreter: an exception becomes a Python one and the result `failed`.
-// There is no catch-all, since CPython ends daemon threads by unwinding them.
+// Runs `work` on behalf of the interpreter. If it throws, the Python exception is set and `failed`
+// is returned. There is no catch-all, since CPython ends daemon threads by unwinding them.
 template <class Result, class Work>
 [[gnu::always_inline]] inline Result at_boundary(Result failed, Work work) {
     try {

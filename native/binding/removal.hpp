@@ -21,16 +21,17 @@ struct RemoveMany {
     void refused(auto&) const { fail(PyExc_KeyError, "a key of the batch is not in the filter"); }
 };
 
-// A kernel that can shrink has `is_roomy()`, and its class `_give_back_room`.
+// Returns whether the filter should shrink. A kernel that can shrink has `should_shrink()`, and its
+// Python class has `_shrink`.
 template <class S>
-bool is_roomy(const S& filter) {
-    if constexpr (requires { filter.is_roomy(); }) return filter.is_roomy();
+bool should_shrink(const S& filter) {
+    if constexpr (requires { filter.should_shrink(); }) return filter.should_shrink();
     return false;
 }
 
 template <class S>
-[[gnu::cold, gnu::noinline]] void give_back_room(Structure<S>& self) {
-    Ref(PyObject_CallMethod(self.object(), "_give_back_room", nullptr));
+[[gnu::cold, gnu::noinline]] void shrink(Structure<S>& self) {
+    Ref(PyObject_CallMethod(self.object(), "_shrink", nullptr));
 }
 
 template <class S>
@@ -38,11 +39,11 @@ template <class S>
     const Hash hash = hash_key(self.state.hasher, key);
     bool roomy = false;
     const bool removed = self.use(Access::write, [&](S& filter) {
-        return filter.remove(hash) && (roomy = is_roomy(filter), true);
+        return filter.remove(hash) && (roomy = should_shrink(filter), true);
     });
-    if (roomy) give_back_room(self);
+    if (roomy) shrink(self);
     if (removed) return;
-    // A bare tuple would be taken for the error's arguments.
+    // The key is wrapped, because a tuple key would be taken for the error's arguments.
     PyErr_SetObject(PyExc_KeyError, Ref(PyTuple_Pack(1, key)).get());
     throw PythonError();
 }
@@ -50,13 +51,23 @@ template <class S>
 template <class S>
 void remove_keys(Structure<S>& self, PyObject* source) {
     Batch(self, RemoveMany(), false).run(source, 1);
-    if (self.use(Access::write, is_roomy<S>)) give_back_room(self);
+    if (self.use(Access::write, should_shrink<S>)) shrink(self);
 }
 
-inline constexpr const char* REMOVE_DOC =
-    "remove($self, key, /)\n--\n\n"
-    "Take one copy of a key away. A key that is certainly absent raises KeyError.\n\n"
-    "Remove only what was added: removing a false positive takes away another key.";
+inline constexpr const char* REMOVE_DOC = R"(remove($self, key, /)
+--
+
+Removes one copy of a key.
+
+Remove only keys that were added: removing a false positive takes away another key.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Raises:
+    KeyError: The key is certainly absent.
+    TypeError: `key` is not of a type that can be a key.
+    ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.)";
 
 // A filter type that also has `remove` and `_remove_many`.
 template <class S, S (*Bind)(const Layout&)>

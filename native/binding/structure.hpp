@@ -12,8 +12,8 @@
 
 namespace maybeset {
 
-// What `bind` reads. The numbers may come from a hostile file, so `bind` must `require` everything
-// that memory safety rests on.
+// The parameters and sections that a `bind` function reads. They may come from a hostile file, so
+// `bind` must `require` everything that memory safety rests on.
 class Layout {
 public:
     explicit Layout(PyObject* layout)
@@ -38,7 +38,7 @@ public:
         return param<T>(params(), name);
     }
 
-    // Section `index`, which must hold exactly `count` items.
+    // Returns the section at `index`, which must hold exactly `count` items.
     template <class T>
     T* section(size_t index, u64 count) const {
         require(index < buffers.size(), "a section is missing");
@@ -72,7 +72,8 @@ struct Structure {
 
     PyObject* object() { return &base; }
 
-    // The kernel view, for a caller that has `access` from the guard. Needs no GIL.
+    // Returns the kernel's view of the memory. The caller must have `access` from the guard, but
+    // needs no GIL.
     [[gnu::always_inline]] S& view(Access access) {
         if (state.mode < (access == Access::write ? Mode::writable : Mode::read_only))
             [[unlikely]] {
@@ -121,7 +122,7 @@ void attach(Structure<S>& self, PyObject* described) {
     state.buffers.swap(layout.buffers);
 }
 
-// The two halves of `maybeset.holding.Hold`.
+// These two implement entering and leaving a `maybeset.holding.Hold`.
 template <class S>
 Ref hold(Structure<S>& self, bool write, PyObject* entered) {
     self.state.guard.hold(Access(write));

@@ -38,7 +38,8 @@ inline bool on_main_thread() {
 }
 
 struct Clocks {
-    // Never set, the same throughout a time namespace, and running on while the machine sleeps.
+    // A clock that is never set, is the same throughout a time namespace, and runs on while the
+    // machine sleeps.
     clockid_t steady = CLOCK_MONOTONIC;
     // These two may be as old as the kernel's last tick, and are then several times faster.
     clockid_t tick = CLOCK_MONOTONIC, coarse_system = CLOCK_REALTIME;

@@ -7,7 +7,7 @@
 
 namespace maybeset {
 
-// Its spans are checked when it is made. Reading it needs no GIL.
+// A view of the strings. Its spans are checked when it is made, and reading it needs no GIL.
 struct Texts {
     const char* data;
     std::span<const i64> starts, ends;

@@ -44,7 +44,7 @@ private:
     // A field's header holds a boolean's value, but in a container it takes a byte.
     static unsigned item_type(unsigned type) { return type == YES || type == NO ? BYTE : type; }
 
-    // With `wanted` null, it only passes over the value.
+    // Reads one value. If `wanted` is null, it skips the value and makes no object.
     Ref value(unsigned type, PyObject* wanted, int depth) {
         require(depth < MAX_DEPTH, "Thrift data nests too deeply");
         if (wanted == Py_Ellipsis) {
@@ -92,7 +92,7 @@ private:
         return found;
     }
 
-    // Each item takes a byte or more, so a count that lies soon runs out of data.
+    // Reads a list. Each item takes a byte or more, so a forged count soon runs out of data.
     Ref list(PyObject* wanted, int depth) {
         Ref found = wanted ? Ref(PyDict_New()) : Ref();
         const u8 header = take(1)[0];

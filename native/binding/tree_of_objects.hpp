@@ -8,7 +8,7 @@
 
 namespace maybeset {
 
-// A string's bytes, in which a lone surrogate is spelled like any other code point.
+// Encodes a string as UTF-8, in which a lone surrogate is written like any other code point.
 inline Ref utf8_of(PyObject* text) {
     return Ref(PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass"));
 }
@@ -23,7 +23,7 @@ public:
     // `plain` is `maybeset.records.decoded.plain`, which is given objects of any other type.
     ObjectDecoder(PyObject* plain, Tree& tree) : plain_(plain), tree_(tree) {}
 
-    // Of a dict, the members whose keys are not `wanted` are given as null.
+    // Decodes a record. If it is a dict, the members whose keys are not `wanted` become null.
     Value record(PyObject* object, auto wanted) {
         return PyDict_Check(object) ? dict(object, 1, wanted) : value(object, 1);
     }
@@ -90,7 +90,7 @@ private:
         return {Value::rare, false, part("json"), {}, {}, details};
     }
 
-    // This also ends the descent into a value that holds itself.
+    // Refuses a value that nests too deeply, which includes one that contains itself.
     static void require_depth(unsigned depth) {
         if (depth > JsonDecoder::MOST_DEPTH) throw Unusable{Unusable::too_deep};
     }

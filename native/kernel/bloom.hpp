@@ -9,7 +9,7 @@
 
 namespace maybeset {
 
-// A view of the bits alone. The first block of a key rises with `hash.low`.
+// A view of the bits, without the count of keys. A key's first block is monotonic in `hash.low`.
 struct BloomBits {
     u64* bits;
     u64 regions, region_blocks;
@@ -43,7 +43,7 @@ struct BloomBits {
         return found;
     }
 
-    // Tells whether the key is certainly new.
+    // Sets the key's bits, and returns true if one was clear, so that the key is certainly new.
     template <class Lanes>
     [[gnu::always_inline]] bool insert(Lanes, Hash hash) const {
         const auto set = [&](Probe at) {
@@ -96,7 +96,8 @@ private:
         });
     }
 
-    // Probes pass through a ring: placed and prefetched, brought nearer, and then used.
+    // Tests or sets each probe in three stages that overlap through a ring buffer: its block is
+    // computed and prefetched, prefetched again into the nearest cache, and then used.
     template <bool Insert, class Lanes, class Hashes>
     [[gnu::always_inline]] static void probe_each(BloomBits view, Lanes, Hashes hashes,
                                                   size_t count, u8* answers) {
@@ -131,7 +132,7 @@ private:
     }
 };
 
-// The bits with a count of the keys that were new, which stops at `limit`.
+// The bits, with a count of the keys that were new. At `limit`, further new keys are refused.
 struct Bloom {
     BloomBits bits;
     u64* count;

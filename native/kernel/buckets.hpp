@@ -16,7 +16,7 @@ class Buckets {
 public:
     static constexpr unsigned SLOTS = 4;
 
-    // All that the table knows of a key.
+    // A key's fingerprint and its two buckets, which is all that the table knows of it.
     struct Home {
         u64 fingerprint, first, second;
     };
@@ -34,8 +34,9 @@ public:
 
     u64 slot_count() const { return count_ * SLOTS; }
 
-    // How many keys it can tell apart.
-    double homes() const { return double(count_) * double(largest_) / 2; }
+    // Returns the number of keys that the table can tell apart: fingerprints times pairs of
+    // buckets.
+    double hash_space() const { return double(count_) * double(largest_) / 2; }
 
     bool can_hold(u64 bucket, u64 fingerprint) const {
         return bucket < count_ && fingerprint - 1 < largest_;
@@ -49,7 +50,7 @@ public:
         return home(scale(hash.low, count_), scale(hash.high, largest_) + 1);
     }
 
-    // The home of whatever is in the slot at `index`.
+    // Returns the fingerprint and the two buckets of the key in the slot at `index`.
     Home home_of_slot(u64 index) const {
         return home(index / SLOTS, get(slot_of_index(index)) & largest_);
     }
@@ -68,7 +69,7 @@ public:
 
     u64 slot_of_index(u64 index) const { return index * width_; }
 
-    // The bits of a slot above its fingerprint.
+    // Returns the bits of a slot that lie above its fingerprint.
     u64 tag(u64 slot) const { return get(slot) >> std::bit_width(largest_); }
 
     void set_tag(u64 slot, u64 tag) const {
@@ -113,9 +114,11 @@ public:
         return place_by_moving(home, value);
     }
 
-    // Where a slot's top three bits are `from`, makes them `to`; without `to`, frees the slot.
+    // In every slot whose top three bits are `from`, sets them to `to`. Without `to`, it frees
+    // those slots.
     void replace_top_bits(u64 from, std::optional<u64> to) const {
-        const Buckets table = *this;  // which the stores below cannot alias
+        // A local copy stays in registers, since the stores below cannot alias it.
+        const Buckets table = *this;
         const u64 pattern = ones_ * (from << (width_ - 3));
         const u64 change = ones_ * ((from ^ to.value_or(0)) << (width_ - 3));
         for (u64 bit = 0; bit < table.count_ * table.bucket_bits_; bit += table.word_bits_) {
@@ -127,7 +130,8 @@ public:
     }
 
 private:
-    // Its own inverse, for any number of buckets.
+    // Returns a fingerprint's other bucket. The function is its own inverse, for any number of
+    // buckets.
     u64 other(u64 bucket, u64 fingerprint) const {
         const u64 sum = scale(mix(fingerprint), count_);
         return sum - bucket + (sum < bucket ? count_ : 0);
@@ -135,8 +139,9 @@ private:
 
     u64 slot_at(u64 bucket, u64 index) const { return bucket * bucket_bits_ + index * width_; }
 
-    // The top bit of each lane that has this fingerprint. Only the lowest is sure: a borrow from it
-    // can mark the lanes above.
+    // Compares the slots in the word at `bit`, and sets the top bit of each that has this
+    // fingerprint. Only the lowest match is reliable, since a borrow from it can mark the slots
+    // above.
     u64 matches(u64 bit, u64 fingerprint) const {
         const u64 unlike = (slots_.from(bit) & fingerprints_) ^ fingerprint * ones_;
         return (unlike - ones_) & ~unlike & tops_;

@@ -1,4 +1,4 @@
-// A large batch for a large Bloom filter, taken region by region.
+// Speeds up a large batch for a large Bloom filter by sorting its keys by region.
 //
 // Out of cache, most of a probe's time goes to translating its address. Keys of one region share a
 // few pages, and regions share no bits, so threads can write different ones at once. Within a
@@ -14,15 +14,15 @@ namespace maybeset {
 
 class ByRegion {
 public:
-    // Smaller filters stay in the cache, or near it.
+    // A smaller filter mostly stays in the cache, so sorting does not pay.
     static constexpr size_t LEAST_FILTER_BYTES = 16 << 20;
 
-    // How many keys to take at once: enough to meet each page of the filter many times.
+    // Returns how many keys to sort at once: enough to touch each page of the filter many times.
     static size_t batch_keys(const BloomBits& bits) {
         return std::clamp<size_t>(bits.blocks() / 4 / PIECE_KEYS, 8, 128) * PIECE_KEYS;
     }
 
-    // Whole regions make a group.
+    // Keys are sorted into groups, each of which covers one or more whole regions.
     ByRegion(const BloomBits& bits, size_t threads)
         : regions_(bits.regions),
           shift_(std::bit_width((regions_ - 1) / MOST_GROUPS)),
@@ -31,7 +31,8 @@ public:
           pieces_(batch_keys(bits) / PIECE_KEYS),
           sorted_(std::make_unique_for_overwrite<Piece[]>(pieces_)) {}
 
-    // Takes `count` keys, at most `batch_keys`. `hash(from, to, out)` hashes some of them.
+    // Hashes and sorts `count` keys, at most `batch_keys`. `hash(from, to, out)` hashes a range of
+    // them.
     template <class HashKeys>
     void sort(size_t count, HashKeys hash) {
         pieces_ = (count + PIECE_KEYS - 1) / PIECE_KEYS;
@@ -69,7 +70,7 @@ public:
         return total;
     }
 
-    // The answers, in the keys' own order.
+    // Writes the answers to `out`, in the keys' original order.
     void answer(u8* out) const {
         for_each_index(pieces_, threads_, [&](size_t index) {
             const Piece& piece = sorted_[index];
@@ -80,13 +81,13 @@ public:
     }
 
 private:
-    // A piece is sorted within the second-level cache.
+    // Keys are sorted in chunks of this size, which fit the second-level cache.
     static constexpr size_t PIECE_KEYS = 16 << 10, MOST_GROUPS = 128;
 
     struct Piece {
-        Hash hashes[PIECE_KEYS];  // by group
-        u8 answers[PIECE_KEYS];   // in that order too
-        u16 places[PIECE_KEYS];   // of each key, there
+        Hash hashes[PIECE_KEYS];  // sorted by group
+        u8 answers[PIECE_KEYS];   // in the order of `hashes`
+        u16 places[PIECE_KEYS];   // each key's index in `hashes`
         u16 starts[MOST_GROUPS + 1];
 
         void prefetch(size_t group) const {

@@ -18,7 +18,8 @@ struct Classic {
     // It takes `capacity` keys, and more while at most `set_bits_limit` bits would be set.
     u64 capacity, set_bits_limit;
 
-    // Plain double hashing repeats positions in small filters, which spoils low error rates.
+    // Returns a key's bit number `index`. The sum is mixed because plain double hashing repeats
+    // positions in small filters, which spoils low error rates.
     u64 position(Hash hash, u64 index) const {
         return scale(mix(hash.low + index * (hash.high | 1)), bits);
     }

@@ -45,7 +45,7 @@ struct Counting {
         return Added(woken != 0);
     }
 
-    // False if the key is certainly absent.
+    // Removes one copy of the key, or returns false if it is certainly absent.
     bool remove(Hash hash) {
         if (!contains(hash)) return false;
         u64 emptied = 0;
@@ -60,7 +60,8 @@ struct Counting {
     }
 
 private:
-    // Its high bits pick a line, and its low 20 bits the counters.
+    // Returns the word for one probe. Its high bits pick a cache line, and its low 20 bits the
+    // counters.
     static u64 word(Hash hash, unsigned index) {
         if (index < 2) return index ? hash.high : hash.low;
         return mix(hash.low + index * (hash.high | 1));
@@ -70,7 +71,7 @@ private:
 
     template <class Visit>
     [[gnu::always_inline]] void each_counter(Hash hash, Visit visit) const {
-        const Counting view = *this;  // which stores to the counters cannot alias
+        const Counting view = *this;  // Stores to the counters cannot alias this copy.
         const auto probe = [&](unsigned index) __attribute__((always_inline)) {
             const u64 picks = word(hash, index);
             u8* const start = view.line(picks);

@@ -14,14 +14,14 @@ namespace maybeset {
 struct SideTable {
     struct Entry {
         u64 fingerprint : 63;
-        u64 homeless : 1;  // the buckets hold no copy
-        u32 bucket;        // the lower of the two
+        u64 homeless : 1;  // set if the buckets hold no copy
+        u32 bucket;        // the lower of its two buckets
         u32 copies;        // zero in a free entry; the largest value is never decreased
     };
 
     std::span<Entry> entries;
 
-    // The entry for this key, or the free one where it belongs. Null if neither exists.
+    // Returns the entry for this key, or the free one where it belongs, or null if neither exists.
     Entry* seek(u64 bucket, u64 fingerprint) const {
         for (size_t step = 0, at = start(bucket, fingerprint); step < entries.size(); ++step) {
             Entry& entry = entries[wrap(at + step)];
@@ -35,7 +35,7 @@ struct SideTable {
         return seek(std::min(home.first, home.second), home.fingerprint);
     }
 
-    // Closes the gap, so that no search ends early.
+    // Removes an entry, and shifts later ones back so that no search ends early at the gap.
     void erase(Entry* gone) const {
         size_t gap = size_t(gone - entries.data());
         entries[gap] = {};
@@ -63,7 +63,7 @@ struct Cuckoo {
         u64 distinct;  // fingerprints, which alone decide the error rate
         u64 twins;     // second copies in the buckets
         u64 side_entries, homeless;
-        u64 cramped;  // set when a key was refused for want of a side entry
+        u64 side_is_full;  // set when a key was refused for want of a side entry
     };
 
     // Only a filter whose slots have counters stores these.
@@ -81,7 +81,7 @@ struct Cuckoo {
     u64 twin_limit;
     Counters* counters;  // or null
     u64 most_counted;    // the largest value of a counter, or zero
-    u64 few_counters;    // with no more in use, the slots are better off without
+    u64 few_counters;    // with so few in use, the counters should be dropped
 
     u64 room() const { return limit - std::min(counts->distinct, limit); }
 
@@ -95,7 +95,7 @@ struct Cuckoo {
     }
 
     void contains_many(const Hash* hashes, size_t size, u8* found) const {
-        const Buckets table = buckets;  // which the stores to `found` cannot alias
+        const Buckets table = buckets;  // Stores to `found` cannot alias this copy.
         Home homes[2 * LOOKAHEAD];
         pipeline(
             size,
@@ -118,8 +118,8 @@ struct Cuckoo {
         return ++counts->distinct, Added::fresh;
     }
 
-    // False if the key is certainly absent. The side table gives up its copies first, so whatever
-    // is not homeless stays visible in the buckets.
+    // Removes one copy, or returns false if the key is certainly absent. Copies in the side table
+    // go first, so a key that has a slot keeps it until its last copy is removed.
     bool remove(Hash hash) {
         const Home home = buckets.home(hash);
         if (SideTable::Entry* entry = counts->side_entries ? on_side(home) : nullptr) {
@@ -138,14 +138,16 @@ struct Cuckoo {
         return true;
     }
 
-    // Whether removals have left memory that Python should take back.
-    bool is_roomy() const {
+    // Returns whether removals have left so much memory unused that Python should shrink the
+    // filter.
+    bool should_shrink() const {
         return (counters && counters->in_use <= few_counters) ||
                (side.entries.size() > 4 && counts->side_entries <= side.entries.size() / 8);
     }
 
-    // Adds the slots, the counters and then the side entries of a filter with as many buckets, from
-    // number `next`. Returns false, with `next` at the one that was refused.
+    // Adds all keys of a filter with as many buckets: its slots, its counters and then its side
+    // entries, numbered in that order and starting at `next`. If one does not fit, it returns false
+    // with `next` at that one.
     bool absorb(const Cuckoo& other, u64& next) {
         const u64 slots = buckets.slot_count();
         for (; next < slots; ++next) {
@@ -173,7 +175,8 @@ struct Cuckoo {
     }
 
 private:
-    // For a key that is held. If the side table has no room for them, it adds none.
+    // Adds copies of a key that is already held. If the side table has no room, it adds none and
+    // returns false.
     [[gnu::noinline]] bool add_more(Home home, u32 copies) {
         if (SideTable::Entry* entry = counts->side_entries ? on_side(home) : nullptr)
             return entry->copies += std::min(copies, MOST_COPIES - entry->copies), true;
@@ -199,7 +202,7 @@ private:
     [[gnu::noinline]] bool put_on_side(Home home, bool homeless, u32 copies = 1) {
         SideTable::Entry* free = side.seek(home);
         if (!free || counts->side_entries >= side.entries.size() / 4 * 3)
-            return counts->cramped = 1, false;
+            return counts->side_is_full = 1, false;
         *free = {home.fingerprint, homeless, u32(std::min(home.first, home.second)), copies};
         ++counts->side_entries, counts->homeless += homeless;
         return true;

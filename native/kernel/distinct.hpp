@@ -1,5 +1,5 @@
-// Lists each of a document's digests once, so that one that is not new came from an earlier
-// document.
+// Drops repeats among one document's digests, so that any digest which the index already has must
+// come from an earlier document.
 #pragma once
 
 #include <bit>

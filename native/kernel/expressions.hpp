@@ -42,7 +42,7 @@ struct PathRule {
     }
 };
 
-// The end of `path`'s first `segments` folders, or 0 if it has fewer.
+// Returns the length of `path`'s first `segments` folders, or 0 if it has fewer.
 inline size_t folder_end(std::string_view path, int32_t segments) {
     size_t slash = 0;
     while (segments-- > 0 && slash != path.npos) slash = path.find('/', slash + 1);

@@ -13,13 +13,14 @@
 
 namespace maybeset {
 
-// The word that places a key. Two hashes that give one word under one seed do not under the next.
+// Returns the word from which a key's cells are chosen. Two hashes that collide under one seed do
+// not under the next.
 inline u64 fuse_word(Hash hash, u64 seed) { return mix(hash.low + fold(hash.high, seed)); }
 
 struct Fuse {
     Packed cells;
     u64 keys, seed, segment_cells;
-    u64 first_cells;  // those that can be a key's first: all but the last two segments
+    u64 first_cells;  // the cells that can be a key's first: all but the last two segments
     unsigned width;
 
     u64 cell_count() const { return first_cells + 2 * segment_cells; }
@@ -31,7 +32,7 @@ struct Fuse {
                 (first + 2 * segment_cells) ^ (word & within)};
     }
 
-    // Zero when the cells agree with the key.
+    // Returns the XOR of the key's fingerprint and its three cells, which is zero for a member.
     u64 mismatch(Hash hash, const std::array<u64, 3>& at) const {
         const auto cell = [&](int i) { return cells.from(at[i] * width); };
         return (hash.high ^ cell(0) ^ cell(1) ^ cell(2)) & low_bits(width);
@@ -87,7 +88,8 @@ inline size_t arrange_for_fuse(std::span<const Hash> hashes, Hash* out, u64 seed
 // `queue` one more. The result does not depend on the order of the hashes.
 inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tallies, u64* queue,
                        auto pause) {
-    // A tally sums its keys' indexes above their count, so a cell with one key names it.
+    // A cell's tally holds the count of its keys in the low bits, and the sum of their indexes
+    // above. So the tally of a cell with one key gives that key's index.
     constexpr unsigned COUNT_BITS = 24;
     const auto entry = [](u64 index) { return index << COUNT_BITS | 1; };
     const auto lone = [](u64 tally) { return (tally & low_bits(COUNT_BITS)) == 1; };
@@ -98,8 +100,9 @@ inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tal
     });
     if (reached >> (COUNT_BITS - 1) & 1) return false;  // a count may have overflowed
 
-    // Peels keys that have a cell to themselves, in a wave behind `scanned`. A cell is queued at
-    // most once, and the spent part of the queue records each key with which of its cells it owns.
+    // Peels off the keys that have a cell to themselves, among the cells before `scanned`. A cell
+    // is queued at most once. The consumed front of the queue is reused to record each peeled key,
+    // and which of its three cells it owns.
     size_t peeled = 0;
     for (u64 scanned = 0; scanned < filter.cell_count(); pause()) {
         size_t head = peeled, tail = peeled;
@@ -107,7 +110,7 @@ inline bool solve_fuse(const Fuse filter, std::span<const Hash> hashes, u64* tal
             queue[tail] = scanned;
             tail += lone(tallies[scanned]);
         }
-        // Each step waits for memory, so it is taken for many keys before the next.
+        // Each step waits for memory, so it is done for many keys before the next step.
         while (head < tail) {
             constexpr size_t ROUND = 64;
             struct {

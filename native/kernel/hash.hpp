@@ -29,7 +29,7 @@ struct Integer {
         return {u64(value), false};
     }
 
-    // The integer that `text` spells canonically: "7", but not "07", "+7" or "-0".
+    // Parses the canonical text of an integer: "7", but not "07", "+7" or "-0".
     static std::optional<Integer> parse(std::string_view text) {
         if (text.size() - 1 > 20) return {};
         const bool negative = text[0] == '-';
@@ -55,8 +55,8 @@ struct Composite {
 
 // XXH3-128 of 17 to 128 bytes.
 [[gnu::always_inline]] inline Hash xxh3_medium(std::string_view bytes) {
-    // Hidden from the compiler, the secret is loaded. Spelled out, each of its words takes four
-    // instructions on Arm.
+    // The empty asm hides the secret's value from the compiler, so that it is loaded from memory.
+    // As constants, each of its words would take four instructions on Arm.
     const u8* secret = XXH3_kSecret;
     asm("" : "+r"(secret));
     const XXH128_hash_t hash = XXH3_len_17to128_128b(reinterpret_cast<const u8*>(bytes.data()),
@@ -79,7 +79,7 @@ struct PublicHash {
     }
 
     Hash operator()(Integer key) const {
-        // Without a branch, which random signs would defeat.
+        // This has no branch, since keys of random sign would make one unpredictable.
         const u64 sign = 0 - u64(key.negative), step = (GOLDEN ^ sign) - sign;
         const u64 low = mix(key.magnitude + step);
         return {low, fold(low, step)};
@@ -119,7 +119,7 @@ struct SecretHash {
     Hash operator()(Composite key) const { return siphash13(k0, ~k1, key.encoded); }
 };
 
-// Whichever of the two a structure uses.
+// The hash function of one structure: the secret one if it has a secret, else the public one.
 struct Hasher {
     std::optional<SecretHash> secret;
 

@@ -5,8 +5,8 @@
 
 namespace maybeset {
 
-// The UTF-16 units of a Java string, little-endian, in `scratch`. Invalid UTF-8, which a damaged
-// Arrow column can hold, gives arbitrary units.
+// Converts text to the little-endian UTF-16 units of a Java string, in `scratch`. Invalid UTF-8,
+// which a damaged Arrow column can hold, gives arbitrary units.
 inline std::string_view java_utf16(std::string_view text, std::string& scratch) {
     if (scratch.size() < 2 * text.size()) scratch.resize(2 * text.size());
     char* out = scratch.data();

@@ -28,7 +28,7 @@ enum class Scheme : u8 { guava_32, guava_64, spark_1, spark_2 };
     return {u64(i64(std::int32_t(first)) * INT32_MAX + step), u64(step)};
 }
 
-// Turns each point of a walk into the number of a bit.
+// Maps each value of a key's walk to a bit's position, as the Java library does.
 class WalkPositions {
 public:
     WalkPositions() = default;
@@ -62,7 +62,7 @@ struct JvmBloom {
     // It takes `capacity` keys, and more while at most `set_bits_limit` bits would be set.
     u64 capacity, set_bits_limit;
 
-    // A number of adds that are sure to succeed.
+    // Returns a number of adds that are sure to succeed.
     u64 room() const {
         const u64 by_count = capacity - std::min(counts->keys, capacity);
         return by_count ? by_count

@@ -1,5 +1,6 @@
-// One bit in each word of a block: byte w of `picks`, modulo 64, names the bit of word w.
-// Every implementation gives the same bits.
+// Tests and sets one bit in each word of a Bloom filter's block, with or without vector
+// instructions. Byte w of `picks`, modulo 64, is the bit of word w. Every implementation gives the
+// same bits.
 #pragma once
 
 #include <cstdlib>
@@ -43,7 +44,8 @@ struct VectorLanes {
     static bool test(const u64* line, u64 picks) {
         constexpr u64 WORD_STARTS = 0x3830282018100800;
         uint8x8_t bytes = vcreate_u8((picks >> 3 & 7 * EACH_BYTE) | WORD_STARTS);
-        // From the intrinsics, GCC 12 copies the table through the stack, or crashes.
+        // This is assembly because, given the intrinsics, GCC 12 copies the table through the stack
+        // or crashes.
         asm("ld1 {v28.16b-v31.16b}, %1\n\ttbl %0.8b, {v28.16b-v31.16b}, %0.8b"
             : "+w"(bytes)
             : "Q"(*reinterpret_cast<const u64(*)[8]>(line))

@@ -15,7 +15,7 @@ struct Packed {
 
     static u64 size_bytes(u64 bits) { return (bits + 7) / 8 + 8; }
 
-    // The field at `bit`, below whatever follows it.
+    // Returns the bits from position `bit` on. The caller masks off what follows its field.
     u64 from(u64 bit) const { return load<u64>(bytes + bit / 8) >> bit % 8; }
 
     void flip(u64 bit, u64 change) const {

@@ -1,4 +1,4 @@
-// Overlaps the cache misses of consecutive keys.
+// A prefetching loop, which overlaps the cache misses of consecutive keys.
 #pragma once
 
 #include <algorithm>

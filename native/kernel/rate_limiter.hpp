@@ -39,7 +39,8 @@ struct RateLimiter {
     u64 history_bytes() const { return cell_bytes() * (keeps_ages() ? limit : PARTS + 1); }
     u64 slot_bytes() const { return 8 + tag_bytes + history_bytes(); }
 
-    // The tick of a reading, or the latest tick if that is later. None for what is no time.
+    // Converts a reading of the clock to a tick, which is never before the latest tick. It returns
+    // nothing for a reading that is not finite, or is out of range.
     std::optional<u64> tick_at(double reading) const {
         // WINDOW_TICKS last a little longer than the window, so rounding expires nothing early.
         const double ticks =
@@ -84,14 +85,15 @@ struct RateLimiter {
                                            : count_calls<u32>(found, cost));
     }
 
-    // The seconds from `reading`, which is at `tick`, until `allow` would count `cost` calls.
+    // Returns the seconds from `reading`, which is at `tick`, until `allow` would count `cost`
+    // calls.
     double wait(Hash hash, u64 cost, double reading, u64 tick) const {
         if (cost > limit) return INFINITY;
         u8* const found = find(hash);
         if (!found || !is_live(found)) return 0;
         const u64 free = first_free_tick(found, cost);
         if (free <= tick) return 0;
-        // The middle of that tick, which no rounding moves out of it.
+        // The wait ends in the middle of that tick, so that rounding cannot make it too short.
         return state->origin - reading + (double(free) - 0.5) / (WINDOW_TICKS - 1) * window;
     }
 
@@ -139,7 +141,7 @@ struct RateLimiter {
     }
 
 private:
-    // One store, which the compiler keeps in order with all others.
+    // Makes one store, which the compiler may not reorder with any other.
     template <class T>
     static void store(void* to, T value) {
         std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -147,8 +149,9 @@ private:
         std::atomic_signal_fence(std::memory_order_seq_cst);
     }
 
-    // A slot's tick may lie across two pages, and on ARM a kill during the second one's fault could
-    // leave half of it stored. So both pages are written to first.
+    // Records the current tick in a slot. The tick may lie across two pages, and on Arm a kill
+    // during the second page's fault could leave half of it stored. So both pages are written to
+    // first.
     void stamp(u8* slot) const {
         store(slot, slot[0]), store(slot + 7, slot[7]), store(slot, state->now);
     }
@@ -165,7 +168,8 @@ private:
         return count;
     }
 
-    // The key's slot; for a key without one, the first on its way that is expired or empty.
+    // Returns the key's slot or, if it has none, the first expired or empty slot of its probe
+    // sequence.
     u8* find(Hash hash) const {
         u8* spare = nullptr;
         u64 at = scale(hash.low, slots);
@@ -206,7 +210,7 @@ private:
         return true;
     }
 
-    // For a live slot: the tick from which `cost` more calls fit, or 0.
+    // Returns the tick from which `cost` more calls fit in a live slot, or 0 if they fit already.
     u64 first_free_tick(u8* slot, u64 cost) const {
         const u8* const cells = history(slot);
         const u64 last = load<u64>(slot), expiry = last + WINDOW_TICKS + 1;

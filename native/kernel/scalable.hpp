@@ -48,7 +48,8 @@ private:
             std::iota(places, places + count, 0);
         }
 
-        // The first probe rules out nearly every key that a layer lacks.
+        // Drops the keys that `layer` may hold. Only the keys that pass its first probe need the
+        // others.
         void drop_those_in(const Bloom& layer) {
             u8 found[CHUNK_KEYS];
             BloomBits first = layer.bits;
@@ -75,7 +76,8 @@ private:
         }
     };
 
-    // Later layers are larger, so they are asked first.
+    // Returns whether one of the first `count` layers may hold the key. Later layers are larger, so
+    // they are asked first.
     bool in_first(size_t count, Hash hash) const {
         while (count--) {
             if (layers[count].contains(hash)) return true;

@@ -11,7 +11,7 @@ struct SplitBlock {
     // `plain` is a value in Parquet's plain encoding, without a length.
     static u64 hash(std::string_view plain) { return XXH64(plain.data(), plain.size(), 0); }
 
-    // It rises with the hash.
+    // Returns the index of a hash's block, which is monotonic in the hash.
     static u64 position(u64 hash, u32 blocks) { return (hash >> 32) * blocks >> 32; }
 
     bool may_contain(u64 hash) const {

@@ -1,4 +1,4 @@
-// Work that is shared out among short-lived threads.
+// A parallel loop on short-lived threads.
 #pragma once
 
 #include <algorithm>

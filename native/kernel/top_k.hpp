@@ -19,13 +19,14 @@ struct TopK {
         u64 total, floor, used;
     };
 
-    // Its name ends at `name_end` in `names`, and starts where that of the entry before it ends.
+    // A tracked key. Its name ends at `name_end` in `names`, and starts where the previous entry's
+    // ends.
     struct Entry {
         Hash hash;
         u64 least, most, name_end;
     };
 
-    // What is kept to give a key back: its types, then its bytes.
+    // What is stored so that a key can be returned: letters for its types, then its bytes.
     struct Name {
         std::string_view form, bytes;
         size_t size() const { return form.size() + bytes.size(); }
@@ -41,8 +42,9 @@ struct TopK {
 
     bool fits(u64 count) const { return count <= ~state->total; }
 
-    // Raises the key's bounds. `name()` is called only for a key that is not tracked. Returns the
-    // bytes that `names` lacks for it, having added nothing, or 0.
+    // Raises the key's bounds, and returns 0. `name()` is called only for a key that is not
+    // tracked. If `names` has no room for that name, nothing is added and the missing bytes are
+    // returned.
     template <class MakeName>
     [[gnu::always_inline]] u64 raise(Hash hash, u64 least, u64 most, MakeName name) {
         const u32 number = slot(hash);
@@ -59,7 +61,8 @@ struct TopK {
         return lacking;
     }
 
-    // `names` must have room for those of `other`, and its total must fit.
+    // Adds the counts of `other`. `names` must have room for its names, and the total must not
+    // overflow.
     void merge(const TopK& other) {
         const u64 floor = other.state->floor;
         for (u64 i = 0; i < other.state->used; ++i) {
@@ -103,7 +106,8 @@ private:
         return 0;
     }
 
-    // Keeps the half with the highest `most`, and of equals the older ones.
+    // Frees half of the entries. It keeps those with the highest `most`, and the older among
+    // equals.
     void purge() {
         const size_t keep = entries.size() / 2;
         std::vector<u64> ranked(entries.size());

@@ -15,7 +15,7 @@ namespace maybeset {
 inline constexpr double EPOCHS_PER_WINDOW = 4.9, LIVE_EPOCHS = 6;
 inline constexpr unsigned TAG_BITS = 3, TAGS = 1 << TAG_BITS;
 
-// What the tags mean.
+// Maps each tag to the epoch that it stands for.
 struct Timeline {
     double epochs[TAGS];
     double now;  // the epoch of the last add
@@ -30,7 +30,8 @@ struct Timeline {
     bool is_open(unsigned tag) const { return open >> tag & 1; }
     bool is_behind(unsigned tag) const { return behind >> tag & 1; }
 
-    // If a clock that stepped back is put right, the keys added meanwhile count as the latest.
+    // Returns whether a clock that had stepped back has been put right. The keys added meanwhile
+    // then count as added in the latest epoch.
     bool caught_up(unsigned tag, double epoch) const {
         return is_behind(tag) && epoch >= epochs[latest()];
     }
@@ -39,7 +40,7 @@ struct Timeline {
         return epoch < epochs[caught_up(tag, epoch) ? latest() : tag] + LIVE_EPOCHS;
     }
 
-    // The tag of a key that is added again. It never shortens the key's life.
+    // Returns the new tag for a key that is added again. It never shortens the key's life.
     unsigned renewed(unsigned tag) const {
         if (epochs[tag] <= epochs[current()]) return current();
         return is_behind(tag) ? tag : latest();
@@ -64,12 +65,13 @@ struct Window {
     Timeline* timeline;
     double epochs_per_second;
 
-    // Every `add` is made while one of these lives. It first mends what a killed add left undone.
+    // Marks the filter as being changed, for as long as it exists. Every `add` needs one. If the
+    // mark was already set, a process was killed during an add, and the filter is repaired first.
     class Change {
     public:
         explicit Change(Window& filter) : timeline_(*filter.timeline) {
             if (timeline_.changing) [[unlikely]]
-                filter.mend();
+                filter.repair();
             timeline_.changing = 1;
             keep_order();
         }
@@ -94,11 +96,12 @@ struct Window {
         return false;
     }
 
-    // `full` asks Python for a layer more or, unless `blocked`, to drop empty ones.
+    // Adds a key. `full` asks Python to add a layer if `blocked` is set, and otherwise to drop the
+    // empty ones.
     Added add(Hash hash, double epoch) {
-        if ((epoch != timeline->now || !timeline->open) && turn_to(epoch)) [[unlikely]]
+        if ((epoch != timeline->now || !timeline->open) && advance_to(epoch)) [[unlikely]]
             return Added::full;
-        // A key goes to the first layer that has it or has room, so later layers drain.
+        // A key goes to the first layer that has it or has room, so later layers empty over time.
         for (size_t index = 0; index < layers.size(); ++index) {
             const Layer& layer = layers[index];
             const auto home = layer.buckets.home(hash);
@@ -114,12 +117,13 @@ struct Window {
     }
 
 private:
-    // Stops the compiler from moving a store past this point, where a kill could tell.
+    // Stops the compiler from moving a store past this point, as the order matters after a kill.
     static void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
-    // A slot changes in one store, and a fingerprint is copied before its old slot is reused, so
-    // no key is lost. But one may be there twice, the counts may be off, and a turn half done.
-    [[gnu::cold, gnu::noinline]] void mend() {
+    // Repairs the filter after a killed add. A slot changes in one store, and a fingerprint is
+    // copied before its old slot is reused, so no key is lost. But a key may be there twice, the
+    // counts may be off, and `advance_to` may be half done.
+    [[gnu::cold, gnu::noinline]] void repair() {
         if (timeline->open) timeline->open |= 1 << timeline->latest();
         timeline->now = std::numeric_limits<double>::lowest();
         for (const Layer& layer : layers) {
@@ -144,7 +148,7 @@ private:
         layer.buckets.set(slot, layer.value(home, tag));
     }
 
-    // Closes a tag. Its keys pass to `heir`, or are forgotten.
+    // Frees a tag. Its keys get the tag `heir` or, without one, are forgotten.
     void close(unsigned tag, std::optional<u64> heir) {
         for (const Layer& layer : layers) {
             if (!layer.tagged[tag]) continue;
@@ -171,9 +175,9 @@ private:
         return tag;
     }
 
-    // Drops what has expired, so that every stored key is live, and finds a tag for `epoch`.
-    // Tells whether the last of several layers is now empty.
-    [[gnu::noinline]] bool turn_to(double epoch) {
+    // Moves to a new epoch: drops the expired keys, and finds a tag for `epoch`. Returns whether
+    // the last of several layers is now empty.
+    [[gnu::noinline]] bool advance_to(double epoch) {
         Timeline& time = *timeline;
         const unsigned latest = time.latest();
         for (unsigned tag = 0; tag < TAGS; ++tag) {

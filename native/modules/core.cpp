@@ -13,8 +13,8 @@ std::tuple<u64, u64> hash_one(PyObject* key, PyObject* hash_key_bytes) {
     return {hash.low, hash.high};
 }
 
-std::tuple<std::string, bool> spell(PyObject* key) {
-    return {std::string(SpelledKey(key).bytes()), PyTuple_Check(key)};
+std::tuple<std::string, bool> encode_key(PyObject* key) {
+    return {std::string(EncodedKey(key).bytes()), PyTuple_Check(key)};
 }
 
 Hash* resized(const Ref& bytes, size_t count) {
@@ -87,9 +87,10 @@ void map_over(std::span<const u8> pages, int fd, i64 offset) {
 PyMODINIT_FUNC PyInit_core() {
     return make_module(
         "maybeset._native.core",
-        {function<hash_one>("hash_one"), function<hash_many>("hash_many"), function<spell>("spell"),
-         function<checksum>("checksum"), function<try_lock>("try_lock"), function<unlock>("unlock"),
-         function<map_over>("map_over"), function<steady_seconds>("steady_seconds")});
+        {function<hash_one>("hash_one"), function<hash_many>("hash_many"),
+         function<encode_key>("encode_key"), function<checksum>("checksum"),
+         function<try_lock>("try_lock"), function<unlock>("unlock"), function<map_over>("map_over"),
+         function<steady_seconds>("steady_seconds")});
 }
 
 }  // namespace maybeset

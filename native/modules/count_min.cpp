@@ -72,19 +72,46 @@ Ref count_many(Structure<CountMin>& self, PyObject* source, size_t threads) {
     return Batch(self, Estimate(), true).run(source, threads);
 }
 
+constexpr const char* ADD_DOC = R"(add($self, key, /, count=1)
+--
+
+Counts a key `count` more times.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+    count: How many occurrences to add.
+
+Returns:
+    The key's new estimate, as `count(key)` would give it.
+
+Raises:
+    FilterFullError: The total would pass 2**64 - 1. Nothing has changed.
+    TypeError: `key` is not of a type that can be a key.
+    ValueError: `count` is negative or too large, or the sketch is read-only.)";
+
+constexpr const char* COUNT_DOC = R"(count($self, key, /)
+--
+
+Estimates how often a key was added.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    A count that is never too low. It is too high by more than `epsilon * total` with a chance
+    of `delta` at most.
+
+Raises:
+    TypeError: `key` is not of a type that can be a key.)";
+
 Ref make_type() {
-    return make_structure_type<CountMin, bind>(
-        "maybeset._native.count_min.CountMin",
-        {
-            counted_add<CountMin, add>(
-                "add($self, key, /, count=1)\n--\n\n"
-                "Count a key `count` more times, and give its new estimate."),
-            method<count>("count",
-                          "count($self, key, /)\n--\n\n"
-                          "How often the key was added: never too low, and seldom much too high."),
-            method<update>("_update"),
-            method<count_many>("_count_many"),
-        });
+    return make_structure_type<CountMin, bind>("maybeset._native.count_min.CountMin",
+                                               {
+                                                   counted_add<CountMin, add>(ADD_DOC),
+                                                   method<count>("count", COUNT_DOC),
+                                                   method<update>("_update"),
+                                                   method<count_many>("_count_many"),
+                                               });
 }
 
 }  // namespace

@@ -19,9 +19,20 @@ unsigned count(Structure<Counting>& self, PyObject* key) {
     return self.use(Access::read, [hash](Counting& filter) { return filter.count(hash); });
 }
 
-constexpr const char* COUNT_DOC =
-    "count($self, key, /)\n--\n\n"
-    "The copies of a key: never too few, and too many at the error rate. 15 means 15 or more.";
+constexpr const char* COUNT_DOC = R"(count($self, key, /)
+--
+
+Counts the copies of a key that the filter holds.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    A number from 0 to 15, where 15 means 15 or more. It is never too low, and too high with a
+    chance of `error_rate`.
+
+Raises:
+    TypeError: `key` is not of a type that can be a key.)";
 
 Ref make_type() {
     return make_deleting_type<Counting, bind_counting>("maybeset._native.counting.Counting",

@@ -249,20 +249,47 @@ void hash_in_slices(Tree& self, PyObject* source, std::span<Hash> out, PyObject*
     }
 }
 
+constexpr const char* ADD_KEY_DOC = R"(add($self, key, /)
+--
+
+Adds a key, or renews its ttl. The change is durable after the next commit.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    True if the key is new, and False if it was in the set.
+
+Raises:
+    TypeError: `key` is not of a type that can be a key.
+    MaybesetError: The set is read-only, or this process is a fork of its writer.)";
+
+constexpr const char* DISCARD_DOC = R"(discard($self, key, /)
+--
+
+Forgets a key. An absent key is no error. The change is durable after the next commit.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    True if the key was in the set.
+
+Raises:
+    TypeError: `key` is not of a type that can be a key.
+    MaybesetError: The set is read-only, or this process is a fork of its writer.)";
+
 Ref make_tree_type() {
     prepare_clock();
-    return make_structure_type<Lsm, bind_tree>(
-        "maybeset._native.index.Lsm",
-        {method<answer>("_answer"),
-         method<is_held>("_is_held"),
-         method<grow>("_grow"),
-         method<merge>("_merge"),
-         method<hash_in_slices>("_hash_in_slices"),
-         {"add", add, METH_O,
-          "add($self, key, /)\n--\n\nAdds a key. True if it is new, False if it was there."},
-         {"discard", discard, METH_O,
-          "discard($self, key, /)\n--\n\nForgets a key. True if it was there, False if not."}},
-        contains);
+    return make_structure_type<Lsm, bind_tree>("maybeset._native.index.Lsm",
+                                               {method<answer>("_answer"),
+                                                method<is_held>("_is_held"),
+                                                method<grow>("_grow"),
+                                                method<merge>("_merge"),
+                                                method<hash_in_slices>("_hash_in_slices"),
+                                                {"add", add, METH_O, ADD_KEY_DOC},
+                                                {"discard", discard, METH_O, DISCARD_DOC}},
+                                               contains);
 }
 
 }  // namespace

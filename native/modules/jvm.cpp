@@ -123,7 +123,7 @@ private:
 
     [[gnu::noinline]] Hash of_string(PyObject* key) const {
         std::string scratch;
-        return funnel_.of_text(SpelledKey(key).bytes(), scratch);
+        return funnel_.of_text(EncodedKey(key).bytes(), scratch);
     }
 
     [[gnu::noinline]] Hash of_rare(PyObject* key) const {

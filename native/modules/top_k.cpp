@@ -135,12 +135,24 @@ void merge(PyObject* mine, PyObject* theirs) {
     bind(target).merge(bind(source));
 }
 
+constexpr const char* ADD_DOC = R"(add($self, key, /, count=1)
+--
+
+Counts a key `count` more times.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+    count: How many occurrences to add.
+
+Raises:
+    FilterFullError: The total would pass 2**64 - 1. Nothing has changed.
+    TypeError: `key` is not of a type that can be a key.
+    ValueError: `count` is negative or too large, or the sketch is read-only.)";
+
 Ref make_type() {
     return make_structure_type<TopK, bind>(
         "maybeset._native.top_k.Hitters",
-        {counted_add<TopK, add>(
-             "add($self, key, /, count=1)\n--\n\nCount a key `count` more times."),
-         method<update>("_update")});
+        {counted_add<TopK, add>(ADD_DOC), method<update>("_update")});
 }
 
 }  // namespace

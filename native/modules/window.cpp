@@ -155,16 +155,26 @@ std::vector<double> live_counts(Self& self) {
             double live = 0;
             for (unsigned tag = 0; tag < TAGS; ++tag)
                 live += filter.timeline->is_live(tag, epoch) ? double(layer.tagged[tag]) : 0;
-            counts.insert(counts.end(), {live, layer.buckets.homes()});
+            counts.insert(counts.end(), {live, layer.buckets.hash_space()});
         }
         return counts;
     });
 }
 
-constexpr const char* ADD_NOW_DOC =
-    "add($self, key, /)\n--\n\n"
-    "Add a key, or renew it. True means that it was certainly not added in the last window.\n\n"
-    "Of racing adds of one key, at most one gets True.";
+constexpr const char* ADD_NOW_DOC = R"(add($self, key, /)
+--
+
+Adds a key, or starts its window anew. Of racing adds of one key, at most one gets True.
+
+Args:
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+Returns:
+    True if the key was certainly not added in the last window, and False if it may have been.
+
+Raises:
+    TypeError: `key` is not of a type that can be a key.
+    ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.)";
 
 Ref make_type() {
     prepare_clock();

@@ -15,12 +15,15 @@ _UNITS = ("", "K", "M", "G", "T", "P")
 
 
 def names_given(given: str | Iterable[str]) -> tuple[str, ...]:
-    """For an argument that takes one name or several."""
+    """Returns a tuple of names, for an argument that takes either one name or several."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 
 def positive_int(name: str, value: SupportsIndex | float) -> int:
-    """Accepts a whole float too, since large sizes are often written as `1e9`."""
+    """Checks an integer of at least 1.
+
+    A whole float passes too, as sizes are often written `1e9`.
+    """
     if isinstance(value, float):
         if not value.is_integer():
             raise ValueError(f"{name} must be a whole number, not {value}")
@@ -80,7 +83,7 @@ def size_bytes(name: str, value: int | str) -> int:
 
 
 def format_size(size: float) -> str:
-    """The inverse of `size_bytes`, to three digits."""
+    """Formats a number of bytes to three digits, in a form that `size_bytes` reads."""
     for unit in _UNITS:
         if size < 999.5 or unit == _UNITS[-1]:
             break
@@ -89,11 +92,11 @@ def format_size(size: float) -> str:
 
 
 def thread_count(name: str, value: int | None) -> int:
-    """`None` means every core that this process may use."""
+    """Checks a number of threads. None means one for each core that this process may use."""
     return system.usable_cores() if value is None else positive_int(name, value)
 
 
 def one_of(name: str, value: str, choices: object) -> None:
-    """`choices` is a Literal type."""
+    """Raises ValueError unless `value` is one of the values of the Literal type `choices`."""
     if value not in get_args(choices):
         raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")

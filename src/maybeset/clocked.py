@@ -18,7 +18,8 @@ Clock: TypeAlias = Callable[[], float]
 
 # A smaller difference from the system's clock is the noise of reading two clocks, not a step.
 _LEAST_STEP_SECONDS = 0.01
-# A shared file's note is the offset in microseconds, plus this, so that it is above 0.
+# A shared file's header stores the clock's offset in microseconds plus this bias, because 0 there
+# means that no offset is stored.
 _NOTE_BIAS = 1 << 62
 # Native code may reuse a reading of the steady clock for one tick of the kernel's.
 _LONGEST_TICK_SECONDS = 0.01
@@ -29,7 +30,7 @@ _on_steady_clock: "weakref.WeakValueDictionary[int, Clocked]" = weakref.WeakValu
 
 
 def _system_offset() -> float:
-    """The system's clock less the steady one, from the try that was interrupted least."""
+    """Returns the system's clock minus the steady one, from the quickest of three tries."""
     tries = [(core.steady_seconds(), time.time(), core.steady_seconds()) for _ in range(3)]
     before, system, after = min(tries, key=lambda readings: readings[2] - readings[0])
     return system - (before + after) / 2
@@ -38,18 +39,19 @@ def _system_offset() -> float:
 class Clocked(Shareable):
     """A structure that reads the user's clock or, by default, a steady one.
 
-    The default starts at the system's time and then ignores its steps. Only the system's clock
-    spans a reboot, so a saved file says how far ahead of it the structure was.
+    The default starts at the system's time and then ignores changes to it. Only the system's clock
+    spans a reboot, so a saved file records how far ahead of it the structure's clock was.
     """
 
     _clock: Clock | float
     """The user's function, or the offset that native code adds to the steady clock."""
 
     def _latest_reading(self) -> float | None:
-        """A time that the clock has reached, as the sections record it."""
+        """Returns the latest time that the sections record, or None if they record none."""
         raise NotImplementedError
 
-    def _keep_time(self, clock: Clock | None, lead_seconds: float = 0) -> None:
+    def _set_clock(self, clock: Clock | None, lead_seconds: float = 0) -> None:
+        """Sets the user's clock or, for None, a steady one `lead_seconds` ahead of the system's."""
         if clock is None:
             self._clock = _system_offset() + lead_seconds
             _on_steady_clock[id(self)] = self
@@ -67,7 +69,7 @@ class Clocked(Shareable):
         if not math.isfinite(lead_seconds := params.pop("clock_lead", 0)):
             raise ValueError("its clock's lead is no time")
         structure = super()._from_layout(layout._replace(params=params))
-        structure._keep_time(options.get("clock"), lead_seconds)
+        structure._set_clock(options.get("clock"), lead_seconds)
         return structure
 
     def _options(self) -> dict[str, Any]:
@@ -82,15 +84,23 @@ class Clocked(Shareable):
         return contents
 
     def copy(self) -> Self:
-        """An independent, writable copy in memory."""
+        """Copies the structure. The copy reads the same clock, and is otherwise independent.
+
+        Returns:
+            A writable copy in memory, even of a mapped or shared structure.
+
+        Raises:
+            ValueError: The structure is closed.
+        """
         copied = super().copy()
         copied._clock = self._clock
         return copied
 
-    def _joined(self) -> None:
-        """All processes take the first one's offset, whatever the system's clock has done since.
+    def _on_file_attached(self) -> None:
+        """Adopts the clock offset of the first process that opened the shared file.
 
-        The file has the offset from the machine's steady clock, which no time namespace shifts.
+        All processes then agree on the time, even if the system's clock has changed since. The
+        offset is relative to the machine's steady clock, which no time namespace shifts.
         """
         if self._file and not callable(self._clock):
             if not self._file.note[0]:

@@ -1,4 +1,4 @@
-"""A native structure's lock, held across Python code."""
+"""A context manager that holds a native structure's lock while Python code runs."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,18 +9,20 @@ T = TypeVar("T")
 
 
 class Guarded(Protocol):
+    """A native object with a reader-writer lock; see native/binding/guard.hpp."""
+
     def _hold(self, write: bool, entered: Callable[[], T], /) -> T: ...
     def _let_go(self, write: bool, kind: object, error: object, traceback: object, /) -> None: ...
 
 
 class Hold(Generic[T]):
-    """`with` takes the lock, calls `entered` and gives its result.
+    """Takes the owner's lock for a `with` block, whose value is the result of `entered()`.
 
-    It is not re-entrant: a use of the structure that would wait for its own thread, as from a
+    The lock is not re-entrant. A use of the structure that would wait for its own thread, as from a
     signal handler, raises RuntimeError.
     """
 
-    # `__exit__` is a C call: Ctrl-C could stop a Python function before it lets go.
+    # `__exit__` is a C call, because Ctrl-C could stop a Python function before it unlocks.
     __slots__ = "__exit__", "_take"
 
     def __init__(self, owner: Guarded, entered: Callable[[], T], *, write: bool) -> None:
@@ -28,10 +30,11 @@ class Hold(Generic[T]):
         self.__exit__ = partial(owner._let_go, write)  # type: ignore[method-assign]
 
     def __enter__(self) -> T:
-        # This is no C call, since Python 3.14 looks for Ctrl-C after one, before the block opens.
+        # `__enter__` cannot be a C call too: Python 3.14 checks for Ctrl-C after such a call and
+        # before the block begins, which would leave the lock held.
         taken: list[T] = []
         try:
-            # One call into C takes the lock and notes it, so nothing comes between the two.
+            # One C call takes the lock and fills `taken`, so Ctrl-C cannot come between the two.
             taken.extend(map(call, [self._take]))
         except BaseException:
             if taken:

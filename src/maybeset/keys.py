@@ -21,17 +21,17 @@ class _ArrowArray(Protocol):
     def __arrow_c_array__(self) -> tuple[object, object]: ...
 
 
-class Described(tuple[Any, ...]):
+class NativeColumn(tuple[Any, ...]):
     """A column that maybeset made itself, already in the form that native code takes."""
 
     @classmethod
     def spans(cls, data: object, starts: npt.NDArray[Any], ends: npt.NDArray[Any]) -> Self:
-        """Key `i` is the bytes of `data` from `starts[i]` to `ends[i]`."""
+        """Makes a column whose key `i` is the bytes of `data` from `starts[i]` to `ends[i]`."""
         return cls(("spans", np.stack([starts, ends], axis=1, dtype=np.int64), data))
 
     @classmethod
     def hashes(cls, rows: npt.NDArray[np.uint64]) -> Self:
-        """The keys for which `hash_many` gave these rows, under the structure's own secret."""
+        """Makes a column of keys that `hash_many` has hashed with the structure's secret."""
         return cls(("hashes", rows.view("V16")[:, 0]))
 
 
@@ -57,7 +57,7 @@ def _refusal(type_name: str) -> TypeError:
 
 
 def rare_key_bytes(key: object) -> bytes:
-    """The bytes of a key that native code does not read itself."""
+    """Returns the bytes of a key whose type native code does not read itself."""
     if isinstance(key, bytes | bytearray | memoryview):
         return bytes(memoryview(key))
     if isinstance(key, np.void) and key.dtype.names is None:
@@ -72,13 +72,13 @@ def rare_key_bytes(key: object) -> bytes:
         value = key.as_py()
         if isinstance(value, tuple):
             raise _refusal(type(key).__name__)
-        return core.spell(value)[0]
+        return core.encode_key(value)[0]
     raise _refusal(type(key).__name__)
 
 
 def batch(keys: Any) -> object:
-    """What native code takes for a batch: an iterable, or a tuple that describes a column."""
-    if type(keys) is list or type(keys) is Described:
+    """Converts a batch to what native code takes: an iterable, or a tuple describing a column."""
+    if type(keys) is list or type(keys) is NativeColumn:
         return keys
     if isinstance(keys, str | bytes | bytearray | memoryview | tuple):
         raise TypeError(
@@ -135,7 +135,7 @@ def _objects(keys: Keys) -> Any:
 
 
 def arrow_column(source: tuple[Any, ...]) -> Any:
-    """The pyarrow array or chunked array for what `batch` made of an Arrow column."""
+    """Converts `batch`'s tuple for an Arrow column to a pyarrow array or chunked array."""
     import pyarrow as pa
 
     kind = pa.ChunkedArray if source[0] == "arrow stream" else pa.Array
@@ -143,12 +143,12 @@ def arrow_column(source: tuple[Any, ...]) -> Any:
 
 
 def key_list(keys: Keys) -> list[Any]:
-    """A batch as Python objects, for callers that hand the keys on."""
+    """Returns a batch's keys as Python objects, for callers that pass them on to other code."""
     return list(_objects(keys))
 
 
 def name_position(error: BaseException, position: int) -> None:
-    """Makes the refusal of a key say where in its batch the key was."""
+    """Adds the key's position in its batch to a TypeError about an invalid key."""
     if (
         type(error) is TypeError
         and " is not a key; " in str(error)
@@ -158,15 +158,15 @@ def name_position(error: BaseException, position: int) -> None:
 
 
 def hash_many(keys: Keys, hash_key: bytes | None, threads: int = 1) -> npt.NDArray[np.uint64]:
-    """One row for each key: the low and the high word of its hash."""
+    """Returns one row for each key: the low and the high word of its 128-bit hash."""
     return np.frombuffer(core.hash_many(batch(keys), hash_key, threads), np.uint64).reshape(-1, 2)
 
 
-def spell_many(keys: Keys) -> Iterator[bytes]:
-    """The bytes of each key, for code that must look inside keys. It refuses tuples."""
+def encode_many(keys: Keys) -> Iterator[bytes]:
+    """Yields the bytes of each key, for code that must look inside keys. It refuses tuples."""
     for position, key in enumerate(_objects(keys)):
         try:
-            spelled, composite = core.spell(key)
+            spelled, composite = core.encode_key(key)
             if composite:
                 raise TypeError("here a tuple is not a key; pass one of its parts")
         except TypeError as error:

@@ -60,12 +60,31 @@ def load(
     secret: bytes | None = None,
     clock: Clock | None = None,
 ) -> Any:
-    """Returns the structure in a .mset file, whole, or raises CorruptFileError. It runs no code.
+    """Reads the structure in a .mset file. A file is loaded whole or refused, and runs no code.
 
-    `kind`, such as BloomFilter, is the result's type: any other raises IncompatibleError.
-    `mmap=True` maps the file read-only instead of reading it. `verify=False` skips the
-    checksum of its contents. `secret` must be the one that the structure was made with. `clock`
-    is for the structures that keep time.
+    Args:
+        path: The local file, from `save`, `open` or `maybeset build`.
+        kind: The class that the file must hold, such as `BloomFilter`. Type checkers then know the
+            result's type. By default any kind is accepted.
+        mmap: Map the file read-only instead of reading it, so that processes share its memory.
+        verify: Check the checksum of the contents. Without that, a mapped file opens at once.
+        secret: The secret that the structure was made with, if any.
+        clock: For a `WindowFilter` or `RateLimiter`, the clock that it was made with, if any.
+
+    Returns:
+        The filter, sketch, blocklist or blocklist update that was saved.
+
+    Raises:
+        CorruptFileError: The file is truncated, damaged or not a .mset file.
+        IncompatibleError: The file holds another `kind`, was made with another secret, or needs a
+            newer maybeset.
+        OSError: The file cannot be read.
+
+    Example:
+        >>> import maybeset as ms
+        >>> ms.FuseFilter(["cat", "dog"]).save("pets.mset")
+        >>> "cat" in ms.load("pets.mset")
+        True
     """
     contents = files.read(path, mapped=mmap, verify=verify)
     return _restore(contents, os.fspath(path), kind, secret, clock)
@@ -94,7 +113,28 @@ def from_bytes(
     secret: bytes | None = None,
     clock: Clock | None = None,
 ) -> Any:
-    """Like `load`, for the result of `to_bytes`."""
+    """Reads the structure that `to_bytes` serialized, with the same checks as `load`.
+
+    Args:
+        data: The result of `to_bytes`, or the contents of a .mset file. It is copied.
+        kind: The class that the data must hold. By default any kind is accepted.
+        secret: The secret that the structure was made with, if any.
+        clock: For a `WindowFilter` or `RateLimiter`, the clock that it was made with, if any.
+
+    Returns:
+        A writable structure in memory.
+
+    Raises:
+        CorruptFileError: The data is truncated, damaged or not maybeset's.
+        IncompatibleError: The data holds another `kind`, was made with another secret, or needs a
+            newer maybeset.
+
+    Example:
+        >>> import maybeset as ms
+        >>> data = ms.FuseFilter(["cat", "dog"]).to_bytes()
+        >>> "dog" in ms.from_bytes(data, kind=ms.FuseFilter)
+        True
+    """
     return _restore(container.read(io.BytesIO(data), "the data"), "the data", kind, secret, clock)
 
 

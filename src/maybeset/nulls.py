@@ -1,4 +1,4 @@
-"""`skip_nulls=True`: a batch call gets only the keys, and its answers go back among the nulls."""
+"""Implements `skip_nulls=True`: takes nulls out of a batch, and gives them blank answers."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Described, Keys, arrow_column, batch, key_list
+from maybeset.keys import Keys, NativeColumn, arrow_column, batch, key_list
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ _NEVER_NULL = frozenset({str, bytes, int, tuple})
 
 
 def is_null(value: object) -> bool:
-    """Whether it is how Python, NumPy, pandas or Arrow says that a value is missing."""
+    """Returns whether the value is a missing one of Python, NumPy, pandas or Arrow."""
     if value is None or value is np.ma.masked:
         return True
     if isinstance(value, float | np.floating):
@@ -29,7 +29,7 @@ def is_null(value: object) -> bool:
 
 
 class SkippedNulls:
-    """A batch less its nulls, as `keys`, for one call inside a `with` block.
+    """Provides a batch without its nulls, as `keys`, for one call inside a `with` block.
 
     In an error that leaves the block, `consumed`, `answers` and the position in the message count
     the nulls too, so they index the caller's batch.
@@ -46,20 +46,22 @@ class SkippedNulls:
             _count_nulls_in(error, self._positions)
 
     def put_back(self, answers: npt.NDArray[Any]) -> npt.NDArray[Any]:
-        """The answers for `keys`, with False or 0 for each null."""
+        """Inserts False or 0 into the answers for `keys`, at the position of each null."""
         return _with_blanks(answers, np.asarray(self._positions, np.int64))
 
 
 def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
-    """Calls `call(keys without their nulls, **options)`. An array that it returns, and an error
-    that it raises, are made to fit the whole batch."""
+    """Calls `call(keys, **options)` with the nulls taken out of `keys`.
+
+    A returned array, and the positions in a raised error, are adjusted to match the whole batch.
+    """
     with SkippedNulls(keys) as nulls:
         result: Any = call(nulls.keys, **options)
     return nulls.put_back(result) if isinstance(result, np.ndarray) else result  # type: ignore[return-value]
 
 
 def without_nulls(keys: Keys) -> Keys:
-    """The same batch less its nulls, for a call that gives no answers."""
+    """Returns the batch without its nulls, for a call that gives no answer for each key."""
     return _split(keys)[0]
 
 
@@ -78,7 +80,10 @@ def items_and_keys(
 
 
 def _split(keys: Any) -> tuple[Keys, "Sequence[int] | npt.NDArray[np.intp]"]:
-    """The keys, and the positions of the nulls. An iterator's positions come as it is read."""
+    """Returns the keys that are not null, and the positions of the nulls.
+
+    For an iterator, the positions are appended while the keys are read.
+    """
     if isinstance(getattr(keys, "dtype", None), np.dtype) and hasattr(keys, "to_numpy"):
         keys = keys.to_numpy()
     if isinstance(keys, np.ndarray) and keys.ndim == 1 and keys.dtype.kind not in "OT":
@@ -87,7 +92,7 @@ def _split(keys: Any) -> tuple[Keys, "Sequence[int] | npt.NDArray[np.intp]"]:
             missing = missing | np.isnan(values) if keys.dtype.kind == "f" else missing
             return values[~missing] if missing.any() else values, np.flatnonzero(missing)
     source: Any = batch(keys.tolist() if _is_masked_column(keys) else keys)
-    if type(source) is Described:
+    if type(source) is NativeColumn:
         return source, []
     if isinstance(source, tuple):
         return _split_arrow(arrow_column(source))

@@ -22,37 +22,49 @@ from maybeset.filters import (
     window,
 )
 
-# Far past any machine, and within the range of every kind's formulas.
+# This is more than any machine holds, and within the range of every kind's formulas.
 MAX_CAPACITY = 10**15
-# The rates that are tried for a size: those of two digits, up to a half.
+# To fit a size, these error rates are tried: all with two significant digits, up to 0.5.
 _RATES = [float(f"{n}e{power}") for power in range(-25, -1) for n in range(10, 100)][:-49]
 
 
 @dataclass(frozen=True)
 class Sizing:
-    """One kind of structure, sized for `capacity` keys."""
+    """The size and error rate of one kind of structure, as `plan` works them out."""
 
     capacity: int
+    """The number of distinct keys that it is sized for."""
     size_bytes: int
+    """The memory that it would take."""
     error_rate: float
-    """What to pass to its constructor."""
+    """The error rate to pass to its constructor."""
     cells: int
-    """m: its bits, counters or slots."""
+    """The number of its bits, counters or slots, which textbooks call m."""
     cell_bits: int
+    """The width of one cell in bits."""
     hashes: int
-    """k: the cells, or buckets of cells, that a look-up reads."""
+    """The number of cells, or buckets of cells, that a look-up reads, which textbooks call k."""
     error_rate_at: Callable[[float], float] = field(repr=False, compare=False)
-    """The expected rate when it holds that many keys, up to `most_keys`."""
+    """A function from a number of keys held, up to `most_keys`, to the expected error rate."""
     most_keys: float = field(repr=False)
-    """About where it refuses keys, or next grows."""
+    """The approximate number of keys at which it becomes full, or next grows."""
 
     @property
     def bits_per_key(self) -> float:
+        """The memory in bits, divided by the capacity."""
         return 8 * self.size_bytes / self.capacity
 
 
 class Textbook(NamedTuple):
-    """A classic Bloom filter of a given number of bits."""
+    """The error rate of a classic Bloom filter with a given number of bits, as `plan` works it out.
+
+    Attributes:
+        bits: The number of bits, m.
+        hashes: The number of hashes, k.
+        error_rate: The expected error rate with `hashes`, at capacity.
+        best_hashes: The number of hashes that gives the lowest error rate.
+        best_error_rate: The expected error rate with `best_hashes`.
+    """
 
     bits: int
     hashes: int
@@ -102,7 +114,7 @@ def _of_buckets(
     capacity: int, rate: float, shape: buckets.BucketShape, size: int, tag: int
 ) -> Sizing:
     def rate_at(keys: float) -> float:
-        return -math.expm1(-keys / shape.homes)
+        return -math.expm1(-keys / shape.hash_space)
 
     slots, width = shape.buckets * buckets.SLOTS, shape.fingerprint_bits + tag
     return Sizing(capacity, size, rate, slots, width, 2, rate_at, shape.limit)
@@ -131,7 +143,7 @@ def _fuse(capacity: int, rate: float) -> Sizing | None:
 
 
 def _hash_set(capacity: int, key_bytes: int) -> Sizing:
-    """CPython's set has 16 bytes a slot, and grows when it is three fifths full."""
+    """Sizes a CPython set, which has 16 bytes a slot and grows when it is three fifths full."""
     slots = 8
     while (most := -(-3 * (slots - 1) // 5)) <= capacity:
         slots = 1 << (most * (2 if most > 50_000 else 4)).bit_length()
@@ -192,13 +204,33 @@ def plan(
     hashes: int | None = None,
     key_bytes: int = 64,
 ) -> dict[str, Sizing] | Textbook:
-    """Sizes each kind of filter for `capacity` keys, and allocates nothing.
+    """Works out what each kind of filter would cost for `capacity` keys, and allocates nothing.
 
-    Given `error_rate` (by default 0.01), it maps each kind to its `Sizing`. Given `size`, such as
-    "64MB", each kind gets the lowest rate that fits. A kind that cannot do it is left out. The
-    entry "set" is a Python set of strings of `key_bytes` characters.
+    Give at most one of `error_rate`, `size` and `bits`.
 
-    Given `bits` and perhaps `hashes`, it gives a classic Bloom filter's rate and the best k.
+    Args:
+        capacity: The number of distinct keys.
+        error_rate: The error rate to size each kind for. The default is 0.01.
+        size: A memory budget, in bytes or as text such as "64MB". Each kind gets the lowest error
+            rate that fits in it.
+        bits: The number of bits of a classic Bloom filter whose error rate is wanted.
+        hashes: With `bits`, the number of hashes. The default is the best number.
+        key_bytes: The length of a key, for the entry "set", which is a Python set of strings.
+
+    Returns:
+        A dict from the name of each kind to its `Sizing`. A kind that cannot reach the rate or the
+        size is left out. Given `bits`, the result is one `Textbook` instead.
+
+    Raises:
+        ValueError: An argument is out of range, two of them conflict, or no filter fits in `size`.
+
+    Example:
+        >>> import maybeset as ms
+        >>> plans = ms.plan(1_000_000, 0.01)
+        >>> round(plans["classic"].bits_per_key, 1)
+        9.6
+        >>> ms.plan(1000, bits=10_000).best_hashes
+        7
     """
     if (capacity := positive_int("capacity", capacity)) > MAX_CAPACITY:
         raise ValueError(f"capacity must be at most {MAX_CAPACITY:g}")

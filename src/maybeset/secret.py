@@ -1,4 +1,4 @@
-"""What is derived from a user's `secret=`."""
+"""Derives a hash key and a stored check value from a user's `secret=`."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ class Secret(NamedTuple):
     hash_key: bytes
     """SipHash's key. It is never stored."""
     check: str
-    """Stored, to tell a wrong secret from the right one."""
+    """A value that is stored with a structure, to tell a wrong secret from the right one."""
 
     def __repr__(self) -> str:
         return "Secret(...)"

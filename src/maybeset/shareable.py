@@ -1,4 +1,4 @@
-"""What the structures with `open` share: a life in a file that several processes change."""
+"""The base class of the structures that several processes can change in one file."""
 
 import atexit
 import os
@@ -17,7 +17,7 @@ from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents
 from maybeset.structure import Layout, Structure
 
-# A path that vanishes this often in a row is not being deleted; it cannot be opened.
+# A path that is missing this many times in a row, such as a dangling link, will never open.
 _OPEN_TRIES = 1000
 
 
@@ -25,14 +25,17 @@ class Shareable(Structure):
     """A structure that lives in memory or, from `open`, in a shared file."""
 
     _fixed_params: ClassVar[tuple[str, ...]]
-    """The constructor's arguments that a file keeps, however it grows."""
+    """The names of the constructor's arguments, which stay the same when a shared file grows."""
     _file: shared.SharedFile | None = None
 
     @classmethod
     def _open(
         cls, path: StrPath, given: dict[str, Any], secret: bytes | None, **options: Any
     ) -> Self:
-        """`given` are the constructor's arguments, with None for any that the file may decide."""
+        """Opens the shared file at `path`, after creating it if it does not exist.
+
+        `given` holds the constructor's arguments. None stands for the value in the existing file.
+        """
         wanted = given_parameters(given)
         tries = 0
         while True:
@@ -66,12 +69,15 @@ class Shareable(Structure):
         wanted: dict[str, Any],
         options: dict[str, Any] | None = None,
     ) -> Self:
-        """Opens an existing file. Raises IncompatibleError if its parameters are not `wanted`."""
+        """Opens an existing shared file. Stored pickles name this method, so it keeps its name.
+
+        It raises IncompatibleError if the file's parameters differ from those in `wanted`.
+        """
 
         def accept(contents: Contents) -> None:
             stored = cls._from_contents(contents, path, secret)._params
             for name in cls._fixed_params:
-                # What the first file decides holds for its successors.
+                # A file that later replaces this one must have the same parameters.
                 if stored[name] != wanted.setdefault(name, stored[name]):
                     raise IncompatibleError(f"{path} has {name} {stored[name]}, not {wanted[name]}")
 
@@ -83,11 +89,11 @@ class Shareable(Structure):
             raise
         self._file = file
         _in_files[id(self)] = self
-        # The first hold attaches the file, and only the second can take its lock.
+        # The first block attaches the file. Only then can the second take the file's lock.
         with Hold(self, lambda: self._attach_file(file), write=True):
             pass
         with self._writing():
-            self._joined()
+            self._on_file_attached()
         return self
 
     def _attach_file(self, file: shared.SharedFile) -> None:
@@ -101,9 +107,11 @@ class Shareable(Structure):
             raise ValueError("this structure is closed")
         return file
 
-    def _joined(self) -> None:
-        """A hook that runs under the writers' lock, once this process has opened the file or
-        the one that another process put in its place."""
+    def _on_file_attached(self) -> None:
+        """Lets a subclass act once this process has opened the shared file, or its replacement.
+
+        It runs under the writers' lock.
+        """
 
     def _writable_layout(self) -> Layout:
         attached = super()._writable_layout()
@@ -111,18 +119,18 @@ class Shareable(Structure):
             file.follow()
             if attached.sections is not file.contents.sections:
                 self._attach_file(file)
-                self._joined()
+                self._on_file_attached()
         return self._layout
 
     def _readable_layout(self) -> Layout:
         if self._file:
-            # The keys in a file that has lost its name can still be copied and saved.
+            # The keys in a file that was deleted or replaced can still be copied and saved.
             with suppress(shared.ReplacedFileError):
                 self._writable_layout()
         return self._layout
 
-    def _catch_up(self) -> None:
-        """Native code calls this when the path has come to name another file."""
+    def _follow_replacement(self) -> None:
+        """Switches to the file that has replaced the shared one, if any. Native code calls this."""
         with self._writing():
             pass
 
@@ -134,13 +142,26 @@ class Shareable(Structure):
             super()._replace_layout(layout)
 
     def flush(self) -> None:
-        """Makes the changes to a file from `open` survive a power cut."""
+        """Makes the changes to a file from `open` survive a power cut.
+
+        It does nothing for a structure in memory.
+
+        Raises:
+            MaybesetError: The file was replaced, moved or deleted while it was open.
+            OSError: The disk cannot be written.
+        """
         if self._layout.lock_fd >= 0 and (file := self._file):
-            self._catch_up()
+            self._follow_replacement()
             file.flush()
 
     def close(self) -> None:
-        """Frees the structure. The last writer to close a shared file seals it with a checksum."""
+        """Frees the structure. Any later use raises ValueError, but closing again is harmless.
+
+        A file from `open` is flushed, and the last writer to close it stores its checksum.
+
+        Raises:
+            OSError: The disk cannot be written.
+        """
         self._start(None)
         if file := vars(self).pop("_file", None):
             file.close()
@@ -175,8 +196,9 @@ def _rejoin_files() -> None:
     for structure in list(_in_files.values()):
         if file := structure._file:
             file.rejoin_after_fork()
-            if file.is_adrift:
-                # Native code then finds that no path names `lock_fd`, and asks before each change.
+            if file.is_detached:
+                # Native code then sees that the path does not name `lock_fd`, and calls
+                # `_follow_replacement` before each change.
                 with Hold(structure, partial(structure._attach_file, file), write=True):
                     pass
 

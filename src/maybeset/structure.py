@@ -1,4 +1,4 @@
-"""What every filter and sketch shares: memory, locking, files, copies and comparison."""
+"""The base class of every filter and sketch: memory, locking, files, copies and comparison."""
 
 import io
 import os
@@ -17,33 +17,37 @@ from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents
 from maybeset.storage.memory import Section, duplicate
 
-# Long NumPy passes go in pieces, which bounds their temporary arrays.
-PIECE_BYTES = 1 << 20
+# NumPy works through a large section in chunks of this size, which bounds its temporary arrays.
+CHUNK_BYTES = 1 << 20
 
 
 class Layout(NamedTuple):
-    """A structure's whole state. Whatever native code changes is in `sections`."""
+    """A structure's whole state: JSON parameters, and the byte arrays that native code changes."""
 
     params: dict[str, Any]
     sections: Sequence[Section]
     secret: Secret | None
     lock_fd: int = -1
+    """For a shared file, the descriptor whose lock keeps writers apart; otherwise -1."""
     path: bytes = b""
-    """With `lock_fd`, the file that the sections are mapped from, which other processes write."""
+    """For a shared file, its path. The sections are then mapped from that file."""
 
     @property
     def hash_key(self) -> bytes | None:
         return self.secret.hash_key if self.secret else None
 
 
-def in_pieces(*sections: Section) -> Iterator[tuple[Section, ...]]:
-    """Views of equally long sections, side by side."""
-    for start in range(0, sections[0].nbytes, PIECE_BYTES):
-        yield tuple(section[start : start + PIECE_BYTES] for section in sections)
+def in_chunks(*sections: Section) -> Iterator[tuple[Section, ...]]:
+    """Yields a tuple of views for each chunk of the sections, which are equally long."""
+    for start in range(0, sections[0].nbytes, CHUNK_BYTES):
+        yield tuple(section[start : start + CHUNK_BYTES] for section in sections)
 
 
-def require_room(section: Section, keys: int) -> None:
-    """A stored capacity sizes what a structure allocates later, so its file must bear it out."""
+def require_plausible_capacity(section: Section, keys: int) -> None:
+    """Refuses a stored capacity that is too large for the section that was stored with it.
+
+    The capacity sizes later allocations, so a forged one could exhaust memory.
+    """
     if keys > 8 * section.nbytes:
         raise ValueError(f"its capacity is too large for a section of {section.nbytes} bytes")
 
@@ -54,11 +58,14 @@ os.register_at_fork(after_in_child=_pair_lock._at_fork_reinit)  # type: ignore[a
 
 
 class Structure:
-    """A subclass also derives from a native type, which works on the attached `Layout`."""
+    """The base class of filters and sketches.
+
+    A concrete subclass also derives from a native type, which works on the attached `Layout`.
+    """
 
     _kind: ClassVar[str]
     _answer_type: ClassVar[type[np.generic]] = np.bool_
-    """Of the `answers` on an error that stops a batch."""
+    """The NumPy type of `error.answers`, when an error stops a batch."""
     _attached: Layout | None = None
 
     if TYPE_CHECKING:
@@ -78,15 +85,18 @@ class Structure:
         return self._layout.params
 
     def _reading(self) -> Hold[Layout]:
-        """Nothing changes the structure inside this block."""
-        # Only a writer's hold keeps out other processes.
+        """Returns a context in which no thread or process can change the structure."""
+        # Only the write lock keeps other processes out of a shared file.
         return Hold(self, self._readable_layout, write=self._layout.lock_fd >= 0)
 
     def _readable_layout(self) -> Layout:
         return self._layout
 
     def _writing(self) -> Hold[Layout]:
-        """Nothing else uses the structure inside this block: no native method but `_attach`."""
+        """Returns a context in which nobody else uses the structure.
+
+        The lock is not re-entrant, so the block may call no native method but `_attach`.
+        """
         return Hold(self, self._writable_layout, write=True)
 
     def _writable_layout(self) -> Layout:
@@ -96,10 +106,13 @@ class Structure:
             )
         return self._layout
 
-    def _beside(
+    def _with_both_locked(
         self, mine: Hold[Layout], other: "Structure", work: Callable[[Layout, Layout], T]
     ) -> T:
-        """Calls `work` inside `mine`, which is `_reading()` or `_writing()`, and reads `other`."""
+        """Calls `work` with the layouts of this structure and of `other`, while both are locked.
+
+        `mine` is `self._reading()` or `self._writing()`. `other` is locked for reading.
+        """
         if other is not self and min(self._layout.lock_fd, other._layout.lock_fd) >= 0:
             # Another process may lock the same two files in the other order.
             other = other.copy()
@@ -110,12 +123,12 @@ class Structure:
                 return work(layout, theirs)
 
     def _replace_layout(self, layout: Layout | None) -> None:
-        """For a caller inside `_writing()`."""
+        """Makes native code work on `layout`. The caller must be inside `_writing()`."""
         self._attach(layout)
         self._attached = layout
 
     def _start(self, layout: Layout | None) -> None:
-        """Gives a new structure its first layout; None closes it."""
+        """Attaches a new structure's first layout or, given None, closes the structure."""
         with Hold(self, lambda: self._attached, write=True) as old:
             if layout is not None and old is not None:
                 raise TypeError("a structure cannot be initialised twice")
@@ -123,13 +136,16 @@ class Structure:
 
     @classmethod
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
-        """Override this to check stored parameters, or to use options such as a clock."""
+        """Makes a structure from stored state, without calling `__init__`.
+
+        Subclasses override this to check stored parameters, or to use options such as a clock.
+        """
         structure = cls.__new__(cls)
         structure._start(layout)
         return structure
 
     def _options(self) -> dict[str, Any]:
-        """What a copy or a pickle passes to `_from_layout`, beside the stored state."""
+        """Returns the options, such as a clock, that a copy or pickle passes to `_from_layout`."""
         return {}
 
     @classmethod
@@ -149,8 +165,8 @@ class Structure:
         check = layout.secret.check if layout.secret else None
         return Contents(self._kind, layout.params, layout.sections, check)
 
-    def _require_like(self, other: "Structure", *names: str) -> None:
-        """Raises unless `other` is of this kind, with this secret and these parameters."""
+    def _require_compatible(self, other: "Structure", *names: str) -> None:
+        """Raises unless `other` has the same kind and secret, and equal parameters for `names`."""
         if not isinstance(other, Structure):
             raise TypeError(f"expected a {type(self).__name__}, not {type(other).__name__}")
         if other._kind != self._kind:
@@ -166,7 +182,7 @@ class Structure:
     def _batch_stopped(
         self, error: BaseException, consumed: int, answers: bytearray | None
     ) -> None:
-        """Native code calls this before an error leaves a batch."""
+        """Records on `error` how far a batch got. Native code calls this before raising it."""
         keys.name_position(error, consumed)
         vars(error)["consumed"] = consumed
         vars(error)["answers"] = (
@@ -175,21 +191,46 @@ class Structure:
 
     @property
     def size_bytes(self) -> int:
-        """The memory that the structure takes. Its file is a few hundred bytes larger."""
+        """The bytes of memory that the structure takes. Its file is a few hundred bytes larger."""
         return sum(section.nbytes for section in self._layout.sections)
 
     def save(self, path: StrPath) -> None:
-        """Writes a .mset file. After a crash, `path` holds either the old file or the new one."""
+        """Writes the structure to a .mset file, which `maybeset.load` reads.
+
+        The write is atomic: after a crash, `path` holds either the old file or the whole new one.
+
+        Args:
+            path: The local file to create or replace.
+
+        Raises:
+            MaybesetError: `path` is a shared file that is open for writing.
+            ValueError: `path` is a URL or not a regular file, or the structure is closed.
+            OSError: The file cannot be written.
+        """
         with files.replacing(path) as file, self._reading() as layout:
-            file.writelines(container.pieces(self._contents(layout)))
+            file.writelines(container.serialize(self._contents(layout)))
 
     def to_bytes(self) -> bytes:
-        """What `save` would write; `maybeset.from_bytes` reads it."""
+        """Serializes the structure, for `maybeset.from_bytes` to read.
+
+        Returns:
+            The bytes that `save` would write.
+
+        Raises:
+            ValueError: The structure is closed.
+        """
         with self._reading() as layout:
-            return b"".join(container.pieces(self._contents(layout)))
+            return b"".join(container.serialize(self._contents(layout)))
 
     def copy(self) -> Self:
-        """An independent, writable copy in memory."""
+        """Copies the structure. Later changes to either one do not affect the other.
+
+        Returns:
+            A writable copy in memory, even of a mapped or shared structure.
+
+        Raises:
+            ValueError: The structure is closed.
+        """
         with self._reading() as layout:
             copied = Layout(layout.params, tuple(map(duplicate, layout.sections)), layout.secret)
         return self._from_layout(copied, **self._options())
@@ -205,34 +246,37 @@ class Structure:
 
     @classmethod
     def _unpickle(cls, data: bytes, secret: Secret | None, options: dict[str, Any]) -> Self:
+        """Restores a pickled structure. Stored pickles name this method, so it keeps its name."""
         name = "the pickle"
         return cls._from_contents(container.read(io.BytesIO(data), name), name, secret, **options)
 
-    def _compared(self, layout: Layout) -> Sequence[Section]:
-        """The sections that decide the structure's answers."""
+    def _compared_sections(self, layout: Layout) -> Sequence[Section]:
+        """Returns the sections that `==` compares: those that decide the structure's answers."""
         return layout.sections
 
     def __eq__(self, other: object) -> bool:
-        """True for the same kind, parameters, secret and contents."""
+        """Returns whether both have the same kind, parameters, secret and contents."""
         if not isinstance(other, Structure):
             return NotImplemented
         if other._kind != self._kind:
             return False
-        return self._beside(self._reading(), other, self._are_equal)
+        return self._with_both_locked(self._reading(), other, self._are_equal)
 
     def _are_equal(self, mine: Layout, theirs: Layout) -> bool:
         return (mine.params, mine.secret) == (theirs.params, theirs.secret) and all(
             pair[0].nbytes == pair[1].nbytes
-            and all(np.array_equal(a, b) for a, b in in_pieces(*pair))
-            for pair in zip(self._compared(mine), self._compared(theirs), strict=True)
+            and all(np.array_equal(a, b) for a, b in in_chunks(*pair))
+            for pair in zip(
+                self._compared_sections(mine), self._compared_sections(theirs), strict=True
+            )
         )
 
-    def _shown(self) -> dict[str, object]:
-        """What `repr` prints."""
+    def _repr_fields(self) -> dict[str, object]:
+        """Returns the names and values that `repr` prints."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
         if self._attached is None:
             return f"<closed {type(self).__name__}>"
-        shown = {**self._shown(), "size_bytes": self.size_bytes}
+        shown = {**self._repr_fields(), "size_bytes": self.size_bytes}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

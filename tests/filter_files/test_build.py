@@ -11,7 +11,7 @@ from support.cli import COMMAND, error_of, run
 from support.keys import lines
 
 import maybeset as ms
-from maybeset.filter_files.building import Census, Recipe, fill
+from maybeset.filter_files.building import DistinctCounter, Recipe, fill
 from maybeset.filter_files.editing import merge_into
 from maybeset.keys import hash_many
 
@@ -95,11 +95,11 @@ def test_a_secret_comes_from_a_file_or_the_environment(tmp_path):
 def test_parts_are_counted_built_and_merged_into_the_filter_of_the_whole():
     keys = np.random.default_rng(0).permutation(2_000_000) // 2
     parts = [hash_many(part, None) for part in np.array_split(keys, 3)]
-    whole, merged = Census(), Census()
+    whole, merged = DistinctCounter(), DistinctCounter()
     for hashes in parts:
         whole.take(hashes)
-        (census := Census()).take(hashes)
-        merged.merge(census)
+        (counter := DistinctCounter()).take(hashes)
+        merged.merge(counter)
     assert 1_000_000 <= merged.capacity == whole.capacity < 1_020_000
     first, *others = (fill(Recipe().empty(merged.capacity), [hashes]) for hashes in parts)
     for other in others:

@@ -5,12 +5,16 @@ import json
 from fuzz.mutation import damaged, lying
 from maybeset.integrations.redis import description, layers, owner_filters
 from maybeset.integrations.redis.fixed import FixedBits
-from maybeset.integrations.redis.growth import Forgetting, Growing
+from maybeset.integrations.redis.growth import ScalableLayers, WindowLayers
 from maybeset.integrations.redis.layer_scripts import HEAD_TEXT_AT
 from maybeset.integrations.redis.set_parts import SetParts
 from maybeset.keys import hash_many
 
-WANTED = {FixedBits: {"capacity": 10**7}, Growing: {}, Forgetting: {"capacity": 100, "window": 6.0}}
+WANTED = {
+    FixedBits: {"capacity": 10**7},
+    ScalableLayers: {},
+    WindowLayers: {"capacity": 100, "window": 6.0},
+}
 WANTED[SetParts] = {"ttl": 6.0}
 
 

@@ -33,7 +33,7 @@ from maybeset.blocklist.update import (
 )
 from maybeset.errors import IncompatibleError, InputError
 from maybeset.filters.base import Filter
-from maybeset.keys import Key, Keys, Mask, spell_many
+from maybeset.keys import Key, Keys, Mask, encode_many
 from maybeset.loading import load
 from maybeset.nulls import past_nulls
 from maybeset.secret import derive, require_match
@@ -58,7 +58,9 @@ class Blocklist(Filter, EntryFilter):
     chance of at most `error_rate` for each check. Exceptions are stored exactly, so an error never
     unblocks. Make one with `build` or `load`; it cannot change afterwards.
 
-        >>> bad = Blocklist.build(entries=["evil.example"])
+    Example:
+        >>> import maybeset as ms
+        >>> bad = ms.Blocklist.build(entries=["evil.example"])
         >>> "https://login.EVIL.example/" in bad
         True
     """
@@ -271,8 +273,11 @@ class Blocklist(Filter, EntryFilter):
                 returns its reply: the list of full hashes that start so. See `read_hashes`.
 
         Returns:
-            The function to pass as `confirm`. A check then raises whatever `fetch_hashes` raises,
-            and ValueError for any other reply, so a failed server never clears a match.
+            The function to pass as `confirm`.
+
+        Raises:
+            ValueError: In a later check, the reply is not such a list. Any error of `fetch_hashes`
+                is passed on too, so a failed server never clears a match.
         """
         return partial(is_confirmed, fetch_hashes)
 
@@ -303,8 +308,8 @@ class Blocklist(Filter, EntryFilter):
     def _options(self) -> dict[str, Any]:
         return {"confirm": self._confirm}
 
-    def _shown(self) -> dict[str, object]:
-        return super()._shown() | {"error_rate": self.error_rate}
+    def _repr_fields(self) -> dict[str, object]:
+        return super()._repr_fields() | {"error_rate": self.error_rate}
 
     def _base(self) -> Layout:
         """Returns the parameters and sections of the blocklist without any update."""
@@ -319,6 +324,9 @@ class Blocklist(Filter, EntryFilter):
         Returns:
             The narrowest entry that covers it; `UNPARSABLE` if it cannot be parsed; or None, which
             means that it is certainly not blocked.
+
+        Raises:
+            TypeError: `url` is None or no kind of key. Any error of `confirm` is passed on.
         """
         if not self._may_match(url):
             return None
@@ -351,6 +359,7 @@ class Blocklist(Filter, EntryFilter):
         return max(effects, default=Effect.BLOCK) not in BLOCKING_EFFECTS
 
     def __contains__(self, url: Key, /) -> bool:
+        """Returns whether the URL, domain or mail address is blocked; see `match`."""
         return self.match(url) is not None
 
     def contains_many(
@@ -365,10 +374,14 @@ class Blocklist(Filter, EntryFilter):
 
         Returns:
             A boolean array with `url in self` for each one.
+
+        Raises:
+            TypeError: `keys` is one text rather than a batch, or holds a null. Any error of
+                `confirm` is passed on.
         """
         if skip_nulls:
             return past_nulls(self.contains_many, keys, threads=threads)
-        urls = iter(keys if type(keys) is list else spell_many(keys))
+        urls = iter(keys if type(keys) is list else encode_many(keys))
         found = bytearray()
         while batch := tuple(islice(urls, _BATCH_URLS)):
             maybe = np.frombuffer(self._may_match_many(batch), np.bool_).copy()

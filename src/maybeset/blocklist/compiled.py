@@ -17,7 +17,7 @@ from maybeset.blocklist.rules import BLOCKING_EFFECTS, Effect
 from maybeset.errors import InputError
 from maybeset.filters.fuse import FuseFilter
 from maybeset.filters.packed import LOWEST_ERROR_RATE
-from maybeset.keys import Keys, hash_many, spell_many
+from maybeset.keys import Keys, encode_many, hash_many
 from maybeset.secret import Secret
 from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section
@@ -100,7 +100,7 @@ def compile_lists(
 
 def as_texts(keys: Keys) -> Iterator[str]:
     """Yields each key of a batch as a string, whether it came as text, as bytes or in a column."""
-    return (spelled.decode(errors="surrogateescape") for spelled in spell_many(keys))
+    return (spelled.decode(errors="surrogateescape") for spelled in encode_many(keys))
 
 
 def pack_effects(effects: dict[str, Effect]) -> Section:

@@ -106,14 +106,14 @@ class BlocklistUpdate(Structure, Fuse):
         """Looks a key up in the filter of added entries."""
         return bool(Fuse.__contains__(self, key))  # type: ignore[operator]
 
-    def _shown(self) -> dict[str, object]:
+    def _repr_fields(self) -> dict[str, object]:
         names = "base_checksum", "added_count", "withdrawn_count", "date"
         return {name: getattr(self, name) for name in names}
 
 
 def checksum_of(base: Layout) -> str:
     """Returns the checksum of a blocklist's sections, as its file's header has it, in hex."""
-    header = container.pieces(container.Contents("blocklist", {}, base.sections))[0]
+    header = container.serialize(container.Contents("blocklist", {}, base.sections))[0]
     return f"{container.ContainerHeader.unpack(header, 'the base').payload_checksum:016x}"
 
 
@@ -174,7 +174,7 @@ def make_update(
     update.report = new.report
     secret_check = base.secret.check if base.secret else None
     contents = container.Contents("blocklist", new_base.params, new_base.sections, secret_check)
-    update.new_base_bytes = sum(map(len, container.pieces(contents)))
+    update.new_base_bytes = sum(map(len, container.serialize(contents)))
     return update
 
 

@@ -20,7 +20,7 @@ class Axis(NamedTuple):
     logarithmic: bool = False
 
     def share(self, value: float) -> float:
-        """How far along the axis a value lies, from 0 to 1."""
+        """Returns how far along the axis a value lies, from 0 to 1."""
         spread = math.log if self.logarithmic else float
         low, high = spread(min(self.ticks)), spread(max(self.ticks))
         return (spread(value) - low) / (high - low)
@@ -59,7 +59,7 @@ class Chart:
         self._parts.append(f'<polyline points="{points}" fill="none" {style}/>')
 
     def line(self, points: Sequence[Point], colour: str, label: str, dashed: bool = False) -> None:
-        """A line and its entry in the legend. Points below the axis are left out."""
+        """Draws a line and its entry in the legend. Points below the axis are left out."""
         style = f'stroke="{colour}" stroke-width="2"' + ' stroke-dasharray="6 4"' * dashed
         floor = min(self._y.ticks)
         self._stroke((self._place(point) for point in points if point[1] >= floor), style)

@@ -8,7 +8,7 @@ from maybeset.records.streams import InputStream
 
 
 def input_lines() -> Iterator[str]:
-    """Those that are not empty, as they come, without their endings or a byte order mark."""
+    """Yields the non-empty lines as they arrive, without their endings or a byte order mark."""
     stream = InputStream()
     text = io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig", "surrogateescape")
     with unchanged(stream.name, stream.fileno()), text:

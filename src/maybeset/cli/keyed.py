@@ -63,14 +63,14 @@ OnError = Annotated[
 
 
 def read_secret(path: str | None) -> bytes | None:
-    """Never from an argument, which other users can see."""
+    """Reads the secret from a file or the environment. Other users could see it in an argument."""
     if path is None:
         return os.environb.get(SECRET_VARIABLE.encode())
     with open(path, "rb") as file:
         secret = file.read(_MOST_SECRET_BYTES + 1)
     if len(secret) > _MOST_SECRET_BYTES:
         raise ValueError(f"{path} is too long for a secret: over {_MOST_SECRET_BYTES:,} bytes")
-    # Editors end text with a newline. Random bytes that end so are all secret.
+    # Editors end a text file with a newline. In random bytes, a last newline is part of the secret.
     return secret.rstrip(b"\r\n") if secret.isascii() else secret
 
 
@@ -112,9 +112,12 @@ def key_reader(
     return KeyReader(sources, on_error == "skip", threads)
 
 
-def as_private_as(
+def limit_access_to(
     sources: "Iterable[Source]", named: Sequence[str] | None
 ) -> AbstractContextManager[None]:
-    """A filter tells whether a key was among the inputs, so it is for those who may read them.
-    `named` are the inputs as the user gave them, since a folder may be what keeps others out."""
+    """Limits the permissions of the files written in the block to those who may read the inputs.
+
+    A filter reveals whether a key was among its inputs. `named` are the inputs as the user gave
+    them, since it may be a folder that keeps others out.
+    """
     return limited_to(narrowest(source.access for source in sources) & access_of_paths(named or ()))

@@ -6,7 +6,7 @@ from maybeset.errors import printable
 
 
 def tell(*notes: str) -> None:
-    """Prints each on a line of its own, with nothing that a terminal would take for a command."""
+    """Prints each note on a line of standard error, with control characters escaped."""
     for note in notes:
         print(printable(note), file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""Readies the process for a command, however its parent started it."""
+"""Prepares the process's signals, standard streams and libraries for a command."""
 
 import io
 import math
@@ -19,7 +19,7 @@ _STACK_BYTES = 2 << 20
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal ends a command as Ctrl-C does, so that it removes its temporary files."""
+    """Raised for SIGTERM or SIGHUP, so that a command removes its temporary files as for Ctrl-C."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -37,16 +37,16 @@ def stop_on_signals() -> None:
             raise Stopped(number)
 
     signal.signal(signal.SIGTERM, stop)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
         signal.signal(signal.SIGHUP, stop)
 
 
 def wake_on_signals() -> None:
     """Makes sure that a signal's handler runs, even if the main thread waits for a stalled pipe.
 
-    Python runs handlers on that thread, and a signal ends only a wait that has begun. One that
-    comes just before, or to another thread, would lie unheeded. So it is followed by SIGURG, which
-    means nothing else here, until the main thread answers.
+    Python runs handlers on the main thread, and a signal interrupts only a wait that has begun. A
+    signal that comes just before, or to another thread, would go unhandled. So a watcher thread
+    then sends SIGURG, which has no other use here, until the main thread has handled it.
     """
     answered = True
 
@@ -75,8 +75,8 @@ def wake_on_signals() -> None:
     threading.stack_size(usual_stack_bytes)
 
 
-class _Notes(OutputStream):
-    """A note that cannot be shown changes neither the work nor the exit status."""
+class _ErrorOutput(OutputStream):
+    """Standard error, where a failed write changes neither the work nor the exit status."""
 
     def write(self, data: Any) -> int:
         with suppress(OSError):
@@ -85,8 +85,11 @@ class _Notes(OutputStream):
 
 
 def prepare_streams() -> None:
-    """Afterwards the three streams of `sys` wait as blocking ones do. Reading a closed input or
-    writing a closed output raises OSError, and no file can take their descriptors."""
+    """Replaces the three streams of `sys` by ones that block, even on non-blocking descriptors.
+
+    Reading a closed input or writing a closed output then raises OSError, and no file that is
+    opened later can get their descriptors.
+    """
     for fd, name, flags in (
         (0, "stdin", os.O_WRONLY),
         (1, "stdout", os.O_RDONLY),
@@ -97,7 +100,9 @@ def prepare_streams() -> None:
             setattr(sys, name, open(fd, encoding="utf-8", closefd=False))  # noqa: SIM115
     sys.stdin = _as_text(io.BufferedReader(InputStream()), sys.stdin, by_line=False)
     sys.stdout = _as_text(io.BufferedWriter(OutputStream()), sys.stdout, by_line=os.isatty(1))
-    sys.stderr = _as_text(io.BufferedWriter(_Notes(2, "standard error")), sys.stderr, by_line=True)
+    sys.stderr = _as_text(
+        io.BufferedWriter(_ErrorOutput(2, "standard error")), sys.stderr, by_line=True
+    )
     sys.stderr.reconfigure(errors="backslashreplace")
 
 
@@ -113,12 +118,15 @@ def _point_at_nothing(fd: int, flags: int) -> None:
 
 
 def drop_output() -> None:
-    """Or the interpreter, flushing it at exit, would fail again or wait for a reader."""
+    """Points standard output at /dev/null, so that the flush at exit neither fails nor blocks."""
     _point_at_nothing(1, os.O_WRONLY)
 
 
 def fit_libraries_to_limits() -> None:
-    """Their defaults suit the whole machine. Arrow reads these settings when it is imported."""
+    """Fits Arrow and OpenMP to the process's limits, since their defaults assume the whole machine.
+
+    Call it before Arrow is imported, which is when Arrow reads these settings.
+    """
     if (cores := system.usable_cores()) < (os.cpu_count() or 1):
         os.environ.setdefault("OMP_NUM_THREADS", str(cores))
     # Arrow's own allocator reserves 1 GiB of addresses, and keeps much of what each thread frees.

@@ -1,1 +1,1 @@
-"""Structures in files, fed and asked with the keys of input files and pipes."""
+"""Builds, edits and queries .mset files with the keys of input files and pipes."""

@@ -1,7 +1,7 @@
 """Builds a filter of the right size from keys that can be read only once.
 
-To build in parts, merge the `Census` of each part, `fill` an `empty` filter of that capacity with
-each part's keys, and join those with `editing.merge_into`.
+To build in parts, merge the `DistinctCounter` of each part, `fill` an `empty` filter of that
+capacity with each part's keys, and join those with `editing.merge_into`.
 """
 
 import math
@@ -15,11 +15,11 @@ import numpy.typing as npt
 import maybeset
 from maybeset._native import fuse
 from maybeset.errors import FilterFullError
-from maybeset.filter_files.editing import in_turn, spool_beside
+from maybeset.filter_files.editing import edit_lock, spool_beside
 from maybeset.filter_files.key_reader import KeyReader, column
 from maybeset.filters.base import Filter, MutableFilter
 from maybeset.filters.fuse import FuseFilter
-from maybeset.keys import Described, hash_many
+from maybeset.keys import NativeColumn, hash_many
 from maybeset.loading import KINDS
 from maybeset.records.standard_output import refuse_as_output
 from maybeset.secret import derive
@@ -28,7 +28,7 @@ from maybeset.storage.memory import allocate
 
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
-# Small filters come out alike, so they can be merged, and have room to be added to.
+# Small filters all get this capacity, so that they can be merged and have room for more keys.
 LEAST_CAPACITY = 1000
 _SAMPLE_KEYS = 1 << 18
 _PIECE_KEYS = 1 << 18
@@ -37,10 +37,12 @@ _HASH_BYTES = 16
 
 @dataclass(frozen=True)
 class Recipe:
+    """The kind and parameters of a filter to build, from the options of `maybeset build`."""
+
     kind: str = "bloom"
     error_rate: float = 0.01
     capacity: int | None = None
-    """None sizes the filter by its keys."""
+    """The capacity, or None to count the keys first."""
     window: float | None = None
     secret: bytes | None = field(default=None, repr=False)
 
@@ -68,7 +70,7 @@ class Recipe:
         return reader.map(lambda parsed: hash_many(column(parsed.keys), hash_key))
 
 
-class Census:
+class DistinctCounter:
     """Counts distinct keys in a few megabytes by their least hashes (Bar-Yossef et al., 2002)."""
 
     def __init__(self) -> None:
@@ -81,7 +83,7 @@ class Census:
         self.keys += len(hashes)
         self._sample(hashes[:, 0])
 
-    def merge(self, other: "Census") -> None:
+    def merge(self, other: "DistinctCounter") -> None:
         self.keys += other.keys
         self._sample(other._settled())
 
@@ -100,7 +102,9 @@ class Census:
 
     @property
     def capacity(self) -> int:
-        """Enough for the distinct keys: exact for a few, and else five standard errors over."""
+        """A capacity for the distinct keys: their exact count if few, else five standard errors
+        more.
+        """
         distinct: float = len(smallest := self._settled())
         if distinct == _SAMPLE_KEYS:
             distinct *= 2**64 / int(smallest[-1]) * (1 + 5 / math.sqrt(_SAMPLE_KEYS))
@@ -109,7 +113,7 @@ class Census:
 
 def fill(target: MutableFilter, pieces: Iterable[Hashes]) -> MutableFilter:
     for hashes in pieces:
-        target.update(Described.hashes(hashes))
+        target.update(NativeColumn.hashes(hashes))
     return target
 
 
@@ -129,32 +133,36 @@ def build_file(path: str, recipe: Recipe, reader: KeyReader) -> Filter:
                 ) from error
         else:
             built = _build_to_size(recipe, recipe.hashes(reader), spool)
-    with in_turn(path):
+    with edit_lock(path):
         built.save(path)
     return built
 
 
 def _build_to_size(recipe: Recipe, pieces: Iterable[Hashes], spool: BinaryIO) -> Filter:
-    census = Census()
+    counter = DistinctCounter()
     for hashes in pieces:
-        census.take(hashes)
+        counter.take(hashes)
         spool.write(hashes.data)
     spool.seek(0)
     if recipe.kind == "fuse":
         secret = derive(recipe.secret)
-        return FuseFilter._from_hashes(_few_repeats(spool, census), recipe.error_rate, secret)
+        return FuseFilter._from_hashes(
+            _read_without_most_repeats(spool, counter), recipe.error_rate, secret
+        )
     stored = iter(lambda: spool.read(_PIECE_KEYS * _HASH_BYTES), b"")
-    return fill(recipe.empty(census.capacity), map(_as_hashes, stored))
+    return fill(recipe.empty(counter.capacity), map(_as_hashes, stored))
 
 
 def _as_hashes(data: Any) -> Hashes:
     return np.frombuffer(data, np.uint64).reshape(-1, 2)
 
 
-def _few_repeats(spool: BinaryIO, census: Census) -> Hashes:
-    """Every hash, in memory that grows with the distinct ones alone."""
-    step = _HASH_BYTES * max(census.capacity, _PIECE_KEYS)
-    kept, left = allocate(0), census.keys * _HASH_BYTES
+def _read_without_most_repeats(spool: BinaryIO, counter: DistinctCounter) -> Hashes:
+    """Reads the spooled hashes, and drops repeats on the way so that memory follows the distinct
+    keys.
+    """
+    step = _HASH_BYTES * max(counter.capacity, _PIECE_KEYS)
+    kept, left = allocate(0), counter.keys * _HASH_BYTES
     while True:
         both = allocate(kept.nbytes + min(step, left))
         both[: kept.nbytes] = kept

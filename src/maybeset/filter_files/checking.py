@@ -24,19 +24,21 @@ def load_filter(path: str, secret: bytes | None) -> Filter:
 
 
 def _select(stored: Filter, parsed: Parsed, absent: bool) -> Mask:
-    """A record without a key is in no filter."""
+    """Returns a mask of the records to output. A record without a key counts as absent."""
     found = np.zeros(len(parsed.keyed), np.bool_)
     found[parsed.keyed] = stored.contains_many(column(parsed.keys), threads=1)
     return parsed.readable & ~found if absent else found
 
 
 def count_matches(stored: Filter, reader: KeyReader, absent: bool) -> Iterator[int]:
-    """Those of each batch, as it comes."""
+    """Yields the number of selected records in each batch, as the batch is read."""
     return reader.map(lambda parsed: int(np.count_nonzero(_select(stored, parsed, absent))))
 
 
 def print_matches(stored: Filter, reader: KeyReader, absent: bool) -> int:
-    """Writes them to standard output in their own format, as they come, and gives their number."""
+    """Streams the selected records to standard output in their own format, and returns their
+    number.
+    """
 
     def render(parsed: Parsed) -> tuple[int, Any]:
         keep = _select(stored, parsed, absent)

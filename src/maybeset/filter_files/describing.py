@@ -7,12 +7,16 @@ from maybeset.filters.base import Filter, MutableFilter
 from maybeset.structure import Structure
 
 _GROWING = ("scalable", "window")
-_PARTICULARS = ("bits", "hashes", "window", "limit", "epsilon", "delta", "k", "total")
-_OF_BLOCKLISTS = ("date", "checksum", "base_checksum", "added_count", "withdrawn_count")
+_PARAMETER_NAMES = ("bits", "hashes", "window", "limit", "epsilon", "delta", "k", "total")
+_BLOCKLIST_NAMES = ("date", "checksum", "base_checksum", "added_count", "withdrawn_count")
 
 
 def describe(stored: Structure) -> dict[str, Any]:
-    """`room_left` is the keys that fit at the promised rate, or before the filter next grows."""
+    """Returns the facts that `maybeset info` shows.
+
+    `room_left` is the number of keys that still fit at the promised rate, or before the filter next
+    grows.
+    """
     facts: dict[str, Any] = {"kind": stored._kind, "size_bytes": stored.size_bytes}
     capacity = getattr(stored, "capacity", None)
     if isinstance(stored, Filter):
@@ -29,7 +33,7 @@ def describe(stored: Structure) -> dict[str, Any]:
         }
     elif capacity is not None:
         facts["capacity"] = capacity
-    names = _PARTICULARS + _OF_BLOCKLISTS
+    names = _PARAMETER_NAMES + _BLOCKLIST_NAMES
     facts |= {name: getattr(stored, name) for name in names if hasattr(stored, name)}
     return facts | {"secret": stored._layout.secret is not None}
 

@@ -1,4 +1,4 @@
-"""Changes to a stored structure: whole or not at all, and one after another."""
+"""Edits a .mset file atomically, under a lock that makes concurrent commands take turns."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ _PAUSE_SECONDS = 0.01
 
 
 @contextmanager
-def in_turn(path: str) -> Iterator[None]:
+def edit_lock(path: str) -> Iterator[None]:
     """Until the block ends, no other command or shared writer changes the file, if it exists."""
     while os.path.isfile(path):
         with open(path, "r+b") as file:
@@ -44,7 +44,7 @@ def in_turn(path: str) -> Iterator[None]:
 
 
 def spool_beside(path: str) -> BinaryIO:
-    """A file without a name. The usual temporary folder may be in memory."""
+    """Opens a temporary file in the folder of `path`, since the usual folder may be in memory."""
     folder = os.path.dirname(os.path.realpath(path))
     try:
         return tempfile.TemporaryFile(dir=folder)
@@ -55,7 +55,10 @@ def spool_beside(path: str) -> BinaryIO:
 
 @contextmanager
 def keys_of(reader: KeyReader, path: str) -> Iterator[Iterable[Texts]]:
-    """A pipe is read to its end first, so that nobody waits for a turn on account of it."""
+    """Provides the reader's keys in batches, for a command that will lock the file at `path`.
+
+    A pipe is first copied to a temporary file, so that a slow one does not keep the lock held.
+    """
     batches = reader.map(lambda parsed: parsed.keys)
     if all(source.size_bytes is not None for source in reader.sources):
         yield batches
@@ -80,7 +83,7 @@ def require(path: str, secret: bytes | None, method: str) -> None:
 
 
 def add(path: str, batches: Iterable[Texts], secret: bytes | None) -> Any:
-    with in_turn(path):
+    with edit_lock(path):
         stored = load(path, secret=secret)
         try:
             for keys in batches:
@@ -95,7 +98,7 @@ def add(path: str, batches: Iterable[Texts], secret: bytes | None) -> Any:
 
 
 def remove(path: str, batches: Iterable[Texts], secret: bytes | None) -> Any:
-    with in_turn(path):
+    with edit_lock(path):
         stored = load(path, secret=secret)
         for keys in batches:
             try:
@@ -111,7 +114,7 @@ def remove(path: str, batches: Iterable[Texts], secret: bytes | None) -> Any:
 
 def merge_into(target: Any, other: Any) -> None:
     if isinstance(target, BitsetFilter):
-        target._require_like(other)
+        target._require_compatible(other)
         target |= other
     elif hasattr(target, "merge"):
         target.merge(other)
@@ -120,8 +123,8 @@ def merge_into(target: Any, other: Any) -> None:
 
 
 def merge(paths: Sequence[str], output: str, secret: bytes | None) -> Any:
-    """`output` may be one of `paths`."""
-    with in_turn(output):
+    """Merges the files at `paths` into `output`, which may be one of them."""
+    with edit_lock(output):
         merged = load(paths[0], secret=secret)
         for path in paths[1:]:
             other = load(path, secret=secret)

@@ -1,4 +1,4 @@
-"""The keys of records, a batch at a time."""
+"""Reads the keys of records, a batch at a time."""
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 
 from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
-from maybeset.keys import Described, Mask
+from maybeset.keys import Mask, NativeColumn
 from maybeset.records import whole_numbers
 from maybeset.records.contract import Batch, Block, Source, Status
 from maybeset.records.formats.delimited import Delimited
@@ -21,26 +21,28 @@ Result = TypeVar("Result")
 
 
 class Parsed(NamedTuple):
+    """A parsed batch of records, and the keys found in it."""
+
     batch: Batch
     readable: Mask
-    """The records that are neither skipped nor past the one that stops the run."""
+    """A mask of the records that are not bad, nor after a bad one that stops the run."""
     keyed: Mask
-    """Those of them that have a key."""
+    """A mask of the readable records that have a key."""
     keys: Texts
 
 
-def column(keys: Texts) -> Described:
-    return Described.spans(keys.data, keys.starts, keys.ends)
+def column(keys: Texts) -> NativeColumn:
+    return NativeColumn.spans(keys.data, keys.starts, keys.ends)
 
 
 def from_arguments(keys: Sequence[str]) -> Texts:
-    """The bytes that the user typed, whatever the locale."""
+    """Returns keys from the command line as the bytes that the user typed, whatever the locale."""
     return Texts.from_list([os.fsencode(key) for key in keys])
 
 
 @dataclass
 class KeyReader:
-    """Reads sources that were found with `Purpose.KEYS`, and counts what it passes."""
+    """Reads sources found with `Purpose.KEYS`, and counts their keys and skipped records."""
 
     sources: Sequence[Source]
     skips_bad: bool = False
@@ -99,8 +101,8 @@ class KeyReader:
             batch, readable, keyed, batch.texts if keyed.all() else batch.texts.take(keyed)
         )
 
-    def passed_over(self) -> list[str]:
-        """What the user should know of the records that gave no key."""
+    def skip_notes(self) -> list[str]:
+        """Returns messages for the user about the records that gave no key."""
         notes = [f"records with an empty field, and so no key: {self.empty:,}"] * bool(self.empty)
         if self.skipped:
             notes.append(f"records skipped: {self.skipped:,}; the first is {self.first_skipped}")

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias, cast
 from maybeset.errors import FilterFullError
 from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
-from maybeset.filter_files.building import LEAST_CAPACITY, Census, Hashes, Recipe, fill
-from maybeset.filter_files.editing import in_turn, merge_into, spool_beside
+from maybeset.filter_files.building import LEAST_CAPACITY, DistinctCounter, Hashes, Recipe, fill
+from maybeset.filter_files.editing import edit_lock, merge_into, spool_beside
 from maybeset.filter_files.key_reader import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
 from maybeset.keys import hash_many
@@ -25,7 +25,7 @@ _MERGEABLE = "bloom", "classic", "counting", "cuckoo"
 
 @dataclass
 class _Read:
-    """What a task met in one span."""
+    """The counts of one span of an input, and the first bad record that a task found in it."""
 
     input: int
     reader: KeyReader
@@ -36,7 +36,7 @@ class _Read:
 def build_file(
     path: str, recipe: Recipe, reader: KeyReader, address: str | None, workers: int | None
 ) -> Filter:
-    """As `building.build_file`. Without a capacity, the input is read twice."""
+    """Does on Ray what `building.build_file` does. Without a capacity, the input is read twice."""
     if recipe.kind not in _MERGEABLE:
         raise ValueError(
             f"parts of a {recipe.kind} filter cannot be merged; "
@@ -52,7 +52,7 @@ def build_file(
             built = _build(tasks, recipe, reader)
     except FilterFullError as error:
         raise FilterFullError("the input has more keys than fit; raise --capacity") from error
-    with in_turn(path):
+    with edit_lock(path):
         built.save(path)
     return built
 
@@ -61,9 +61,9 @@ def _build(tasks: RayBackend, recipe: Recipe, reader: KeyReader) -> Filter:
     skips = reader.skips_bad
     divided = _share_out(shares.split_large(tasks, reader.sources), tasks.slots)
     if not (capacity := recipe.capacity):
-        reads, census = _merged(tasks, [tasks.call(_count, recipe, own, skips) for own in divided])
+        reads, counter = _merged(tasks, [tasks.call(_count, recipe, own, skips) for own in divided])
         _add_up(reads, KeyReader(reader.sources, skips))
-        capacity = census.capacity
+        capacity = counter.capacity
     reads, built = _merged(
         tasks, [tasks.call(_fill, recipe, capacity, own, skips) for own in divided]
     )
@@ -72,7 +72,7 @@ def _build(tasks: RayBackend, recipe: Recipe, reader: KeyReader) -> Filter:
 
 
 def _share_out(spans: list[list[Source]], count: int) -> list[_Share]:
-    """Consecutive shares of about one size."""
+    """Divides the spans, in order, into at most `count` shares of about equal size."""
     numbered = [(at, span) for at, own in enumerate(spans) for span in own]
     share_bytes, before = sum(shares.text_bytes(span) for _, span in numbered) / count, 0
     divided: list[_Share] = [[] for _ in range(count)]
@@ -90,7 +90,7 @@ def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> I
         return parsed, hash_many(column(parsed.keys), hash_key)
 
     for number, span in share:
-        # Only the driver knows a span's first line, so it words the problems.
+        # Only the driver knows a span's first line number, so it reports the bad records.
         reads.append(read := _Read(number, KeyReader([span], skips_bad=True)))
         for parsed, hashes in read.reader.map(work):
             if parsed.batch.problems and not read.problem:
@@ -102,11 +102,11 @@ def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> I
             yield hashes
 
 
-def _count(recipe: Recipe, share: _Share, skips: bool) -> tuple[Any, Census]:
-    reads, census = list[_Read](), Census()
+def _count(recipe: Recipe, share: _Share, skips: bool) -> tuple[Any, DistinctCounter]:
+    reads, counter = list[_Read](), DistinctCounter()
     for hashes in _hashes(recipe, share, skips, reads):
-        census.take(hashes)
-    return reads, census
+        counter.take(hashes)
+    return reads, counter
 
 
 def _fill(recipe: Recipe, capacity: int, share: _Share, skips: bool) -> tuple[Any, Filter]:
@@ -132,7 +132,7 @@ def _merge(first: tuple[list[_Read], Any], second: tuple[list[_Read], Any]) -> A
 
 
 def _merged(tasks: RayBackend, results: list[Any]) -> Any:
-    """Two at a time, so that no task holds more."""
+    """Merges the tasks' results in pairs, so that no task holds more than two filters."""
     while len(results) > 1:
         pairs = [results[at : at + 2] for at in range(0, len(results), 2)]
         results = [tasks.call(_merge, *pair) if pair[1:] else pair[0] for pair in pairs]

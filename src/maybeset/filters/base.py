@@ -12,7 +12,7 @@ from maybeset.structure import Layout, Structure
 
 
 class Filter(Structure):
-    """`key in filter` is never False for a key that was added."""
+    """The base class of filters. `key in filter` is never False for a key that was added."""
 
     if TYPE_CHECKING:
 
@@ -35,7 +35,7 @@ class Filter(Structure):
 
     @property
     def estimated_count(self) -> int:
-        """About how many keys the filter holds."""
+        """The approximate number of distinct keys that the filter holds."""
         raise NotImplementedError
 
     @property
@@ -46,23 +46,33 @@ class Filter(Structure):
     def contains_many(
         self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False
     ) -> Mask:
-        """`key in self` for each key: False is certain, True is wrong at the error rate.
+        """Answers `key in self` for each key of a batch.
 
-        A large NumPy or Arrow column is read on `threads` threads, by default one a core.
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            threads: The most threads to use for a large column. The default is one for each core.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key. False is certain. A key that was never added
+            gets True with a chance of `error_rate` at most.
+
+        Raises:
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
         """
         if skip_nulls:
             return past_nulls(self.contains_many, keys, threads=threads)
         found = self._contains_many(batch(keys), thread_count("threads", threads))
         return np.frombuffer(found, np.bool_)
 
-    def _shown(self) -> dict[str, object]:
+    def _repr_fields(self) -> dict[str, object]:
         promised = {name: self._params.get(name) for name in ("capacity", "error_rate")}
         shown = {name: value for name, value in promised.items() if value is not None}
         return {**shown, "estimated_count": self.estimated_count}
 
 
 class MutableFilter(Filter):
-    """A filter that takes keys. One that grows overrides `_make_room`."""
+    """A filter to which keys can be added. A subclass that grows overrides `_make_room`."""
 
     if TYPE_CHECKING:
 
@@ -70,9 +80,20 @@ class MutableFilter(Filter):
         def _add_many(self, source: object, keep_answers: bool, threads: int, /) -> bytearray: ...
 
     def update(self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False) -> None:
-        """Adds each key. After an error, the first `error.consumed` keys are in the filter.
+        """Adds each key of a batch.
 
-        A large BloomFilter takes a large column on `threads` threads, by default one a core.
+        After an error, the first `error.consumed` keys are in the filter.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            threads: The most threads on which a large `BloomFilter` takes a large column. The
+                default is one for each core.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            FilterFullError: The filter is full and is not of a kind that grows.
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
             past_nulls(self.update, keys, threads=threads)
@@ -80,9 +101,24 @@ class MutableFilter(Filter):
             self._add_many(batch(keys), False, thread_count("threads", threads))
 
     def add_many(self, keys: Keys, *, threads: int | None = None, skip_nulls: bool = False) -> Mask:
-        """Calls `add` on each key in order: True where it is certainly new.
+        """Calls `add` on each key of a batch in order, and returns the answers.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            threads: The most threads on which a large `BloomFilter` takes a large column. The
+                default is one for each core.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where the key is certainly new, and False
+            where it may have been added before, also earlier in this batch.
+
+        Raises:
+            FilterFullError: The filter is full and is not of a kind that grows.
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
             return past_nulls(self.add_many, keys, threads=threads)
@@ -90,7 +126,11 @@ class MutableFilter(Filter):
         return np.frombuffer(fresh, np.bool_)
 
     def clear(self) -> None:
-        """Forgets every key."""
+        """Forgets every key.
+
+        Raises:
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
+        """
         with self._writing() as layout:
             self._erase(layout)
 
@@ -100,7 +140,10 @@ class MutableFilter(Filter):
             section.fill(0)
 
     def _make_room(self) -> None:
-        """Native code calls this when a key is refused, and tries again if it returns."""
+        """Grows the filter, or raises.
+
+        Native code calls this when a key does not fit, and retries.
+        """
         self._refuse("is full")
 
     def _refuse(self, state: str) -> NoReturn:

@@ -19,10 +19,31 @@ def empty_sections(sized: Geometry) -> tuple[Section, Section]:
 
 
 class BloomFilter(Shareable, BitsetFilter, Bloom):
-    """Never forgets a key, and reports an absent one at `error_rate` at most, up to `capacity`.
+    """A set of fixed size that never forgets a key, and seldom reports one that it was not given.
 
-    It takes a few more keys than that, and raises FilterFullError before the rate would double.
-    With `secret` (16 bytes or more), nobody who lacks it can craft false positives.
+    `key in filter` is True for every key that was added. Up to `capacity` keys, it is True for any
+    other with a chance of `error_rate` at most. The filter takes a few more keys than that, and
+    raises FilterFullError before the rate would double. Threads may share it. `a | b` and `a & b`
+    combine filters with the same parameters and secret.
+
+    Args:
+        capacity: The number of distinct keys up to which `error_rate` holds.
+        error_rate: The highest chance that a key which was never added is reported as present.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> seen = ms.BloomFilter(1_000_000, error_rate=0.001)
+        >>> seen.add("cat"), seen.add("cat")
+        (True, False)
+        >>> seen.update(["dog", 42])
+        >>> seen.contains_many(["dog", "eel"]).tolist()
+        [True, False]
     """
 
     _kind = "bloom"
@@ -54,9 +75,32 @@ class BloomFilter(Shareable, BitsetFilter, Bloom):
     ) -> Self:
         """Opens a file that any number of processes may write at once, creating it if need be.
 
-        An existing file is never wiped: a `capacity` or `error_rate` other than its own raises
-        IncompatibleError. An added key survives the death of its process at once, and a power
-        cut after `flush` or `close`. A pickle or a fork of the filter writes to the same file.
+        An existing file is never wiped. An added key survives the death of its process at once, and
+        a power cut after `flush` or `close`. A pickle or a fork of the filter writes to the same
+        file.
+
+        Args:
+            path: The local file.
+            capacity: As for the constructor. Only a new file needs it.
+            error_rate: As for the constructor. The default is the file's, or 0.01 for a new file.
+            secret: As for the constructor. Every process must give the same one.
+
+        Returns:
+            A filter that works on the file in place. Close it, or use it in a `with` block.
+
+        Raises:
+            FileNotFoundError: The file does not exist, and no `capacity` was given.
+            IncompatibleError: The file has another kind, capacity, error rate or secret.
+            CorruptFileError: The file is damaged.
+
+        Example:
+            >>> import maybeset as ms
+            >>> with ms.BloomFilter.open("urls.mset", 10_000) as seen:
+            ...     seen.add("https://example.com/")
+            True
+            >>> with ms.BloomFilter.open("urls.mset") as seen:
+            ...     "https://example.com/" in seen
+            True
         """
         return cls._open(path, {"capacity": capacity, "error_rate": error_rate}, secret)
 
@@ -76,14 +120,17 @@ class BloomFilter(Shareable, BitsetFilter, Bloom):
 
     @property
     def bits(self) -> int:
+        """The number of bits, m."""
         return 8 * Geometry.of(self._params).size_bytes
 
     @property
     def hashes(self) -> int:
+        """The number of bits that a key sets, k."""
         return Geometry.of(self._params).hashes
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that the filter holds now."""
         return geometry.measure_rate(Geometry.of(self._params), self._layout.sections[1])
 
     def _combine_bits(self, mine: Layout, theirs: Layout, *, union: bool) -> None:

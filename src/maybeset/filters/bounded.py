@@ -10,10 +10,11 @@ from maybeset.structure import Layout
 
 
 class BoundedFilter(MutableFilter):
-    """A filter with a fixed capacity, which remembers if it had no room for a key of a gate.
+    """A filter with a fixed capacity, which records whether it has refused a key of a `Gate`.
 
-    The gate lets the write go ahead, so the filter then lacks a key of the store for good, even if
-    removals make room. Copies, files and unions keep that fact, so that no gate trusts them.
+    The gate lets the store's write go ahead, so the filter then lacks a key of the store for good,
+    even if removals make room. Copies, files and unions keep that fact, so that no gate trusts
+    them.
     """
 
     _lacks_keys = False
@@ -34,14 +35,21 @@ class BoundedFilter(MutableFilter):
         return super()._contents(layout)
 
     def copy(self) -> Self:
-        """An independent, writable copy in memory."""
+        """Copies the filter. Later changes to either one do not affect the other.
+
+        Returns:
+            A writable copy in memory, even of a mapped or shared filter.
+
+        Raises:
+            ValueError: The filter is closed.
+        """
         copied = super().copy()
         copied._lacks_keys = self._lacks_keys
         return copied
 
-    def _take_from(self, other: Self, work: Callable[[Layout, Layout], None]) -> None:
+    def _combine_with(self, other: Self, work: Callable[[Layout, Layout], None]) -> None:
         """Calls `work`, which combines the keys of `other` with this filter's."""
-        self._beside(self._writing(), other, work)
+        self._with_both_locked(self._writing(), other, work)
         self._lacks_keys |= other._lacks_keys
 
     def _erase(self, layout: Layout) -> None:

@@ -10,7 +10,7 @@ SLOTS = 4
 MAX_BUCKETS = 2**32 - 1
 # The share of slots in use at capacity. Adds slow down sharply from about 0.96.
 LOAD = 0.93
-# With fewer bits, a bucket has too few partners to reach that load.
+# With fewer bits, a bucket's keys have too few alternative buckets to reach that load.
 _LEAST_FINGERPRINT_BITS = 8
 
 
@@ -18,15 +18,15 @@ class BucketShape(NamedTuple):
     buckets: int
     fingerprint_bits: int
     limit: int
-    """How many distinct fingerprints it takes."""
+    """The number of distinct fingerprints that the table accepts."""
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "BucketShape":
         return cls(*(params[name] for name in cls._fields))
 
     @property
-    def homes(self) -> float:
-        """How many keys it can tell apart: a fingerprint in a pair of buckets is one."""
+    def hash_space(self) -> float:
+        """The number of keys that the table can tell apart: fingerprints times pairs of buckets."""
         return self.buckets * ((1 << self.fingerprint_bits) - 1) / 2
 
     def size_bytes(self, tag_bits: int = 0) -> int:
@@ -34,9 +34,12 @@ class BucketShape(NamedTuple):
 
 
 def size(keys: int, error_rate: float, tag_bits: int = 0) -> BucketShape:
-    """The smallest table for that many keys. A lower load can be cheaper than another bit."""
+    """Returns the smallest table for that many keys.
+
+    A lower load can cost less than another bit.
+    """
     geometry.require_possible(keys)
-    # A small table fills unevenly, and jams at a lower load.
+    # A small table fills unevenly, so its inserts begin to fail at a lower load.
     least_buckets = math.ceil((keys / LOAD + 2 * math.sqrt(keys)) / SLOTS) + 2
     shapes = (
         BucketShape(
@@ -52,6 +55,6 @@ def require_addressable(shape: BucketShape) -> None:
         raise MemoryError(f"a cuckoo table has at most {MAX_BUCKETS * SLOTS:,} slots")
 
 
-def estimate_count(fingerprints: float, homes: float) -> int:
-    """The keys behind that many distinct fingerprints, some of which they share."""
-    return round(-homes * math.log1p(-min(fingerprints / homes, 0.5)))
+def estimate_count(fingerprints: float, hash_space: float) -> int:
+    """Estimates how many keys gave that many distinct fingerprints, allowing for collisions."""
+    return round(-hash_space * math.log1p(-min(fingerprints / hash_space, 0.5)))

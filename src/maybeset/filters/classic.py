@@ -12,7 +12,7 @@ from maybeset.filters.bitset import BitsetFilter
 from maybeset.keys import Key
 from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, in_pieces
+from maybeset.structure import Layout, in_chunks
 
 MAX_HASHES = 255
 _NO_LIMIT = 2**64 - 1
@@ -28,20 +28,20 @@ def best_hashes(keys: int, bits: int) -> int:
 
 
 def size(capacity: int, error_rate: float) -> tuple[int, int]:
-    """The textbook m and k, with more bits only where those would break the promise."""
+    """Returns the textbook bits and hashes, with more bits where those would miss the rate."""
     geometry.require_possible(capacity)
     error_rate = min(error_rate, geometry.HIGHEST_RATE)
     bits = math.ceil(geometry.classic_bits(capacity, error_rate))
     hashes = best_hashes(capacity, bits)
     if textbook_rate(capacity, bits, hashes) > 1.01 * error_rate:
         bits = math.ceil(-hashes * capacity / math.log1p(-(error_rate ** (1 / hashes))))
-    while _unlucky_rate(capacity, bits, hashes) > geometry.overfill_rate(error_rate):
+    while _rate_at_high_fill(capacity, bits, hashes) > geometry.overfill_rate(error_rate):
         bits += 1 + bits // 1000
     return bits, hashes
 
 
-def _unlucky_rate(keys: int, bits: int, hashes: int) -> float:
-    """The rate of a filter whose fill is unusually high. It matters below a few hundred keys."""
+def _rate_at_high_fill(keys: int, bits: int, hashes: int) -> float:
+    """Returns the error rate at an unusually high fill. It matters below a few hundred keys."""
     throws = keys * hashes
     clear = math.exp(throws * math.log1p(-1 / bits)) if bits > 1 else 0
     variance = max(clear - (1 + throws / bits) * clear**2, 0) / bits
@@ -53,35 +53,62 @@ class FillLimitedFilter(BitsetFilter):
 
     @property
     def bits(self) -> int:
+        """The number of bits, m."""
         return int(self._params["bits"])
 
     @property
     def hashes(self) -> int:
+        """The number of bits that a key sets, k."""
         return int(self._params["hashes"])
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that the filter holds now."""
         set_bits = geometry.count_set_bits(self._layout.sections[1])
         return min(set_bits / self._reachable_bits, 1.0) ** self.hashes
 
     def _union_fits(self, mine: Section, theirs: Section) -> bool:
-        set_bits = sum(geometry.count_set_bits(a | b) for a, b in in_pieces(mine, theirs))
-        # A small filter may be past the limit within its capacity; it still fits itself.
+        set_bits = sum(geometry.count_set_bits(a | b) for a, b in in_chunks(mine, theirs))
+        # A small filter may pass the limit within its capacity. A union that adds no bit is
+        # allowed.
         already = map(geometry.count_set_bits, (mine, theirs))
         return bool(set_bits <= max(self._params["set_bits_limit"], *already))
 
     def _record(self, counts: Section, keys: int, set_bits: int) -> None:
         counts.view(np.uint64)[:] = keys, set_bits
 
-    def _shown(self) -> dict[str, object]:
-        return {"bits": self.bits, "hashes": self.hashes, **super()._shown()}
+    def _repr_fields(self) -> dict[str, object]:
+        return {"bits": self.bits, "hashes": self.hashes, **super()._repr_fields()}
 
 
 class ClassicBloomFilter(FillLimitedFilter, Classic):
-    """Never forgets a key. The smallest Bloom filter, at one cache miss for each of k hashes.
+    """The textbook Bloom filter: a little smaller than `BloomFilter`, and slower when large.
 
-    Given `capacity` and `error_rate`, it has the textbook size and raises FilterFullError when
-    full. Given `bits` and `hashes`, it promises no rate and never refuses a key.
+    It never forgets a key, and each of its k hashes costs a cache miss. Given `capacity`, it has
+    the textbook size and raises FilterFullError when full. Given `bits` and `hashes` instead, it
+    promises no error rate and never refuses a key.
+
+    Args:
+        capacity: The number of distinct keys up to which `error_rate` holds.
+        error_rate: With `capacity`, the highest chance of a false positive. The default is 0.01.
+        bits: The number of bits, m.
+        hashes: With `bits`, the number of bits that a key sets, k, up to 255.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        TypeError: The arguments are neither `capacity` alone or with `error_rate`, nor `bits` with
+            `hashes`.
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> seen = ms.ClassicBloomFilter(bits=1024, hashes=3)
+        >>> seen.add("cat")
+        True
+        >>> len(seen.positions("cat"))
+        3
     """
 
     _kind = "classic"
@@ -138,5 +165,15 @@ class ClassicBloomFilter(FillLimitedFilter, Classic):
         return super().error_rate
 
     def positions(self, key: Key) -> list[int]:
-        """The `hashes` bits that `key` sets, each below `bits`. They may repeat."""
+        """Shows which bits a key sets, without adding it.
+
+        Args:
+            key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+        Returns:
+            A list of `hashes` positions, each below `bits`. They may repeat.
+
+        Raises:
+            TypeError: `key` is not of a type that can be a key.
+        """
         return list(memoryview(self._positions(key)).cast("Q"))

@@ -13,21 +13,21 @@ from maybeset.filters import geometry
 from maybeset.filters.deleting import DeletingFilter
 from maybeset.secret import derive
 from maybeset.storage.memory import LINE_BYTES, Section, allocate
-from maybeset.structure import Layout, in_pieces
+from maybeset.structure import Layout, in_chunks
 
 _QUARTERS, _QUARTER_COUNTERS = 4, 32
 _SATURATED = 15
-# A filter much fuller than at this rate could not tell its count from its fill.
+# At a higher error rate, so many counters are in use that the keys cannot be estimated.
 _HIGHEST_RATE = 0.25
-# A probe is a cache miss. One fewer is worth this factor in size.
-_PROBE_WORTH = 1.2
+# Each probe is a cache miss, so a filter may be this many times larger to save one.
+_GROWTH_PER_PROBE_SAVED = 1.2
 
 
 class CountingShape(NamedTuple):
     lines: int
     probes: int
     limit: int
-    """How many counters may be above zero before a new key is refused."""
+    """The number of counters that may be above zero before a new key is refused."""
 
     @property
     def counters(self) -> int:
@@ -43,7 +43,10 @@ class CountingShape(NamedTuple):
 
 
 def expected_rate(keys: float, lines: int, probes: int, deviations: float = 0) -> float:
-    """From the moments of a quarter's fill, when the keys in a line are Poisson."""
+    """Returns the error rate, taking the number of keys in a cache line as Poisson distributed.
+
+    `deviations` adds that many standard deviations, for a filter that is unusually full.
+    """
     load = keys * probes / lines
 
     def mean_fill_power(power: int) -> float:
@@ -79,16 +82,16 @@ def _size_with(probes: int, capacity: int, error_rate: float) -> CountingShape:
 
 @lru_cache(maxsize=256)
 def size(capacity: int, error_rate: float) -> CountingShape:
-    """The smallest filter that keeps the promise, unless a little more memory saves a probe."""
+    """Returns the smallest filter for the error rate, unless a little more memory saves a probe."""
     geometry.require_possible(16 * capacity)
     error_rate = min(error_rate, _HIGHEST_RATE)
     near = max(int(-math.log2(error_rate) / _QUARTERS), 1)
     fewer, more = (_size_with(probes, capacity, error_rate) for probes in (near, near + 1))
-    return fewer if fewer.lines <= _PROBE_WORTH * more.lines else more
+    return fewer if fewer.lines <= _GROWTH_PER_PROBE_SAVED * more.lines else more
 
 
 def _occupied_by_word(counters: Section) -> np.ndarray:
-    """How many of the 16 counters in each word are above zero."""
+    """Returns, for each 64-bit word, how many of its 16 counters are above zero."""
     words = counters.view(np.uint64)
     words = words | words >> np.uint64(2)
     counts: np.ndarray = np.bitwise_count((words | words >> np.uint64(1)) & (2**64 // 15))
@@ -96,11 +99,29 @@ def _occupied_by_word(counters: Section) -> np.ndarray:
 
 
 class CountingBloomFilter(DeletingFilter, Counting):
-    """Holds a key until each of its adds is removed, and reports an absent one at `error_rate` at
-    most, up to `capacity` distinct keys.
+    """A Bloom filter that can remove keys, and count their copies up to 15.
 
-    It raises FilterFullError before the rate would double. Copies take no further memory. A
-    counter that reaches 15 stays there, so a key once held 15 times is never forgotten.
+    It holds a key until each of its adds is removed. It raises FilterFullError before the error
+    rate would double. Copies take no further memory. A counter that reaches 15 stays there, so a
+    key once held 15 times is never forgotten.
+
+    Args:
+        capacity: The number of distinct keys, held at one time, up to which `error_rate` holds.
+        error_rate: The highest chance that a key which was never added is reported as present.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> stock = ms.CountingBloomFilter(1000)
+        >>> stock.update(["cat", "cat"])
+        >>> stock.remove("cat")
+        >>> stock.count("cat")
+        1
     """
 
     _kind = "counting"
@@ -121,21 +142,22 @@ class CountingBloomFilter(DeletingFilter, Counting):
 
     @property
     def estimated_count(self) -> int:
-        """About how many distinct keys the filter holds, judged by its fill."""
+        """The approximate number of distinct keys, judged by the share of counters in use."""
         occupied = int(self._layout.sections[0].view(np.uint64)[0])
         return geometry.estimate_count(occupied, self._shape.counters, self._shape.hashes)
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that the filter holds now."""
         passes = 0.0
-        for (piece,) in in_pieces(self._layout.sections[1]):
+        for (piece,) in in_chunks(self._layout.sections[1]):
             words = _occupied_by_word(piece)
             fills = (words[::2] + words[1::2]) / _QUARTER_COUNTERS
             passes += fills.reshape(-1, _QUARTERS).prod(axis=1).sum()
         return float((passes / self._shape.lines) ** self._shape.probes)
 
     def _add_copies(self, mine: Layout, theirs: Layout) -> None:
-        pairs = list(in_pieces(mine.sections[1], theirs.sections[1]))
+        pairs = list(in_chunks(mine.sections[1], theirs.sections[1]))
         occupied = sum(int(_occupied_by_word(a | b).sum()) for a, b in pairs)
         # The last key that is taken may pass the limit.
         if occupied >= self._shape.limit + self._shape.hashes:

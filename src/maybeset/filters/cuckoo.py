@@ -18,24 +18,24 @@ from maybeset.structure import Layout
 
 # `Cuckoo::Counts` in native/kernel/cuckoo.hpp.
 _COUNTS = np.dtype(
-    [(name, "<u8") for name in ("distinct", "twins", "side_entries", "homeless", "cramped")]
+    [(name, "<u8") for name in ("distinct", "twins", "side_entries", "homeless", "side_is_full")]
 )
 # `Cuckoo::Counters`.
 _COUNTERS = np.dtype([("bits", "<u8"), ("in_use", "<u8")])
 _FIRST_SIDE_BYTES, _SIDE_ENTRY_BYTES = 64, 16
-# More keys than find no place in the buckets when a table is rebuilt.
+# The side table has this much room for keys that fit no bucket when the table is rebuilt.
 _HOMELESS = 16
-# Shares of the capacity: for keys past it, and for second copies in the buckets.
-_SPARE = _TWINS = 0.01
+# Two shares of the capacity: the keys accepted beyond it, and the slots for second copies.
+_SPARE_SHARE = _TWIN_SHARE = 0.01
 
 
 def size(capacity: int, error_rate: float) -> BucketShape:
     shape = buckets.size(capacity, error_rate)
-    return shape._replace(limit=capacity + min(int(_SPARE * capacity) + 2, capacity // 2))
+    return shape._replace(limit=capacity + min(int(_SPARE_SHARE * capacity) + 2, capacity // 2))
 
 
 def size_bytes(shape: BucketShape) -> int:
-    """Before any key is repeated."""
+    """Returns the size of a filter to which no key has been added twice."""
     return _COUNTS.itemsize + shape.size_bytes() + _FIRST_SIDE_BYTES
 
 
@@ -44,7 +44,7 @@ def _counts(layout: Layout) -> Any:
 
 
 def _counters(layout: Layout) -> Any:
-    """All zero for a filter whose slots have no counters."""
+    """Returns the width and the use of the slots' counters, or zeros if the slots have none."""
     stored = layout.sections[3].view(_COUNTERS) if layout.sections[3:] else np.zeros(1, _COUNTERS)
     return stored[0]
 
@@ -66,7 +66,7 @@ def _empty_sections(
 
 
 def _side_bytes(entries: int) -> int:
-    """The size of a side table that those fill by half at most."""
+    """Returns the size of a side table that so many entries fill by half at most."""
     return max(_SIDE_ENTRY_BYTES << max(2 * entries - 1, 0).bit_length(), _FIRST_SIDE_BYTES)
 
 
@@ -74,7 +74,7 @@ def _with_side(layout: Layout, side_bytes: int) -> Layout:
     counts, table, old, *counters = layout.sections
     side = allocate(side_bytes)
     _counts(layout)["side_entries"] = cuckoo.move_side(old, side)
-    _counts(layout)["cramped"] = 0
+    _counts(layout)["side_is_full"] = 0
     return layout._replace(sections=(counts, table, side, *counters))
 
 
@@ -84,11 +84,30 @@ def _trimmed(layout: Layout) -> Layout:
 
 
 class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
-    """Holds a key until each of its adds is removed, and reports an absent one at `error_rate` at
-    most, up to `capacity` distinct keys.
+    """A filter that can remove keys, in less memory than `CountingBloomFilter`.
 
-    It takes a few more than that, then raises FilterFullError and stays as it was. Any number of
-    copies fit: the filter grows to count them, and shrinks again as they are removed.
+    It holds a key until each of its adds is removed. It takes a few more keys than `capacity`, then
+    raises FilterFullError and stays as it was. Any number of copies fit: the filter grows to count
+    them, and shrinks again as they are removed.
+
+    Args:
+        capacity: The number of distinct keys, held at one time, up to which `error_rate` holds.
+        error_rate: The highest chance that a key which was never added is reported as present.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> sessions = ms.CuckooFilter(1000)
+        >>> sessions.add("abc")
+        True
+        >>> sessions.remove("abc")
+        >>> "abc" in sessions
+        False
     """
 
     _kind = "cuckoo"
@@ -100,21 +119,26 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
         error_rate = probability("error_rate", error_rate, packed.LOWEST_ERROR_RATE)
         shape = size(capacity, error_rate)
         params = {"capacity": capacity, "error_rate": error_rate, **shape._asdict()}
-        params["twin_limit"] = math.ceil(_TWINS * capacity)
+        params["twin_limit"] = math.ceil(_TWIN_SHARE * capacity)
         self._start(Layout(params, _empty_sections(shape), derive(secret)))
 
     @property
     def estimated_count(self) -> int:
-        """About how many distinct keys the filter holds."""
+        """The approximate number of distinct keys that the filter holds."""
         distinct = int(_counts(self._layout)["distinct"])
-        return buckets.estimate_count(distinct, BucketShape.of(self._params).homes)
+        return buckets.estimate_count(distinct, BucketShape.of(self._params).hash_space)
 
     @property
     def estimated_error_rate(self) -> float:
-        return int(_counts(self._layout)["distinct"]) / BucketShape.of(self._params).homes
+        """The chance of a false positive with the keys that the filter holds now."""
+        return int(_counts(self._layout)["distinct"]) / BucketShape.of(self._params).hash_space
 
     def clear(self) -> None:
-        """Forgets every key, and shrinks to the first size."""
+        """Forgets every key, and shrinks the filter to its first size.
+
+        Raises:
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
+        """
         with self._writing() as layout:
             sections = _empty_sections(BucketShape.of(layout.params))
             self._replace_layout(layout._replace(sections=sections))
@@ -123,11 +147,11 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
     def _make_room(self) -> None:
         with self._writing() as layout:
             counts = _counts(layout)
-            if counts["cramped"]:
+            if counts["side_is_full"]:
                 side_bytes, bits = 2 * layout.sections[2].nbytes, _counter_bits(layout)
                 shape = BucketShape.of(layout.params)
                 wider = min(max(2 * bits, 4), 16, packed.MAX_FIELD_BITS - shape.fingerprint_bits)
-                # Whichever takes less memory.
+                # Widen the counters or double the side table, whichever takes less memory.
                 if 0 < shape.size_bytes(wider) - shape.size_bytes(bits) < side_bytes:
                     self._replace_layout(self._with_counters(layout, wider))
                 else:
@@ -135,8 +159,11 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
             elif counts["distinct"] >= layout.params["limit"]:
                 self._refuse("is full")
 
-    def _give_back_room(self) -> None:
-        """Native code calls this when removals have left the counters or the side table idle."""
+    def _shrink(self) -> None:
+        """Shrinks the counters or the side table.
+
+        Native code calls this when removals empty them.
+        """
         # The removal has been done, and must not seem to have failed.
         with suppress(MemoryError), self._writing() as layout:
             if cuckoo.has_few_counters(layout):
@@ -145,9 +172,9 @@ class CuckooFilter(DeletingFilter, cuckoo.Cuckoo):
                 self._replace_layout(_trimmed(layout))
 
     def _with_counters(self, layout: Layout, bits: int) -> Layout:
-        """The same copies, in a table whose slots have counters of that many bits."""
+        """Returns the same keys in a layout whose slots have counters of `bits` bits."""
         shape, counts = BucketShape.of(layout.params), _counts(layout)
-        # The side table must not fill up on the way, or the draft would choose counters itself.
+        # If the side table filled up during the copy, `_make_room` would pick another width.
         repeated = int(counts["twins"]) + int(counts["side_entries"])
         repeated += int(_counters(layout)["in_use"]) if not bits else 0
         side_bytes = _side_bytes(min(repeated, buckets.SLOTS * shape.buckets) + _HOMELESS)

@@ -30,10 +30,19 @@ class DeletingFilter(BoundedFilter):
         return int(self._params["capacity"])
 
     def remove_many(self, keys: Keys, *, skip_nulls: bool = False) -> None:
-        """Calls `remove` on each key in order.
+        """Calls `remove` on each key of a batch in order.
 
-        A key that is certainly absent raises KeyError; `error.consumed` is its position, and the
-        keys before it are removed.
+        Remove only keys that were added: removing a false positive takes away another key.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            KeyError: A key is certainly absent. `error.consumed` is its position, and the keys
+                before it are removed.
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
             past_nulls(self.remove_many, keys)
@@ -41,23 +50,32 @@ class DeletingFilter(BoundedFilter):
             self._remove_many(batch(keys))
 
     def _add_copies(self, mine: Layout, theirs: Layout) -> None:
-        """For a caller inside `_writing()`. It does all or nothing."""
+        """Adds every copy in `theirs` to `mine`, or none.
+
+        The caller must be inside `_writing()`.
+        """
         raise NotImplementedError
 
     def merge(self, other: Self) -> None:
-        """Adds every copy held by a filter with the same parameters and secret.
+        """Adds every copy that another filter holds. After an error, nothing has changed.
 
-        If they do not fit, it raises FilterFullError and changes nothing.
+        Args:
+            other: A filter of the same class, parameters and secret.
+
+        Raises:
+            IncompatibleError: The two filters differ in one of those.
+            FilterFullError: The keys of both do not fit.
         """
-        self._require_like(other, *self._params)
-        self._take_from(other, self._add_copies)
+        self._require_compatible(other, *self._params)
+        self._combine_with(other, self._add_copies)
 
     def __ior__(self, other: Self) -> Self:
-        """The same as `merge`: a key that both hold has the sum of their copies."""
+        """Calls `merge`, so a key that both filters hold gets the sum of their copies."""
         if not isinstance(other, MutableFilter):
             return NotImplemented
         self.merge(other)
         return self
 
     def __or__(self, other: Self) -> Self:
+        """Returns a new filter with the copies of both, as `merge` on a copy would."""
         return self.copy().__ior__(other)

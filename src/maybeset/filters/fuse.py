@@ -36,7 +36,7 @@ class FuseShape(NamedTuple):
 
 
 def size(keys: int, error_rate: float) -> FuseShape:
-    """By the fitted formulas in Graf and Lemire, "Binary Fuse Filters" (2022)."""
+    """Sizes a filter by the fitted formulas in Graf and Lemire, "Binary Fuse Filters" (2022)."""
     keys = max(keys, 2)
     segment_cells = 1 << min(int(math.log(keys, 3.33) + 2.25), 18)
     cells = keys * max(1.125, 0.875 + 0.25 * math.log(1e6, keys))
@@ -64,10 +64,28 @@ def _build(hashes: npt.NDArray[np.uint64], error_rate: float, secret: Secret | N
 
 
 class FuseFilter(Filter, fuse.Fuse):
-    """Holds exactly the `keys` given, and reports any other at `error_rate` at most.
+    """The smallest filter, for a set of keys that is known in advance and never changes.
 
-    It cannot change afterwards. Repeats and the order of the keys make no difference, and building
-    never fails; it takes about 40 bytes a key while it lasts.
+    It reports every one of `keys` as present. Repeats and the order of the keys make no difference,
+    and building succeeds for any keys. It takes about 40 bytes a key while it is being built.
+
+    Args:
+        keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+        error_rate: The highest chance that a key which was never added is reported as present.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+        skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+    Raises:
+        TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> banned = ms.FuseFilter(["123456", "password"], error_rate=1e-6)
+        >>> "password" in banned, "correct horse" in banned
+        (True, False)
     """
 
     _kind = "fuse"
@@ -90,7 +108,7 @@ class FuseFilter(Filter, fuse.Fuse):
     def _from_hashes(
         cls, hashes: npt.NDArray[np.uint64], error_rate: float, secret: Secret | None
     ) -> Self:
-        """For keys that came in pieces: `hashes` are rows of `keys.hash_many` under `secret`."""
+        """Builds a filter from the rows that `hash_many` gave for its keys under `secret`."""
         error_rate = probability("error_rate", error_rate, packed.LOWEST_ERROR_RATE)
         return cls._from_layout(_build(hashes, error_rate, secret))
 
@@ -101,4 +119,5 @@ class FuseFilter(Filter, fuse.Fuse):
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive, which the width of the fingerprints fixes."""
         return math.ldexp(bool(self._params["keys"]), -self._params["fingerprint_bits"])

@@ -1,4 +1,4 @@
-"""The blocked Bloom filter's formulas: its size for a promise, and its error rate for a fill."""
+"""The blocked Bloom filter's formulas: its size for an error rate, and its rate for a fill."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset.storage.memory import Section
-from maybeset.structure import in_pieces
+from maybeset.structure import in_chunks
 
 # A key's blocks lie in one region, which is at most a huge page of cache lines.
 MAX_REGION_BLOCKS = 1 << 15
@@ -17,8 +17,9 @@ SIZE_ALLOWANCE = 1.10
 # The rate of one particular filter scatters round the mean, most in a small one. Sizes are chosen
 # so that it still holds this many standard deviations out.
 DEVIATIONS = 3
-# A large filter hardly scatters, so it aims at this share of the rate, to measure below it too.
-AIM = 0.99
+# A large filter's rate hardly varies, so it is sized for this share of the promised rate. A
+# measured rate then stays below the promise too.
+TARGET_SHARE = 0.99
 # A filter refuses keys at this multiple of its rate, safely short of the promised 2.
 OVERFILL = 1.6
 # A filter sized for a higher rate would run out of clear bits before it could refuse a key.
@@ -31,7 +32,7 @@ class Geometry(NamedTuple):
     block_words: int
     probes: int
     limit: int
-    """How many keys `add` may report as new."""
+    """The number of keys that `add` may report as new before the filter is full."""
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Geometry":
@@ -51,22 +52,23 @@ class Geometry(NamedTuple):
 
 
 def require_possible(capacity: int) -> None:
-    """Keeps the formulas within the range of a float."""
+    """Refuses a capacity so large that the formulas would leave the range of a float."""
     if capacity >= 1 << 60:
         raise MemoryError("no machine holds a filter of 2**60 keys or more")
 
 
 def classic_bits(capacity: int, error_rate: float) -> float:
-    """The size of the textbook filter at its best number of hashes."""
+    """Returns the bits of a textbook filter with its best number of hashes."""
     return -capacity * math.log(error_rate) / math.log(2) ** 2
 
 
 def overfill_rate(error_rate: float) -> float:
+    """Returns the error rate at which a filter that promises `error_rate` refuses further keys."""
     return min(OVERFILL * error_rate, (1 + error_rate) / 2)
 
 
 def _mean_fill_power(load: float, power: int) -> float:
-    """The mean of a word's fill to that power, when its keys are Poisson with mean `load`."""
+    """Returns the mean of a word's fill to that power, if its keys are Poisson with mean `load`."""
     if load < 8:  # The closed form cancels badly here, and the series is short.
         chances = (math.exp(-load) * load**keys / math.factorial(keys) for keys in range(60))
         return sum(chance * (1 - (63 / 64) ** n) ** power for n, chance in enumerate(chances))
@@ -84,12 +86,12 @@ def _rate(keys: float, blocks: int, words: int, probes: int, deviations: float) 
 
 
 def expected_rate(geometry: Geometry, keys: float) -> float:
-    """The error rate of an average filter that holds this many keys."""
+    """Returns the error rate of an average filter that holds this many keys."""
     return _rate(keys, geometry.blocks, geometry.block_words, geometry.probes, 0)
 
 
 def fewest_blocks(capacity: int, error_rate: float, words: int, probes: int) -> int:
-    """The blocks in which that many keys stay within the rate, given the shape of a probe."""
+    """Returns how many blocks of `words` words keep `capacity` keys within the error rate."""
     low = max(int(classic_bits(capacity, error_rate)) // (64 * words), 1)
     high = low
     while _rate(capacity, high, words, probes, DEVIATIONS) > error_rate:
@@ -105,7 +107,7 @@ def fewest_blocks(capacity: int, error_rate: float, words: int, probes: int) -> 
 
 @lru_cache(maxsize=256)
 def _shape(error_rate: float) -> tuple[int, int]:
-    """Words in a block and probes for a key. They depend on the rate alone."""
+    """Returns the words in a block and the probes for a key, which depend on the rate alone."""
     keys = 10**9
     lines = max(int(-math.log10(error_rate) / 3.2), 1)
     shapes = [(8, 1), (4, 1), (2, 1), (1, 1)] if error_rate > 0.01 else []
@@ -120,11 +122,11 @@ def _shape(error_rate: float) -> tuple[int, int]:
 
 @lru_cache(maxsize=256)
 def size(capacity: int, error_rate: float) -> Geometry:
-    """The smallest filter that keeps the promise."""
+    """Returns the smallest geometry that holds `capacity` keys within the error rate."""
     require_possible(capacity)
     error_rate = min(error_rate, HIGHEST_RATE)
     words, probes = _shape(error_rate)
-    needed = fewest_blocks(capacity, AIM * error_rate, words, probes)
+    needed = fewest_blocks(capacity, TARGET_SHARE * error_rate, words, probes)
     regions = -(-needed // MAX_REGION_BLOCKS)
     region_blocks = -(-needed // regions)
     blocks = regions * region_blocks
@@ -141,20 +143,20 @@ def size(capacity: int, error_rate: float) -> Geometry:
 
 
 def estimate_count(set_bits: int, bits: int, hashes: int) -> int:
-    """Swamidass and Baldi's estimate of the distinct keys behind a fill."""
+    """Estimates the distinct keys that set so many bits, by Swamidass and Baldi's formula."""
     return round(-bits / hashes * math.log1p(-min(set_bits, bits - 0.5) / bits))
 
 
 def count_set_bits(section: Section) -> int:
     return sum(
-        int(np.bitwise_count(piece.view(np.uint64)).sum()) for (piece,) in in_pieces(section)
+        int(np.bitwise_count(piece.view(np.uint64)).sum()) for (piece,) in in_chunks(section)
     )
 
 
 def measure_rate(geometry: Geometry, *sections: Section) -> float:
-    """The exact error rate of the union of filters with these bits, regions taken as alike."""
+    """Returns the error rate of the union of these bit arrays, taking regions as equally full."""
     passes = 0.0
-    for pieces in in_pieces(*sections):
+    for pieces in in_chunks(*sections):
         fills = np.bitwise_count(np.bitwise_or.reduce([piece.view(np.uint64) for piece in pieces]))
         products = fills[:: geometry.block_words].astype(np.float64)
         for word in range(1, geometry.block_words):

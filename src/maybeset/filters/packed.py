@@ -6,5 +6,5 @@ LOWEST_ERROR_RATE = 1e-15
 
 
 def size_bytes(bits: int) -> int:
-    """With eight spare bytes, so that the last field can be read as a word."""
+    """Returns the bytes for so many bits, plus eight to read the last field as a word."""
     return -(-bits // 8) + 8

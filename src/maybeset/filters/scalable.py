@@ -15,7 +15,7 @@ from maybeset.filters.bloom import empty_sections
 from maybeset.filters.geometry import Geometry
 from maybeset.secret import derive
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout, require_room
+from maybeset.structure import Layout, require_plausible_capacity
 
 # Each layer's rate is this share of the one before, so all of them sum to less than the promise.
 TIGHTENING = 0.9
@@ -43,10 +43,28 @@ def _with_next_layer(layout: Layout) -> Layout:
 
 
 class ScalableBloomFilter(MutableFilter, Scalable):
-    """Never forgets a key, and reports an absent one at `error_rate` at most, at any size.
+    """A Bloom filter that grows, for when the number of keys is not known.
 
-    It adds a layer whenever it is full; repeated keys never grow it. An `initial_capacity` near
-    the final size saves memory and time.
+    It never forgets a key, and keeps its error rate at any size. It adds a layer whenever it is
+    full; repeated keys never grow it.
+
+    Args:
+        error_rate: The highest chance that a key which was never added is reported as present.
+        initial_capacity: The number of keys that the first layer holds. A value near the final
+            number saves memory and time.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> seen = ms.ScalableBloomFilter(initial_capacity=100)
+        >>> seen.update(range(10_000))
+        >>> 9_999 in seen
+        True
     """
 
     _kind = "scalable"
@@ -73,7 +91,7 @@ class ScalableBloomFilter(MutableFilter, Scalable):
         if len(layout.sections) != 2 * len(params["layers"]):
             raise ValueError("each layer has two sections")
         for index, bits in enumerate(layout.sections[1::2]):
-            require_room(bits, _layer_capacity(params["initial_capacity"], index))
+            require_plausible_capacity(bits, _layer_capacity(params["initial_capacity"], index))
         return super()._from_layout(layout, **options)
 
     def _make_room(self) -> None:
@@ -83,12 +101,16 @@ class ScalableBloomFilter(MutableFilter, Scalable):
                 self._replace_layout(_with_next_layer(layout))
 
     def clear(self) -> None:
-        """Forgets every key and shrinks to the first size."""
+        """Forgets every key, and shrinks the filter to its first size.
+
+        Raises:
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
+        """
         with self._writing() as layout:
             bare = layout._replace(params={**layout.params, "layers": []}, sections=())
             self._replace_layout(_with_next_layer(bare))
 
-    def _compared(self, layout: Layout) -> Sequence[Section]:
+    def _compared_sections(self, layout: Layout) -> Sequence[Section]:
         return layout.sections[1::2]
 
     @property
@@ -98,11 +120,15 @@ class ScalableBloomFilter(MutableFilter, Scalable):
 
     @property
     def estimated_count(self) -> int:
-        """The adds that returned True: short of the distinct keys by the error rate at most."""
+        """The number of adds that returned True.
+
+        False positives make it low by `error_rate` at most.
+        """
         return sum(int(count.view(np.uint64)[0]) for count in self._layout.sections[::2])
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that the filter holds now."""
         layout = self._layout
         layers = zip(layout.params["layers"], layout.sections[1::2], strict=True)
         rates = (geometry.measure_rate(Geometry.of(layer), bits) for layer, bits in layers)

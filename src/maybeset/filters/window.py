@@ -13,12 +13,12 @@ from maybeset.filters.buckets import BucketShape
 from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import allocate
-from maybeset.structure import Layout, require_room
+from maybeset.structure import Layout, require_plausible_capacity
 
 # This leaves fingerprint bits for the stricter rates of later layers.
 LOWEST_ERROR_RATE = 1e-12
 TAG_BITS = 3
-# Of `Timeline` and of a layer's counts, in native/kernel/window.hpp.
+# These are the sizes and offsets of `Timeline` and a layer's counts in native/kernel/window.hpp.
 _TIMELINE_BYTES, _COUNTS_BYTES = 80, 64
 _OPEN_BYTE, _LATEST_BYTE, _BLOCKED_BYTE, _CHANGING_BYTE = 72, 75, 76, 77
 _EPOCHS_PER_WINDOW = 4.9
@@ -28,15 +28,18 @@ _FIRST_SHARE, _TIGHTENING = 0.75, 0.8
 
 
 def size_layer(capacity: int, error_rate: float, index: int) -> BucketShape:
-    """Two bursts a window apart are both alive for a while, so the first layer holds twice the
-    capacity. Each later one doubles the whole."""
+    """Returns the shape of the layer at `index`.
+
+    Two bursts that are a window apart are both remembered for a while, so the first layer holds
+    twice the capacity. Each later layer doubles the total.
+    """
     later_share = (1 - _FIRST_SHARE) * (1 - _TIGHTENING) * _TIGHTENING ** (index - 1)
     share = later_share if index else _FIRST_SHARE
     return buckets.size(capacity << max(index, 1), error_rate * share, TAG_BITS)
 
 
 def size_bytes(first_layer: BucketShape) -> int:
-    """Before any burst past the capacity."""
+    """Returns the size of a filter that has not grown past its first layer."""
     return _TIMELINE_BYTES + _COUNTS_BYTES + first_layer.size_bytes(TAG_BITS)
 
 
@@ -62,11 +65,34 @@ def _checked(capacity: int, error_rate: float, window: float) -> dict[str, Any]:
 
 
 class WindowFilter(Clocked, MutableFilter, Window):
-    """Remembers a key for `window` seconds after its last `add`, and forgets it by 1.25 times that.
+    """A filter that forgets each key some time after its last `add`.
 
-    Any other key is reported at `error_rate` at most. `capacity` is the distinct keys of any one
-    window; a burst past it grows the filter, which shrinks again afterwards. The default clock
-    ignores changes to the system's; a `clock` that steps back can only delay forgetting.
+    It remembers a key for at least `window` seconds, and forgets it by 1.25 times that. A burst
+    past `capacity` grows the filter, which shrinks again afterwards. A clock that steps back can
+    only delay forgetting.
+
+    Args:
+        capacity: The number of distinct keys expected in any one window.
+        error_rate: The highest chance that a forgotten or never added key is reported as present.
+        window: The seconds for which a key is remembered.
+        clock: A function that returns the time in seconds. The default clock ignores changes to the
+            system's time.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> now = 0
+        >>> recent = ms.WindowFilter(1000, window=60, clock=lambda: now)
+        >>> recent.add("alert-7"), recent.add("alert-7")
+        (True, False)
+        >>> now = 80
+        >>> "alert-7" in recent
+        False
     """
 
     _kind = "window"
@@ -83,7 +109,7 @@ class WindowFilter(Clocked, MutableFilter, Window):
     ) -> None:
         params = {**_checked(capacity, error_rate, window), "layers": []}
         self._start(_with_next_layer(Layout(params, (allocate(_TIMELINE_BYTES),), derive(secret))))
-        self._keep_time(clock)
+        self._set_clock(clock)
 
     @classmethod
     def open(
@@ -98,8 +124,23 @@ class WindowFilter(Clocked, MutableFilter, Window):
     ) -> Self:
         """Opens a file that any number of processes may use at once, creating it if need be.
 
-        A process that is killed loses no key and blocks nobody. An existing file is never wiped: a
-        `capacity`, `error_rate` or `window` other than its own raises IncompatibleError.
+        A process that is killed loses no key and blocks nobody. An existing file is never wiped.
+
+        Args:
+            path: The local file.
+            capacity: As for the constructor. Only a new file needs it.
+            error_rate: As for the constructor. The default is the file's, or 0.01 for a new file.
+            window: As for the constructor. Only a new file needs it.
+            clock: As for the constructor. The clocks of all processes must agree.
+            secret: As for the constructor. Every process must give the same one.
+
+        Returns:
+            A filter that works on the file in place. Close it, or use it in a `with` block.
+
+        Raises:
+            FileNotFoundError: The file does not exist, and `capacity` or `window` was not given.
+            IncompatibleError: The file has another kind, parameter or secret.
+            CorruptFileError: The file is damaged.
         """
         given = {"capacity": capacity, "error_rate": error_rate, "window": window}
         return cls._open(path, given, secret, clock=clock)
@@ -108,7 +149,7 @@ class WindowFilter(Clocked, MutableFilter, Window):
     def _from_layout(cls, layout: Layout, **options: Any) -> Self:
         _checked(*(layout.params[name] for name in ("capacity", "error_rate", "window")))
         for index, table in enumerate(layout.sections[2::2]):
-            require_room(table, int(layout.params["capacity"]) << index)
+            require_plausible_capacity(table, int(layout.params["capacity"]) << index)
         return super()._from_layout(layout, **options)
 
     def _latest_reading(self) -> float | None:
@@ -118,50 +159,58 @@ class WindowFilter(Clocked, MutableFilter, Window):
         epoch = timeline.view(np.float64)[timeline[_LATEST_BYTE] % (1 << TAG_BITS)]
         return float(epoch) * self.window / _EPOCHS_PER_WINDOW
 
-    def _joined(self) -> None:
-        super()._joined()
+    def _on_file_attached(self) -> None:
+        super()._on_file_attached()
         if self._file and self._file.was_abandoned:
             # After a power cut, the counts may be older than the slots. The next add recounts.
             self._layout.sections[0][_CHANGING_BYTE] = 1
 
     @property
     def capacity(self) -> int:
-        """The distinct keys of any one window that fit without growing."""
+        """The number of distinct keys in any one window that fit without growing."""
         return int(self._params["capacity"])
 
     @property
     def window(self) -> float:
-        """Seconds."""
+        """The seconds for which a key is certainly remembered after its last `add`."""
         return float(self._params["window"])
 
     def _live_layers(self) -> list[list[float]]:
-        """For each layer, its live fingerprints and `BucketShape.homes`."""
+        """Returns, for each layer, its unexpired fingerprints and its `BucketShape.hash_space`."""
         return np.frombuffer(self._live_counts()).reshape(-1, 2).tolist()
 
     @property
     def estimated_count(self) -> int:
-        """About how many distinct keys the filter remembers now."""
+        """The approximate number of distinct keys that the filter remembers now."""
         return sum(buckets.estimate_count(*layer) for layer in self._live_layers())
 
     @property
     def estimated_error_rate(self) -> float:
+        """The chance of a false positive with the keys that the filter remembers now."""
         rate = 0.0
-        for live, homes in self._live_layers():
-            rate += (1 - rate) * live / homes
+        for live, hash_space in self._live_layers():
+            rate += (1 - rate) * live / hash_space
         return rate
 
     def clear(self) -> None:
-        """Forgets every key and the clock's readings, and shrinks to the first size."""
+        """Forgets every key and the clock's readings, and shrinks the filter to its first size.
+
+        Raises:
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
+        """
         with self._writing() as layout:
             bare = _first_layers(layout, 0)._replace(sections=(allocate(_TIMELINE_BYTES),))
             self._replace_layout(_with_next_layer(bare))
 
     def _make_room(self) -> None:
-        """Native code also calls this when the last layer has drained."""
+        """Adds a layer if a key did not fit, and otherwise drops the empty layers at the end.
+
+        Native code calls this in both cases.
+        """
         unfit = self._layout
         with self._writing() as layout:
             if layout is not unfit:
-                return  # Another thread or process has seen to it.
+                return  # Another thread or process has already resized it.
             timeline, counts = layout.sections[0], layout.sections[1::2]
             if timeline[_BLOCKED_BYTE]:
                 timeline[_BLOCKED_BYTE] = 0
@@ -171,5 +220,5 @@ class WindowFilter(Clocked, MutableFilter, Window):
                 if last_used + 1 < len(counts):
                     self._replace_layout(_first_layers(layout, last_used + 1))
 
-    def _shown(self) -> dict[str, object]:
-        return {**super()._shown(), "window": self.window}
+    def _repr_fields(self) -> dict[str, object]:
+        return {**super()._repr_fields(), "window": self.window}

@@ -94,7 +94,7 @@ class FileTracker(Tracker):
             note = filter._shared_file.note
         else:
             with suppress(MaybesetError, OSError):
-                self._on_current_file(Shareable._catch_up)
+                self._on_current_file(Shareable._follow_replacement)
                 usable = True
             note = (filter := self.filter)._shared_file.note
         seen, (count, limit) = note[0], count_and_limit(filter)

@@ -79,6 +79,7 @@ class Gate(GateLookups[K, V]):
             never been filled, and is otherwise logged.
 
     Example:
+        >>> from maybeset import Gate
         >>> emails = {"cat": "cat@example.com"}
         >>> gate = Gate(emails.get, keys=emails.keys)
         >>> with gate.adding("dog"):
@@ -176,12 +177,18 @@ class Gate(GateLookups[K, V]):
 
         One process at a time fills the filter from `keys()`; if it dies, another takes over.
         Opening refills it, unless another process has it open and the last fill was recent.
-        The arguments that are not listed here are those of `Gate`.
 
         Args:
             path: The file, which is created if need be, and again if it is deleted.
+            lookup: As for `Gate`.
             keys: A function that reads all of the store's keys.
             secret: 16 bytes or more. Nobody who lacks them can craft keys that pass the filter.
+            lookup_many: As for `Gate`.
+            error_rate: As for `Gate`. The default for an existing file is its own.
+            key: As for `Gate`.
+            audit: As for `Gate`.
+            refill: As for `Gate`.
+            refill_every: As for `Gate`.
 
         Returns:
             The gate. Close it, or use it in a `with` block.
@@ -237,6 +244,9 @@ class Gate(GateLookups[K, V]):
     def add(self, key: K) -> None:
         """Adds a key to the filter. Call it before the key is written to the store.
 
+        Args:
+            key: The key, as the store takes it.
+
         Raises:
             Exception: The key is of a type that no filter takes, Redis is away, or a filter in
                 Redis is full. The key must then not be written.
@@ -249,16 +259,34 @@ class Gate(GateLookups[K, V]):
         Args:
             keys: Any iterable or column of keys, or a cursor whose rows hold them.
             skip_nulls: Whether to pass over None and NaN, which otherwise raise TypeError.
+
+        Raises:
+            Exception: As for `add`. The keys must then not be written.
         """
         for chunk in self._canonical.chunks(keys, skip_nulls=skip_nulls):
             self._tracker.update(chunk)
 
     async def aadd(self, key: K) -> None:
-        """Acts as `add`, without blocking the event loop on a filter in Redis."""
+        """Acts as `add`, without blocking the event loop on a filter in Redis.
+
+        Args:
+            key: The key, as the store takes it.
+
+        Raises:
+            Exception: As for `add`. The key must then not be written.
+        """
         await self.aupdate([key])
 
     async def aupdate(self, keys: Rows, *, skip_nulls: bool = False) -> None:
-        """Acts as `update`, without blocking the event loop on a filter in Redis."""
+        """Acts as `update`, without blocking the event loop on a filter in Redis.
+
+        Args:
+            keys: Any iterable or column of keys, or a cursor whose rows hold them.
+            skip_nulls: Whether to pass over None and NaN, which otherwise raise TypeError.
+
+        Raises:
+            Exception: As for `add`. The keys must then not be written.
+        """
         for chunk in self._canonical.chunks(keys, skip_nulls=skip_nulls):
             await self._tracker.aupdate(chunk)
 
@@ -267,6 +295,12 @@ class Gate(GateLookups[K, V]):
 
         However long the block takes, the key then survives the loss and refill of a shared filter.
 
+        Args:
+            key: The key that the block writes.
+
+        Returns:
+            A context manager.
+
         Raises:
             Exception: As for `add`, and only before the block. If the second add fails, the gates
                 on this filter ask the store until a refill.
@@ -274,7 +308,17 @@ class Gate(GateLookups[K, V]):
         return self._adding([key])
 
     def aadding(self, key: K) -> AbstractAsyncContextManager[None]:
-        """Acts as `adding`, in an `async with` block."""
+        """Acts as `adding`, in an `async with` block.
+
+        Args:
+            key: The key that the block writes.
+
+        Returns:
+            An asynchronous context manager.
+
+        Raises:
+            Exception: As for `adding`.
+        """
         return self._aadding([key])
 
     @contextmanager
@@ -322,7 +366,12 @@ class Gate(GateLookups[K, V]):
         self._refiller.refill_now()
 
     async def arefill(self) -> None:
-        """Acts as `refill` on another thread. The filter and `keys` may be asynchronous."""
+        """Acts as `refill` on another thread. The filter and `keys` may be asynchronous.
+
+        Raises:
+            TypeError: The gate has no `keys` function. Errors of `keys()` and of Redis are passed
+                on.
+        """
         await run_on_thread(self.refill)
 
     def close(self) -> None:

@@ -117,7 +117,19 @@ class GateLookups(Generic[K, V]):
     @overload
     async def aget(self, key: K, default: D) -> V | D: ...
     async def aget(self, key: K, default: Any = None) -> Any:
-        """Acts as `get`, but awaits `lookup` and a filter in Redis, and waits for no refill."""
+        """Acts as `get`, but awaits `lookup` and a filter in Redis, and waits for no refill.
+
+        Args:
+            key: The key, which `lookup` gets unchanged.
+            default: What to return for a key that the store lacks.
+
+        Returns:
+            The value that `lookup` gives, or `default`.
+
+        Raises:
+            TypeError: The key is of a type that no filter takes. Any error of `lookup` but KeyError
+                is passed on.
+        """
         if monotonic() >= self._refiller.next_tick:
             await self._atick()
         form = self._canonical.of_asked(key)
@@ -168,7 +180,19 @@ class GateLookups(Generic[K, V]):
     @overload
     async def aget_many(self, keys: "Keys | Iterable[K]", default: D) -> list[V | D]: ...
     async def aget_many(self, keys: Any, default: Any = None) -> list[Any]:
-        """Acts as `get_many`, but awaits the look-ups and a filter in Redis."""
+        """Acts as `get_many`, but awaits the look-ups and a filter in Redis.
+
+        Args:
+            keys: Any iterable or column of keys.
+            default: What to return for each key that the store lacks.
+
+        Returns:
+            A value or `default` for each key, in order.
+
+        Raises:
+            TypeError: As for `aget`.
+            ValueError: `lookup_many` gave a list of the wrong length.
+        """
         if monotonic() >= self._refiller.next_tick:
             await self._atick()
         listed = self._canonical.as_list(keys)

@@ -14,12 +14,28 @@ _STRATEGIES = Scheme.GUAVA_32, Scheme.GUAVA_64
 
 
 class GuavaBloomFilter(JvmBloomFilter):
-    """Never forgets a key, and sets the bits that Guava would. It raises FilterFullError when full.
+    """A Bloom filter that sets the bits that Guava's would, and reads and writes its files.
 
-    A new filter has the size that `BloomFilter.create(funnel, capacity, error_rate)` gives, so
-    either side can merge the two. `keys` names the funnel: "text" is `stringFunnel(UTF_8)`, "utf16"
-    is `unencodedCharsFunnel()`, and "bytes", "long" and "int" are `byteArrayFunnel()`,
-    `longFunnel()` and `integerFunnel()`. A key of another type is a TypeError.
+    It never forgets a key, and raises FilterFullError when full. A new filter has the size that
+    `BloomFilter.create(funnel, capacity, error_rate)` gives, so either side can merge the two.
+
+    Args:
+        capacity: The number of distinct keys up to which `error_rate` holds.
+        error_rate: The chance of a false positive at capacity.
+        keys: The funnel: "text" is `stringFunnel(UTF_8)`, "utf16" is `unencodedCharsFunnel()`, and
+            "bytes", "long" and "int" are `byteArrayFunnel()`, `longFunnel()` and `integerFunnel()`.
+            A key of another type is a TypeError.
+
+    Raises:
+        ValueError: An argument is out of range, or the filter is too large for the format.
+
+    Example:
+        >>> from maybeset.integrations.guava import GuavaBloomFilter
+        >>> users = GuavaBloomFilter(1000, keys="text")
+        >>> users.update(["ada", "bob"])
+        >>> users.save("users.bloom")
+        >>> "ada" in GuavaBloomFilter.load("users.bloom", keys="text")
+        True
     """
 
     _kind = "guava"

@@ -20,7 +20,7 @@ from maybeset.nulls import is_null
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, Structure, in_pieces
+from maybeset.structure import Layout, Structure, in_chunks
 
 # Each value of `keys=`, and what it takes. Native code knows them by their positions.
 KEY_TYPES = {"text": "str", "bytes": "bytes", "long": "int", "int": "int", "utf16": "str"}
@@ -53,13 +53,13 @@ class JavaShape(NamedTuple):
 
 
 def java_bits(capacity: int, error_rate: float) -> int:
-    """The size that both libraries ask for, before they round it up to whole words."""
+    """Returns the bits that both libraries ask for, before they round up to whole words."""
     geometry.require_possible(capacity)
     return int(geometry.classic_bits(capacity, min(error_rate, geometry.HIGHEST_RATE)))
 
 
 def java_round(number: float) -> int:
-    """Unlike `round`, it takes a half upwards."""
+    """Rounds as Java's `Math.round` does: unlike `round`, it takes a half upwards."""
     return math.floor(number + 0.5)
 
 
@@ -68,7 +68,7 @@ def whole_words(bits: int) -> int:
 
 
 def read_fields(file: BinaryIO, layout: str) -> tuple[int, ...]:
-    """The next fields of a header, given in the notation of `struct`."""
+    """Reads the next fields of a header. `layout` is a format of the `struct` module."""
     data = file.read(struct.calcsize(layout))
     if len(data) < struct.calcsize(layout):
         raise ValueError("it ends within the header")
@@ -108,11 +108,22 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
     @classmethod
     def load(cls, path: StrPath, *, keys: str, error_rate: float | None = None) -> Self:
-        """Reads a file that Java, or `save`, wrote. A cut one raises CorruptFileError.
+        """Reads a file that Java's `writeTo`, or `save`, wrote.
 
-        `keys` must be the type that the writer used: the file does not record it, and with another
-        its keys are not found. Nor does it record `error_rate`, which decides only when `add`
-        raises FilterFullError. By default that is the highest rate that fits its number of hashes.
+        Args:
+            path: The local file.
+            keys: The type of key that the writer used, as for the constructor. The file does not
+                record it, and with another type its keys are not found.
+            error_rate: The rate that the writer asked for, which the file does not record either.
+                It decides only when `add` raises FilterFullError. The default is the highest rate
+                that fits the file's number of hashes.
+
+        Returns:
+            A writable filter in memory.
+
+        Raises:
+            CorruptFileError: The file is truncated, or is not of this library's format.
+            ValueError: `keys` or `error_rate` is invalid.
         """
         with open(path, "rb") as file:
             source = file if file.seekable() else io.BytesIO(file.read())
@@ -122,7 +133,20 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
     def from_bytes(
         cls, data: bytes | bytearray | memoryview, *, keys: str, error_rate: float | None = None
     ) -> Self:
-        """As `load`, for a file's contents."""
+        """Reads the bytes that Java's `writeTo`, or `to_bytes`, gave.
+
+        Args:
+            data: The serialized filter. It is copied.
+            keys: As for `load`.
+            error_rate: As for `load`.
+
+        Returns:
+            A writable filter in memory.
+
+        Raises:
+            CorruptFileError: The data is truncated, or is not of this library's format.
+            ValueError: `keys` or `error_rate` is invalid.
+        """
         return cls._read(io.BytesIO(data), "the data", keys, error_rate)
 
     @classmethod
@@ -144,7 +168,7 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
     @classmethod
     def _read_shape(cls, file: BinaryIO) -> JavaShape:
-        """The header, once the length of the file bears it out. The words come next."""
+        """Reads the header and checks it against the file's length. The words come next."""
         size_bytes = file.seek(0, io.SEEK_END)
         file.seek(0)
         shape = cls._read_header(file)
@@ -158,24 +182,36 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
     def _pieces(self, layout: Layout) -> Iterator[bytes]:
         yield self._header()
-        for (piece,) in in_pieces(layout.sections[1]):
+        for (piece,) in in_chunks(layout.sections[1]):
             yield piece.view(np.uint64).byteswap().tobytes()
 
     def save(self, path: StrPath) -> None:
-        """Writes a file that Java's `readFrom` takes. After a crash, `path` holds either the old
-        file or the new one."""
+        """Writes a file that Java's `readFrom` takes.
+
+        The write is atomic: after a crash, `path` holds either the old file or the whole new one.
+
+        Args:
+            path: The local file to create or replace.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         with files.replacing(path) as file, self._reading() as layout:
             file.writelines(self._pieces(layout))
 
     def to_bytes(self) -> bytes:
-        """What `save` would write."""
+        """Serializes the filter in the Java library's format.
+
+        Returns:
+            The bytes that `save` would write.
+        """
         with self._reading() as layout:
             return b"".join(self._pieces(layout))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Java's format would lose the type of the keys, the capacity and the rate.
         with self._reading() as layout:
-            return self._unpickle, (b"".join(container.pieces(self._contents(layout))), None, {})
+            return self._unpickle, (b"".join(container.serialize(self._contents(layout))), None, {})
 
     @property
     def _shape(self) -> JavaShape:
@@ -184,7 +220,7 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
     @property
     def key_type(self) -> str:
-        """What was given as `keys=`."""
+        """The type of the filter's keys, as it was given in `keys=`."""
         return list(KEY_TYPES)[int(self._params["key_type"])]
 
     @property
@@ -194,8 +230,10 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
     @property
     def estimated_error_rate(self) -> float:
-        """About the chance of a false positive now. In a small filter it can be far above a very
-        low `error_rate`, as it is in Java."""
+        """The approximate chance of a false positive with the keys that the filter holds now.
+
+        In a small filter it can be far above a very low `error_rate`, as it is in Java.
+        """
         # A key's bits lie a fixed step apart, and a few steps lead back to the same bits. The
         # factors are measured, in filters of 100 to 10,000 keys at rates of 1e-6 and 1e-9.
         factor = 3.0 if self._shape.scheme == Scheme.SPARK_2 else 0.4
@@ -207,12 +245,12 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
         return self._shape.reachable_bits
 
     def _identity(self) -> dict[str, object]:
-        """What must agree for the bits of two filters to mean the same."""
+        """Returns the values that must agree for the bits of two filters to mean the same."""
         return {"keys": self.key_type, "bits": self.bits, "hashes": self.hashes}
 
-    def _require_like(self, other: Structure, *names: str) -> None:
-        # The names include the capacity and the rate, which a loaded filter can only infer.
-        super()._require_like(other)
+    def _require_compatible(self, other: Structure, *names: str) -> None:
+        # `names` is ignored: it has the capacity and the rate, which a loaded filter only infers.
+        super()._require_compatible(other)
         assert isinstance(other, JvmBloomFilter)
         for name, mine in self._identity().items():
             if mine != (theirs := other._identity()[name]):
@@ -226,8 +264,8 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
         )
         return super()._are_equal(mine, theirs)
 
-    def _shown(self) -> dict[str, object]:
-        return {**self._identity(), **super()._shown()}
+    def _repr_fields(self) -> dict[str, object]:
+        return {**self._identity(), **super()._repr_fields()}
 
     def _refuse(self, state: str) -> NoReturn:
         raise FilterFullError(
@@ -236,7 +274,7 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
         )
 
     def _plain_key(self, key: object) -> str | bytes | int:
-        """Native code calls this for a key that it does not take as it is."""
+        """Converts a key whose type native code does not read itself, or raises TypeError."""
         if (arrow := sys.modules.get("pyarrow")) and isinstance(key, arrow.Scalar):
             key = key.as_py()
         wanted = KEY_TYPES[self.key_type]
@@ -272,12 +310,12 @@ class JvmBloomFilter(FillLimitedFilter, Jvm):
 
 
 def _implied_rate(hashes: int) -> float:
-    """The highest rate at which the best number of hashes, -log2(rate), rounds to `hashes`."""
+    """Returns the highest rate whose best number of hashes, -log2(rate), rounds to `hashes`."""
     return min(max(math.exp2(0.5 - hashes), LOWEST_ERROR_RATE), geometry.HIGHEST_RATE)
 
 
 def _capacity(shape: JavaShape, error_rate: float) -> int:
-    """The keys that bring a filter to this rate."""
+    """Returns the number of keys at which a filter of this shape reaches the error rate."""
     set_bits = int(shape.reachable_bits * error_rate ** (1 / shape.hashes))
     return max(geometry.estimate_count(set_bits, shape.reachable_bits, shape.hashes), 1)
 

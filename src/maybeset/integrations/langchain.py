@@ -19,11 +19,11 @@ from maybeset.filters.scalable import ScalableBloomFilter
 from maybeset.gate import Gate, GateStats, KeyFilter, is_shared
 
 
-def _speller(store: ByteStore) -> Callable[[str], str]:
-    """Gives one spelling for all the keys that may name one value in the store.
+def _normalizer(store: ByteStore) -> Callable[[str], str]:
+    """Returns a function that maps all keys which may name one value in the store to one form.
 
-    A store of files takes "./a//b" and lists it as "a/b". Any store may have one inside it, and
-    where two spellings are different keys after all, the gate only asks once in vain.
+    A store of files takes "./a//b" and lists it as "a/b", and any store may wrap such a one. If two
+    keys with one form are different after all, the cost is only a needless look-up.
     """
     root = getattr(store, "root_path", None)
     if not isinstance(root, os.PathLike):
@@ -33,23 +33,23 @@ def _speller(store: ByteStore) -> Callable[[str], str]:
     def real_folder(folder: str) -> str:
         return os.path.relpath(os.path.realpath(os.path.join(root, folder)), os.path.realpath(root))
 
-    def spell(key: str) -> str:
+    def normalize(key: str) -> str:
         folder, name = posixpath.split(key.rstrip("/"))
         # A file system may ignore case.
         return posixpath.normpath(f"{real_folder(folder)}/{name}").lower()
 
-    return spell
+    return normalize
 
 
-class _Asked(str):
-    """A key as the filter knows it, with the caller's own spelling and the way to fetch that."""
+class _NormalizedKey(str):
+    """A normalized key, which carries the caller's own key and the function that fetches it."""
 
     key: str
     fetch: Callable[[list[str]], Any]
 
 
-def _asked(spelling: str, key: str, fetch: Callable[[list[str]], Any]) -> _Asked:
-    asked = _Asked(spelling)
+def _normalized_key(spelling: str, key: str, fetch: Callable[[list[str]], Any]) -> _NormalizedKey:
+    asked = _NormalizedKey(spelling)
     asked.key, asked.fetch = key, fetch
     return asked
 
@@ -59,16 +59,31 @@ def _fetch(asked: list[Any]) -> Any:
 
 
 class GatedStore(ByteStore):
-    """Answers as `store` does, without asking it for most keys that it lacks.
+    """A LangChain byte store that answers as `store` does, without asking it for most absent keys.
 
     It reads the store's keys once, and learns later ones from its own `mset`. If others write to
-    the store, call `rebuild` afterwards, or give all writers one `filter`. One in a file or in
-    Redis is filled from the store; any other is trusted to hold the store's keys already.
+    the store, call `rebuild` afterwards, or give all writers one `filter`.
+
+    Args:
+        store: The store to wrap. It must implement `yield_keys`.
+        filter: A filter to use instead of a private one. One in a file or in Redis is filled from
+            the store; any other is trusted to hold the store's keys already.
+
+    Raises:
+        TypeError: `filter` is of a kind that forgets keys.
+
+    Example:
+        >>> from langchain_core.stores import InMemoryByteStore
+        >>> from maybeset.integrations.langchain import GatedStore
+        >>> store = GatedStore(InMemoryByteStore())
+        >>> store.mset([("cat", b"meow")])
+        >>> store.mget(["cat", "eel"]), store.stats.skipped
+        ([b'meow', None], 1)
     """
 
     def __init__(self, store: ByteStore, *, filter: KeyFilter | None = None) -> None:
         self.store = store
-        self._shared_filter, self._spell = filter, _speller(store)
+        self._shared_filter, self._normalize = filter, _normalizer(store)
         self._is_refilled = is_shared(filter)
         self._changing, self._rebuilding = threading.Lock(), threading.Lock()
         self._writes: dict[object, list[str]] = {}
@@ -83,17 +98,20 @@ class GatedStore(ByteStore):
         return Gate(lambda key: _fetch([key])[0], keys, filter=filter, lookup_many=_fetch)
 
     def _stored_keys(self) -> Iterator[str]:
-        return map(self._spell, self.store.yield_keys())
+        return map(self._normalize, self.store.yield_keys())
 
     @property
     def stats(self) -> GateStats:
-        """Since the last rebuild."""
+        """The counts of skipped and answered look-ups since the last rebuild."""
         return self._gate.stats
 
     def rebuild(self) -> None:
         """Reads the store's keys again. Other threads may read and write meanwhile.
 
-        Its own filter also forgets the deleted keys; a shared one only gains keys.
+        A private filter also forgets the deleted keys; a shared one only gains keys.
+
+        Raises:
+            Exception: Any error of the store's `yield_keys` is passed on.
         """
         with self._rebuilding:
             gate = self._new_gate()
@@ -108,7 +126,9 @@ class GatedStore(ByteStore):
 
     @contextmanager
     def _writing(self, keys: list[str]) -> Iterator[None]:
-        """Keeps a write in this store's own filter, though a rebuild replaces that meanwhile."""
+        """Registers a write in progress, so that a concurrent rebuild puts its keys in the new
+        filter.
+        """
         write = object()
         with self._changing:
             for gate in {self._gate, self._next}:
@@ -121,33 +141,69 @@ class GatedStore(ByteStore):
                 del self._writes[write]
 
     def mget(self, keys: Sequence[str]) -> list[bytes | None]:
-        asked = [_asked(self._spell(key), key, self.store.mget) for key in keys]
+        """Gets values, and asks the store only for the keys that the filter cannot rule out.
+
+        Args:
+            keys: The keys to look up.
+
+        Returns:
+            The value for each key in order, or None where the store lacks it.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
+        asked = [_normalized_key(self._normalize(key), key, self.store.mget) for key in keys]
         values: list[bytes | None] = self._gate.get_many(asked)
-        again = self._as_spelled(asked, values)
+        again = self._unnormalized_misses(asked, values)
         for place, value in zip(again, self._gate.get_many(list(again.values())), strict=True):
             values[place] = value
         return values
 
     async def amget(self, keys: Sequence[str]) -> list[bytes | None]:
-        asked = [_asked(self._spell(key), key, self.store.amget) for key in keys]
+        """Acts as `mget`, through the store's `amget`.
+
+        Args:
+            keys: The keys to look up.
+
+        Returns:
+            The value for each key in order, or None where the store lacks it.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
+        asked = [_normalized_key(self._normalize(key), key, self.store.amget) for key in keys]
         values: list[bytes | None] = await self._gate.aget_many(asked)
-        again = self._as_spelled(asked, values)
+        again = self._unnormalized_misses(asked, values)
         found = await self._gate.aget_many(list(again.values()))
         for place, value in zip(again, found, strict=True):
             values[place] = value
         return values
 
-    def _as_spelled(self, asked: list[_Asked], values: list[bytes | None]) -> dict[int, _Asked]:
-        """The misses that others may have put in a shared filter in the caller's spelling."""
+    def _unnormalized_misses(
+        self, asked: list[_NormalizedKey], values: list[bytes | None]
+    ) -> dict[int, _NormalizedKey]:
+        """Returns the misses to try again with the caller's own key, by their positions.
+
+        Other writers may have added keys to a shared filter without normalizing them.
+        """
         return {
-            place: _asked(each.key, each.key, each.fetch)
+            place: _normalized_key(each.key, each.key, each.fetch)
             for place, each in enumerate(asked)
             if self._shared_filter is not None and values[place] is None and each != each.key
         }
 
     def mset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
+        """Adds the keys to the filter, and then writes the values to the store.
+
+        Args:
+            key_value_pairs: Pairs of a key and its value.
+
+        Raises:
+            Exception: Any error of the store is passed on. After one of the filter, nothing is
+                written.
+        """
         pairs = list(key_value_pairs)
-        keys = [self._spell(key) for key, _ in pairs]
+        keys = [self._normalize(key) for key, _ in pairs]
         if self._shared_filter is None:
             with self._writing(keys):
                 self.store.mset(pairs)
@@ -160,8 +216,17 @@ class GatedStore(ByteStore):
             self.store.mset(pairs)
 
     async def amset(self, key_value_pairs: Sequence[tuple[str, bytes]]) -> None:
+        """Acts as `mset`, through the store's `amset`.
+
+        Args:
+            key_value_pairs: Pairs of a key and its value.
+
+        Raises:
+            Exception: Any error of the store is passed on. After one of the filter, nothing is
+                written.
+        """
         pairs = list(key_value_pairs)
-        keys = [self._spell(key) for key, _ in pairs]
+        keys = [self._normalize(key) for key, _ in pairs]
         if self._shared_filter is None:
             with self._writing(keys):
                 await self.store.amset(pairs)
@@ -174,14 +239,53 @@ class GatedStore(ByteStore):
             await self.store.amset(pairs)
 
     def mdelete(self, keys: Sequence[str]) -> None:
+        """Deletes keys from the store. They stay in the filter, so the store is still asked for
+        them.
+
+        Args:
+            keys: The keys to delete.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
         self.store.mdelete(keys)
 
     async def amdelete(self, keys: Sequence[str]) -> None:
+        """Acts as `mdelete`, through the store's `amdelete`.
+
+        Args:
+            keys: The keys to delete.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
         await self.store.amdelete(keys)
 
     def yield_keys(self, *, prefix: str | None = None) -> Iterator[str]:
+        """Lists the store's keys. The filter plays no part.
+
+        Args:
+            prefix: If given, only the keys that begin with it are listed.
+
+        Returns:
+            An iterator over the keys.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
         return self.store.yield_keys(prefix=prefix)
 
     async def ayield_keys(self, *, prefix: str | None = None) -> AsyncIterator[str]:
+        """Acts as `yield_keys`, through the store's `ayield_keys`.
+
+        Args:
+            prefix: If given, only the keys that begin with it are listed.
+
+        Yields:
+            Each key.
+
+        Raises:
+            Exception: Any error of the store is passed on.
+        """
         async for key in self.store.ayield_keys(prefix=prefix):
             yield key

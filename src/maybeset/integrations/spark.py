@@ -13,12 +13,28 @@ _SCHEMES = {1: Scheme.SPARK_1, 2: Scheme.SPARK_2}
 
 
 class SparkBloomFilter(JvmBloomFilter):
-    """Never forgets a key, and sets the bits that Spark would. It raises FilterFullError when full.
+    """A Bloom filter that sets the bits that Spark's would, and reads and writes its files.
 
-    A new filter has the size that `BloomFilter.create(capacity, error_rate)` gives, so either side
-    can merge the two. `keys` is "text" for `putString`, "bytes" for `putBinary`, or "long" for
-    integers of any width. A key of another type is a TypeError. `version` is that of the format:
-    1 has no `seed`, and is for a Spark that does not read 2.
+    It never forgets a key, and raises FilterFullError when full. A new filter has the size that
+    `BloomFilter.create(capacity, error_rate)` gives, so either side can merge the two.
+
+    Args:
+        capacity: The number of distinct keys up to which `error_rate` holds.
+        error_rate: The chance of a false positive at capacity.
+        keys: "text" for `putString`, "bytes" for `putBinary`, or "long" for integers of any width.
+            A key of another type is a TypeError.
+        version: The version of the format. 1 is for a Spark that does not read 2.
+        seed: The seed of the hash. Version 1 has none.
+
+    Raises:
+        ValueError: An argument is out of range, or the filter is too large for the format.
+
+    Example:
+        >>> from maybeset.integrations.spark import SparkBloomFilter
+        >>> ids = SparkBloomFilter(1000, keys="long")
+        >>> ids.update([7, 42])
+        >>> 42 in SparkBloomFilter.from_bytes(ids.to_bytes(), keys="long")
+        True
     """
 
     _kind = "spark"

@@ -19,16 +19,34 @@ Item = TypeVar("Item")
 
 
 class SeenSet(TransactionalTree):
-    """Never wrong in either direction, at any size, within `memory`. What does not fit is on disk.
+    """An exact set of keys of any size, which keeps on disk what does not fit in `memory`.
 
-    It lives in the folder `path`, or in a temporary one. `commit`, `close` and a clean exit from
-    `with` make the changes durable; after a crash it opens at its last commit. Any number of
-    threads may use it. A folder has one writer, and any number of `read_only` sets, each of which
-    answers from the last commit.
+    It has no false positives and no false negatives. `commit`, `close` and a clean exit from `with`
+    make the changes durable; after a crash it opens at its last commit. Any number of threads may
+    use it. A folder has one writer, and any number of read-only sets.
 
-    With `ttl`, it remembers a key for that many seconds of `clock` after its last `add`, and
-    forgets it by 1.25 times that. The folder keeps its `ttl` until it is opened with another one;
-    `math.inf` ends expiry.
+    Args:
+        path: The set's folder, which is created if need be. The default is a temporary one.
+        memory: The most memory to use, in bytes or as text such as "2GB".
+        ttl: The seconds for which a key is remembered after its last `add`. It is forgotten by 1.25
+            times that. The folder keeps its `ttl` until it is opened with another one; `math.inf`
+            ends expiry.
+        clock: A function that returns the time in seconds, for `ttl`.
+        read_only: Open the folder beside its writer, and answer from that writer's last commit.
+
+    Raises:
+        MaybesetError: Another writer has the folder open.
+        CorruptFileError: The folder's files are damaged.
+        ValueError: An argument is out of range.
+
+    Example:
+        >>> import maybeset as ms
+        >>> with ms.SeenSet("seen") as seen:
+        ...     seen.add_many(["a", "b", "a"]).tolist()
+        [True, True, False]
+        >>> with ms.SeenSet("seen") as seen, seen.unseen(["b", "c"]) as new:
+        ...     print(new)
+        ['c']
     """
 
     def __init__(
@@ -49,31 +67,74 @@ class SeenSet(TransactionalTree):
         self._begin(path, size_bytes("memory", memory), ttl, clock, read_only)
 
     def __len__(self) -> int:
+        """Returns the exact number of keys, including those that are not yet committed."""
         self._before(Operation.ASK)
         return self._count()
 
     def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
-        """Adds each key. After an error, the first `error.consumed` keys are in the set."""
+        """Adds each key of a batch. After an error, the first `error.consumed` keys are in the set.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
+        """
         if skip_nulls:
             past_nulls(self.update, keys)
         else:
             self._run(keys, Operation.ADD, answers=None)
 
     def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `add` on each key in order: True where it is new.
+        """Calls `add` on each key of a batch in order, and returns the answers.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where it is new.
+
+        Raises:
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
         """
         return self._answers(keys, Operation.ADD, skip_nulls)
 
     def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """`key in self` for each key."""
+        """Answers `key in self` for each key of a batch.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True exactly where it is in the set.
+
+        Raises:
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+        """
         return self._answers(keys, Operation.ASK, skip_nulls)
 
     def discard_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `discard` on each key in order: True where it was in the set.
+        """Calls `discard` on each key of a batch in order, and returns the answers.
 
         After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where it was in the set.
+
+        Raises:
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
         """
         return self._answers(keys, Operation.DISCARD, skip_nulls)
 
@@ -136,10 +197,22 @@ class SeenSet(TransactionalTree):
     def unseen(
         self, items: Any, key: Callable[[Any], Any] | None = None, *, skip_nulls: bool = False
     ) -> Iterator[list[Any]]:
-        """Yields the items whose keys are not in the set, in order, and only the first for a key.
+        """Gives a `with` block the items whose keys are not in the set, and adds those afterwards.
 
-        An item's key is `key(item)`, or the item itself. The keys are added and committed if the
-        block succeeds, and otherwise stay unseen. Until then they are unseen for other threads too.
+        The keys are added and committed if the block succeeds, and otherwise stay unseen. Until
+        then they are unseen for other threads too.
+
+        Args:
+            items: A batch of keys, or of anything if `key` is given.
+            key: A function that gives an item's key.
+            skip_nulls: Leave out items whose key is missing, instead of raising.
+
+        Returns:
+            A context manager that gives a list of the new items, in order, and the first for a key.
+
+        Raises:
+            TypeError: An item's key is not of a type that can be a key.
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
         """
         self._require_writer()
         listed, keys = items_and_keys(items, key, skip_nulls)

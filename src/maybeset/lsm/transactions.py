@@ -20,14 +20,18 @@ from maybeset.structure import Layout
 
 
 class SeenSetStats(NamedTuple):
+    """The size of a `SeenSet`, as its `stats` gives it."""
+
     keys: int
+    """The number of keys in the set."""
     uncommitted: int
     """The adds, renewals and discards that a rollback or a crash would undo."""
     runs: int
+    """The number of sorted files on disk."""
     memory_bytes: int
-    """The table and the filters that are held in memory."""
+    """The bytes of the table and the filters that are held in memory."""
     disk_bytes: int
-    """The runs and the log."""
+    """The bytes of the runs and the log."""
 
 
 class TransactionalTree(ForgettingTree):
@@ -78,12 +82,13 @@ class TransactionalTree(ForgettingTree):
 
     @property
     def ttl(self) -> float | None:
-        """Seconds, or None if keys do not expire."""
+        """The seconds for which a key is remembered after its last add, or None for ever."""
         marks = self._marks
         return marks.ttl if marks and marks.ttl != math.inf else None
 
     @property
     def read_only(self) -> bool:
+        """Whether the set was opened with `read_only=True`."""
         return isinstance(self._place, Follower)
 
     def commit(self) -> None:
@@ -91,6 +96,10 @@ class TransactionalTree(ForgettingTree):
 
         It writes only what is new, unless a fifth of what is stored is discarded or expired. Then
         it writes the rest anew, and gives that space back.
+
+        Raises:
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
+            OSError: The disk cannot be written.
         """
         folder = self._require_writer()
         with self._transaction, self._undisturbed():
@@ -101,7 +110,11 @@ class TransactionalTree(ForgettingTree):
             self._committed()
 
     def rollback(self) -> None:
-        """Undoes the adds and discards that any thread has made since the last commit."""
+        """Undoes the adds and discards that any thread has made since the last commit.
+
+        Raises:
+            MaybesetError: The set is read-only, or this process is a fork of its writer.
+        """
         folder = self._require_writer()
         with self._transaction, self._undisturbed():
             with self._exclusive():
@@ -120,7 +133,11 @@ class TransactionalTree(ForgettingTree):
         return self._step
 
     def close(self) -> None:
-        """Commits, and frees the folder for another writer. A temporary set is removed."""
+        """Commits, and frees the folder for another writer. A temporary set is removed.
+
+        Raises:
+            OSError: The commit failed. The set is closed all the same.
+        """
         self._finish(commit=True)
 
     def _finish(self, *, commit: bool) -> None:
@@ -150,6 +167,7 @@ class TransactionalTree(ForgettingTree):
 
     @property
     def stats(self) -> SeenSetStats:
+        """The set's counts of keys and uncommitted changes, and its use of memory and disk."""
         self._before(Operation.ASK)
         with self._exclusive():
             return self._stats()

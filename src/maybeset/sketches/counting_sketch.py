@@ -1,4 +1,4 @@
-"""What the two sketches that count share."""
+"""The base class of CountMinSketch and TopK."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -16,7 +16,7 @@ def total_of(layout: Layout) -> int:
 
 
 class CountingSketch(Structure):
-    """The first word of its first section is the total, which no counter exceeds."""
+    """A sketch whose first section begins with the sum of its counts, which no counter exceeds."""
 
     if TYPE_CHECKING:
 
@@ -32,6 +32,15 @@ class CountingSketch(Structure):
         """Counts each key once more or, as `Counter.update` does, adds the counts of a mapping.
 
         After an error, the first `error.consumed` keys are counted.
+
+        Args:
+            keys: An iterable or a column of keys, or a mapping from keys to counts.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            FilterFullError: The total would pass 2**64 - 1.
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if isinstance(keys, Mapping):
             self._add_mapping(keys, skip_nulls)

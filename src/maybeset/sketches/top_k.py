@@ -33,7 +33,13 @@ _READERS: dict[bytes, Callable[[bytes], Any]] = {
 
 
 class Hitter(NamedTuple):
-    """The key was added at least `count` and at most `count + error` times."""
+    """A frequent key and the bounds on its count, as `TopK.top` gives them.
+
+    Attributes:
+        key: The key, with the type that it was first given as.
+        count: The key was added at least this many times.
+        error: The key was added at most `count + error` times.
+    """
 
     key: Any
     count: int  # type: ignore[assignment]
@@ -55,7 +61,11 @@ def _empty_sections(counters: int) -> list[Section]:
 
 
 def _read_form(name: io.BytesIO) -> Any:
-    """A reader, a list of forms for a tuple, or None at the end of one."""
+    """Reads the type letters at the start of a stored key.
+
+    It returns a function that decodes the key's bytes, a list of such results for a tuple, or None
+    at a tuple's closing bracket.
+    """
     letter = name.read(1)
     if letter == b"(":
         return list(iter(lambda: _read_form(name), None))
@@ -72,11 +82,28 @@ def _read_key(form: Any, spelled: bytes) -> Any:
 
 
 class TopK(CountingSketch, top_k.Hitters):
-    """The `k` most frequent keys, each with bounds on its count that always hold.
+    """Finds the `k` most frequent keys of a stream, each with bounds on its count that always hold.
 
-    It tracks `counters` keys, by default 32 * k and at least 4,096, so counts are exact up to that
-    many distinct keys. Beyond, no error exceeds `total / (counters // 2)`, and every key that is
-    more frequent than that is tracked.
+    Counts are exact for up to `counters` distinct keys. Beyond that, no error exceeds `total /
+    (counters // 2)`, and every key that is more frequent than that is tracked.
+
+    Args:
+        k: The number of keys that `top` returns.
+        counters: The number of keys to track, at least `2 * k`. The default is `32 * k`, and at
+            least 4,096.
+        secret: 16 bytes or more that key the hash, so that nobody who lacks them can craft
+            collisions. The secret is never stored.
+
+    Raises:
+        ValueError: An argument is out of range.
+        MemoryError: The structure would not fit in this machine's memory.
+
+    Example:
+        >>> import maybeset as ms
+        >>> words = ms.TopK(2)
+        >>> words.update("to be or not to be to".split())
+        >>> [(word, count) for word, count, error in words.top()]
+        [('to', 3), ('be', 2)]
     """
 
     _kind = "top-k"
@@ -98,17 +125,23 @@ class TopK(CountingSketch, top_k.Hitters):
 
     @property
     def k(self) -> int:
+        """The number of keys that `top` returns, once that many have been added."""
         return int(self._params["k"])
 
     @property
     def max_error(self) -> int:
-        """No error exceeds this, and nor does the count of a key that is not tracked."""
+        """An upper bound on every error, and on the count of any key that is not tracked."""
         return int(self._layout.sections[0].view(np.uint64)[1])
 
     def top(self) -> list[Hitter]:
-        """Up to `k` of `(key, count, error)`, by falling count, and of equals the earliest first.
+        """Lists the most frequent keys by falling count, and the earliest first among equals.
 
-        A key comes back as `str`, `bytes`, `int`, `UUID` or a tuple of those, as first given.
+        Returns:
+            Up to `k` named tuples `(key, count, error)`. A key comes back as the `str`, `bytes`,
+            `int`, `UUID` or tuple that it was first given as.
+
+        Raises:
+            CorruptFileError: A key in a loaded file cannot be decoded.
         """
         with self._reading() as layout:
             entries = _entries(layout)
@@ -123,8 +156,16 @@ class TopK(CountingSketch, top_k.Hitters):
         return [Hitter(key, low, high - low) for key, (low, high) in zip(keys, bounds, strict=True)]
 
     def merge(self, other: Self) -> None:
-        """Adds the counts of a TopK with the same parameters. The bounds hold for both streams."""
-        self._require_like(other, "k", "counters")
+        """Adds the counts of another TopK. The bounds then hold for both streams together.
+
+        Args:
+            other: A `TopK` with the same parameters and secret.
+
+        Raises:
+            IncompatibleError: The two differ in one of those.
+            FilterFullError: The total would pass 2**64 - 1. Nothing has changed.
+        """
+        self._require_compatible(other, "k", "counters")
         theirs = other.copy()._layout
         with self._writing() as mine:
             self._require_room_for(mine, theirs)
@@ -132,13 +173,20 @@ class TopK(CountingSketch, top_k.Hitters):
             top_k.merge(self._layout, theirs)
 
     def clear(self) -> None:
-        """Forgets every key."""
+        """Forgets every key.
+
+        Raises:
+            ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
+        """
         with self._writing() as layout:
             sections = _empty_sections(layout.params["counters"])
             self._replace_layout(layout._replace(sections=sections))
 
     def _make_room(self, lacking_bytes: int) -> None:
-        """Native code calls this when a key's name does not fit."""
+        """Enlarges the section that stores the keys' bytes.
+
+        Native code calls this when it is full.
+        """
         with self._writing() as layout:
             self._reserve_names((layout.sections[3].nbytes + lacking_bytes) * 3 // 2)
 
@@ -151,15 +199,15 @@ class TopK(CountingSketch, top_k.Hitters):
 
     @staticmethod
     def _form(key: Any) -> int:
-        """The letter for the type of a key that native code does not know."""
+        """Returns the letter that records a key's type, if native code does not know the type."""
         value = key.as_py() if hasattr(key, "as_py") else key
         return ord({str: "s", int: "i"}.get(type(value), "u" if isinstance(value, UUID) else "b"))
 
-    def _compared(self, layout: Layout) -> Sequence[Section]:
+    def _compared_sections(self, layout: Layout) -> Sequence[Section]:
         # The names differ where one key was given as two types.
         entries = _entries(layout)
         columns = (entries[name].tobytes() for name in ("low", "high", "least", "most"))
         return [layout.sections[0], *map(as_section, columns)]
 
-    def _shown(self) -> dict[str, object]:
+    def _repr_fields(self) -> dict[str, object]:
         return {"k": self.k, "total": self.total}

@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeAlias
 
 from maybeset.errors import printable
 from maybeset.storage import system
-from maybeset.storage.permissions import ANYONE, Access, access_of, present_limit
+from maybeset.storage.permissions import ANYONE, Access, access_of, current_limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -18,7 +18,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 def require_local(path: StrPath) -> None:
     """Refuses a URL, which would be taken for a path, and be shown with its secrets."""
     name = os.fsdecode(path)
-    # A path object makes one slash of two.
+    # `pathlib` turns the two slashes after a scheme into one.
     if re.match(r"(?i)[a-z][a-z0-9+.-]*://|(s3a?|gs|gcs|hdfs|abfss?|https?):/", name):
         raise ValueError(f"{printable(name)} is a URL; this must be a path on this machine")
 
@@ -32,8 +32,11 @@ def sync_folder(folder: StrPath) -> None:
 
 
 def make_folder(folder: Path, access: Access = ANYONE) -> None:
-    """Durably, or a power cut could take an output and leave the state that remembers it.
-    `access` limits the folder itself if it is new, and not those above it."""
+    """Creates a folder and its parents so that they survive a power cut.
+
+    Otherwise a power cut could lose an output but keep the state that records it. `access` limits
+    the permissions of the folder itself if it is new, and not those of its parents.
+    """
     if folder.is_dir():
         return
     require_local(folder)
@@ -62,7 +65,7 @@ def atomic_write(
         old = os.stat(target) if os.path.exists(target) else None
         if old and not stat.S_ISREG(old.st_mode):
             raise ValueError(f"cannot write {os.fspath(path)}: it is not a regular file")
-        access = present_limit() & access_of(old) if old else present_limit()
+        access = current_limit() & access_of(old) if old else current_limit()
         # Whoever opens the draft can read it later, so it is never more open than the file.
         with open(
             draft, "xb", opener=lambda name, flags: os.open(name, flags, access.mode)

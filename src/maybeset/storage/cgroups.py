@@ -15,19 +15,19 @@ from typing import NamedTuple
 class Limits(NamedTuple):
     cores: float
     memory_bytes: float
-    """Past this, the process is killed."""
+    """The memory past which the process is killed."""
     unthrottled_bytes: float
-    """Past this, it is slowed to a crawl."""
+    """The memory past which the process is throttled."""
 
 
 def read_limits(process: str) -> Limits:
-    """`process` is its folder in /proc."""
+    """Reads the limits of the process whose folder in /proc is `process`."""
     cores = memory = unthrottled = math.inf
     for controller, group in _groups(process):
         if controller == "cpu":
             cores = min(cores, _cores(group, "cpu.cfs_quota_us", "cpu.cfs_period_us"))
         elif controller == "memory":
-            # The second covers the groups above, which a container cannot see.
+            # `hierarchical_memory_limit` covers the parent groups, which a container cannot see.
             inherited = re.search(r"hierarchical_memory_limit (\d+)", _text(group, "memory.stat"))
             own = _text(group, "memory.limit_in_bytes")
             memory = min(memory, _limit(own), _limit(inherited[1] if inherited else ""))
@@ -39,7 +39,10 @@ def read_limits(process: str) -> Limits:
 
 
 def _groups(process: str) -> Iterator[tuple[str, str]]:
-    """Each controller ("" in version 2) with the folder of each group that the process is in."""
+    """Yields (controller, folder) for each group of the process.
+
+    In version 2 the controller is "".
+    """
     own = {
         controller: path
         for names, path in re.findall(r"(?m)^\d+:(.*?):(.*)$", _text(process, "cgroup"))
@@ -66,7 +69,7 @@ def _text(folder: str, name: str) -> str:
 
 
 def _limit(text: str) -> float:
-    """The lack of a limit is written as `max` or -1."""
+    """Parses a limit. A file that sets none holds `max` or -1, which gives infinity."""
     return int(text) if text.isdecimal() else math.inf
 
 

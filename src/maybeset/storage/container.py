@@ -34,13 +34,16 @@ class Contents(NamedTuple):
 
 class ContainerHeader(NamedTuple):
     unsealed: bool
-    """Writers have the file open, or died with it: `payload_checksum` means nothing."""
+    """True if writers have the file open, or died with it open.
+
+    `payload_checksum` is then unset.
+    """
     description_bytes: int
     description_checksum: int
     payload_bytes: int
     payload_checksum: int
     note: int = 0
-    """What the writers of an unsealed file tell each other; see storage/shared.py."""
+    """A word that the writers of an unsealed file share; see storage/shared.py."""
 
     @property
     def payload_start(self) -> int:
@@ -80,8 +83,8 @@ def _payload(sections: Sequence[Section]) -> Iterator[Section | bytes]:
         yield bytes(_padding(section.nbytes))
 
 
-def pieces(contents: Contents) -> list[Any]:
-    """The file's bytes, in order, without a copy of the sections."""
+def serialize(contents: Contents) -> list[Any]:
+    """Returns the buffers that make up the file, in order, without copying the sections."""
     description = json.dumps(
         {
             "kind": contents.kind,
@@ -165,5 +168,5 @@ def _read_description(
 
 
 def as_section(array: np.ndarray[Any, Any] | bytes) -> Section:
-    """The bytes of a contiguous array, as a section."""
+    """Returns a view of a contiguous array's bytes."""
     return np.frombuffer(array, np.uint8)

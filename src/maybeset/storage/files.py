@@ -21,7 +21,7 @@ WRITER_BYTE = 1
 
 
 def wait_for_writers(fd: int, *, exclusive: bool) -> None:
-    """Takes the lock that `writers_paused` holds, and keeps it."""
+    """Waits for the writers' lock on a shared file, and takes it. The caller must release it."""
     try:
         while not core.try_lock(fd, WRITER_BYTE, exclusive):
             time.sleep(0.0002)
@@ -33,6 +33,7 @@ def wait_for_writers(fd: int, *, exclusive: bool) -> None:
 
 @contextmanager
 def writers_paused(fd: int, *, exclusive: bool) -> Iterator[None]:
+    """Holds the writers' lock, so that no other process changes the file during the block."""
     wait_for_writers(fd, exclusive=exclusive)
     try:
         yield
@@ -62,7 +63,7 @@ def read(path: StrPath, *, mapped: bool = False, verify: bool = True) -> Content
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """An atomic write that refuses to replace a file which shared writers have not sealed."""
+    """Writes a file atomically, but refuses to replace a shared file that is still unsealed."""
     refuse_shared(path)
     with atomic_write(path, lambda draft, target: _unless_shared(target, draft)) as file:
         yield file

@@ -18,7 +18,9 @@ HUGE_PAGE_BYTES = 2 << 20
 
 
 def affordable(budget_bytes: int) -> int:
-    """A budget for something that can spill, cut to what the machine and `ulimit` can spare."""
+    """Lowers a memory budget to what the machine and `ulimit` allow, for work that can use the
+    disk.
+    """
     if (room := system.room_under_ulimit()) is not None:
         # Libraries, threads' stacks and mapped files will take much of what is left.
         budget_bytes = min(budget_bytes, max(room // 8, HUGE_PAGE_BYTES))
@@ -27,12 +29,15 @@ def affordable(budget_bytes: int) -> int:
 
 
 def mappable_bytes() -> float:
-    """How much of its files one store may keep mapped. Only `ulimit -v` makes that finite."""
+    """Returns how many bytes of files one store may map: infinity, unless `ulimit -v` is set."""
     return (system.room_under_ulimit() or 0) / 16 if system.address_space_is_capped() else math.inf
 
 
 def require_fit(size_bytes: float) -> None:
-    """The system would grant too much memory now, and kill the process once it is used."""
+    """Raises MemoryError for more memory than the machine has.
+
+    The system itself would grant it now, and kill the process once the memory is used.
+    """
     if size_bytes > (physical := system.memory_bytes()):
         needed = format_size(size_bytes) if size_bytes < 1e18 else "over 1,000 PB"
         raise MemoryError(f"this needs {needed}, and the machine has {format_size(physical)}")
@@ -45,7 +50,7 @@ def allocate(size_bytes: int) -> Section:
     # Under `ulimit -v`, the slack for aligning to a huge page would count as memory.
     alignment = LINE_BYTES if system.address_space_is_capped() else HUGE_PAGE_BYTES
     try:
-        # Private, or a forked child would share it.
+        # The mapping is private, because a forked child would otherwise share it.
         pages = mmap.mmap(-1, size_bytes + 2 * alignment, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {format_size(size_bytes)}") from error
@@ -54,7 +59,10 @@ def allocate(size_bytes: int) -> Section:
 
 
 def map_file(fd: int, size_bytes: int, offset: int = 0) -> mmap.mmap:
-    """Read-only. Unlike Python's own mapping it keeps no file open, so there can be thousands."""
+    """Maps a file read-only.
+
+    Unlike `mmap.mmap` it keeps no descriptor, so there can be thousands.
+    """
     pages = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
     core.map_over(pages, fd, offset)
     return pages

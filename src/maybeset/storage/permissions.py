@@ -1,4 +1,4 @@
-"""Who may read what we write: nobody who could not read what it was made from."""
+"""Permissions for new files: nobody may read one who could not read what it was made from."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ class Access(NamedTuple):
 
     mode: int = 0o666
     group: int | None = None
-    """Set if only this group may read, so that the group's bits are meant for no other."""
+    """The one group that may read, if others may not. The mode's group bits are for it alone."""
 
     def __and__(self, other: "Access") -> "Access":
         groups = {self.group, other.group} - {None}
@@ -24,7 +24,7 @@ class Access(NamedTuple):
 
     @property
     def readers(self) -> "Access":
-        """Limits who may read, and leaves it to the umask which of them may write."""
+        """This access with the same readers, and only the umask limiting who may write."""
         return Access(0o600 | self.mode & 0o044 | (self.mode & 0o044) >> 1, self.group)
 
     @property
@@ -34,7 +34,7 @@ class Access(NamedTuple):
     def narrow(
         self, path: int | str | os.PathLike[str], status: os.stat_result | None = None
     ) -> None:
-        """Takes from a file or folder what it permits beyond this, if we may change it."""
+        """Removes a file's or folder's permissions that exceed this access, if the process may."""
         status = status or os.stat(path)
         allowed = self.folder_mode | 0o7000 if stat.S_ISDIR(status.st_mode) else self.mode
         if self.group not in (None, status.st_gid) and status.st_mode & allowed & 0o070:
@@ -57,7 +57,7 @@ def _access(mode: int, group: int) -> Access:
 
 
 def access_of(status: os.stat_result) -> Access:
-    """For what is made from this file, or from the files in this folder. A pipe sets no limit."""
+    """Returns the access for what is made from this file or folder. A pipe sets no limit."""
     if stat.S_ISDIR(status.st_mode):
         return _access((status.st_mode & 0o011) << 2, status.st_gid).readers
     if stat.S_ISREG(status.st_mode):
@@ -66,7 +66,7 @@ def access_of(status: os.stat_result) -> Access:
 
 
 def access_to_replace(status: os.stat_result) -> Access:
-    """For what takes this file's place. A read-only file stays so."""
+    """Returns the access for a file that replaces this one, so that a read-only file stays so."""
     return _access(status.st_mode & 0o666, status.st_gid)
 
 
@@ -78,7 +78,7 @@ def narrowest(accesses: Iterable[Access]) -> Access:
 
 
 def access_of_paths(paths: Iterable[str | os.PathLike[str]]) -> Access:
-    """The narrowest of those that exist on this machine."""
+    """Returns the narrowest access among those of the paths that exist on this machine."""
     accesses = []
     for path in paths:
         with suppress(OSError):
@@ -91,7 +91,7 @@ _LIMIT = ContextVar("limit", default=ANYONE)
 
 @contextmanager
 def limited_to(access: Access) -> Iterator[None]:
-    """Within the block, what this thread writes with `atomic_write` permits no more than that."""
+    """Limits the permissions of what this thread writes with `atomic_write` in the block."""
     token = _LIMIT.set(_LIMIT.get() & access)
     try:
         yield
@@ -99,5 +99,5 @@ def limited_to(access: Access) -> Iterator[None]:
         _LIMIT.reset(token)
 
 
-def present_limit() -> Access:
+def current_limit() -> Access:
     return _LIMIT.get()

@@ -1,14 +1,17 @@
-"""Checks stored JSON before it is used. Anyone can compute a checksum."""
+"""Checks the types in stored JSON before it is used, since a valid checksum can be forged."""
 
 from typing import Any
 
-# Small enough that sums of a few stay within 64 bits.
+# A stored count is small enough that the sum of a few stays within 64 bits.
 COUNT = range(1 << 60)
 
 
 def fits(value: Any, shape: Any) -> bool:
-    """A shape is a type, a range of integers, None, a tuple of alternatives, a list of the items'
-    shape, or a dict of the fields' shapes. `...` stands for a field that is absent."""
+    """Returns whether a JSON value has the given shape.
+
+    A shape is a type, a range of integers, None, a tuple of alternatives, a list of the items'
+    shape, or a dict of the fields' shapes. `...` stands for a field that is absent.
+    """
     match shape:
         case tuple():
             return any(fits(value, one) for one in shape)

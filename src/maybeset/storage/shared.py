@@ -34,9 +34,9 @@ class ReplacedFileError(MaybesetError):
 
 
 def create(path: StrPath, contents: Contents) -> None:
-    """Does nothing if the file has appeared meanwhile."""
+    """Creates a shared file, unless another process has created it meanwhile."""
     with suppress(FileExistsError), atomic_write(path, publish=os.link) as file:
-        file.writelines(container.pieces(contents))
+        file.writelines(container.serialize(contents))
 
 
 def _names(path: str, identity: os.stat_result) -> bool:
@@ -51,14 +51,17 @@ def _write_header(fd: int, header: ContainerHeader) -> None:
 
 
 def _unlock_and_close(fd: int) -> None:
-    """Closing alone would leave the writers' lock to a child that another thread has forked."""
+    """Unlocks the file first, since a child of another thread's fork would keep the lock."""
     with suppress(OSError):
         core.unlock(fd, WRITER_BYTE)
     os.close(fd)
 
 
 def _announce_writer(fd: int) -> None:
-    """For the holder of the writers' lock."""
+    """Registers this process as a writer, and unseals the file.
+
+    The caller holds the writers' lock.
+    """
     core.try_lock(fd, _PRESENCE_BYTE, False)
     header = read_header(fd, "a shared file")
     if not header.unsealed:
@@ -74,14 +77,16 @@ class _Mapped(NamedTuple):
 
 
 class SharedFile:
-    """One process's part in writing the file. Changes go through `contents.sections`."""
+    """One process's handle on a shared file. Changes are made through `contents.sections`."""
 
-    is_adrift = False
-    """This forked process could not open the file anew, as it had lost its name. Until `follow`
-    finds a file to join, `lock_fd` is a stand-in, and nothing may be changed."""
+    is_detached = False
+    """True in a forked child that could not reopen the file, because it was deleted or replaced.
+
+    Until `follow` finds a file to open, `lock_fd` is a placeholder, and nothing may be changed.
+    """
 
     def __init__(self, path: StrPath, accept: Callable[[Contents], object]) -> None:
-        """`accept` may refuse the contents by raising; the file is then left as it was."""
+        """Opens the file. If `accept(contents)` raises, the file is left as it was."""
         self.path, self._accept, self._filling = os.path.abspath(path), accept, False
         # `lock_fd` keeps its number, and its hold on the writers' lock, from file to successor.
         self.lock_fd, self._mapped = self._lock_and_map(self.path)
@@ -98,13 +103,13 @@ class SharedFile:
             raise
 
     def _lock_and_map(self, path: str) -> tuple[int, _Mapped]:
-        """The descriptor holds the writers' lock."""
+        """Returns a descriptor of the file that holds the writers' lock, and the file's mapping."""
         while True:
             fd = os.open(path, os.O_RDWR)
             try:
                 wait_for_writers(fd, exclusive=True)
-                # A mapping keeps its open file description alive, in forked children too, so it
-                # gets another than the locks.
+                # A mapping keeps its open file description alive, in forked children too, and with
+                # it any locks. So the file is opened a second time for the mapping.
                 with open(path, "r+b") as file:
                     identity = os.fstat(file.fileno())
                     if os.path.samestat(identity, os.fstat(fd)):
@@ -125,23 +130,26 @@ class SharedFile:
 
     @property
     def note(self) -> memoryview:
-        """One word, which may be read without a lock."""
+        """The header's shared word, which may be read without a lock."""
         return self._mapped.note
 
     def is_current(self) -> bool:
         return not self.note[0] & SUPERSEDED and _names(self.path, self._mapped.identity)
 
     def write_note(self, note: int) -> None:
-        """This and the next two are for the holder of the writers' lock."""
+        """Stores the header's shared word. The caller holds the writers' lock."""
         _write_header(self.lock_fd, read_header(self.lock_fd, self.path)._replace(note=note))
 
     def follow(self) -> None:
-        """Moves on to the file's successor, if it has one. Raises for any other replacement."""
+        """Switches to the file's successor, if it has one. The caller holds the writers' lock.
+
+        It raises ReplacedFileError if the file was replaced in any other way.
+        """
         superseded = self.note[0] & SUPERSEDED
         if _names(self.path, self._mapped.identity):
-            if self.is_adrift:
+            if self.is_detached:
                 self._move_to(self.path, lambda: None)
-            if self.note[0] & SUPERSEDED:  # By a writer that was killed before its rename.
+            if self.note[0] & SUPERSEDED:  # A writer set the bit and died before its rename.
                 self.write_note(self.note[0] & ~SUPERSEDED)
             return None
         if superseded:
@@ -153,7 +161,10 @@ class SharedFile:
         )
 
     def supersede(self, contents: Contents) -> None:
-        """Puts a file with these contents in this one's place. Other writers will follow."""
+        """Replaces the file with one that has these contents. The caller holds the writers' lock.
+
+        Other writers switch to the new file before their next change.
+        """
 
         def publish(draft: str, target: str) -> None:
             def rename() -> None:
@@ -162,7 +173,7 @@ class SharedFile:
 
             self._move_to(draft, rename)
 
-        sealed, *rest = container.pieces(contents)
+        sealed, *rest = container.serialize(contents)
         header = ContainerHeader.unpack(sealed, self.path)
         header = header._replace(unsealed=True, payload_checksum=0, note=self.note[0])
         with atomic_write(self.path, publish) as file:
@@ -180,14 +191,17 @@ class SharedFile:
             _unlock_and_close(fd)
             raise
         try:
-            # No call comes between these two, so neither does Ctrl-C.
-            self._mapped, self.was_abandoned, self.is_adrift = mapped, False, False
+            # No call comes between these two lines, so Ctrl-C cannot separate them.
+            self._mapped, self.was_abandoned, self.is_detached = mapped, False, False
             os.dup2(fd, self.lock_fd, inheritable=False)
         finally:
             os.close(fd)
 
     def try_to_be_filler(self) -> bool:
-        """True for one caller at a time, until it calls `stop_filling` or its process dies."""
+        """Tries to take the lock for a gate's fill.
+
+        It lasts until `stop_filling` or the process ends.
+        """
         if self._filling:
             return False  # The lock itself does not keep this process's threads apart.
         self._filling = core.try_lock(self.lock_fd, _FILL_BYTE, True)
@@ -203,7 +217,7 @@ class SharedFile:
         if (fd := system.reopen(self.lock_fd, self.path)) is None:
             with tempfile.TemporaryFile() as stand_in:
                 os.dup2(stand_in.fileno(), self.lock_fd, inheritable=False)
-            self.is_adrift = True
+            self.is_detached = True
             return
         os.dup2(fd, self.lock_fd, inheritable=False)
         os.close(fd)
@@ -214,16 +228,17 @@ class SharedFile:
         system.sync_mapping(self._mapped.pages, self.lock_fd)
 
     def close(self) -> None:
-        """The last writer to leave seals the file."""
+        """Closes the file, and seals it with a checksum if this was its last writer."""
         try:
             self.flush()
             with writers_paused(self.lock_fd, exclusive=True):
-                left_behind = self.is_adrift or (
+                left_behind = self.is_detached or (
                     self.note[0] & SUPERSEDED and not _names(self.path, self._mapped.identity)
                 )
                 if not left_behind and core.try_lock(self.lock_fd, _PRESENCE_BYTE, True):
                     self._seal()
-                # Before the next closer looks, or both would leave the sealing to the other.
+                # Unlock before the next writer closes, or each would leave the sealing to the
+                # other.
                 core.unlock(self.lock_fd, _PRESENCE_BYTE)
         finally:
             os.close(self.lock_fd)

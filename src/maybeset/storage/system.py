@@ -44,31 +44,34 @@ def _limits_at(process: str, second: int) -> cgroups.Limits:
 
 
 def _limits() -> cgroups.Limits:
-    """Read once a second at most: every batch asks, and a container can be resized as it runs."""
+    """Returns the cgroup limits, which are read once a second at most.
+
+    Every batch asks for them, and a container can be resized while it runs.
+    """
     if not LINUX_FORMS:
         return cgroups.Limits(math.inf, math.inf, math.inf)
     return _limits_at(_PROCESS, int(time.monotonic()))
 
 
 def usable_cores() -> int:
-    """Those that the process may run on, or its CPU quota, rounded up, if that is less."""
+    """Returns the cores that the process may run on or, if less, its CPU quota, rounded up."""
     cores = len(os.sched_getaffinity(0)) if LINUX_FORMS else os.cpu_count() or 1
     return math.ceil(min(cores, _limits().cores))
 
 
 def memory_bytes() -> int:
-    """The machine's memory, or its container's."""
+    """Returns the machine's memory or, if less, its container's."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(min(physical, _limits().memory_bytes))
 
 
 def unthrottled_memory_bytes() -> int:
-    """How much of `memory_bytes` can be used at full speed."""
+    """Returns how much of `memory_bytes` can be used at full speed."""
     return int(min(memory_bytes(), _limits().unthrottled_bytes))
 
 
 def room_under_ulimit() -> int | None:
-    """How many more bytes `ulimit -v` and `ulimit -d` allow, or None if neither is set."""
+    """Returns how many more bytes `ulimit -v` and `ulimit -d` allow, or None if neither is set."""
     rooms = []
     for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
         if (limit := resource.getrlimit(kind)[0]) == resource.RLIM_INFINITY:
@@ -82,7 +85,7 @@ def room_under_ulimit() -> int | None:
 
 
 def address_space_is_capped() -> bool:
-    """Whether `ulimit -v` is set, under which even untouched and mapped pages count."""
+    """Returns whether `ulimit -v` is set, under which even untouched and mapped pages count."""
     return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
@@ -132,7 +135,7 @@ def sync(fd: int) -> None:
 
 
 def _empty_disk_cache(fd: int) -> None:
-    """On macOS, fsync and msync leave data in the disk's own cache. This empties all of it."""
+    """Flushes the disk's own cache on macOS, where fsync and msync leave data in it."""
     if command := getattr(fcntl, "F_FULLFSYNC", None):
         try:
             fcntl.fcntl(fd, command)
@@ -149,7 +152,7 @@ def sync_mapping(pages: mmap.mmap, fd: int) -> None:
 
 
 def sync_files(paths: Sequence[str]) -> None:
-    """Makes files survive a power cut that are all on one file system."""
+    """Makes files survive a power cut. They must all be on one file system."""
     if LINUX_FORMS and len(paths) > _MOST_SYNCED_SINGLY:
         _call_on(paths[0], _sync_file_system)
     elif len(paths) > 2:
@@ -183,7 +186,7 @@ def _sync_file_system(fd: int) -> None:
 
 
 def start_writeback(fd: int, offset: int) -> None:
-    """A hint to begin writing the file to its disk, from `offset` on."""
+    """Asks the system to begin writing the file to its disk, from `offset` on, without waiting."""
     if LINUX_FORMS:
         os.posix_fadvise(fd, offset, 0, os.POSIX_FADV_DONTNEED)
 
@@ -206,9 +209,9 @@ def try_lock_file(fd: int) -> bool:
 
 
 def reopen(fd: int, path: str) -> int | None:
-    """Another opening of the same file, to read and write, with none of its locks.
+    """Opens the same file again, to read and write, with none of the locks of `fd`.
 
-    None if the system can find the file only by `path`, and that no longer names it.
+    It returns None if the system can find the file only by `path`, and that no longer names it.
     """
     if LINUX_FORMS:
         return os.open(f"/proc/self/fd/{fd}", os.O_RDWR)
@@ -221,8 +224,10 @@ def reopen(fd: int, path: str) -> int | None:
 
 
 def real_path(path: str | os.PathLike[str]) -> str:
-    """Without links and, on macOS, with its folders in their stored spelling: there `Data` and
-    `data` are one folder, and must compare equal."""
+    """Resolves links and, on macOS, gives folders the case that they are stored with.
+
+    There `Data` and `data` are one folder, so their paths must compare equal.
+    """
     real = folder = os.path.realpath(path)
     if command := getattr(fcntl, "F_GETPATH", None):
         while not os.path.isdir(folder):
@@ -240,7 +245,7 @@ def real_path(path: str | os.PathLike[str]) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that the system may take for one file's."""
+    """Returns a key that is equal for any two names that the system may take for the same file."""
     return name if LINUX_FORMS else unicodedata.normalize("NFD", name.casefold())
 
 
@@ -248,7 +253,7 @@ def name_key(name: str) -> str:
 
 
 def widen_pipe(fd: int) -> None:
-    """A hint to let the writer get further ahead."""
+    """Asks the system for a larger pipe buffer, so that the writer can get further ahead."""
     if LINUX_FORMS:
         with suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
@@ -278,7 +283,7 @@ def wait_until_read(fd: int) -> None:
 
 
 def wait_for_input(fd: int, seconds: float | None = None) -> bool:
-    """False if the time ran out before there was something to read, or the end."""
+    """Waits until there is input or its end, and returns False if `seconds` pass first."""
     if not LINUX_FORMS:  # On macOS, poll does not work on a terminal.
         return bool(select.select([fd], [], [], seconds)[0])
     watch = select.poll()

@@ -1,11 +1,11 @@
 import maybeset as ms
 from contract.kind import Kind
-from maybeset._native.core import spell
+from maybeset._native.core import encode_key
 
 
 def answers(top, keys):
-    counts = {spell(key): count for key, count, _ in top.top()}
-    return [counts.get(spell(key), 0) for key in keys]
+    counts = {encode_key(key): count for key, count, _ in top.top()}
+    return [counts.get(encode_key(key), 0) for key in keys]
 
 
 KIND = Kind(

@@ -94,7 +94,7 @@ def test_a_catalog_that_lies_under_valid_checksums(tmp_path, field, value):
     listed["files"]["a.parquet"][3][0][field] = value
     catalog = container.as_section(json.dumps(listed).encode())
     params["catalog_checksum"] = core.checksum([catalog])
-    pieces = container.pieces(container.Contents(kind, params, (catalog, filters)))
+    pieces = container.serialize(container.Contents(kind, params, (catalog, filters)))
     side_index(tmp_path).write_bytes(b"".join(pieces))
     assert found(tmp_path, 100) == [100]
 

@@ -66,7 +66,7 @@ def build(
         field, format, records, encoding, missing, no_header, quoting, whole_files
     )
     reader = keyed.key_reader(inputs, layout, on_error, workers)
-    context.with_resource(keyed.as_private_as(reader.sources, inputs))
+    context.with_resource(keyed.limit_access_to(reader.sources, inputs))
     keys = None if capacity is None else positive_int("--capacity", capacity)
     recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
     if uses_ray(engine, ray_address):
@@ -75,4 +75,4 @@ def build(
         built = on_ray.build_file(output, recipe, reader, ray_address, workers)
     else:
         built = building.build_file(output, recipe, reader)
-    tell(*reader.passed_over(), describing.summary(output, built))
+    tell(*reader.skip_notes(), describing.summary(output, built))

@@ -82,7 +82,7 @@ def check(
             matches = (any if quiet else sum)(checking.count_matches(stored, reader, absent))
         else:
             matches = checking.print_matches(stored, reader, absent)
-        tell(*reader.passed_over())
+        tell(*reader.skip_notes())
     if count and not quiet:
         print(matches)
     raise typer.Exit(0 if matches else 1)

@@ -46,9 +46,12 @@ def _change(
             field, format, records, encoding, missing, no_header, quoting, whole_files
         )
         reader = keyed.key_reader(inputs, layout, on_error, workers)
-        with keyed.as_private_as(reader.sources, inputs), editing.keys_of(reader, file) as batches:
+        with (
+            keyed.limit_access_to(reader.sources, inputs),
+            editing.keys_of(reader, file) as batches,
+        ):
             changed = change(file, batches, secret)
-        tell(*reader.passed_over())
+        tell(*reader.skip_notes())
     tell(describing.summary(file, changed))
 
 

@@ -85,7 +85,7 @@ def build(
     built = Blocklist.build(
         blocking, error_rate, allow=allowing, column=column, secret=secret, date=date
     )
-    with keyed.as_private_as(blocking + allowing, lists + (allow or [])):
+    with keyed.limit_access_to(blocking + allowing, lists + (allow or [])):
         built.save(output)
     assert built.report
     _show_report(built.report, output, verbose)
@@ -128,7 +128,7 @@ def update(
     built = Blocklist.build_update(
         base, new, base_lists=old, allow=allowing, column=column, secret=secret, date=date
     )
-    with keyed.as_private_as(old + new + allowing, [base, *base_list, *lists, *(allow or ())]):
+    with keyed.limit_access_to(old + new + allowing, [base, *base_list, *lists, *(allow or ())]):
         built.save(output)
     assert built.report and built.new_base_bytes
     _show_report(built.report, output, verbose)

@@ -65,7 +65,7 @@ def top(
         else:
             sys.stdout.buffer.write(b"%d\t%s\n" % (count, key.replace(b"\n", rb"\n")))
     sys.stdout.flush()
-    tell(*reader.passed_over())
+    tell(*reader.skip_notes())
     if doubt := sketch.max_error:
         tell(
             f"of {sketch.total:,} keys, a count may be short by up to {doubt:,}, and a key that "

@@ -20,8 +20,10 @@ _READ_BYTES = 8 << 20
 
 
 def locate(schema: pa.Schema, column: str) -> tuple[list[str], pa.DataType] | None:
-    """The path and type of a column such as `id` or `user.id`, in any case. A column that is
-    spelled exactly so comes first."""
+    """Returns the path and type of a column such as `id` or `user.id`, or None if there is none.
+
+    Case is ignored, but a column that is spelled exactly so is preferred.
+    """
     return _locate(list(schema), column)
 
 
@@ -53,12 +55,18 @@ def missing_column(column: str, schemas: Iterable[pa.Schema]) -> InputError:
 
 
 def identity(status: os.stat_result) -> list[int]:
-    """Differs after any change to a file. Programs can restore an mtime, but not a ctime."""
+    """Returns numbers that any change to a file alters.
+
+    Programs can restore an mtime, not a ctime.
+    """
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 class ColumnFile:
-    """`leaf` is the column's position in each row group, or None if this file lacks it."""
+    """An open Parquet file, and the column that is searched in it.
+
+    `leaf` is the column's position in each row group, or None if this file lacks it.
+    """
 
     def __init__(self, source: pa.NativeFile, column: str) -> None:
         self.fd: int = source.fileno()
@@ -79,7 +87,7 @@ class ColumnFile:
 
     @property
     def row_schema(self) -> pa.Schema:
-        """The schema of the rows that it gives."""
+        """The schema of the rows that `rows` and `all_rows` return."""
         index = self._index
         return self.schema.append(pa.field(index.column, pa.int64())) if index else self.schema
 
@@ -102,13 +110,16 @@ class ColumnFile:
         return self.reader.schema
 
     def prepare(self, groups: Iterable[int]) -> None:
-        """Settles `schema` and `kind` for those row groups. Call it before reading them."""
+        """Fixes `schema` and `kind` for those row groups, whose INT96 times decide their own unit.
+
+        Call it before reading them.
+        """
         self.reader.fit_int96(groups)
         if self.reader.int96_leaves and (located := locate(self.schema, self._column)):
             self.kind = located[1]
 
     def _searched(self, group: int) -> Iterator[tuple[pa.Array, pa.Array]]:
-        """Pieces of the column, each as its top-level column and as the field itself."""
+        """Yields the searched column in chunks, each as its top-level column and the field."""
         assert self.leaf is not None
         for rows in self.reader.batches(group, [self.leaf], _READ_BYTES):
             values = stored = rows.column(0)
@@ -117,7 +128,7 @@ class ColumnFile:
             yield stored, values
 
     def values(self, group: int) -> Iterator[pa.Array]:
-        """Pieces of the column's `comparable` values, each without repeats or nulls."""
+        """Yields the column's `comparable` values in chunks, each without repeats or nulls."""
         for _, values in self._searched(group):
             yield comparable(_entries(values)).unique().drop_null()
 
@@ -126,7 +137,10 @@ class ColumnFile:
         return rows.append_column(self._index.column, self._ids(group)) if self._index else rows
 
     def rows(self, group: int, keys: TypedKeys) -> pa.Table | None:
-        """The rows that hold one of the keys. The other columns are read only if there are any."""
+        """Returns the rows that hold one of the keys, or None.
+
+        Other columns are read only for those.
+        """
         if self.searches_index:
             chosen = pc.indices_nonzero(keys.matches(self._ids(group)))
             return self._table(group, np.array(chosen.to_pylist(), np.int64))
@@ -141,7 +155,10 @@ class ColumnFile:
         return self._table(group, np.concatenate(hits), None if self._path[1:] else found)
 
     def _table(self, group: int, hits: Indexes, searched: list[pa.Array] | None = None) -> pa.Table:
-        """Those rows of the row group. `searched` is their searched column, if that is at hand."""
+        """Reads the rows at `hits`.
+
+        `searched` is their searched column, if it has been read already.
+        """
         leaves = [n for n in range(len(self.reader.leaves)) if not searched or n != self.leaf]
         columns = self._columns(group, leaves, hits) if leaves else []
         if searched:
@@ -165,7 +182,9 @@ class ColumnFile:
 
 
 def _entries(values: pa.Array) -> pa.Array:
-    """Decoded row by row, a dictionary could take far more memory than was read."""
+    """Returns a dictionary array's distinct values, as decoding each row could take far more
+    memory.
+    """
     if pa.types.is_dictionary(values.type):
         return values.dictionary.take(values.indices.unique())
     return values
@@ -186,8 +205,10 @@ def _take(column: pa.Array, rows: pa.Array) -> pa.Array:
 
 @contextmanager
 def opened(path: str, column: str) -> Iterator[ColumnFile]:
-    """Raises an InputError that names the file if, inside the block, Arrow cannot read it or it
-    changes."""
+    """Opens a file for a `with` block.
+
+    If Arrow cannot read the file or it changes during the block, an InputError names the file.
+    """
     with pa.OSFile(path) as source, unchanged(path, source.fileno()):
         try:
             yield ColumnFile(source, column)

@@ -1,4 +1,4 @@
-"""Writes found rows out."""
+"""Writes the rows that a search found, as Parquet or JSON Lines."""
 
 import base64
 import io
@@ -29,7 +29,7 @@ def require_usable(output: Path, inputs: Paths) -> None:
 
 
 def write_parquet(rows: pa.Table, output: Path, stored_schemas: Iterable[Sequence[bytes]]) -> None:
-    """Keeps the logical types that Arrow lacks, as the schemas of the rows' files have them."""
+    """Writes the rows, and restores from `stored_schemas` the logical types that Arrow lacks."""
     originals: dict[str, list[Element]] = {}
     for schema in stored_schemas:
         for column in parquet_types.schema_of(schema).children:
@@ -51,7 +51,10 @@ def write_parquet(rows: pa.Table, output: Path, stored_schemas: Iterable[Sequenc
 
 
 def _as_found(written: Element, originals: list[Element]) -> Element:
-    """A column that has a type of its own in Arrow is right as it is, perhaps widened."""
+    """Returns the column's schema element with the logical type that its source files gave it.
+
+    A type that Arrow has needs no restoring, and may have been widened.
+    """
     if not any(map(parquet_types.is_beyond_arrow, originals)):
         return written
     first, *others = (parquet_types.restored(written, original) for original in originals)
@@ -64,7 +67,10 @@ def _as_found(written: Element, originals: list[Element]) -> Element:
 
 
 def json_lines(rows: pa.Table) -> Iterator[bytes]:
-    """Times, decimals, UUIDs and numbers that JSON lacks become text, and bytes Base64."""
+    """Yields each row as JSON.
+
+    Times, decimals, UUIDs, NaN and infinity become text, bytes Base64.
+    """
     printable = rows.cast(pa.schema(map(_printable, rows.schema)))
     for batch in printable.to_batches(_BATCH_ROWS):
         for row in batch.to_pylist():
@@ -72,7 +78,7 @@ def json_lines(rows: pa.Table) -> Iterator[bytes]:
 
 
 def _printable(field: pa.Field) -> pa.Field:
-    """Arrow spells times itself, since Python's have no nanoseconds."""
+    """Changes time types to strings, so that Arrow formats them: Python's have no nanoseconds."""
     kind = field.type
     if pa.types.is_temporal(kind):
         return field.with_type(pa.string())

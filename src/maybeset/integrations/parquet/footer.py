@@ -52,7 +52,7 @@ class Encoding(NamedTuple):
 
 
 def _encoding(kind: pa.DataType, stored: Any) -> Encoding | None:
-    """None where the stored bytes do not follow from a value for certain."""
+    """Returns how the file encodes values, or None if a value's stored bytes are uncertain."""
     width = {"INT32": 4, "INT64": 8}.get(stored.physical_type, 0)
     if pa.types.is_decimal(kind):
         if stored.physical_type == "FIXED_LEN_BYTE_ARRAY":
@@ -102,7 +102,7 @@ class Footer:
             return {}
 
     def may_hold(self, group: int, keys: StoredKeys) -> bool:
-        """False is certain, so far as the file agrees with itself."""
+        """Returns False if the row group's statistics or Bloom filter rule out every key."""
         chunk = _at(self._chunks, _ROW_GROUPS, group, _COLUMNS, self._leaf, _META_DATA)
         if (encoding := self._encoding) is None:
             return True
@@ -116,8 +116,8 @@ class Footer:
             return True
         if native.file_may_hold(self._file.fd, *bitset, keys.hashes(encoding)):
             return True
-        # The bounds are values of the column. A filter that denies one is blank, misplaced, or
-        # was hashed in another way.
+        # The minimum and maximum are values of the column, so they test the filter: one that lacks
+        # them is blank, misplaced or hashed in another way, and is not trusted.
         return not all(
             native.file_may_hold(self._file.fd, *bitset, _hashes([bound], encoding))
             for bound in bounds
@@ -133,7 +133,9 @@ class Footer:
         return (low, high) if low <= high else ()
 
     def _bitset(self, chunk: Any) -> tuple[int, int] | None:
-        """Where the filter's blocks start and how many there are, if header and footer agree."""
+        """Returns the offset and count of the filter's blocks, or None if header and footer
+        disagree.
+        """
         offset, length = _at(chunk, _OFFSET), _at(chunk, _LENGTH)
         if type(offset) is not int or not 0 < offset < self._start:
             return None
@@ -148,7 +150,10 @@ class Footer:
 
     @cached_property
     def _boundaries(self) -> set[int]:
-        """Older footers give no length, but a filter ends where something else starts."""
+        """The offsets at which anything in the file starts.
+
+        Older footers give no length for a filter, but it must end at one of these.
+        """
         inner = dict.fromkeys((_DATA_PAGE, _DICTIONARY_PAGE, _OFFSET))
         wanted = {_META_DATA: inner, _OFFSET_INDEX: None, _COLUMN_INDEX: None}
         return {self._start, *_integers(self._decode({_ANY: wanted}).get(_ROW_GROUPS))}

@@ -31,20 +31,42 @@ _TICK_NS = 2 * 10**9
 
 @dataclass
 class IndexReport:
+    """What one call of `index` did."""
+
     indexed: int = 0
-    """Files that were read."""
+    """The number of files that were read."""
     unchanged: int = 0
-    """Files that the index already covered."""
+    """The number of files that the index already covered."""
     size_bytes: int = 0
+    """The total size of the index files."""
 
 
 def index(
     paths: Paths, column: str, *, error_rate: float = 1e-4, index_dir: StrPath | None = None
 ) -> IndexReport:
-    """Lets `find` skip row groups by `column`. Only new and changed files are read.
+    """Builds or updates an index that lets `find` skip row groups by `column`.
 
-    Each folder gets one index file for the column, in `index_dir` or the user's cache folder.
-    `error_rate` is the chance, for each key, that a row group is read in vain.
+    Only new and changed files are read, and none is modified. Each folder gets one index file for
+    the column.
+
+    Args:
+        paths: Local Parquet files, folders or globs; one or several.
+        column: The column's name, such as "id" or "user.id".
+        error_rate: The chance, for each key, that a row group is read in vain.
+        index_dir: The folder for the index files. The default is in the user's cache folder.
+
+    Returns:
+        An `IndexReport` with the numbers of files read and unchanged, and the index's size.
+
+    Raises:
+        InputError: No file has the column, a file cannot be read, or the index cannot be written.
+
+    Example:
+        >>> import pyarrow as pa, pyarrow.parquet as pq
+        >>> from maybeset.integrations import parquet
+        >>> pq.write_table(pa.table({"id": [7, 42]}), "users.parquet")
+        >>> parquet.index("users.parquet", "id", index_dir="indexes").indexed
+        1
     """
     error_rate = probability("error_rate", error_rate)
     listed = list_files(paths)
@@ -116,7 +138,7 @@ def _update(
     # Taken before the files are read, so that any later change leaves an entry stale.
     statuses = {name: os.stat(os.path.join(folder, name)) for name in fresh}
     for status in statuses.values():
-        _outwait(status.st_ctime_ns, spool.fileno())
+        _wait_for_new_timestamp(status.st_ctime_ns, spool.fileno())
 
     def summarise(name: str) -> tuple[list[int], pa.Schema, float, list[GroupFilter]]:
         with columns.opened(os.path.join(folder, name), column) as file:
@@ -139,7 +161,7 @@ def _update(
         writer.save(path, column)
 
 
-def _outwait(changed_ns: int, clock_fd: int) -> None:
+def _wait_for_new_timestamp(changed_ns: int, clock_fd: int) -> None:
     """Waits until a further change to a file would get another time stamp than its last one."""
     while 0 <= changed_ns - os.fstat(clock_fd).st_ctime_ns <= _TICK_NS:
         time.sleep(0.002)

@@ -23,7 +23,10 @@ class Listed(NamedTuple):
 
 
 def list_files(paths: Paths) -> list[Listed]:
-    """Each file once, in the order given; the files of a folder or a glob by name."""
+    """Lists each file once, in the order given.
+
+    The files of a folder or a glob are sorted by name.
+    """
     found: dict[tuple[str, str], Listed] = {}
     absolute: dict[str, str] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
@@ -50,7 +53,7 @@ def _expand(given: str) -> Iterator[Listed]:
 
 
 def _is_data(file: FoundFile) -> bool:
-    """Passes over what writers keep beside the data: `_SUCCESS`, `_metadata`, `_temporary/`."""
+    """Returns False for what writers keep beside the data, such as `_SUCCESS` and `_temporary/`."""
     if file.size_bytes is None or _AUXILIARY_FOLDER.search(name := file.output_name):
         return False
     if name.endswith(".parquet") or by_name(name)[0] == "parquet":
@@ -59,6 +62,9 @@ def _is_data(file: FoundFile) -> bool:
 
 
 def _has_magic(path: str) -> bool:
-    """Hive and Trino write files with no suffix."""
+    """Returns whether the file begins as Parquet does.
+
+    Hive and Trino write files with no suffix.
+    """
     with open(path, "rb", buffering=0) as file:
         return file.read(4) == b"PAR1"

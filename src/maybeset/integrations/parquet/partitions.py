@@ -11,7 +11,7 @@ _NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
 def partition_values(folders: Iterable[str]) -> dict[str, dict[str, pa.Scalar]]:
-    """For each folder, its columns' values. A column has one type in all folders."""
+    """Maps each folder to its partition columns' values. A column has one type in all folders."""
     values: dict[str, dict[str, pa.Scalar]] = {folder: {} for folder in folders}
     texts: dict[str, dict[str, str | None]] = {}
     for folder in values:

@@ -18,16 +18,37 @@ from maybeset.integrations.parquet.partitions import partition_values
 from maybeset.integrations.parquet.side_index import SideIndex
 from maybeset.integrations.parquet.union import union
 from maybeset.integrations.parquet.values import TypedKeys, comparable
-from maybeset.keys import Keys, spell_many
+from maybeset.keys import Keys, encode_many
 from maybeset.storage.atomic import StrPath
 
 
 def find(paths: Paths, column: str, keys: Keys, *, index_dir: StrPath | None = None) -> pa.Table:
-    """Every row whose `column` holds one of `keys`, in file order, and no other row.
+    """Finds every row whose `column` holds one of `keys`, and no other row.
 
-    `paths` are Parquet files, folders or globs. A row group is skipped only if its side index
-    (see `index`), its own Bloom filter or its statistics rule every key out. A file that is new,
-    has changed, or whose index is damaged is searched as if there were no index.
+    A row group is skipped only if its index (see `index`), its own Bloom filter or its statistics
+    rule every key out. A file that is new, has changed, or whose index is damaged is searched as if
+    there were no index.
+
+    Args:
+        paths: Local Parquet files, folders or globs; one or several.
+        column: The column's name, such as "id" or "user.id".
+        keys: An iterable or a column of the values to look for. Dates and decimals are given as
+            text.
+        index_dir: The folder that was given to `index`, if any.
+
+    Returns:
+        A `pyarrow.Table` of the rows, in file order, with the columns of all files.
+
+    Raises:
+        InputError: No file has the column, or a file cannot be read as Parquet.
+        ValueError: A key cannot be read as a value of the column's type.
+
+    Example:
+        >>> import pyarrow as pa, pyarrow.parquet as pq
+        >>> from maybeset.integrations import parquet
+        >>> pq.write_table(pa.table({"id": [7, 42], "name": ["ada", "bob"]}), "users.parquet")
+        >>> parquet.find("users.parquet", "id", [42]).to_pylist()
+        [{'id': 42, 'name': 'bob'}]
     """
     return Search(column, keys, index_dir).run(paths)
 
@@ -43,7 +64,7 @@ class SearchCounts:
 class _Task(NamedTuple):
     file: Listed
     identity: list[int] | None
-    """Of the file for which the index chose `groups`."""
+    """The file's `columns.identity` when the index chose `groups`; None without an index."""
     groups: list[int]
 
 
@@ -64,7 +85,7 @@ class Search:
         """The encoded Parquet schemas of the files in which rows were found."""
         self._column, self._index_dir = column, index_dir
         self._partitions: dict[str, dict[str, pa.Scalar]] = {}
-        spelled = list(set(spell_many(keys)))
+        spelled = list(set(encode_many(keys)))
         self._typed = cache(lambda kind: TypedKeys(spelled, kind, column))
         self._stored = cache(lambda kind: StoredKeys(self._typed(kind)))
 
@@ -88,7 +109,7 @@ class Search:
         return self._join(files, outcomes)
 
     def _plan(self, files: list[Listed]) -> Iterator[_Task | _Outcome]:
-        """An outcome where the index settles the matter, so that the file is not even opened."""
+        """Yields a task for each file to open, and an outcome for each that the index rules out."""
         folder = None
         for file in files:
             if file.folder != folder:
@@ -108,7 +129,7 @@ class Search:
                 yield _Outcome(index.schemas[entry.schema], [], len(entry.groups), 0, True)
 
     def _open_index(self, folder: str) -> tuple[SideIndex, dict[int, TypedKeys]]:
-        """With the keys for each of its schemas that has the column."""
+        """Returns the folder's index, and the typed keys for each schema with the column."""
         index = SideIndex.of(folder, self._column, self._index_dir)
         located = [columns.locate(schema, self._column) for schema in index.schemas]
         return index, {i: self._typed(found[1]) for i, found in enumerate(located) if found}

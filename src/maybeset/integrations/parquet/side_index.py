@@ -29,7 +29,10 @@ _GROUP = {**dict.fromkeys([*Geometry._fields, "start"], COUNT), "seed": int}
 
 
 def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
-    """Outside the data: polars and datatrove fail on any foreign file in it, however deep."""
+    """Returns the index's path.
+
+    It is outside the data, as polars and datatrove fail on other files.
+    """
     if index_dir is None:
         cache_dir = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         index_dir = os.path.join(cache_dir, "maybeset", "parquet")
@@ -37,7 +40,7 @@ def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
 
 
 def path_among_data(folder: str, column: str) -> str:
-    """Where 0.1.0 kept an index."""
+    """Returns the path at which 0.1.0 stored an index, inside the folder of the data."""
     return os.path.join(folder, _name(column, column))
 
 
@@ -78,9 +81,9 @@ class SideIndex(NamedTuple):
 
     @classmethod
     def open(cls, path: str, column: str, *, verify: bool = False) -> Self:
-        """A missing, unreadable or damaged index is an empty one: its files get scanned.
+        """Opens an index. A missing, unreadable or damaged one is empty, so its files are scanned.
 
-        Without `verify`, only the catalog is checked now, and each block when it is asked.
+        Without `verify`, only the catalog is checked now, and each block when it is used.
         """
         try:
             kind, params, (catalog, filters), _ = files.read(path, mapped=True, verify=verify)
@@ -97,7 +100,7 @@ class SideIndex(NamedTuple):
         return cls({}, [], np.zeros(0, np.uint8))
 
     def candidates(self, entry: IndexedFile, hashes: Any) -> list[int] | None:
-        """The row groups that may hold one of the keys, or None if the index is damaged there."""
+        """Returns the row groups that may hold one of the keys, or None if the index is damaged."""
         try:
             return [
                 number
@@ -122,7 +125,10 @@ class GroupFilter(NamedTuple):
 
     @classmethod
     def of(cls, read: Callable[[], Iterable[pa.Array]], error_rate: float) -> Self:
-        """`read` gives the values in pieces. If they do not fit in memory it is called twice."""
+        """Builds the filter of the chunks that `read()` yields.
+
+        It calls `read` twice if they are large.
+        """
         held, count, size_bytes = [], 0, 0
         for piece in read():
             count, size_bytes = count + len(piece), size_bytes + piece.nbytes
@@ -177,4 +183,4 @@ class IndexWriter:
         filters = np.memmap(self._spool, np.uint8, "r") if self._spool.tell() else catalog[:0]
         contents = container.Contents(KIND, _params(column, catalog), (catalog, filters))
         with files.replacing(path) as file:
-            file.writelines(container.pieces(contents))
+            file.writelines(container.serialize(contents))

@@ -11,7 +11,10 @@ from maybeset.records.formats.arrow_types import with_leaves
 
 
 def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:
-    """Has every column of `schemas`, null where a table lacks it. No value is rounded or cut."""
+    """Concatenates tables under all columns of `schemas`, with nulls where a table lacks one.
+
+    No value is rounded or truncated.
+    """
     if len(schemas) == 1:
         return pa.concat_tables(tables) if tables else pa.Table.from_batches([], schemas[0])
     kinds: dict[str, dict[pa.DataType, None]] = {}
@@ -33,13 +36,13 @@ def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _told_apart_by_case(schemas: Sequence[pa.Schema]) -> set[str]:
-    """In lower case, the names that some file has in several spellings."""
+    """Returns, in lower case, the column names that some file has in several cases."""
     spellings = (Counter(map(str.lower, set(schema.names))) for schema in schemas)
     return {name for counts in spellings for name, count in counts.items() if count > 1}
 
 
 def _keys(schema: pa.Schema, cased: set[str]) -> list[str]:
-    """`ID` in one file is `id` in another, unless a file has both."""
+    """Returns the keys by which columns are matched: `ID` matches `id`, unless a file has both."""
     keys: dict[str, None] = {}
     for name in schema.names:
         key = name if name.lower() in cased else name.lower()

@@ -23,7 +23,7 @@ _BYTES = {*TEXT_TYPES, pa.null()}
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
-    """Without the wrappers that change nothing about a look-up."""
+    """Strips dictionary and extension types, which change nothing about a look-up."""
     if pa.types.is_dictionary(kind):
         return value_type(kind.value_type)
     if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
@@ -32,7 +32,7 @@ def value_type(kind: pa.DataType) -> pa.DataType:
 
 
 def comparable(values: pa.Array) -> pa.Array:
-    """Integers or byte strings that are equal exactly where `values` are."""
+    """Converts values to integers or byte strings that are equal exactly where the values are."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return comparable(values.dictionary).take(values.indices)

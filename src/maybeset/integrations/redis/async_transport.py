@@ -1,4 +1,4 @@
-"""Carries steps to the server through an asyncio client, each command at most once."""
+"""Runs steps through an asyncio client, and sends each command at most once."""
 
 import asyncio
 from collections import defaultdict
@@ -30,7 +30,7 @@ class AsyncTransport(BaseTransport):
             return result
 
     async def _shares(self, commands: Numbered) -> list[tuple[Any, list[int]]]:
-        """Each server's pool, or node of a cluster, with the commands that go to it."""
+        """Groups the commands by the connection pool, or the cluster's node, that they go to."""
         client = self._client
         if not self.clustered:
             return [(client.connection_pool, list(commands))]
@@ -38,7 +38,7 @@ class AsyncTransport(BaseTransport):
         if self._map_is_stale:
             await client.nodes_manager.initialize()
             self._map_is_stale = False
-        # A node cannot be hashed.
+        # Nodes are looked up by name, because they are not hashable.
         nodes, shares = {}, defaultdict(list)
         for index, sent in commands.items():
             node = client.get_node_from_key(sent.key)

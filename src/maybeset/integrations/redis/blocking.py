@@ -6,10 +6,10 @@ from typing import Any
 from maybeset.filters.bloom import BloomFilter
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.filter_parts import PartUse
+from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.gate_calls import GateCalls
-from maybeset.integrations.redis.growth import Forgetting, Growing
+from maybeset.integrations.redis.growth import ScalableLayers, WindowLayers
 from maybeset.integrations.redis.properties import (
     FixedProperties,
     GrowingProperties,
@@ -32,12 +32,21 @@ class _Filter(Properties[S]):
 
     @classmethod
     def delete(cls, client: Client, name: str) -> None:
-        """Removes the filter from the server, or what is left of it."""
+        """Removes the filter from the server, even if parts of it are lost. A missing one is no
+        error.
+
+        Args:
+            client: A client of the server or cluster that holds the filter.
+            name: The filter's name.
+
+        Raises:
+            IncompatibleError: The name holds other data, or another kind of filter.
+        """
         Transport(client).run(description.delete(cls._kind, name))
 
     @property
     def estimated_count(self) -> int:
-        """The distinct keys that it holds, short by the error rate at most."""
+        """The number of distinct keys. False positives make it low by the error rate at most."""
         return self._run(self._handle.estimates()).keys
 
     @property
@@ -47,39 +56,111 @@ class _Filter(Properties[S]):
 
     @property
     def size_bytes(self) -> int:
-        """The bits on the server."""
+        """The bytes that the filter's bits take on the server."""
         return self._run(self._handle.estimates()).size_bytes
 
     def __contains__(self, key: Key) -> bool:
-        return not self._run(self._handle.one(key, PartUse.TEST))
+        """Returns False if the key is certainly absent, and True if it may have been added."""
+        return not self._run(self._handle.one(key, Operation.TEST))
 
     def add(self, key: Key) -> bool:
-        """True means that the key is certainly new; False, that it may have been seen."""
-        return self._run(self._handle.one(key, PartUse.ADD))
+        """Adds a key. Of racing adds of one key, by any clients, at most one gets True.
+
+        Args:
+            key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
+        Returns:
+            True if the key is certainly new, and False if it may have been added before.
+
+        Raises:
+            FilterFullError: The filter is full and cannot grow.
+            MemoryError: The server has no memory for the filter to grow.
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        """
+        return self._run(self._handle.one(key, Operation.ADD))
 
     def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """`key in self` for each key."""
-        return self._run(self._handle.many(keys, PartUse.TEST, skip_nulls))
+        """Tests each key of a batch, in one round trip for each 1,000 keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key. False is certain; True may be a false
+            positive.
+
+        Raises:
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+            TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
+        """
+        return self._run(self._handle.many(keys, Operation.TEST, skip_nulls))
 
     def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return self._run(self._handle.many(keys, PartUse.ADD, skip_nulls))
+        """Calls `add` on each key of a batch in order, and returns the answers.
+
+        After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where the key is certainly new.
+
+        Raises:
+            FilterFullError: The filter is full and cannot grow.
+            MemoryError: The server has no memory for the filter to grow.
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        """
+        return self._run(self._handle.many(keys, Operation.ADD, skip_nulls))
 
     def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
-        """Adds each key."""
+        """Adds each key of a batch. After an error, the first `error.consumed` keys are added.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            FilterFullError: The filter is full and cannot grow.
+            MemoryError: The server has no memory for the filter to grow.
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        """
         self.add_many(keys, skip_nulls=skip_nulls)
 
     def clear(self) -> None:
-        """Forgets every key, for all clients, one part after another."""
+        """Forgets every key, for all clients. The filter's parts are emptied one after another.
+
+        Raises:
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        """
         self._run(self._handle.clear())
 
 
 class RedisBloomFilter(GateCalls, FixedProperties, _Filter[FixedBits]):
-    """A `BloomFilter` under `name` that many clients share. It never forgets a key silently.
+    """A `BloomFilter` in Redis that many clients share. It never forgets a key silently.
 
-    Of racing adds of one key, at most one gets True. An evicted or flushed part raises
-    CorruptFileError, and a lost reply the client's own error. Without `capacity` it opens an
-    existing filter; other parameters than the stored ones raise IncompatibleError.
+    If a part is evicted or flushed, every call that needs it raises CorruptFileError. If a reply is
+    lost, the call raises the client's own error and is not repeated.
+
+    Args:
+        client: A client of redis-py or valkey-py, for one server or a cluster.
+        name: The Redis key that describes the filter. Its bits are in keys that begin with
+            `name:part:`.
+        capacity: The number of distinct keys up to which `error_rate` holds. Without it, the filter
+            must exist already.
+        error_rate: The highest chance of a false positive. The default is that of the existing
+            filter, or 0.01 for a new one.
+        secret: 16 bytes or more that key the hash. Every client needs the same, and the server
+            never gets them.
+
+    Raises:
+        IncompatibleError: The name holds something else, or a filter with other parameters or
+            another secret.
+        CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        MemoryError: The server has no room for a new filter.
+        ValueError: There is no such filter, and no `capacity` was given.
     """
 
     def __init__(
@@ -96,26 +177,56 @@ class RedisBloomFilter(GateCalls, FixedProperties, _Filter[FixedBits]):
 
     @property
     def size_bytes(self) -> int:
-        """The bits on the server, as `BloomFilter.size_bytes` counts them."""
+        """The bytes that the filter's bits take on the server."""
         return self._handle.stored.geometry.size_bytes
 
     def download(self) -> BloomFilter:
-        """A copy in memory, with every key that was added before this call."""
+        """Copies the filter from the server into memory.
+
+        Returns:
+            A `BloomFilter` with every key that was added before this call.
+
+        Raises:
+            CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        """
         return self._run(self._handle.stored.download(self._handle.secret))
 
     def upload(self, local: BloomFilter) -> None:
-        """Adds the keys of a filter with the same parameters and secret. Others may add meanwhile.
+        """Adds all keys of a local filter to the one on the server. Others may add meanwhile.
 
-        If they do not fit, it raises FilterFullError and sets no bit.
+        Args:
+            local: A `BloomFilter` with the same capacity, error rate and secret.
+
+        Raises:
+            IncompatibleError: The two filters differ in one of those.
+            FilterFullError: The keys do not fit. No bit has been set.
         """
         self._run(self._handle.stored.upload(local, self._handle.secret))
 
 
-class RedisScalableBloomFilter(GateCalls, GrowingProperties, _Filter[Growing]):
-    """A shared filter that grows, and reports an absent key at `error_rate` at most at any size.
+class RedisScalableBloomFilter(GateCalls, GrowingProperties, _Filter[ScalableLayers]):
+    """A Bloom filter in Redis that grows, and keeps its error rate at any size.
 
-    It keeps the promises of `RedisBloomFilter`. An add raises MemoryError if the server has no room
-    for the filter to grow. With `create=False` it opens an existing filter, and never creates one.
+    It has the guarantees of `RedisBloomFilter`. An add raises MemoryError if the server has no room
+    for the filter to grow.
+
+    Args:
+        client: A client of redis-py or valkey-py, for one server or a cluster.
+        name: The Redis key that describes the filter. Its bits are in keys that begin with
+            `name:part:`.
+        error_rate: The highest chance of a false positive. The default is that of the existing
+            filter, or 0.01 for a new one.
+        initial_capacity: The number of keys that fit before a new filter first grows.
+        secret: 16 bytes or more that key the hash. Every client needs the same, and the server
+            never gets them.
+        create: If False, the filter must exist already.
+
+    Raises:
+        IncompatibleError: The name holds something else, or a filter with other parameters or
+            another secret.
+        CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        MemoryError: The server has no room for a new filter.
+        ValueError: There is no such filter, and `create` is False.
     """
 
     def __init__(
@@ -132,12 +243,31 @@ class RedisScalableBloomFilter(GateCalls, GrowingProperties, _Filter[Growing]):
         self._open(client, name, secret, create=create, **given)
 
 
-class RedisWindowFilter(WindowProperties, _Filter[Forgetting]):
-    """Remembers a key for `window` seconds after its last `add`, and forgets it by 1.25 times that.
+class RedisWindowFilter(WindowProperties, _Filter[WindowLayers]):
+    """A filter in Redis that forgets each key some time after its last `add`.
 
-    Any other key is reported at `error_rate` at most. `capacity` is the distinct keys of one
-    window; a burst past it grows the filter for a while. Time is the server's, unless all clients
-    give one `clock`. Without `capacity` and `window` it opens an existing filter.
+    It remembers a key for at least `window` seconds, and forgets it by 1.25 times that.
+
+    Args:
+        client: A client of redis-py or valkey-py, for one server or a cluster.
+        name: The Redis key that describes the filter. Its bits are in keys that begin with
+            `name:part:`.
+        capacity: The number of distinct keys expected in one window. A burst past it grows the
+            filter for a while.
+        error_rate: The highest chance of a false positive. The default is that of the existing
+            filter, or 0.01 for a new one.
+        window: The seconds for which a key is remembered.
+        clock: A function that returns the time in seconds, and agrees among all clients. The
+            default is the server's clock.
+        secret: 16 bytes or more that key the hash. Every client needs the same, and the server
+            never gets them.
+
+    Raises:
+        IncompatibleError: The name holds something else, or a filter with other parameters or
+            another secret.
+        CorruptFileError: A part of the filter was evicted, flushed or overwritten.
+        MemoryError: The server has no room for a new filter.
+        ValueError: There is no such filter, and `capacity` or `window` was not given.
     """
 
     def __init__(

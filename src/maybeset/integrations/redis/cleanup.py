@@ -1,4 +1,4 @@
-"""Removes parts. EXPIRE or DEL on a filter's name takes only its description, and leaves them."""
+"""Removes the parts of filters. EXPIRE or DEL on a filter's name removes only its description."""
 
 import json
 from itertools import count
@@ -20,15 +20,17 @@ def register(name: str, filter_id: str, parts: int) -> Command:
 
 
 def may_be_evicted(key: str) -> Steps[bool]:
-    """Whether the server, and not a user, may have removed this key."""
+    """Returns whether the server, rather than a user, may have removed this key."""
     (report,) = yield from server_memory.reports([key])
     evicts = report.get("maxmemory_policy", "allkeys").startswith("allkeys")
     return evicts and report.get("evicted_keys") != "0"
 
 
 def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None]:
-    """Removes the parts with that id, or with None whatever has their keys. It goes on past
-    `parts` for as long as it finds any."""
+    """Removes the parts of the filter with that id or, given None, anything under their keys.
+
+    It looks at the first `parts` indexes, and goes on for as long as it finds more.
+    """
     start = "" if filter_id is None else key_names.marker_start(filter_id)
     for first in count(0, _PARTS_AT_ONCE):
         indexes = range(first, first + _PARTS_AT_ONCE)
@@ -50,8 +52,10 @@ def remove_parts(name: str, filter_id: str | None, parts: int = 1) -> Steps[None
 
 
 def sweep() -> Steps[None]:
-    """Removes the parts of filters whose names are gone. As Redis does for its own keys, it looks
-    at a sample, and at another for as long as over a quarter had gone."""
+    """Removes the parts of filters whose names have expired or been deleted.
+
+    Like Redis's own expiry, it checks random samples until at most a quarter of one is gone.
+    """
     while True:
         entries = yield from ask(
             command("SRANDMEMBER", key_names.REGISTRY, _SWEPT_AT_ONCE).tolerated()

@@ -24,7 +24,7 @@ class NoFilterError(ValueError):
 def describe(
     kind: type[Stored], wanted: dict[str, Any], secret: Secret | None, clustered: bool
 ) -> dict[str, Any]:
-    """The description of a new filter."""
+    """Returns the description to store for a new filter."""
     params, parts = kind.design(wanted, clustered)
     if parts > MAX_PARTS:
         raise MemoryError(f"a filter of that size would take over {MAX_PARTS:,} strings")
@@ -75,8 +75,9 @@ def join(
 ) -> Steps[S]:
     """Opens the filter, whose parameters must be those in `wanted`, or creates it with them.
 
-    Parts in several slots cannot appear at once. So the description comes first, not yet ready;
-    whoever finds it so creates the missing parts, and after that a missing part is a lost one.
+    Parts in several slots cannot be created atomically. So the description is stored first, marked
+    as not ready, and any client that sees that mark creates the missing parts. Once it is ready, a
+    missing part counts as lost.
     """
     yield from cleanup.sweep()
     while (raw := (yield from read(name))) is None:
@@ -118,7 +119,7 @@ def _clear_leftovers(name: str) -> Steps[bool]:
         for at in range(CLUSTER_PARTS)
     ]
     starts = yield [script(scripts.PEEK, [key]) for key in keys]
-    # Parts are looked for first: any that were found have had a description before them.
+    # The name is read after the parts, so parts without a name are not those of a new filter.
     if (yield from read(name)) is not None:
         return False
     ids = set()
@@ -135,7 +136,7 @@ def _clear_leftovers(name: str) -> Steps[bool]:
 
 
 def _create_parts(stored: Stored, unready: bytes, ready: str) -> Steps[None]:
-    """If the server refuses one, nothing of the filter stays."""
+    """Creates the parts and marks the filter ready. If the server refuses one, all are removed."""
     creations = map(stored.creation, range(len(stored.parts)))
     for sent in (*creations, script(scripts.SET_IF, [stored.name], unready, ready)):
         if isinstance(reply := (yield from ask(sent.tolerated())), Exception):

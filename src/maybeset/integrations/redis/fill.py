@@ -16,7 +16,7 @@ from maybeset.arguments import positive_seconds
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.integrations.redis import description, key_names, scripts
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.filter_parts import Hashes, PartUse, Round
+from maybeset.integrations.redis.filter_parts import Hashes, Operation, Round
 from maybeset.integrations.redis.handle import Handle
 from maybeset.integrations.redis.steps import Steps, ask, command, script
 
@@ -33,8 +33,8 @@ class FillHandle(Handle[S]):
     needs_fill = True
     """Whether the filter was lost or incomplete when last heard of."""
 
-    def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
-        if purpose is not PartUse.RULE_OUT:
+    def _round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+        if purpose is not Operation.RULE_OUT:
             return (yield from self.stored.round(hashes, purpose))
         try:
             outcome = yield from self.stored.round(hashes, purpose)

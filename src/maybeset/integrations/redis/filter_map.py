@@ -1,6 +1,6 @@
 """A small filter for each user, for clients whose calls wait for the server."""
 
-from maybeset.integrations.redis.filter_parts import PartUse
+from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.owner_filters import MapSettings, OwnerHandle
 from maybeset.integrations.redis.transport import Client, Transport
 from maybeset.keys import Key, Keys, Mask
@@ -49,35 +49,78 @@ class OwnerFilter:
 
     def __contains__(self, key: Key) -> bool:
         """False means that the key is certainly absent; True, that it may have been added."""
-        return not self._run(self._handle.one(key, PartUse.TEST))
+        return not self._run(self._handle.one(key, Operation.TEST))
 
     def add(self, key: Key) -> bool:
         """Adds a key, and starts the filter's ttl anew.
 
+        Args:
+            key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
         Returns:
-            True if the key is certainly new, which at most one of racing adds is told. False if it
-            may have been seen.
+            True if the key is certainly new, and False if it may have been added before. Of racing
+            adds of one key, at most one gets True.
 
         Raises:
             MemoryError: The server is full.
             FilterFullError: The filter cannot grow further, which takes millions of keys.
         """
-        return self._run(self._handle.one(key, PartUse.ADD))
+        return self._run(self._handle.one(key, Operation.ADD))
 
     def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Returns `key in self` for each key."""
-        return self._run(self._handle.many(keys, PartUse.TEST, skip_nulls))
+        """Tests each key of a batch.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key. False is certain; True may be a false
+            positive.
+
+        Raises:
+            IncompatibleError: The owner's Redis key holds other data, or a filter with another
+                error rate or secret.
+        """
+        return self._run(self._handle.many(keys, Operation.TEST, skip_nulls))
 
     def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `add` on each key in order. An error has `consumed` and `answers`."""
-        return self._run(self._handle.many(keys, PartUse.ADD, skip_nulls))
+        """Calls `add` on each key of a batch in order, and returns the answers.
+
+        After an error, `error.answers` holds the answers for the first `error.consumed` keys.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where the key is certainly new.
+
+        Raises:
+            MemoryError: The server is full.
+            FilterFullError: The filter cannot grow further.
+        """
+        return self._run(self._handle.many(keys, Operation.ADD, skip_nulls))
 
     def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
-        """Adds each key."""
+        """Adds each key of a batch. After an error, the first `error.consumed` keys are added.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            MemoryError: The server is full.
+            FilterFullError: The filter cannot grow further.
+        """
         self.add_many(keys, skip_nulls=skip_nulls)
 
     def clear(self) -> None:
-        """Removes the filter from the server, if there is one."""
+        """Removes the filter from the server, if there is one.
+
+        Raises:
+            IncompatibleError: The owner's Redis key holds other data.
+        """
         self._run(self._handle.delete())
 
     def __repr__(self) -> str:
@@ -103,6 +146,10 @@ class RedisFilterMap(MapProperties):
             adds leave the key's expiry as it is.
         secret: At least 16 bytes that key the hash, so that nobody can craft false positives.
             Every client needs the same, and the server never gets it.
+
+    Raises:
+        TypeError: `client` is a pipeline or an asyncio client.
+        ValueError: An argument is out of range.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""How a filter lies in Redis: a description under its name, and its bits in several parts."""
+"""How a filter is stored in Redis: a description under its name, and its bits in several parts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -26,24 +26,26 @@ _NAME_CHECK_SECONDS = 1.0
 Hashes: TypeAlias = npt.NDArray[np.uint64]
 
 
-class PartUse(Enum):
+class Operation(Enum):
+    """What a call does with its keys."""
+
     ADD = auto()
     TEST = auto()
     DISCARD = auto()
-    """Only an exact set can do this."""
+    """Removes the keys, which only an exact set can do."""
     RULE_OUT = auto()
-    """As TEST, but only a part that is complete, and not full, calls a key absent."""
+    """Tests the keys for a gate: only a part that is complete and not full calls one absent."""
 
 
 class Round(NamedTuple):
     """The outcome of adding or testing up to ROUND_KEYS keys."""
 
     absent: Mask
-    """For each of some leading keys, whether it was absent."""
+    """For each key that was processed, whether it was absent. Those are the first of the round."""
     refusal: Exception | None = None
-    """Why the key after those could not be added."""
+    """The error that stopped the next key from being added, if any."""
     incomplete: bool = False
-    """For RULE_OUT: one of the parts lacks a finished fill."""
+    """For RULE_OUT, whether one of the parts lacks a finished fill."""
 
 
 class Estimates(NamedTuple):
@@ -57,9 +59,9 @@ class FilterPart(NamedTuple):
 
     key: str
     marker: bytes
-    """What the string begins with. If it does not, the part was lost or overwritten."""
+    """The bytes that the string begins with, unless the part was lost or overwritten."""
     stamp_at: int
-    """Where in the string a fill leaves its stamp."""
+    """The offset in the string at which a fill writes its stamp."""
 
     def call(self, source: bytes, *arguments: Any, other_keys: Sequence[str] = ()) -> Command:
         return script(source, [self.key, *other_keys], self.marker, *arguments)
@@ -80,10 +82,10 @@ class Stored(ABC):
 
     format: ClassVar[str]
     needs: ClassVar[str]
-    """The arguments without which none can be created, in words."""
+    """The arguments that creating such a filter requires, as an error message words them."""
     parts: list[FilterPart]
     clock: Callable[[], float] | None = None
-    """For a filter that forgets. None stands for the server's."""
+    """The user's clock for a window filter, or None for the server's."""
 
     def __init__(self, name: str, described: dict[str, Any]) -> None:
         """Raises LookupError, TypeError or ValueError if the description is not valid."""
@@ -93,27 +95,27 @@ class Stored(ABC):
     @classmethod
     @abstractmethod
     def design(cls, wanted: dict[str, Any], clustered: bool) -> tuple[dict[str, Any], int]:
-        """The parameters of a new filter, and its number of parts."""
+        """Returns the parameters of a new filter, and its number of parts."""
 
     @abstractmethod
     def first_sizes(self) -> list[int]:
-        """The bytes that each part needs at first."""
+        """Returns the bytes that each part needs when it is created."""
 
     @abstractmethod
     def creation(self, index: int) -> Command:
-        """Makes that part, unless it exists."""
+        """Returns a command that creates the part at `index`, unless it exists."""
 
     @abstractmethod
     def refresh(self) -> Steps[None]:
         """Reads every part's state, and so raises if one is lost."""
 
     @abstractmethod
-    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         """Adds or tests up to ROUND_KEYS keys, as a rule in one exchange with each node."""
 
     @abstractmethod
     def sure_room(self) -> int:
-        """How many more keys it will take, as last heard from the server."""
+        """Returns how many more keys certainly fit, as last heard from the server."""
 
     @abstractmethod
     def estimates(self) -> Steps[Estimates]: ...
@@ -125,7 +127,7 @@ class Stored(ABC):
         return f"{marker_start(self.id)}{suffix}".encode().ljust(scripts.MARKER_BYTES)
 
     def call(self, commands: list[Command]) -> Steps[list[Any]]:
-        """The replies of scripts on parts. It raises CorruptFileError if one is lost."""
+        """Sends scripts to parts and returns their replies. A lost part raises CorruptFileError."""
         checks_name = (now := monotonic()) >= self._check_name_at
         try:
             replies = yield [*commands, command("EXISTS", self.name)] if checks_name else commands
@@ -143,5 +145,5 @@ class Stored(ABC):
 
 
 def group(owners: npt.NDArray[Any]) -> dict[int, npt.NDArray[np.intp]]:
-    """For each part, the positions of the keys that it owns."""
+    """Maps each part's index to the positions of its keys. `owners` has the index for each key."""
     return {part: np.flatnonzero(owners == part) for part in set(owners.tolist())}

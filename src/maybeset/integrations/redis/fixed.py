@@ -19,7 +19,7 @@ from maybeset.integrations.redis.filter_parts import (
     Estimates,
     FilterPart,
     Hashes,
-    PartUse,
+    Operation,
     Round,
     Stored,
     group,
@@ -28,9 +28,9 @@ from maybeset.integrations.redis.steps import Command, Steps
 from maybeset.secret import Secret
 from maybeset.structure import Layout
 
-# A string is moved between nodes in one blocking step. This is 128 MiB at most.
+# A cluster moves a string in one blocking step, so a part is limited to 128 MiB.
 MAX_PART_REGIONS = 64
-# This keeps a script to a few milliseconds.
+# Uploads and downloads go in chunks of this size, which keeps a script to a few milliseconds.
 TRANSFER_BYTES = 1 << 18
 
 
@@ -57,15 +57,15 @@ class FixedBits(Stored):
             for index, size in enumerate(self.first_sizes())
         ]
         self._limits = self._shares(sized.limit)
-        # As last heard from the server. Others may have used some since.
+        # The keys that each part can still take, as last heard. Others may have added some since.
         self._room = np.array(self._limits)
 
     @classmethod
     def design(cls, wanted: dict[str, Any], clustered: bool) -> tuple[dict[str, Any], int]:
         capacity, error_rate = wanted["capacity"], wanted.get("error_rate", 0.01)
         sized = geometry.size(capacity, error_rate)
-        # Each part refuses keys at its share of the limit. Chance moves its share of the keys by a
-        # square root, and five times that must not take it there before the filter's capacity.
+        # Each part refuses keys at its share of the limit. A part's count of keys varies by its
+        # square root, so parts must be large enough that five deviations fit in the headroom.
         headroom = max(sized.limit / capacity - 1, 0.005)
         even = int(capacity / (5 / headroom) ** 2)
         usual = CLUSTER_PARTS if clustered else SERVER_PARTS
@@ -95,8 +95,8 @@ class FixedBits(Stored):
             yield from self.call([part.call(scripts.CLEAR, part.stamp_at)])
         self._room = np.array(self._limits)
 
-    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
-        adding, for_gate = purpose is PartUse.ADD, purpose is PartUse.RULE_OUT
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
         regions = np.frombuffer(probes.regions(self.params, hashes), np.uint64)
         places = group(np.searchsorted(self._first_regions, regions, "right") - 1)
         end = len(hashes)
@@ -143,7 +143,7 @@ class FixedBits(Stored):
         if not isinstance(local, BloomFilter):
             raise TypeError(f"expected a BloomFilter, not {type(local).__name__}")
         union = yield from self.download(secret)
-        # Judged by the bits, since the server's count may hold an upload that is still on its way.
+        # Keys are estimated from the bits, as the server's count may include an unfinished upload.
         before = union.estimated_count
         union |= local
         held = int(local._layout.sections[0].view(np.uint64)[0])
@@ -160,12 +160,12 @@ class FixedBits(Stored):
         yield from self.refresh()
 
     def _shares(self, keys: int) -> list[int]:
-        """Each part's share of a number that belongs to the whole filter. The shares add up."""
+        """Divides a number of keys among the parts in proportion to their sizes, exactly."""
         whole = self.geometry.size_bytes
         return [keys * end // whole - keys * start // whole for start, end in self._spans]
 
     def _pieces(self, bits: Any) -> Iterator[tuple[FilterPart, int, Any]]:
-        """Views of the bits, each with its part and its position in that string."""
+        """Yields each chunk of `bits` after its part and its offset in that part's string."""
         for part, (start, end) in zip(self.parts, self._spans, strict=True):
             for at in range(start, end, TRANSFER_BYTES):
                 piece = bits[at : min(at + TRANSFER_BYTES, end)]

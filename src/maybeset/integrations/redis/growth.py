@@ -21,25 +21,25 @@ _WINDOW_PART_KEYS = 250_000
 
 
 def _layer_rate(error_rate: float, tightening: float, number: int) -> float:
-    """Each layer's rate is a share of the one before, and all of them sum to less than the rate."""
-    return geometry.AIM * error_rate * (1 - tightening) * tightening**number
+    """Returns a layer's error rate. The rates fall geometrically, and sum to under `error_rate`."""
+    return geometry.TARGET_SHARE * error_rate * (1 - tightening) * tightening**number
 
 
 def _layer_capacity(first_keys: float, number: int, stretch: float = 1) -> int:
-    if number == 0:  # Chance moves a part's share of the keys by its square root.
+    if number == 0:  # A part's count of keys varies by its square root.
         return math.ceil(first_keys + 4 * math.sqrt(first_keys))
     return math.ceil(stretch * max(first_keys, 16) * (GROWTH - 1) * math.pow(GROWTH, number - 1))
 
 
 def _design(first_keys: int, rates: Callable[[int], float], fewest_parts: int) -> tuple[int, int]:
-    """The probes for a key, which suit the early layers, and the parts that the first ones need."""
+    """Returns the probes for a key, chosen for the early layers, and the number of parts."""
     geometry.require_possible(first_keys)
     probes = fewest_probes(rates(2))
     blocks = geometry.fewest_blocks(first_keys, rates(0), 8, probes)
     return probes, max(fewest_parts, math.ceil(1.02 * blocks / MAX_LAYER_BLOCKS))
 
 
-class Growing(Layered):
+class ScalableLayers(Layered):
     """A RedisScalableBloomFilter on the server. A part gets a new layer when its last is full."""
 
     format = "maybeset scalable"
@@ -67,15 +67,19 @@ class Growing(Layered):
         first_keys = self.params["initial_capacity"] / len(self.parts)
         rate = _layer_rate(self.params["error_rate"], self._TIGHTENING, number)
         if number and self.params["initial_capacity"] * GROWTH**2 <= _SMALL_KEYS:
-            # It leaves out a layer that would save little memory, and slow every later call.
+            # A small filter merges two layers: the first would save little memory, and slow every
+            # call.
             both = sum(_layer_capacity(first_keys, each, stretch) for each in (1, 2))
             return both if number == 1 else _layer_capacity(first_keys, number + 1, stretch), rate
         return _layer_capacity(first_keys, number, stretch), rate
 
 
-class Forgetting(Layered):
-    """A RedisWindowFilter on the server. Each epoch, a quarter of the window, has layers of its
-    own, the first of them sized for even traffic."""
+class WindowLayers(Layered):
+    """A RedisWindowFilter on the server.
+
+    Time is divided into epochs of a quarter of the window. Each epoch has layers of its own, and
+    the first of those is sized for even traffic.
+    """
 
     format = "maybeset window"
     needs = "a capacity and a window"

@@ -1,4 +1,4 @@
-"""One client's hold on a filter that has a description under its name."""
+"""One client's handle on a filter that has a description under its name."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from maybeset.arguments import given_parameters
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
-from maybeset.integrations.redis.filter_parts import Estimates, Hashes, PartUse, Round
+from maybeset.integrations.redis.filter_parts import Estimates, Hashes, Operation, Round
 from maybeset.integrations.redis.rounds import KeySender
 from maybeset.integrations.redis.steps import Steps, T
 from maybeset.secret import derive
@@ -43,7 +43,7 @@ class Handle(KeySender, Generic[S]):
         names = "capacity", "initial_capacity", "error_rate", "window"
         return {name: self.stored.params.get(name) for name in names}
 
-    def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+    def _round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         return self._on_stored(lambda stored: stored.round(hashes, purpose))
 
     def estimates(self) -> Steps[Estimates]:

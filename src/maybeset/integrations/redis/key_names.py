@@ -8,12 +8,12 @@ MAX_LAYERS = 64
 
 
 def part_key(name: str, index: int) -> str:
-    """A part of a fixed filter."""
+    """Returns the key of one part of a fixed filter or an exact set."""
     return f"{name}:part:{index}"
 
 
 def head_key(name: str, index: int) -> str:
-    """The list of layers in a part of a growing or window filter.
+    """Returns the key of the head, which lists the layers of a part of a growing or window filter.
 
     Its hash tag puts the layers in its slot, unless the name has a tag, which then does the same.
     """
@@ -26,15 +26,15 @@ def layer_key(head: str, place: int) -> str:
 
 
 def lease_key(name: str) -> str:
-    """It exists while a client fills the filter for a gate."""
+    """Returns the key that exists while a client fills the filter for a gate."""
     return f"{name}:part:fill"
 
 
 def record_key(name: str) -> str:
-    """It holds what gates have recorded about the filter's fills."""
+    """Returns the key in which gates record the filter's fills."""
     return f"{name}:part:fills"
 
 
 def marker_start(filter_id: str) -> str:
-    """How every string of that filter begins."""
+    """Returns the text with which every string of that filter begins."""
     return f"maybeset {filter_id} "

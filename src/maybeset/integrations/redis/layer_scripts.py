@@ -19,7 +19,7 @@ HEAD_TEXT_AT = HEADER_BYTES + STAMP_BYTES
 # A layer has the marker, a count of its keys, and a count of those that a later layer took over.
 LAYER_HEADER_BYTES = HEADER_BYTES + 8
 BLOCK_BYTES = 64
-# Of a key's record, in `describe_layers` of native/modules/probes.cpp.
+# These are the sizes of fields that `describe_layers` in native/modules/probes.cpp writes.
 _PICKS_BYTES, _RANGE_BYTES = 16, 24
 # Reading this much of a layer takes the server about as long as the call that reads one block.
 _BYTES_PER_CALL = 400
@@ -67,10 +67,12 @@ return {{head}}
 
 @cache
 def probe(probes: int, *, adding: bool, renewing: bool, for_gate: bool) -> bytes:
-    """Takes, after the times, the text of `describe_layers` and the last layer's limit, or 0.
+    """Returns the script that tests or adds keys in a layered part.
 
-    Gives the last layer's count, and a byte for each key before the first that does not fit there:
-    1 if it was absent. With `renewing`, an add also copies a key from an older layer to the last.
+    After the times, the script takes the text of `describe_layers` and the last layer's limit, or
+    0. It gives the last layer's count, and a byte for each key before the first that does not fit
+    there: 1 if it was absent. With `renewing`, an add also copies a key from an older layer to the
+    last.
     """
     picks = ",".join(f"p{word},m{word}" for word in range(8))
     # Most layers that lack a key are passed after one or two of these, and with no call to `bit`.

@@ -22,7 +22,7 @@ from maybeset.integrations.redis.filter_parts import (
     Estimates,
     FilterPart,
     Hashes,
-    PartUse,
+    Operation,
     Round,
     Stored,
     group,
@@ -31,7 +31,7 @@ from maybeset.integrations.redis.filter_parts import (
 from maybeset.integrations.redis.layer_scripts import BLOCK_BYTES, HEAD_TEXT_AT, LAYER_HEADER_BYTES
 from maybeset.integrations.redis.steps import Command, Steps, command
 
-# A string is moved between nodes in one blocking step. This is 128 MiB.
+# A cluster moves a string in one blocking step, so a layer is limited to 128 MiB.
 MAX_LAYER_BLOCKS = 1 << 21
 MAX_PROBES = 32
 
@@ -40,10 +40,10 @@ class Layer(NamedTuple):
     """One Bloom filter of a part, in a Redis string of its own."""
 
     place: int
-    """The number in its Redis key."""
+    """The number at the end of the layer's Redis key."""
     blocks: int
     limit: int
-    """The keys that it takes."""
+    """The number of keys that the layer accepts."""
     epoch: int
 
 
@@ -52,9 +52,9 @@ class Head(NamedTuple):
 
     revision: int
     epoch: int | None
-    """The stretch of time in which the part was last used, if the filter forgets."""
+    """For a window filter, the number of the period in which the part was last used."""
     layers: tuple[Layer, ...]
-    """Oldest first."""
+    """The layers, oldest first."""
 
     def text(self) -> str:
         return json.dumps({"epoch": self.epoch, "layers": self.layers})
@@ -73,7 +73,7 @@ def parse_head(key: str, raw: bytes) -> Head:
 
 
 def fewest_probes(error_rate: float) -> int:
-    """Each probe is a call in a script, so this takes the fewest that cost little more memory."""
+    """Returns the fewest probes that cost little extra memory, as each is a call in a script."""
     counts = range(1, 3 + min(int(-math.log10(error_rate) / 2), MAX_PROBES - 2))
     blocks = {count: geometry.fewest_blocks(10**6, error_rate, 8, count) for count in counts}
     return min(n for n in counts if blocks[n] <= geometry.SIZE_ALLOWANCE * min(blocks.values()))
@@ -93,19 +93,20 @@ class Layered(Stored):
             FilterPart(key_names.head_key(name, index), self.marker(index), scripts.HEADER_BYTES)
             for index in range(described["parts"])
         ]
-        # As last heard from the server. No head has revision -1.
+        # Each part's head, as last heard. No real head has revision -1, so the first call fetches
+        # it.
         self._heads = [Head(-1, None, ())] * len(self.parts)
 
     @abstractmethod
     def _layer_promise(self, index: int, number: int) -> tuple[int, float]:
-        """The capacity and error rate of a part's layer, by its number within its epoch."""
+        """Returns the capacity and error rate of a part's layer, by its number within its epoch."""
 
     def _times(self, head: Head) -> tuple[object, object]:
-        """When the head's epoch ends, and the time now, as the scripts take them."""
+        """Returns when the head's epoch ends and the time now, as the scripts take."""
         return "", ""
 
     def _aged(self, head: Head, now: float) -> Head:
-        """The head once its epoch is over."""
+        """Returns the head for the epoch at `now`, without the layers that have expired."""
         return head
 
     def first_sizes(self) -> list[int]:
@@ -149,8 +150,8 @@ class Layered(Stored):
                 head = self._heads[index]
                 emptied = yield from self._replace(index, head, Head(0, None, ()), None, "unstamp")
 
-    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
-        adding, for_gate = purpose is PartUse.ADD, purpose is PartUse.RULE_OUT
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
+        adding, for_gate = purpose is Operation.ADD, purpose is Operation.RULE_OUT
         source = layer_scripts.probe(
             self._probes, adding=adding, renewing=self.renews, for_gate=for_gate
         )
@@ -196,7 +197,7 @@ class Layered(Stored):
         return self._call(index, head, source, records, limit, self.parts[index].stamp_at)
 
     def _was_current(self, index: int, head: Head, reply: Any) -> Steps[bool]:
-        """Whether the script did its work. If not, the head is brought up to date."""
+        """Returns whether the script ran with the current head. If not, it updates the head."""
         if isinstance(reply, bytes):
             self._heads[index] = parse_head(self.parts[index].key, reply)
             return False
@@ -220,7 +221,10 @@ class Layered(Stored):
     def _replace(
         self, index: int, old: Head, new: Head, added: Layer | None, *options: str
     ) -> Steps[bool]:
-        """Makes the head `new`, plus a layer if given. False means that it was no longer `old`."""
+        """Replaces the head `old` by `new`, with the layer `added` if given.
+
+        It returns False if another client changed the head first.
+        """
         part, size = self.parts[index], 0
         changed = [layer for layer in old.layers if layer not in new.layers]
         if added:

@@ -12,7 +12,7 @@ from maybeset._native import core
 from maybeset.arguments import probability
 from maybeset.errors import CorruptFileError, FilterFullError, IncompatibleError
 from maybeset.integrations.redis import owner_scripts, server_memory
-from maybeset.integrations.redis.filter_parts import Hashes, PartUse, Round
+from maybeset.integrations.redis.filter_parts import Hashes, Operation, Round
 from maybeset.integrations.redis.owner_scripts import HEADER_BYTES, MAGIC, PRIME, SIGNATURE
 from maybeset.integrations.redis.rounds import KeySender
 from maybeset.integrations.redis.set_parts import whole_milliseconds
@@ -87,7 +87,7 @@ class MapSettings:
 
     def key_of(self, owner: Key) -> str:
         """The owner's Redis key. Escaping keeps an owner from naming another key or a hash tag."""
-        spelled, is_tuple = core.spell(owner)
+        spelled, is_tuple = core.encode_key(owner)
         text = quote(spelled, safe="@")
         return f"{self.name}:({text})" if is_tuple else f"{self.name}:{text}"
 
@@ -123,9 +123,9 @@ class OwnerHandle(KeySender):
         if isinstance(reply, list):
             raise self._settings.refusal(self.key, reply[0])
 
-    def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+    def _round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         settings = self._settings
-        if purpose is PartUse.ADD:
+        if purpose is Operation.ADD:
             source = owner_scripts.add(settings.probes)
             options: tuple[Any, ...] = settings.packed_layers, settings.ttl_ms
         else:

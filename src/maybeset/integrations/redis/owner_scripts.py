@@ -62,9 +62,10 @@ return redis.call('UNLINK', KEYS[1])
 
 @cache
 def test(probes: int) -> bytes:
-    """Takes as ARGV[3] a size up to which it gives 0 and the whole string, for the client to test.
+    """Returns the script that tests keys in an owner's filter.
 
-    Past that size it gives 1 and a byte for each key, which is 1 if the key is absent.
+    Up to the size in ARGV[3], the script gives 0 and the whole string, for the client to test. Past
+    that size it gives 1 and a byte for each key, which is 1 if the key is absent.
     """
     return f"""local probes = {probes} {_OPEN}
 if size <= tonumber(ARGV[3]) then return {{0, call('GET', key) or ''}} end
@@ -79,9 +80,10 @@ return {{1, table.concat(answers)}}
 
 @cache
 def add(probes: int) -> bytes:
-    """Takes each layer's capacity and bytes as ARGV[3], and the ttl in milliseconds, or 0.
+    """Returns the script that adds keys to an owner's filter.
 
-    Gives 1, and a byte for each key before the first that does not fit, which is 1 if it is new.
+    The script takes each layer's capacity and bytes as ARGV[3], and the ttl in milliseconds, or 0.
+    It gives 1, and a byte for each key before the first that does not fit, which is 1 if it is new.
     """
     # A string that is extended in place gets as much again of spare room, up to a megabyte. So a
     # small one is written anew.

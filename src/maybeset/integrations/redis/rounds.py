@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maybeset._native import core
-from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, PartUse, Round
+from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, Operation, Round
 from maybeset.integrations.redis.steps import Steps
 from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
 from maybeset.nulls import SkippedNulls
@@ -20,37 +20,40 @@ class KeySender(ABC):
     _hash_key: bytes | None
 
     @abstractmethod
-    def _round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+    def _round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         """Sends up to ROUND_KEYS hashes to the server."""
 
     def _sure_room(self) -> int:
         """How many more keys the structure is known to take."""
         return ROUND_KEYS
 
-    def one(self, key: Key, purpose: PartUse) -> Steps[bool]:
-        """Whether the key was absent."""
+    def one(self, key: Key, purpose: Operation) -> Steps[bool]:
+        """Sends one key, and returns whether it was absent."""
         outcome = yield from self._round(self._hash(key), purpose)
         if outcome.refusal:
             raise outcome.refusal
         return bool(outcome.absent[0])
 
-    def many(self, keys: Keys, purpose: PartUse, skip_nulls: bool = False) -> Steps[Mask]:
-        """For TEST and DISCARD whether each key was present; otherwise whether it was absent."""
+    def many(self, keys: Keys, purpose: Operation, skip_nulls: bool = False) -> Steps[Mask]:
+        """Sends a batch.
+
+        The answers mean "present" for TEST and DISCARD, and otherwise "absent".
+        """
         if not skip_nulls:
             return (yield from self._many(keys, purpose))
         with SkippedNulls(keys) as nulls:
             answers = yield from self._many(nulls.keys, purpose)
         return nulls.put_back(answers)
 
-    def _many(self, keys: Keys, purpose: PartUse) -> Steps[Mask]:
+    def _many(self, keys: Keys, purpose: Operation) -> Steps[Mask]:
         absent = bytearray()
 
         def answers() -> Mask:
             done = np.frombuffer(absent, np.bool_)
-            return ~done if purpose in (PartUse.TEST, PartUse.DISCARD) else done
+            return ~done if purpose in (Operation.TEST, Operation.DISCARD) else done
 
         try:
-            for hashes in self._hash_in_rounds(keys, purpose is PartUse.ADD):
+            for hashes in self._hash_in_rounds(keys, purpose is Operation.ADD):
                 while len(hashes):
                     outcome = yield from self._round(hashes[:ROUND_KEYS], purpose)
                     absent += outcome.absent.data

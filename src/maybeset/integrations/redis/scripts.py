@@ -112,7 +112,10 @@ return 1
 
 
 def union(block_bytes: int) -> str:
-    """Lua that makes `new` of the block `old` and the one at `at` in `bits`. Its OR has 32 bits."""
+    """Returns Lua that sets `new` to the OR of the block `old` and the block at `at` in `bits`.
+
+    Lua's OR has 32 bits, so the blocks are unpacked into lanes of that width.
+    """
     lanes = range(block_bytes // 4)
     mine, theirs = (",".join(f"{letter}{lane}" for lane in lanes) for letter in "ab")
     merged = ",".join(f"bor(a{lane},b{lane})" for lane in lanes)
@@ -124,9 +127,11 @@ def union(block_bytes: int) -> str:
 
 @cache
 def probe(block_bytes: int, probes: int, for_gate: bool) -> bytes:
-    """Takes the text of `_native.probes.describe` and the part's limit, or -1 to add nothing.
+    """Returns the script that tests or adds keys in a part of a fixed filter.
 
-    Gives the count, and a byte for each key before the first that does not fit: 1 if it was absent.
+    The script takes the text of `_native.probes.describe` and the part's limit, or -1 to add
+    nothing. It gives the count, and a byte for each key before the first that does not fit: 1 if it
+    was absent.
     """
     return f"""{OPEN} {REQUIRE_COMPLETE if for_gate else ""}
 local bits, limit, at, answers, before = ARGV[2], tonumber(ARGV[3]), 1, {{}}, count
@@ -155,7 +160,7 @@ return {{count, table.concat(answers)}}
 
 @cache
 def merge(block_bytes: int) -> bytes:
-    """Takes a position, and whole blocks whose bits are to be set there."""
+    """Returns a script that takes an offset and whole blocks, and ORs those into the part there."""
     return f"""{OPEN}
 local bits, blocks = ARGV[3], {{}}
 local stored = call('GETRANGE', part, ARGV[2], ARGV[2] + #bits - 1)

@@ -1,4 +1,4 @@
-"""What the servers say of their memory."""
+"""Checks, from their INFO, whether the servers have memory for a filter."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from math import inf
 from maybeset.arguments import format_size
 from maybeset.integrations.redis.steps import Command, Steps
 
-# Of a filter with more strings, these stand for the rest.
+# Only this many of a filter's strings are checked, as a sample of the rest.
 _SAMPLED_STRINGS = 64
 # Left free for the server's buffers, without which it would refuse every client's writes.
 _BUFFER_BYTES = 1 << 20
 
 
 def reports(keys: Sequence[str]) -> Steps[list[dict[str, str]]]:
-    """The INFO of the node that holds each key; empty where the server does not give it."""
+    """Returns the INFO of the node that holds each key, or an empty dict if the node refuses it."""
     replies = yield [Command(key, ("INFO",), may_fail=True) for key in keys]
     texts = (
         reply.decode(errors="replace") if isinstance(reply, bytes) else "" for reply in replies
@@ -23,7 +23,7 @@ def reports(keys: Sequence[str]) -> Steps[list[dict[str, str]]]:
 
 
 def _allocated_bytes(string_bytes: int) -> int:
-    """jemalloc has four sizes to each doubling."""
+    """Rounds a string's size up as jemalloc does, which has four sizes to each doubling."""
     step = 1 << max(string_bytes.bit_length() - 3, 0)
     return (string_bytes // step + 1) * step
 
@@ -33,7 +33,7 @@ def _free_bytes(report: dict[str, str]) -> float:
     policy = report.get("maxmemory_policy", "")
     expiring = any(",expires=0," not in text for text in report.values() if ",expires=" in text)
     makes_room = policy.startswith("allkeys") or (policy.startswith("volatile") and expiring)
-    # A cache is always full, and gives up other keys.
+    # A server that evicts is always full, and makes room by dropping other keys.
     used = 0 if makes_room else int(report.get("used_memory", 0))
     return max(ceiling - used - _BUFFER_BYTES, 0)
 

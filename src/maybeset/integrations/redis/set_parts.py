@@ -18,7 +18,7 @@ from maybeset.integrations.redis.filter_parts import (
     Estimates,
     FilterPart,
     Hashes,
-    PartUse,
+    Operation,
     Round,
     Stored,
     group,
@@ -27,9 +27,9 @@ from maybeset.integrations.redis.handle import Handle
 from maybeset.integrations.redis.steps import Command, Steps
 
 _SCRIPTS = {
-    PartUse.ADD: bucket_scripts.ADD,
-    PartUse.TEST: bucket_scripts.TEST,
-    PartUse.DISCARD: bucket_scripts.DISCARD,
+    Operation.ADD: bucket_scripts.ADD,
+    Operation.TEST: bucket_scripts.TEST,
+    Operation.DISCARD: bucket_scripts.DISCARD,
 }
 _HASH_KEY_BYTES = 16
 _EMPTY_PART_BYTES = 256
@@ -100,7 +100,7 @@ class SetParts(Stored):
     def clear(self) -> Steps[None]:
         yield from self.call([part.call(bucket_scripts.CLEAR) for part in self.parts])
 
-    def round(self, hashes: Hashes, purpose: PartUse) -> Steps[Round]:
+    def round(self, hashes: Hashes, purpose: Operation) -> Steps[Round]:
         return Round((yield from self.answers(_SCRIPTS[purpose], hashes)) == ABSENT)
 
     def by_part(self, hashes: Hashes) -> dict[int, npt.NDArray[np.intp]]:
@@ -126,7 +126,7 @@ class SetParts(Stored):
 
 
 class SetHandle(Handle[SetParts]):
-    """One client's hold on an exact set. It hashes with the key that is stored with the set."""
+    """One client's handle on an exact set. It hashes with the key that is stored with the set."""
 
     def __init__(self, name: str, clustered: bool) -> None:
         super().__init__(SetParts, name, None, clustered)

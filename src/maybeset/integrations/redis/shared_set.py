@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.claims import BatchClaim
-from maybeset.integrations.redis.filter_parts import PartUse
+from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.set_parts import SetHandle, SetParts
 from maybeset.integrations.redis.transport import Client, Transport
 from maybeset.keys import Key, Keys, Mask
@@ -68,7 +68,15 @@ class RedisSeenSet(SetProperties):
 
     @classmethod
     def delete(cls, client: Client, name: str) -> None:
-        """Removes the set from the server, or what is left of it. Stop its clients first."""
+        """Removes the set from the server, even if parts of it are lost. Stop its clients first.
+
+        Args:
+            client: A client of the server or cluster that holds the set.
+            name: The set's name.
+
+        Raises:
+            IncompatibleError: The name holds other data.
+        """
         Transport(client).run(description.delete(SetParts, name))
 
     def __len__(self) -> int:
@@ -77,46 +85,105 @@ class RedisSeenSet(SetProperties):
 
     def __contains__(self, key: Key) -> bool:
         """Whether the key is in the set. A key that is only claimed is not."""
-        return not self._run(self._handle.one(key, PartUse.TEST))
+        return not self._run(self._handle.one(key, Operation.TEST))
 
     def add(self, key: Key) -> bool:
         """Adds a key, or renews its ttl. It does not wait for a claim on the key.
 
+        Args:
+            key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+
         Returns:
-            True if the key is new.
+            True if the key is new. Of racing adds of one key, exactly one gets True.
 
         Raises:
             MemoryError: The server is full.
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
         """
-        return self._run(self._handle.one(key, PartUse.ADD))
+        return self._run(self._handle.one(key, Operation.ADD))
 
     def discard(self, key: Key) -> bool:
-        """Forgets a key, and returns True if it was in the set."""
-        return not self._run(self._handle.one(key, PartUse.DISCARD))
+        """Forgets a key. An absent key is no error.
 
-    def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Returns `key in self` for each key."""
-        return self._run(self._handle.many(keys, PartUse.TEST, skip_nulls))
-
-    def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `add` on each key in order, in one round trip for each 1,000.
+        Args:
+            key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
 
         Returns:
-            A bool array that is True where the key is new. After an error, `error.answers` holds
-            the answers for the first `error.consumed` keys, and the next 1,000 may be in the set.
+            True if the key was in the set.
+
+        Raises:
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
         """
-        return self._run(self._handle.many(keys, PartUse.ADD, skip_nulls))
+        return not self._run(self._handle.one(key, Operation.DISCARD))
+
+    def contains_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
+        """Tests each key of a batch. A key that is only claimed is not in the set.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where it is in the set.
+
+        Raises:
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
+        """
+        return self._run(self._handle.many(keys, Operation.TEST, skip_nulls))
+
+    def add_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
+        """Calls `add` on each key of a batch in order, in one round trip for each 1,000.
+
+        After an error, `error.answers` holds the answers for the first `error.consumed` keys, and
+        the next 1,000 may be in the set.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where it is new.
+
+        Raises:
+            MemoryError: The server is full.
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
+        """
+        return self._run(self._handle.many(keys, Operation.ADD, skip_nulls))
 
     def update(self, keys: Keys, *, skip_nulls: bool = False) -> None:
-        """Adds each key."""
+        """Adds each key of a batch. After an error, the first `error.consumed` keys are added.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Skip a missing value. Otherwise it is a TypeError or ValueError.
+
+        Raises:
+            MemoryError: The server is full.
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
+        """
         self.add_many(keys, skip_nulls=skip_nulls)
 
     def discard_many(self, keys: Keys, *, skip_nulls: bool = False) -> Mask:
-        """Calls `discard` on each key in order, and returns True where it was in the set."""
-        return self._run(self._handle.many(keys, PartUse.DISCARD, skip_nulls))
+        """Calls `discard` on each key of a batch in order.
+
+        Args:
+            keys: An iterable of keys, or a NumPy, Arrow, pandas or polars column.
+            skip_nulls: Answer False for a missing value. Otherwise it is a TypeError or ValueError.
+
+        Returns:
+            A NumPy array with one bool for each key: True where it was in the set.
+
+        Raises:
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
+        """
+        return self._run(self._handle.many(keys, Operation.DISCARD, skip_nulls))
 
     def clear(self) -> None:
-        """Forgets every key and claim, for all clients, one part after another."""
+        """Forgets every key and claim, for all clients. The parts are emptied one after another.
+
+        Raises:
+            CorruptFileError: A part of the set was evicted, flushed or overwritten.
+        """
         self._run(self._handle.clear())
 
     @overload

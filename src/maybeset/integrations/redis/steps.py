@@ -1,4 +1,6 @@
-"""Work on a server, written without input or output so that it serves threads and asyncio alike."""
+"""Steps: generators that yield Redis commands, so that one piece of code serves threads and
+asyncio.
+"""
 
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -8,10 +10,10 @@ T = TypeVar("T")
 
 class Command(NamedTuple):
     key: str
-    """It goes to the node that holds this key."""
+    """The key that decides which node of a cluster gets the command."""
     words: tuple[Any, ...]
     may_fail: bool = False
-    """If the server refuses it, the error is its reply, and is not raised."""
+    """If True, an error from the server is passed back as the reply instead of being raised."""
 
     def tolerated(self) -> "Command":
         return self._replace(may_fail=True)

@@ -1,4 +1,4 @@
-"""Carries steps to the server through a client of redis-py or valkey-py, each command at most once.
+"""Runs steps through a client of redis-py or valkey-py, and sends each command at most once.
 
 Those clients send a command again when its reply is lost, and an add that ran twice would find its
 own key "already seen". So this borrows the client's connections and leaves out its retries.
@@ -29,7 +29,7 @@ class Client(Protocol):
 
 
 class BaseTransport:
-    """What does not depend on how one waits: the kind of client, and when to send again."""
+    """What the blocking and asyncio transports share: checking the client, and when to resend."""
 
     _submodule = ""
 
@@ -54,9 +54,9 @@ class BaseTransport:
             )
         errors = sys.modules[f"{self._library}.exceptions"]
         self._refusal, self._connection_error = errors.ResponseError, errors.ConnectionError
-        # A node that answers so has not run the command. MovedError is an AskError.
+        # A node that answers with one of these has not run the command. MovedError is an AskError.
         self._not_run = errors.AskError, errors.ClusterDownError, errors.TryAgainError
-        # valkey-py's pools want to be told a command.
+        # valkey-py's pools require the name of a command when they lend a connection.
         self._purpose = ("EVAL",) if self._library == "valkey" else ()
 
     def _exchanges(self, steps: Steps[T]) -> Generator[tuple[float, Numbered], Numbered, T]:
@@ -95,7 +95,10 @@ class BaseTransport:
 
 class Transport(BaseTransport):
     def run(self, steps: Steps[T]) -> T:
-        """Replies come as bytes, whatever the client decodes. Nodes work side by side."""
+        """Runs the steps and returns their result.
+
+        Replies are bytes, whatever the client decodes.
+        """
         exchanges = self._exchanges(steps)
         try:
             pause, commands = next(exchanges)
@@ -130,7 +133,7 @@ class Transport(BaseTransport):
                 shares = defaultdict(list)
                 for index, sent in commands.items():
                     shares[self._pool(sent.key)].append(index)
-                # In one order, or two threads could each hold the connection that the other needs.
+                # Connections are taken in a fixed order, so that two threads cannot deadlock.
                 for pool in sorted(shares, key=id):
                     connections[pool] = pool.get_connection(*self._purpose)
                     borrowed.callback(pool.release, connections[pool])

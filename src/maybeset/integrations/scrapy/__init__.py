@@ -75,7 +75,17 @@ class DupeFilter(RFPDupeFilter):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        """Makes the filter from the crawler's settings."""
+        """Makes the filter from the crawler's settings. Scrapy calls this.
+
+        Args:
+            crawler: The crawler, whose JOBDIR, DUPEFILTER_DEBUG and MAYBESET_MEMORY apply.
+
+        Returns:
+            The filter.
+
+        Raises:
+            MaybesetError: Another crawl is using JOBDIR.
+        """
         settings = crawler.settings
         dupe_filter = cls(
             job_dir(settings),
@@ -91,6 +101,12 @@ class DupeFilter(RFPDupeFilter):
     @classmethod
     def from_spider(cls, spider: Spider) -> Self:
         """Makes a filter whose fingerprints are in Redis. scrapy-redis's scheduler calls this.
+
+        Args:
+            spider: The spider, whose name and settings say where the fingerprints are.
+
+        Returns:
+            The filter.
 
         Raises:
             ValueError: MAYBESET_REDIS_URL is not set, or MAYBESET_HISTORY is.
@@ -143,7 +159,17 @@ class DupeFilter(RFPDupeFilter):
         return self.fingerprinter.fingerprint(request)
 
     def request_seen(self, request: Request) -> bool:
-        """Returns True if Scrapy should drop the request. Otherwise it now counts as seen."""
+        """Decides whether a request is a duplicate. If it is not, it now counts as seen.
+
+        Args:
+            request: The request that Scrapy is about to queue.
+
+        Returns:
+            True if Scrapy should drop the request.
+
+        Raises:
+            CorruptFileError: Redis has lost some of the fingerprints. The crawl is being stopped.
+        """
         if not self._crawl_started:
             self._note_crawl_started()
         fingerprint = self._fingerprint(request)
@@ -159,7 +185,14 @@ class DupeFilter(RFPDupeFilter):
         return False
 
     def close(self, reason: str) -> None:
-        """Saves the fingerprints. Scrapy calls this after the scheduler has saved its queue."""
+        """Saves the fingerprints. Scrapy calls this after the scheduler has saved its queue.
+
+        Args:
+            reason: Why the crawl ended. It makes no difference.
+
+        Raises:
+            OSError: JOBDIR cannot be written.
+        """
         self.seen.close()
         if not self._job:
             return

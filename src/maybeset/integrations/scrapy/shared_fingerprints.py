@@ -99,7 +99,10 @@ class SharedFingerprints:
         self._client.close()
 
     def _stop_crawl(self, cause: str) -> None:
-        """Scrapy would only log an error of the filter, and end as if it had found every page."""
+        """Stops the crawl.
+
+        Scrapy would only log the error, and end as if it had found every page.
+        """
         if not self._stopping and (engine := self._crawler.engine):
             self._stopping = True
             logger.error("Stopping the crawl: %s", cause)
