@@ -24,29 +24,28 @@ std::string field_names(Texts items) {
     return names;
 }
 
-// Whether each record has one field called `question`, with more than one plain word, and neither
-// JSON within a string nor the word "canary".
-bool are_single_items(Texts records, Texts question) {
-    require(question.size() == 1, "there is one name");
+// Marks each record that has one field called `question`, with more than one plain word, and
+// neither JSON within a string nor the word "canary".
+void mark_single_items(Texts records, Texts question, std::span<u8> is_single) {
+    require(question.size() == 1 && is_single.size() == records.size(),
+            "there is one name, and one result for each record");
     const auto is_letter = [](char byte) { return u8((byte | 0x20) - 'a') < 26; };
-    bool are_single = true;
     without_gil([&] {
-        for (size_t i = 0; i < records.size() && are_single; ++i) {
+        for (size_t i = 0; i < records.size(); ++i) {
             size_t questions = 0;
+            bool is_plain = true;
             each_field(records[i], [&](std::string_view name, std::string_view text) {
                 const size_t first = text.find_first_not_of(" \t\r\n");
                 if (name == question[0])
                     questions += first == text.npos || std::ranges::all_of(text, is_letter) ? 2 : 1;
                 if (first != text.npos && (text[first] == '{' || text[first] == '['))
-                    are_single &= text.find('"') == text.npos;
+                    is_plain &= text.find('"') == text.npos;
             });
-            are_single &= questions == 1;
             for (const std::string_view word : {"anary", "ANARY"})
-                are_single &=
-                    !memmem(records[i].data(), records[i].size(), word.data(), word.size());
+                is_plain &= !memmem(records[i].data(), records[i].size(), word.data(), word.size());
+            is_single[i] = is_plain && questions == 1;
         }
     });
-    return are_single;
 }
 
 ItemIndexer::Roles roles_of(Texts names, std::span<const u8> roles) {
@@ -131,7 +130,7 @@ std::vector<Match> match(Texts texts, std::span<const u64> packed, double min_ov
 PyMODINIT_FUNC PyInit_contamination() {
     return make_module(
         "maybeset._native.contamination",
-        {function<field_names>("field_names"), function<are_single_items>("are_single_items"),
+        {function<field_names>("field_names"), function<mark_single_items>("mark_single_items"),
          function<index_items>("index_items"), function<match>("match")});
 }
 

@@ -24,8 +24,9 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 class Trees(NamedTuple):
     """Consecutive records of one source."""
 
-    decode: Callable[[], list[Any]]
-    """Returns them as dicts, lists and scalars, which is slow."""
+    decode: Callable[..., list[Any]]
+    """Returns them as dicts, lists and scalars, which is slow. If they are `flattened` too, it can
+    be given a slice, and returns only those."""
     flattened: Texts | None = None
     """The same records as `Purpose.FIELDS` describes them, if the reader has that form."""
     ids: Texts | None = None
@@ -118,12 +119,14 @@ def _parsed(
             yield Trees(partial(_decoded, batch), batch.texts, batch.ids)
 
 
-def _decoded(batch: Any) -> list[Any]:
+def _decoded(batch: Any, rows: slice = slice(None)) -> list[Any]:
     if hasattr(batch, "json_records"):
-        return [_DECODER.decode(record.decode()) for record in batch.json_records]
+        return [_DECODER.decode(record.decode()) for record in batch.json_records.take(rows)]
     if hasattr(batch, "decoded_rows"):
-        return list(batch.decoded_rows())
-    return [as_object(map(_cell, record.split(BETWEEN_FIELDS))) for record in batch.texts]
+        return list(batch.decoded_rows(rows))
+    return [
+        as_object(map(_cell, record.split(BETWEEN_FIELDS))) for record in batch.texts.take(rows)
+    ]
 
 
 def _cell(field: bytes) -> tuple[str, str]:

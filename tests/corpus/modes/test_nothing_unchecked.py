@@ -130,8 +130,10 @@ def test_flat_records_give_the_same_items_as_decoded_ones(tmp_path):
         }
         for n in range(3)
     ]
+    rows[1]["choices"] = json.dumps(["x", "y"])
     flat = items_of(tmp_path, rows)
     decoded = Items([("", AnyTable(rows, benchmark_reading(())).trees())], ())
+    assert [flat.name(n)["row"] for n in range(3)] == [1, 2, 3]
     assert flat.records[0] != decoded.records[0]
     assert [flat.fields(n) for n in range(3)] == [decoded.fields(n) for n in range(3)]
 

@@ -6,8 +6,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from maybeset._native import contamination as native
 from maybeset.corpus.modes.item_records import chosen_part, id_of, records_in
@@ -173,39 +175,41 @@ class Items:
                 rows += taken
                 continue
             records = piece.decode()
-            for guid in _canaries(records):
-                _note(benchmark.canaries, guid.lower(), most=len(benchmark.canaries) + 1)
+            _note_canaries(benchmark, records)
             if len(first_two) == len(records) == 1 and piece.may_hold_records:
                 records = list(records_in(records[0]))
             self._take_split(benchmark, records, rows)
             rows += len(records)
 
     def _take_flat(self, benchmark: Benchmark, piece: Trees, rows_before: int) -> int:
-        """Takes records without decoding them, if each is plainly one item, and counts them.
+        """Takes a piece whose fields are not nested, and counts its records; or else returns 0.
 
-        This is only a faster way to what `_take_split` would give.
+        Those that are plainly one item are not decoded. That is only a faster way to what
+        `_take_split` would give.
         """
         if piece.flattened is None or (count := len(piece.flattened)) < 2:
             return 0
         names = native.field_names(piece.flattened).split(BETWEEN_FIELDS)[:-1]
-        asking = [name for name in names if self.role(name) is Role.QUESTION]
         keys = [name.decode(errors="replace") for name in names]
-        if len(asking) != 1 or any("." in key or key.lower() in ("a", "b", "") for key in keys):
-            return 0
+        asking = [name for name in names if self.role(name) is Role.QUESTION]
         answers = [key for key in keys if role_of(key) is Role.ANSWER]
         # An answer of true or false is not among the flattened fields.
-        if not answers or "code" in answers:
+        if len(asking) != 1 or not answers or any(map(_needs_decoding, keys)):
             return 0
-        if any(key != "id" and plain_name(key) in ID_KEYS for key in keys):
-            return 0
-        if not native.are_single_items(piece.flattened, Texts.from_list(asking)):
-            return 0
-        self._records.append(piece.flattened.compacted())
-        self._ids.append((piece.ids or repeated(b"", count)).compacted())
-        self._rows += range(rows_before + 1, rows_before + count + 1)
         _note(benchmark.question_paths, asking[0].decode(errors="replace"))
         for key in answers:
             _note(benchmark.answer_paths, key)
+        is_single = np.empty(count, np.bool_)
+        native.mark_single_items(piece.flattened, Texts.from_list(asking), is_single)
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(is_single)) + 1).tolist(), count]):
+            rows = slice(start, end)
+            if is_single[start]:
+                self._records.append(piece.flattened.take(rows).compacted())
+                self._ids.append((piece.ids or repeated(b"", count)).take(rows).compacted())
+                self._rows += range(rows_before + start + 1, rows_before + end + 1)
+            else:
+                _note_canaries(benchmark, records := piece.decode(rows))
+                self._take_split(benchmark, records, rows_before + start)
         return count
 
     def _take_split(self, benchmark: Benchmark, records: list[Any], rows_before: int) -> None:
@@ -233,8 +237,19 @@ class Items:
         )
 
 
-def _note(found: list[str], text: str, most: int = _MOST_PATHS) -> None:
-    if text and len(found) < most and text not in found:
+def _needs_decoding(key: str) -> bool:
+    """Tells whether a flattened field of this name is nested, an id, or of an unsure role."""
+    is_other_id = key != "id" and plain_name(key) in ID_KEYS
+    return is_other_id or "." in key or key.lower() in ("", "a", "b", "code")
+
+
+def _note_canaries(benchmark: Benchmark, records: list[Any]) -> None:
+    found = [*benchmark.canaries, *map(str.lower, _canaries(records))]
+    benchmark.canaries = list(dict.fromkeys(found))
+
+
+def _note(found: list[str], text: str) -> None:
+    if text and len(found) < _MOST_PATHS and text not in found:
         found.append(text)
 
 

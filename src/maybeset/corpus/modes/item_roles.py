@@ -3,8 +3,7 @@
 import enum
 import re
 from collections.abc import Mapping
-from functools import lru_cache
-from itertools import islice
+from functools import cache, lru_cache
 from typing import Any
 
 
@@ -54,9 +53,6 @@ SPEECH_KEYS = ("content", "value", "text", "parts")
 ID_KEYS = ("id", "task_id", "question_id", "problem_id", "qid", "uid", "uuid", "record_id", "idx")
 """An item's id is in the first of these fields that it has."""
 OPTION_LETTERS = "abcdefghij"
-
-# In a script without spaces, two characters count as a word.
-_WORD = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\W_]+")
 
 
 @lru_cache(4096)
@@ -115,5 +111,12 @@ def swapped_roles(node: Mapping[str, Any]) -> dict[str, Role]:
 
 def has_words(text: str, least: int, *, numbers_count: bool = True) -> bool:
     """Tells whether the text has at least that many words."""
-    words = (word for word in _WORD.finditer(text) if numbers_count or not word[0].isdecimal())
-    return next(islice(words, least - 1, None), None) is not None
+    return _words_pattern(least, numbers_count).match(text) is not None
+
+
+@cache
+def _words_pattern(least: int, numbers_count: bool) -> re.Pattern[str]:
+    # In a script without spaces, two characters count as a word.
+    word = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\\W_]+"
+    gap = r"[\W_]" if numbers_count else r"[\W\d_]"
+    return re.compile(f"(?:{gap}*+(?>{word})){{{least}}}")

@@ -146,9 +146,9 @@ class _Batch:
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""
 
-    def decoded_rows(self) -> list[dict[str, Any]]:
-        """Returns the rows as Python values."""
-        return arrow.decoded_rows(self._rows)
+    def decoded_rows(self, chosen: slice) -> list[dict[str, Any]]:
+        """Returns the chosen rows as Python values."""
+        return arrow.decoded_rows(self._rows[chosen])
 
     def outline(self) -> Outline:
         return _RowOutline(self.lines)
