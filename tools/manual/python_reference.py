@@ -152,11 +152,12 @@ def _signature(name, value):
 
 
 def _annotated(mark, annotation):
-    """A type after its mark, without the names of modules; nothing if it is not given."""
+    """A type after its mark, with `Key` for the types of keys and no names of modules."""
     if annotation is inspect.Signature.empty:
         return ""
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     text = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", text)
+    text = re.sub(r"'?str \| bytes \| bytearray .*?tuple\[Key, \.\.\.\]'?", "Key", text)
     return mark + re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)|~", "", text)
 
 
