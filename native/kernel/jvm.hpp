@@ -1,4 +1,4 @@
-// Guava's and Spark's Bloom filters. docs/jvm.md specifies every bit.
+// Guava's and Spark's Bloom filters. docs/reference/jvm.md specifies every bit.
 //
 // All four schemes walk from a start by a fixed step, drop the sign, and take the remainder by the
 // number of bits. So here a key's `Hash` is its walk: `low` is the start and `high` the step.

@@ -3,11 +3,13 @@
 It imports the package, since some signatures and docstrings are built at import.
 """
 
+import ast
 import inspect
 import re
 import textwrap
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
 
 MODULES = [
     "maybeset",
@@ -25,7 +27,9 @@ RESULTS = {
     "GateStats": "maybeset.gate.lookups",
     "Hitter": "maybeset.sketches.top_k",
     "IndexReport": "maybeset.integrations.parquet.indexing",
+    "ListReport": "maybeset.blocklist.list_report",
     "OwnerFilter": "maybeset.integrations.redis.filter_map",
+    "SeenSetStats": "maybeset.lsm.transactions",
     "Sizing": "maybeset.planning",
     "Textbook": "maybeset.planning",
 }
@@ -62,7 +66,7 @@ def _exported(module):
     return {name: getattr(module, name) for name in sorted(names, key=str.lower)}
 
 
-def members(cls):
+def _members(cls):
     """The public methods and properties that a class has from maybeset, inherited ones too."""
     found = {}
     for name in [*(each for each in dir(cls) if each[0] != "_"), *OPERATORS]:
@@ -113,12 +117,39 @@ def pages():
                 parts = [f"# {name}", f"`from {module} import {name}`", *_described(name, value)]
             else:
                 parts = [f"# {name}", *_docstring(value)]
-            for member_name, member in (members(value) if inspect.isclass(value) else {}).items():
-                if member_name in OPERATORS:
-                    parts += [f"## `{OPERATORS[member_name]}`", *_docstring(member)]
-                else:
-                    parts += [f"## {member_name}", *_described(f"{name}.{member_name}", member)]
+            if inspect.isclass(value):
+                parts += _contents(value)
             yield _uri(module, name), "\n\n".join(parts)
+
+
+def _contents(cls):
+    """Yields the parts that describe a class's attributes, and then its other members."""
+    if attributes := dict(_attributes(cls)):
+        yield _table("Attribute", attributes.items())
+    for name, member in _members(cls).items():
+        if name in OPERATORS:
+            yield from [f"## `{OPERATORS[name]}`", *_docstring(member)]
+        else:
+            yield from [f"## {name}", *_described(f"{cls.__name__}.{name}", member)]
+
+
+def _attributes(cls):
+    """Yields each public attribute with the string below it, which only the source has."""
+    for base in [*getattr(cls, "__orig_bases__", ()), *reversed(cls.__mro__)]:
+        if not (inspect.isclass(base) and re.match(r"maybeset\.(?!_native)", base.__module__)):
+            continue
+        for statement, below in pairwise(ast.parse(inspect.getsource(base)).body[0].body):
+            match statement, below:
+                case (
+                    ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]),
+                    ast.Expr(ast.Constant(str(meaning))),
+                ) if name[0] != "_":
+                    yield name, meaning
+
+
+def _table(heading, entries):
+    rows = [f"| `{name}` | {' '.join(meaning.split())} |" for name, meaning in entries]
+    return "\n".join([f"| {heading} | |", "|---|---|", *rows])
 
 
 def _described(name, value):
@@ -131,6 +162,8 @@ def _signature(name, value):
         return name + _annotated(": ", inspect.signature(value.fget).return_annotation)
     if inspect.isclass(value) and issubclass(value, Exception):
         return f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"
+    if inspect.isclass(value) and "Args:" not in inspect.getdoc(value):
+        return ""  # Users get it from a method, such as `open`.
     try:
         signature = inspect.signature(value)
     except ValueError:  # Some native types have none.
@@ -174,9 +207,8 @@ def _docstring(value):
     for title, body, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         body = textwrap.dedent(body).strip()
         if title in _TABLES:
-            entries = (" ".join(each.split()).partition(": ") for each in re.split(r"\n\b", body))
-            rows = [f"| `{name}` | {meaning} |" for name, _, meaning in entries]
-            yield "\n".join([f"| {_TABLES[title]} | |", "|---|---|", *rows])
+            entries = (each.partition(":")[::2] for each in re.split(r"\n(?=\S)", body))
+            yield _table(_TABLES[title], entries)
         elif title.startswith("Example"):
             yield re.sub(r"(?m)^>>>.*(?:\n.+)*", r"```pycon\n\g<0>\n```", body)
         else:
