@@ -7,7 +7,7 @@
 
 namespace maybeset {
 
-// `maybeset.records.auto` describes these two.
+// A chat layout, and the rules that list them. `maybeset.records.auto` describes their fields.
 struct ChatLayout {
     std::vector<KeySet> needs;
     KeySet turns, user, assistant, history;
@@ -24,8 +24,8 @@ public:
     AutoField(const AutoRules& rules, Tree& tree, std::span<const std::string> missing)
         : rules_(rules), tree_(tree), missing_(missing) {}
 
-    // Appends the turns and what is attached to them, or else the text; and then the references to
-    // files, whose number it returns.
+    // Appends to `found` the record's turns with their attachments, or else its text, and then its
+    // references to files. Returns the number of references.
     size_t add_fields_of(const Value& record, std::vector<Value>& found) {
         record_ = &record, key_bits_ = 0;
         if (record.type != Value::object) throw Unusable{Unusable::no_layout, record};
@@ -44,7 +44,7 @@ public:
             add_together("system", rules_.system);
             std::rotate(turns_.begin(), turns_.begin() + others, turns_.end());
         }
-        if (has_text && !only_spells_out(text)) add("user", text);
+        if (has_text && !is_rendered_chat(text)) add("user", text);
         found.push_back(list_of(turns_));
         for_each_filled(rules_.attached, [&](auto key, const Value& value) {
             if (!layout->assistant.has(key)) found.push_back(value);
@@ -90,7 +90,8 @@ private:
         });
     }
 
-    // A record without turns or text is empty only if it has nothing where those could be.
+    // Throws unless a record without turns or text is really empty: it must have nothing in the
+    // places where those could be.
     void require_empty() {
         const Unusable unknown{Unusable::no_layout, *record_};
         bool fits_any = find("text"), has_more = any_filled(rules_.system);
@@ -120,7 +121,7 @@ private:
         return role && role->type == Value::string && role->text == "system";
     }
 
-    // Adds the turns of the first layout that has anything in it, and returns that; else null.
+    // Adds the turns of the first layout that fits and is not empty. Returns that layout, or null.
     const ChatLayout* add_conversation() {
         for (const ChatLayout& layout : rules_.layouts) {
             if (fits(layout) && (add_turns(layout) || add_exchange(layout))) return &layout;
@@ -157,7 +158,8 @@ private:
         }
     }
 
-    // Several texts, such as an instruction and its input, are one turn with blank lines between.
+    // Adds several texts, such as an instruction and its input, as one turn with blank lines
+    // between.
     void add_together(std::string_view role, const KeySet& keys) {
         pieces_.clear();
         for_each(keys, [&](auto, const Value& value) {
@@ -179,7 +181,7 @@ private:
         add(role, Value::of({joined, end}));
     }
 
-    // What `role` says, or a list's own turns.
+    // Adds `value` as a turn of `role` or, if it is a list, adds the list's own turns.
     void add(std::string_view role, const Value& value) {
         if (value.is_nested() && !rules_.references.empty()) {
             chats::add_references(value, rules_.references, references_, tree_);
@@ -191,7 +193,7 @@ private:
         }
     }
 
-    // An item that is no turn stays as it is.
+    // Adds one item of a list of turns. An item that is not a turn is kept as it is.
     void add_item(const Value& item) {
         const Value* const role = chats::role_of(item);
         if (!role) {
@@ -228,8 +230,8 @@ private:
         });
     }
 
-    // Whether `text` is the turns put into a template.
-    bool only_spells_out(const Value& text) {
+    // Returns whether `text` is only the turns again, rendered through a chat template.
+    bool is_rendered_chat(const Value& text) {
         if (text.type != Value::string) return false;
         std::string_view rest = tree_.text_of(text);
         size_t spoken = 0;
@@ -243,7 +245,8 @@ private:
         return spoken >= 2;
     }
 
-    // False unless `text` holds each of the lines, in their order.
+    // Moves `text` past each of the lines. Returns false unless it holds all of them, in their
+    // order.
     static bool skip_past_lines(std::string_view& text, std::string_view lines) {
         for (size_t start; (start = lines.find_first_not_of(" \t\r\n")) != lines.npos;) {
             lines.remove_prefix(start);

@@ -12,7 +12,7 @@ public:
     // With `cut_code`, code, formulas and indented lines are not spared.
     explicit Blocks(bool cut_code) : cut_code_(cut_code) {}
 
-    // Every line of the text. They last until the next call.
+    // Returns every line of the text, with `joined` set. The result is valid until the next call.
     std::span<const TextLine> read(std::string_view text) {
         const std::span<TextLine> lines = layout_.read(text);
         read_sentences(lines);
@@ -34,12 +34,12 @@ public:
         return lines;
     }
 
-    // A line that holds none is in no block, and stays.
+    // Returns whether the line has text. A line without any is in no block, and is never cut.
     static bool holds_text(const TextLine& line) {
         return line.role != Role::blank && line.role != Role::request;
     }
 
-    // Whether the line stays in any case, and its block with it.
+    // Returns whether the line must never be cut, which then protects its whole block.
     bool spares(const TextLine& line) const {
         if (line.role == Role::title || line.role == Role::directive) return true;
         return is_numbered_heading(line) || spares_as_code(line);
@@ -52,7 +52,8 @@ public:
 
     bool is_roff() const { return layout_.is_roff(); }
 
-    // Such as "4.3.1. Upgrading" or "B.1 Terms". It keeps the role of prose, which it may be.
+    // Recognizes a heading such as "4.3.1. Upgrading" or "B.1 Terms". Its role stays prose, since
+    // it may be that.
     static bool is_numbered_heading(const TextLine& line) {
         const std::string_view body = line.body;
         if (body.size() < 4 || (body[1] != '.' && body[2] != '.') || !is_prose(line)) return false;
@@ -91,7 +92,8 @@ private:
         return bytes > WIDEST && (bytes > 3 * WIDEST || columns(line.body) > WIDEST);
     }
 
-    // Such a line stays, as its neighbours do, so it need not be read. Many lines are of this kind.
+    // Returns whether the line and both its neighbours are indented. Such a line is never cut, so
+    // it need not be analysed, and many lines are of this kind.
     bool is_inside_indented(std::span<const TextLine> lines, size_t at) const {
         const auto indented = [&](size_t i) {
             return i < lines.size() && lines[i].indented && holds_text(lines[i]);
@@ -123,7 +125,7 @@ private:
                                                                                         : nullptr;
             if (prose) widest_bytes_ = std::max(widest_bytes_, line.body.size());
         }
-        // Among long lines, a narrow one is rather a heading or a term.
+        // Among long lines, a narrow one is more likely a heading or a term than a wrapped line.
         if (!too_wide) wraps += narrow_wraps;
         wrapping_ = layout_.is_roff() || wraps > too_wide ? Wrapping::wrapped
                     : too_wide                            ? Wrapping::a_line_a_paragraph
@@ -139,7 +141,7 @@ private:
         }
     }
 
-    // `above` is the last line before `line` that holds text.
+    // Returns whether `line` is in one block with `above`, the last line before it that holds text.
     bool joins(const TextLine& above, const TextLine& line) const {
         const bool adjacent = &above + 1 == &line;
         if (!cut_code_ && above.indented && line.indented) return true;

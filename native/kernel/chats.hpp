@@ -1,4 +1,4 @@
-// Sorts what a chat says by who says it: the system, the user, and everyone else.
+// Groups a chat's texts by their speaker: the system, the user, and everyone else.
 #pragma once
 
 #include <optional>
@@ -7,10 +7,10 @@
 
 namespace maybeset::chats {
 
-enum Voice { SYSTEM, USER, OTHERS, VOICES };
+enum Speaker { SYSTEM, USER, OTHERS, SPEAKERS };
 
 using Leaves = std::vector<Value>;
-using Said = std::array<Leaves, VOICES>;
+using Said = std::array<Leaves, SPEAKERS>;
 
 inline bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
     return std::ranges::find(words, word) != words.end();
@@ -41,7 +41,7 @@ inline bool is_speech_key(std::string_view key) {
     if (is_among(key, {"content", "value"})) return true;
     if (is_among(key, {"role", "from"}) || is_bookkeeping(key)) return false;
     std::string lower = lowered(key);
-    // These are cases of i, k and s too.
+    // Python's case-insensitive matching takes these letters for i, k and s too.
     static constexpr std::pair<std::string_view, std::string_view> CASES[] = {
         {"\u0130", "i"}, {"\u0131", "i"}, {"\u212a", "k"}, {"\u017f", "s"}};
     for (const auto& [letter, plain] : CASES) {
@@ -70,7 +70,7 @@ inline bool is_speech_key(std::string_view key) {
     return is_among(rest, {"content", "value", "text", "parts", "refusal", "analysis"});
 }
 
-// As Python's `bool` has it.
+// Returns whether the value is true, as Python's `bool` would.
 inline bool is_true(const Value& value) {
     if (value.type == Value::null || value.is_nested()) return !value.items.empty();
     if (value.type == Value::string) return !value.text.empty();
@@ -78,7 +78,7 @@ inline bool is_true(const Value& value) {
     return !is_among(value.text, {"false", "0", "0.0", "-0.0"});
 }
 
-// Who speaks, if `item` is a chat turn; else null.
+// Returns the speaker's role if `item` is a chat turn, and otherwise null.
 inline const Value* role_of(const Value& item) {
     const Value* role = item.find("role");
     if (!role || !is_true(*role)) role = item.find("from");
@@ -87,7 +87,7 @@ inline const Value* role_of(const Value& item) {
     return is_turn ? role : nullptr;
 }
 
-inline std::optional<Voice> voice_of(const Value& item) {
+inline std::optional<Speaker> classify_speaker(const Value& item) {
     const Value* const role = role_of(item);
     if (!role) return std::nullopt;
     const std::string name = lowered(role->text);
@@ -113,7 +113,7 @@ inline void add_with_keys(const Value& value, Leaves& leaves, Tree& tree) {
     }
 }
 
-// A turn's content or tool calls without their bookkeeping.
+// Appends the texts of a turn's content or tool calls, without bookkeeping such as ids.
 inline void add_speech(const Value& value, Leaves& leaves, Tree& tree) {
     if (!value.is_nested()) return add_leaves(value, leaves);
     if (value.type == Value::list) {
@@ -136,12 +136,14 @@ inline void add_said_in(const Value& turn, Leaves& leaves, Tree& tree) {
     }
 }
 
-// Returns whether `value` holds a turn. If not, all of it is said by the others.
-inline bool sort_by_voice(const Value& value, Said& said, Tree& tree) {
-    if (const auto voice = voice_of(value)) return add_said_in(value, said[*voice], tree), true;
+// Appends each text in `value` to its speaker's list, and returns whether `value` holds a turn.
+// Text outside any turn goes to OTHERS.
+inline bool group_by_speaker(const Value& value, Said& said, Tree& tree) {
+    if (const auto speaker = classify_speaker(value))
+        return add_said_in(value, said[*speaker], tree), true;
     if (!value.is_nested()) add_leaves(value, said[OTHERS]);
     bool holds_turn = false;
-    for (const Value& item : value.items) holds_turn |= sort_by_voice(item, said, tree);
+    for (const Value& item : value.items) holds_turn |= group_by_speaker(item, said, tree);
     return holds_turn;
 }
 

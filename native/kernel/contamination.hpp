@@ -12,12 +12,13 @@ namespace maybeset {
 
 struct Match {
     i64 document, item;
-    // Where in the document: in bytes for its best match, and zero for the others.
+    // The match's bytes in the document. Only a document's best match has them; the others have
+    // zeros.
     i64 start, end;
     double overlap;
 };
 
-// Use one for each thread.
+// Matches documents against the items. It keeps buffers, so use one for each thread.
 class Matcher {
 public:
     Matcher(MatchRules rules, ItemTables<Viewed> tables) : rules_(rules), tables_(tables) {}
@@ -100,7 +101,8 @@ private:
         runs_.clear();
     }
 
-    // Where those words are in the text. Locating is slow, so it takes only the part around them.
+    // Returns the byte spans of those words. Locating is slow, so only the text around them is
+    // read.
     std::span<const Span> spans_of(Range words) {
         if (words.start < first_located_ || words.end > first_located_ + spans_.size()) {
             const auto marks = tokenizer_.landmarks();
@@ -116,7 +118,7 @@ private:
         return std::span(spans_).subspan(words.start - first_located_, words.size());
     }
 
-    // The words from the first to the last of a range in the wording.
+    // Converts a range in the wording to the range of words from its first to its last.
     Range words_around(Range wording) {
         auto& places = wording_places_;
         for (u32 at = places.empty() ? 0 : places.back() + 1; places.size() < wording.end; ++at)
@@ -129,7 +131,7 @@ private:
         if (found.overlap > best.overlap) best = found;
     }
 
-    // The longest stretch of `text` around `at` that equals `items` around `position`.
+    // Returns the longest range of `text` around `at` that equals `items` around `position`.
     static Range spread(Words text, u32 at, Words items, u32 position) {
         Range same = {at, at};
         while (same.start && text[same.start - 1] == items[position - (at - same.start) - 1])
@@ -154,8 +156,8 @@ private:
         const u32 start = posting.position - (at - place.start);
         const u32 previous = std::exchange(latest, u32(runs_.size()));
         Run& run = runs_.emplace_back(Run{place, {start, start + place.size()}, {}, {}, previous});
-        // Most runs are a common phrase, and stay alone. Those need nothing of their items.
-        if (previous == NONE && weight(place.of(wording_)) < TELLING_LENGTH) return;
+        // Most runs are a common phrase that no other run joins, so their items need not be read.
+        if (previous == NONE && weight(place.of(wording_)) < MIN_MATCH_LENGTH) return;
         const Item& item = tables_.items[posting.item];
         const Range question = item.question_wording;
         const auto score = [&](Run& scored) {
@@ -169,9 +171,9 @@ private:
             run.in_item.start <= question.start && question.end <= run.in_item.end;
         if (item.finding == Finding::by_wording && has_question)
             note(posting.item, {1, place, true});
-        // Whether the chain is a part of a short question, too short to tell, and nothing else.
+        // Tells whether the chain is only a part of a short question, and too short to identify it.
         const auto needs_answer = [&](Chain chain) {
-            return !has_question && chain.length < TELLING_LENGTH_OF_PART &&
+            return !has_question && chain.length < MIN_QUESTION_PART_LENGTH &&
                    chain.length <= run.of_question.length && is_short(question);
         };
         if (item.finding == Finding::by_overlap)
@@ -184,7 +186,7 @@ private:
                weight(wording.of(tables_.wording)) < SHORT_QUESTION_LENGTH;
     }
 
-    // Counts only what lies in `part` of the item.
+    // Returns the best chain that ends with `run`, counting only what lies in `part` of the item.
     Chain best_chain(const Run& run, Chain Run::* chain, Range part) const {
         const auto length_from = [&](u32 start) {
             return tables_.distinctive_length(std::max(start, part.start),
@@ -208,7 +210,7 @@ private:
     }
 
     void judge(u32 item, Chain chain, Range part, u32 end, auto needs_answer) {
-        if (chain.length < TELLING_LENGTH) return;
+        if (chain.length < MIN_MATCH_LENGTH) return;
         const double overlap = double(chain.length) / tables_.distinctive_length(part);
         if (overlap < (rules_.min_overlap > 0 ? rules_.min_overlap : 1)) return;
         if (!needs_answer(chain)) return note(item, {overlap, {chain.start, end}, true});
@@ -255,7 +257,8 @@ private:
         }
     }
 
-    // The document has all the words of the item's question at `place`.
+    // Decides on a match, given that the document has all the words of the item's question at
+    // `place`.
     void judge_question(u32 number, Range place) {
         const Item& item = tables_.items[number];
         const Range question = place;
@@ -301,7 +304,7 @@ private:
             place = {std::min(place.start, start), std::max(place.end, start + u32(value.size()))};
         }
         return (answered || (others && 2 * others_found >= others)) &&
-               length >= TELLING_LENGTH_WITH_ANSWER;
+               length >= MIN_LENGTH_WITH_ANSWER;
     }
 
     const MatchRules rules_;
@@ -314,7 +317,7 @@ private:
     Words words_, wording_;
     std::vector<Span> spans_;  // of the words from `first_located_` on
     size_t first_located_ = 0;
-    std::vector<u32> wording_places_;  // in `words_`, as far as they were needed
+    std::vector<u32> wording_places_;  // each wording word's index in `words_`, as far as needed
     std::vector<Run> runs_;
     std::unordered_map<u32, u32> latest_run_;
     std::unordered_map<u32, Found> found_;

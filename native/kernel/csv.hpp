@@ -14,12 +14,13 @@ enum class CsvFault : u8 { none, stray_quote, too_few_cells, too_many_cells, amb
 struct CsvCell {
     enum Form { plain, quoted, stray, unclosed, ambiguous };
 
-    // Without the quotes, but with those inside still doubled.
+    // Returns the text without the enclosing quotes. Quotes inside it are still doubled.
     std::string_view content() const {
         return form == quoted ? std::string_view(start + 1, end - 1) : std::string_view(start, end);
     }
 
-    // Writes at most the cell's length.
+    // Writes the cell's text to `out` with doubled quotes undone, and returns its end. That is
+    // never longer than the cell.
     char* decode(char* out) const {
         const std::string_view text = content();
         const char *at = text.data(), *const stop = at + text.size();
@@ -39,7 +40,7 @@ struct CsvCell {
 struct CsvDialect {
     char separator;  // With a newline, each row is one cell.
     bool padded;     // Spaces after a separator are skipped.
-    bool quotes;     // Without, no quote is special.
+    bool quotes;     // If false, quotes are plain text.
     // If the table may have been written without quoting, the cells in a row; otherwise 0.
     size_t unquoted_width;
 };
@@ -64,8 +65,9 @@ public:
 private:
     bool ends_line(const char* at) const { return at == end_ || *at == '\n'; }
 
-    // What the quote at `start` is, whose partner would be `quote`. It is stray if the lines
-    // between them, or the first eight, are full rows as they stand, and ambiguous if most are.
+    // Classifies the quote at `start`, whose closing quote would be `quote`. It is stray if the
+    // lines between them, or the first eight, are full rows as they stand, and ambiguous if most
+    // are.
     CsvCell::Form by_its_lines(const char* start, const char* quote, size_t column,
                                CsvCell::Form form) const {
         const char separator = dialect_.separator;
@@ -94,7 +96,8 @@ private:
         return full > 1 && enclosed == 1 ? CsvCell::ambiguous : CsvCell::stray;
     }
 
-    // In a single column, any lines could be rows, unless a quote within them is doubled.
+    // Returns whether a quoted cell of a one-column table could as well be several plain rows. A
+    // doubled quote within it rules that out.
     bool could_be_lines(const char* start, const char* quote) const {
         return dialect_.unquoted_width == 1 && dialect_.separator == '\n' &&
                find_byte(start, quote, '\n') != quote && find_byte(start + 1, quote, '"') == quote;

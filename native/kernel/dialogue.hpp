@@ -8,7 +8,7 @@ namespace maybeset::dialogue {
 constexpr std::string_view SPEECH_KEYS[] = {"content", "value",      "text",
                                             "parts",   "tool_calls", "function_call"};
 
-// Who speaks, if `item` is a chat turn; else null.
+// Returns the speaker's role if `item` is a chat turn, and otherwise null.
 inline const Value* speaker_of(const Value& item) {
     const Value* role = item.find("role");
     if (!role || !chats::is_true(*role)) role = item.find("from");

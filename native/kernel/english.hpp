@@ -76,7 +76,8 @@ inline constexpr auto LISTED_WORDS = [] {
     return table;
 }();
 
-// The word itself, its replacement, which may be digits, or no letters for a stop word.
+// Returns the word's replacement, which may be digits; no letters for a stop word; or else the
+// word.
 inline Letters replaced(Letters word) {
     for (size_t slot = slot_of(word); LISTED_WORDS[slot].word.length;
          slot = (slot + 1) % LIST_SLOTS)
@@ -84,7 +85,8 @@ inline Letters replaced(Letters word) {
     return word;
 }
 
-// The word without its inflection, cut to STEM_LETTERS: "bakes", "baked" and "baking" give "bak".
+// Returns the word without its inflection, cut to STEM_LETTERS: "bakes", "baked" and "baking" give
+// "bak".
 inline u64 stem(Letters word) {
     size_t length = word.length;
     // A longer word's ending lies beyond the cut.
@@ -98,7 +100,7 @@ inline u64 stem(Letters word) {
         length -= 3 * ends_with("ing", 3) + 2 * (ends_with("ed", 3) | ends_with("ly", 4));
         length -= ends_with("e", 3);
         length -= ends_with("y", 3) | ends_with("i", 3);
-        // The doubled letter of "running".
+        // Drop a doubled last letter, as in "running".
         if (length > 3)
             length -= u8(word.first >> 8 * (length - 1)) == u8(word.first >> 8 * (length - 2));
     }

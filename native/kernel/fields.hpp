@@ -11,7 +11,7 @@ namespace maybeset {
 // `maybeset.records.contract.Purpose` describes these, in this order.
 enum class Purpose : u8 { compare, words, whole, dialogue, parts, edit, keys, fields };
 
-// `maybeset.records.contract.Status` agrees.
+// This must match `maybeset.records.contract.Status`.
 enum class Status : u8 { ok, empty, bad };
 
 struct FieldRules {
@@ -23,7 +23,7 @@ struct FieldRules {
     u64 reference_paths;  // a bit for each path that leads to a reference to a file
     KeySet auto_keys;     // the paths, for `is_auto`
 
-    // Whether the record's member of that key may be read.
+    // Returns whether the record's member with that key may be needed.
     bool wants(std::string_view key) const {
         if (is_auto) return auto_keys.has(key);
         return paths.empty() || std::ranges::any_of(paths, [&](std::string_view path) {
@@ -32,7 +32,7 @@ struct FieldRules {
     }
 };
 
-// Use one for each thread.
+// Reads the fields of decoded records. It keeps buffers, so use one for each thread.
 class FieldReader {
 public:
     FieldReader(const FieldRules& rules, Tree& tree, ValueWriter& values, ValueWriter& texts)
@@ -89,7 +89,8 @@ private:
         return {Unusable::absent, *dead_end_, path, dead_end_ == &record};
     }
 
-    // `rest` is a run of `.key` and `[]`. Where it leads nowhere, `dead_end_` says how far it came.
+    // Returns the value at the path `rest`, which is a sequence of `.key` and `[]`. If there is
+    // none, `dead_end_` is the last value on the way.
     std::optional<Value> follow(const Value& value, std::string_view rest,
                                 bool skips_system = false) {
         if (rest.empty()) return value;
@@ -109,7 +110,8 @@ private:
         return std::nullopt;
     }
 
-    // Some items may lack the field, as a turn that only calls a tool does, but not all.
+    // Follows `rest` in each item of a list. Some items may lack the field, as a turn that only
+    // calls a tool does, but not all of them.
     std::optional<Value> follow_each(std::span<const Value> items, std::string_view rest,
                                      bool skips_system) {
         bool some = items.empty() || skips_system;
@@ -128,7 +130,7 @@ private:
         return some ? std::optional(list) : std::nullopt;
     }
 
-    // A leaf as the string or the number that it is; anything else gives nothing.
+    // Converts a leaf to a string or a number, or returns nothing for any other type.
     static std::optional<Value> string_or_number(const Value& leaf) {
         if (leaf.is(Rare::text) || leaf.is(Rare::decimal)) return Value::of(leaf.details->plain);
         if (leaf.type == Value::string || leaf.type == Value::number) return leaf;
@@ -245,9 +247,9 @@ private:
         }
         for (auto& leaves : said_) leaves.clear();
         const bool is_chat =
-            sort_by_turns(record, field) || chats::sort_by_voice(value, said_, tree_);
-        for (size_t voice = is_chat ? 0 : chats::OTHERS; voice < chats::VOICES; ++voice) {
-            begin_part(), put_lines(said_[voice], texts_);
+            sort_by_turns(record, field) || chats::group_by_speaker(value, said_, tree_);
+        for (size_t speaker = is_chat ? 0 : chats::OTHERS; speaker < chats::SPEAKERS; ++speaker) {
+            begin_part(), put_lines(said_[speaker], texts_);
         }
         // `AutoField` has taken the references out of its turns already.
         if (rules_.layouts.references.empty() || (rules_.is_auto && field == 0)) return;
@@ -255,8 +257,9 @@ private:
         if (!leaves_.empty()) put_references(leaves_);
     }
 
-    // The part is one word that spells a digest, so that no rule for words can blur it: `aB3x.jpg`
-    // and `Ab3X.jpg` are two files, and so are two long URLs that differ in one place.
+    // Writes the references as a part of one word, the hex of their digest, so that no
+    // normalization of words can blur them: `aB3x.jpg` and `Ab3X.jpg` are two files, and so are two
+    // long URLs that differ in one place.
     void put_references(const chats::Leaves& leaves) {
         begin_part();
         if (leaves.empty()) return;
@@ -270,7 +273,8 @@ private:
         }
     }
 
-    // In `messages[].content`, the turns tell who speaks. False where there are none.
+    // Groups a field such as `messages[].content` by the roles of its turns. Returns false if the
+    // list holds no turns.
     bool sort_by_turns(const Value& record, size_t field) {
         const std::string_view path = path_of(field);
         const Value& value = found_[field];
@@ -284,13 +288,13 @@ private:
         }
         for (size_t i = 0; i < value.items.size(); ++i) {
             const Value &turn = turns->items[i], &item = value.items[i];
-            auto& leaves = said_[chats::voice_of(turn).value_or(chats::OTHERS)];
+            auto& leaves = said_[chats::classify_speaker(turn).value_or(chats::OTHERS)];
             if (item.items.empty() || item.items.data() != turn.items.data()) {
                 chats::add_speech(item, leaves, tree_);
                 continue;
             }
             chats::Said whole_turn;
-            chats::sort_by_voice(item, whole_turn, tree_);
+            chats::group_by_speaker(item, whole_turn, tree_);
             for (auto& more : whole_turn) leaves.insert(leaves.end(), more.begin(), more.end());
         }
         return true;

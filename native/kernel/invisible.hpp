@@ -14,7 +14,8 @@ public:
     // Under rules before version 3 it removes nothing.
     explicit VisibleText(size_t rules_version) : removes_(rules_version >= 3) {}
 
-    // The text without invisible characters, valid until the next call. Most texts are not copied.
+    // Returns the text without invisible characters, valid until the next call. Most texts are not
+    // copied.
     std::string_view operator()(std::string_view text) {
         if (!removes_) return text;
         const char *const begin = text.data(), *const end = begin + text.size(), *copied = begin;
@@ -56,7 +57,8 @@ private:
         });
     }
 
-    // After a symbol, a joiner makes one emoji of two, and tags say which region's flag it is.
+    // Returns whether the character is part of an emoji and must stay. After a symbol, a joiner
+    // makes one emoji of two, and tags say which region's flag it is.
     bool shapes_emoji(u32 point) const {
         if ((point != 0x200d && point - 0xe0020 >= 0x60) || kept_.empty()) return false;
         const char *const end = kept_.data() + kept_.size(), *at = end - 1;

@@ -31,7 +31,7 @@ public:
         tables_.words = tables_.wording = {0};
     }
 
-    // Spares the copies of growing. Pages that stay unused cost nothing.
+    // Reserves memory for that much text, to avoid copies while growing. Unused pages cost nothing.
     void expect(size_t text_bytes) {
         tables_.words.reserve(text_bytes / 3), tables_.wording.reserve(text_bytes / 3);
     }
@@ -130,7 +130,8 @@ private:
         passages_.push_back(passage);
     }
 
-    // Equal for two postings of a window that do not make it any more of a template.
+    // Returns the item that a posting counts as, when a window's sharers are counted. Repeats of
+    // one question count as one item, and so do the questions about one passage.
     u32 sharer_of(Posting posting) const {
         const auto [wording, first] = passages_[posting.item];
         const bool in_passage = wording.start <= posting.position && posting.position < wording.end;
@@ -142,7 +143,7 @@ private:
         const bool has_options = std::ranges::count(values_, Role::option, &Value::role);
         for (const Value& value : values_) {
             if (&value == &question || !value.words.size()) continue;
-            // Such as "B", or beside options 1: it only points to the right option.
+            // A value such as "B", or a number beside options, only points to the right option.
             const bool is_pointer = value.words.size() == 1 && !value.wording.size() &&
                                     value.role != Role::option &&
                                     (value.text.find_first_of("0123456789") == value.text.npos ||
@@ -155,7 +156,7 @@ private:
         }
     }
 
-    // Unlike a window's, it is trusted without a comparison.
+    // Hashes a text. Unlike a window's hash, this one is trusted without comparing the words.
     static u64 text_hash(Words words) { return XXH3_64bits(words.data(), words.size_bytes()); }
 
     u64 hash_of(const Value& value) const {
@@ -164,9 +165,10 @@ private:
         return text_hash(value.words.of(tables_.words)) + signs.hash;
     }
 
-    // Equal for items that ask the same. A short question or an instruction does not tell alone.
+    // Returns a hash that is equal for items that ask the same. For a short question or an
+    // instruction, the other fields count too.
     u64 identity(const Value& question) const {
-        const bool is_short = weight(question.words.of(tables_.words)) < TELLING_LENGTH;
+        const bool is_short = weight(question.words.of(tables_.words)) < MIN_MATCH_LENGTH;
         u64 hash = hash_of(question);
         for (const Value& value : values_) {
             if (is_short || (question.role == Role::task && value.role != Role::answer))
@@ -201,7 +203,8 @@ private:
                 const u32 original = sharer_of(postings[i]);
                 if (sharers.size() <= MOST_SHARERS && !std::ranges::count(sharers, original))
                     sharers.push_back(original);
-                // A match spreads from any window, so an item need not post all that it repeats.
+                // A match is extended from any one window, so an item need not post every repeat of
+                // it.
                 if (i >= 2 && postings[i - 2].item == postings[i].item)
                     posted_[postings[i].position] = false;
             }
@@ -235,7 +238,7 @@ private:
         for (u32 number = 0; number < tables_.items.size(); ++number) {
             Item& item = tables_.items[number];
             if (!is_original(number) || !item.question_words.size()) continue;
-            if (tables_.distinctive_length(item.question_wording) >= TELLING_LENGTH) {
+            if (tables_.distinctive_length(item.question_wording) >= MIN_MATCH_LENGTH) {
                 item.finding = Finding::by_overlap;
             } else {
                 rest.push_back(number);
@@ -251,16 +254,16 @@ private:
             u32 length = weight(words) + WORD * item.operators.count;
             const bool is_shared_instruction =
                 question.role == Role::task && with_words[hash_of(question)] > MOST_SHARERS;
-            if (weight(question.wording.of(tables_.wording)) >= TELLING_LENGTH &&
+            if (weight(question.wording.of(tables_.wording)) >= MIN_MATCH_LENGTH &&
                 with_wording[wording_hash(item)] <= MOST_SHARERS) {
                 item.finding = Finding::by_wording;
             } else if (question.role == Role::canary ||
-                       (length >= TELLING_LENGTH && !is_shared_instruction)) {
+                       (length >= MIN_MATCH_LENGTH && !is_shared_instruction)) {
                 item.finding = Finding::by_words;
             } else if (item.fields.size()) {
                 for (u32 field = item.fields.start; field < item.fields.end; ++field)
                     length += weight(tables_.fields[field].words.of(tables_.words));
-                if (length >= TELLING_LENGTH_WITH_ANSWER) item.finding = Finding::with_answer;
+                if (length >= MIN_LENGTH_WITH_ANSWER) item.finding = Finding::with_answer;
             }
         }
         choose_anchors(rest);

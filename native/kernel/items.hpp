@@ -10,18 +10,18 @@
 
 namespace maybeset {
 
-// Lengths are sums of the tokens' weights.
-// A shorter question needs its answer or options beside it, and no shorter likeness counts.
-inline constexpr u32 TELLING_LENGTH = 8 * WORD;
-// What a short question and the fields beside it must come to: six words, to the nearest word.
-inline constexpr u32 TELLING_LENGTH_WITH_ANSWER = 6 * WORD - HALF_WORD;
-// Of a reference solution that is to match by itself.
-inline constexpr u32 TELLING_LENGTH_OF_SOLUTION = 6 * WORD;
+// These lengths are sums of the tokens' weights. The first is the least that identifies an item: a
+// shorter question needs its answer or options beside it, and no shorter overlap counts.
+inline constexpr u32 MIN_MATCH_LENGTH = 8 * WORD;
+// The least length of a short question and the fields beside it: six words, to the nearest word.
+inline constexpr u32 MIN_LENGTH_WITH_ANSWER = 6 * WORD - HALF_WORD;
+// The least length of a reference solution that matches by itself.
+inline constexpr u32 MIN_SOLUTION_LENGTH = 6 * WORD;
 // A shorter part of a short question may be a stock phrase, and needs the answer beside it.
-inline constexpr u32 TELLING_LENGTH_OF_PART = 13 * WORD, SHORT_QUESTION_LENGTH = 24 * WORD;
+inline constexpr u32 MIN_QUESTION_PART_LENGTH = 13 * WORD, SHORT_QUESTION_LENGTH = 24 * WORD;
 // The questions about one passage count as one sharer of it, up to this many.
 inline constexpr size_t MOST_QUESTIONS_OF_PASSAGE = 64;
-// Text that more different questions share is a template.
+// Text that more than this many different questions share is a template.
 inline constexpr size_t MOST_SHARERS = 10;
 // The windows by which a long run of words and a short question are found.
 inline constexpr size_t LONG_WINDOW = 8, SHORT_WINDOW = 2;
@@ -66,7 +66,7 @@ struct Range {
 struct Field {
     Range words;
     Role role;
-    // Of a solution that matches by itself, the position of the window by which it is found.
+    // For a solution that matches by itself, the position of the window by which it is found.
     u32 anchor = 0;
 };
 
@@ -94,7 +94,7 @@ struct Operators {
         }
     }
 
-    // `spans` tell where in `text` each of `words` is.
+    // Collects the operators between the words. `spans` has the place of each word in `text`.
     static Operators between(Words words, std::span<const Span> spans, std::string_view text) {
         Operators found;
         for (size_t i = 1; i < words.size(); ++i) {
@@ -111,7 +111,7 @@ struct Operators {
     }
 };
 
-// How a document may hold an item's question.
+// How much of an item's question a document must hold in order to match.
 enum class Finding : u8 {
     never,
     by_overlap,  // enough of its distinctive words
@@ -142,7 +142,7 @@ template <template <class> class Array>
 struct ItemTables {
     Array<Item> items;
     Array<Field> fields;
-    // Of all items. No word separates the items, and in `words` also the fields.
+    // The words and the wording of all items. A zero separates items and, in `words`, also fields.
     Array<Word> words, wording;
     // For each of `words`, whether it is distinctive.
     Array<u8> is_distinctive;
@@ -157,7 +157,8 @@ struct ItemTables {
             index->each_array(visit);
     }
 
-    // Of a range in `wording`, which may be reversed and then has none.
+    // Returns the length of the distinctive words in a range of `wording`, or 0 if the range is
+    // reversed.
     u32 distinctive_length(u32 start, u32 end) const {
         return start < end ? distinctive_before[end] - distinctive_before[start] : 0;
     }

@@ -17,7 +17,8 @@ enum class JsonFault : u8 { none, syntax, depth };
 // where NAME is the keys that lead to it; or each of them and a newline.
 enum class JsonLeaves : u8 { none, named, plain };
 
-// Whether a key may be a text, such as a question, and so counts among a record's plain leaves.
+// Returns whether a key may be a text, such as a question, and so counts among a record's plain
+// leaves.
 inline bool may_be_prose(std::string_view key) {
     return key.size() >= 12 &&
            std::ranges::any_of(key, [](char byte) { return byte == ' ' || u8(byte) > 127; });
@@ -36,7 +37,8 @@ public:
     static constexpr size_t MOST_PATHS = 64;
     static constexpr size_t MOST_NAME_BYTES = 128;
 
-    // `paths` are keys joined by dots. `room` is as long as the text and the slack at least.
+    // `paths` are keys joined by dots. `room` receives decoded text, and must be SLACK_BYTES longer
+    // than the input.
     JsonScanner(std::span<const std::string_view> paths, JsonLeaves leaves, unsigned most_depth,
                 const char* end, std::span<char> room)
         : fields(paths.size()),
@@ -53,7 +55,7 @@ public:
         return at;
     }
 
-    // The next record may span lines, and ends at `end`, which is within the text.
+    // Lets the next record span lines, and makes it end at `end`, which is within the text.
     void confine(const char* end) { end_ = end, line_break_ = '\n'; }
 
     // Reads the line whose value opens at `at`. Without a fault, `at` moves to the line's end.
@@ -70,7 +72,7 @@ public:
 
     std::vector<JsonField> fields;
     char* out;
-    bool out_of_room = false;  // for the leaves, which are then incomplete
+    bool out_of_room = false;  // set if the leaves did not fit, and so are incomplete
 
 private:
     // Each of these returns the end of what it read, or null.
@@ -139,7 +141,7 @@ private:
         return digits(at + (peek(at) == '+' || peek(at) == '-'));
     }
 
-    // Calls `item` for each one between the bracket at `at` and `closer`.
+    // Calls `item` for each item between the bracket at `at` and `closer`.
     template <class Item>
     const char* items(const char* at, unsigned depth, char closer, Item item) {
         if (depth > most_depth_) return fault_ = JsonFault::depth, nullptr;
@@ -171,7 +173,7 @@ private:
                 if (rest.size() == key.size()) ending |= u64(1) << index;
                 else if (rest[key.size()] == '.') deeper |= u64(1) << index;
             }
-            // Of a repeated key, the last counts.
+            // If a key is repeated, its last value counts.
             for (u64 left = deeper; left; left &= left - 1) {
                 fields[std::countr_zero(left)].kind = Kind::other;
             }
@@ -218,7 +220,7 @@ private:
     JsonLeaves leaves_;
     unsigned most_depth_;
     const char *end_, *text_end_, *room_end_;
-    char line_break_ = ' ';  // a newline, where that is mere space
+    char line_break_ = ' ';  // a newline, if records may span lines
     std::string name_;  // its first `name_size_` bytes are the keys that lead to the present value
     size_t name_size_ = 0;
     JsonFault fault_ = JsonFault::none;
@@ -229,8 +231,8 @@ inline const char* skip_json_space(const char* at, const char* end) {
     return at;
 }
 
-// Where the value that opens at `at` ends, judged by its quotes and brackets alone; or null if
-// there is none, or more text could lengthen it.
+// Returns the end of the value that opens at `at`, judged by its quotes and brackets alone. It is
+// null if there is no value, or if more text could lengthen it.
 inline const char* json_value_end(const char* at, const char* end) {
     if (at < end && *at != '"' && *at != '{' && *at != '[') {
         const size_t length = std::string_view(at, end).find_first_of(",:]} \t\r\n");

@@ -15,7 +15,7 @@ inline constexpr auto JSON_ESCAPES = [] {
     return table;
 }();
 
-// The value of the four hex digits of the `\u` escape at `at`, or -1.
+// Returns the value of the four hex digits of the `\u` escape at `at`, or -1.
 inline int json_code_unit(const char* at, const char* end) {
     static constexpr auto HEX = [] {
         std::array<int, 256> table;
@@ -29,7 +29,7 @@ inline int json_code_unit(const char* at, const char* end) {
     return HEX[u8(at[2])] << 12 | HEX[u8(at[3])] << 8 | HEX[u8(at[4])] << 4 | HEX[u8(at[5])];
 }
 
-// Copies text up to each byte that needs a look, for which `Test` holds, sixteen at a time. It
+// Skips or copies text, sixteen bytes at a time, up to the next byte for which `Test` holds. It
 // tests 64 bytes at once, so that finding one such byte need not wait for the one before.
 template <bool Copy, class Test>
 class PlainBytes {
@@ -108,7 +108,7 @@ const char* read_json_string(const char* at, const char* end, char*& decoded) {
     }
 }
 
-// Room for what `put_json_string` writes, for each byte of text.
+// The most bytes that `put_json_string` writes for one byte of text.
 inline constexpr size_t MOST_ESCAPE_BYTES = 6;
 
 // Writes `text` in quotes, and may write 16 bytes past the end that it returns. With `ascii`,

@@ -1,5 +1,5 @@
 // Finds a document's code, formulas, tables, titles and other markup, line by line. It knows
-// Markdown, reStructuredText, LaTeX and roff, and needs no word of which one a text is in.
+// Markdown, reStructuredText, LaTeX and roff, and need not be told which one a text is in.
 #pragma once
 
 #include <utility>
@@ -35,7 +35,8 @@ struct TextLine {
 // Follows Markdown's fenced code through a document, line by line.
 class Fences {
 public:
-    // Whether the line, which is `bytes` long before it is trimmed, is a fence or between two.
+    // Returns whether the line is a fence or lies between two. `bytes` is its length before
+    // trimming.
     bool covers(std::string_view line, size_t bytes) {
         const size_t above = std::exchange(above_, bytes);
         if (!line.starts_with("```") && !line.starts_with("~~~")) return length_ != 0;
@@ -60,7 +61,7 @@ private:
 // Keeps its buffer between texts; use one for each thread.
 class TextLayout {
 public:
-    // Every line, each with its role. They last until the next call.
+    // Returns every line with its role. The result is valid until the next call.
     std::span<TextLine> read(std::string_view text) {
         split(text);
         const bool may_have_formulas = !roff_ && holds_formula_mark(text);
@@ -145,7 +146,8 @@ private:
         return found;
     }
 
-    // TeX allows no blank line in `$$` or `\[`, so one that is never closed ends there.
+    // Marks a formula that starts at this line. TeX allows no blank line in `$$` or `\[`, so one
+    // that is never closed ends there.
     void mark_formula(size_t at) {
         const Text body = lines_[at].body;
         const auto at_an_end = [&](Text mark) {
@@ -261,7 +263,8 @@ private:
                 (body.find('-') != body.npos && body.find('|') != body.npos));
     }
 
-    // A table ends at a blank line, but one in reStructuredText's simple form at its last border.
+    // Marks the table that has a border at this line. A table ends at a blank line, but one in
+    // reStructuredText's simple form ends at its last border.
     void mark_table(size_t at) {
         const Text border = lines_[at].body;
         const bool below_header =
@@ -284,7 +287,7 @@ private:
     void mark_rule(size_t at) {
         lines_[at].role = Role::title;
         if (!at || lines_[at - 1].role != Role::prose) return;
-        // A short rule below a sentence only sets it off.
+        // A short rule below a sentence is a separator, and does not make the sentence a title.
         const Text above = lines_[at - 1].body;
         if (lines_[at].body.size() >= columns(above) || ending_of(above) != Ending::full_stop)
             lines_[at - 1].role = Role::title;

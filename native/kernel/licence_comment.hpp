@@ -27,7 +27,7 @@ inline constexpr Text LINE_MARKS[] = {"//", "#", "--",  ";",   "%",    "!",  ".\
 inline constexpr Text PREAMBLES[] = {"<?",       "<!doctype", "@echo ",       "#pragma ",
                                      "#ifndef ", "#define ",  "\"use strict", "'use strict"};
 
-// `start` is in lower case.
+// Tests for a prefix in either case. `start` must be in lower case.
 inline bool starts_with(Text text, Text start) {
     const auto lower = [](char c) { return u8(c - 'A') < 26 ? char(c | 0x20) : c; };
     return std::ranges::equal(text.substr(0, start.size()), start, {}, lower);
@@ -48,7 +48,8 @@ inline bool is_comment_line(Text text, Text mark) {
     return starts_with(text, mark) && std::ranges::none_of(CODE, opens);
 }
 
-// The size of the comment at the start of `text`, or 0. A blank line ends a comment of lines.
+// Returns the size of the comment at the start of `text`, or 0. A blank line ends a run of line
+// comments.
 inline size_t comment_size(Text text) {
     for (const auto& [opening, closing] : BLOCK_MARKS) {
         if (!text.starts_with(opening)) continue;
@@ -91,8 +92,8 @@ inline bool is_about_rights(Text comment) {
 
 }  // namespace licence
 
-// Where the last of the text's opening comments that speaks of copyright, a licence or a warranty
-// ends, with the white space after it. 0 if there is none.
+// Returns the end of the last opening comment that mentions copyright, a licence or a warranty,
+// with the white space after it; or 0 if there is none.
 inline size_t licence_comment_end(std::string_view text) {
     using namespace licence;
     size_t end = 0;

@@ -23,8 +23,8 @@ public:
         size_t version;
     };
 
-    // A line that may be cut. Its digests are those at `uses[previous line's end : end]`.
-    // It goes only with all the lines of its block, which follow one another.
+    // A line that may be cut. Its digests are those at `uses[previous line's end : end]`. It is cut
+    // only together with the other lines of its block, which are listed next to it.
     struct Line {
         u32 document, number, end;
         u32 joined;  // 0 in the first line of a block
@@ -102,14 +102,14 @@ private:
         block_spared_ = false;
     }
 
-    // What it digests holds an LF, so it is never the digest of a line.
+    // Digests the open block's text. That holds an LF, so its digest is never that of a line.
     Hash block_digest(std::span<const TextLine> all) {
         block_text_.clear();
         for (const Member& line : block_) block_text_.append(all[line.number].text).push_back('\n');
         return xxh3_with_secret(block_text_, secret_);
     }
 
-    // Tells whether the line has words enough to be cut.
+    // Appends the line's digests to `found_`, and returns whether it has enough words to be cut.
     bool find_digests(std::string_view line, bool indented) {
         const size_t before = found_.size(), least = WORD * rules_.min_words;
         // Only an indented line could equal this one, and none of those is cut.
@@ -129,7 +129,8 @@ private:
     }
 
     bool weighs(std::string_view line, size_t least) {
-        // The start of a line mostly settles it, and if that is ASCII, its runs of letters do.
+        // The first 64 bytes mostly decide it and, if they are ASCII, counting their runs of
+        // letters is enough.
         char start[64] = {};
         if (line.size() >= sizeof start) std::memcpy(start, line.data(), sizeof start);
         else line.copy(start, sizeof start);
@@ -144,11 +145,12 @@ private:
                                     ? count(line.substr(0, sizeof start))
                                     : WORD * size_t(std::popcount(letters & ~(letters << 1)));
         if (line.size() <= sizeof start) return at_start >= least;
-        // A word to spare allows for the one that is split.
+        // One extra word is required, since the last one may have been split at the 64th byte.
         return at_start >= least + WORD || count(line) >= least;
     }
 
-    // Counts without normalising or hashing, and gives up where normalising could change the count.
+    // Returns true if the line certainly weighs `least`. It counts without normalising or hashing,
+    // and errs towards false where normalising could change the count.
     bool surely_weighs(std::string_view line, size_t least) const {
         using unicode::Kind;
         size_t count = 0;

@@ -1,5 +1,5 @@
-// What stands on either side of a sign, which tells a minus from a hyphen and a product from
-// emphasis. Stored states depend on these rules.
+// Classifies what stands on either side of a sign, which tells a minus from a hyphen and a product
+// from emphasis. Stored states depend on these rules.
 #pragma once
 
 #include <string_view>
@@ -46,7 +46,7 @@ public:
     explicit Surroundings(std::string_view text)
         : begin_(text.data()), end_(begin_ + text.size()) {}
 
-    // Each moves `at` over the character that it returns.
+    // These two return the next or the previous character, and move `at` over it.
     u32 next(const char*& at) const {
         if (at == end_) return '\n';
         return u8(*at) < 0x80 ? u32(*at++) : plain(unicode::decode(at, end_));
@@ -102,7 +102,7 @@ public:
 private:
     using Kind = unicode::Kind;
 
-    // Full-width forms, and the hyphens, en dash and minus, count as their ASCII twins.
+    // Maps full-width forms, and the hyphens, en dash and minus, to their ASCII equivalents.
     static u32 plain(u32 point) {
         if (point - 0xff01 < 94) return point - 0xff01 + '!';
         return point - 0x2010 < 4 || point == 0x2212 ? '-' : point;
@@ -113,7 +113,8 @@ private:
         return point == ' ' || point == '\t' || (point >= 0xa0 && is_space(point));
     }
 
-    // The article in "Cancer - a review" is not a variable.
+    // Returns whether a space and a letter follow, as after the article in "Cancer - a review",
+    // which is then not a variable.
     bool starts_next_word(const char* at) const {
         return next(at) == ' ' && kind(next(at)) == Kind::letter;
     }

@@ -40,7 +40,8 @@ private:
     // More signs than these in a row are a rule or a border.
     static constexpr size_t LONGEST = 3;
 
-    // The vertical bar is left out, since it is far more often a table's border.
+    // Returns whether the character is a sign. A vertical bar is not: it is far more often a
+    // table's border.
     static bool is_sign(u32 point) {
         if (point < 0x80) return Characters("!%&*+-/<=>^").has(point);
         // The arrows, and after them the mathematical operators.
@@ -48,7 +49,7 @@ private:
                (point - 0x2190 < 0x170 && !Surroundings::is_constant(point));
     }
 
-    // The ASCII signs, and the first bytes of the others.
+    // Returns a mask of the bytes that are ASCII signs, or the first bytes of other signs.
     [[gnu::always_inline]] static u64 possible_starts(const char* bytes) {
         return bytes_that(bytes, [](auto byte) {
 #if defined(__aarch64__)
@@ -73,7 +74,8 @@ private:
 
     static bool is_ascii_letter(char byte) { return u8((byte | 0x20) - 'a') < 26; }
 
-    // Most signs are these: one between a longer word and a letter, or one escaped by a backslash.
+    // Quickly rules out the commonest signs: a hyphen or slash between a word and a letter, or
+    // after a backslash.
     bool is_plainly_hyphen_or_path(const char* at) const {
         if (at - begin_ < 2 || end_ - at < 2) return false;
         const bool in_word =
@@ -115,7 +117,7 @@ private:
 
     static bool is_infix(const Signs& signs, Neighbour left, Neighbour right) {
         if (!left.is_operand()) return false;
-        // Emphasis and other markup cling to one side.
+        // Emphasis and other markup have a space on one side only.
         const bool even = left.spaced == right.spaced, single = signs.length == 1;
         if (!signs.all_alike) return even || signs.has_equals;
         const int terms = (left.is == Neighbour::term) + (right.is == Neighbour::term);
@@ -131,7 +133,8 @@ private:
         }
     }
 
-    // The signs of numbers, negation, and from "∀" on the quantifiers, sums and the like.
+    // Returns whether the sign may precede an operand: signs of numbers, negation, and from "∀" on
+    // the quantifiers, sums and the like.
     static bool may_be_prefix(u32 point) {
         return Characters("-+!").has(point) || point == U'¬' || point == U'±' || point == U'√' ||
                point - U'∀' < 0x14;
@@ -149,7 +152,8 @@ private:
         }
     }
 
-    // Null unless a tag starts here: "<b>", "</b>", "<br />", "<a href='…'>".
+    // Returns the end of a tag that starts here, such as "<b>", "</b>", "<br />" or "<a href='…'>",
+    // or null.
     const char* tag_end(const char* at) const {
         if (*at++ != '<') return nullptr;
         if (at < end_ && *at == '/') ++at;

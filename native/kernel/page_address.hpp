@@ -13,7 +13,8 @@
 
 namespace maybeset::url {
 
-// Besides `utm_*`. Names such as `ref` and `source` choose the content on some sites.
+// The query parameters that only track visitors, besides `utm_*`. Names such as `ref` and `source`
+// are left out, since they choose the content on some sites.
 constexpr std::string_view TRACKING_PARAMETERS[] = {
     "_ga",     "_gl",     "_hsenc", "_hsmi",  "dclid",  "fbclid", "gad_source",
     "gbraid",  "gclid",   "gclsrc", "igshid", "mc_cid", "mc_eid", "mkt_tok",
@@ -36,7 +37,8 @@ inline std::string_view take_tail(std::string_view& text, size_t at) {
     return tail;
 }
 
-// "ß" and "ς" stay, as hosts with them are not those with "ss" and "σ".
+// Appends the host in lower case. "ß" and "ς" stay, as hosts with them differ from those with "ss"
+// and "σ".
 inline void append_lowercase_host(std::string& out, std::string_view host) {
     for (const char *at = host.data(), *const end = at + host.size(); at < end;) {
         const char* const from = at;
@@ -103,8 +105,9 @@ inline void append_untracked_query(std::string& out, std::string_view query) {
 
 constexpr u8 BLANK = 1, ESCAPE = 2, SLASH_DOT = 4;
 
-// Which of those `text` holds: a space or a control; "%" or a byte beyond ASCII; "/.". It takes 16
-// bytes at a time, since most URLs have none and are too short for a compiler's own vector loop.
+// Returns flags for what `text` holds: a space or a control; "%" or a byte beyond ASCII; "/.". It
+// takes 16 bytes at a time, since most URLs have none and are too short for a compiler's own vector
+// loop.
 inline u8 unusual_bytes(std::string_view text) {
     using Lanes = u8 __attribute__((vector_size(16)));
     constexpr size_t WIDTH = sizeof(Lanes);
@@ -133,7 +136,8 @@ inline u8 unusual_bytes(std::string_view text) {
     return u8(all);
 }
 
-// Appends nothing and returns false unless all of `text` is one http or https URL.
+// Appends the normalized URL. Unless all of `text` is one http or https URL, it appends nothing and
+// returns false.
 inline bool append_page_address(std::string& out, std::string_view text, size_t rules_version) {
     const bool is_secure = take(text, "https://");
     if (!is_secure && !take(text, "http://")) return false;
@@ -160,7 +164,7 @@ inline bool append_page_address(std::string& out, std::string_view text, size_t 
     if (resolves) append_resolved_path(out, path);
     else out += path.substr(0, path.size() - path.ends_with('/'));
     append_untracked_query(out, query);
-    // Single-page sites name their pages so.
+    // Single-page sites name their pages in such fragments, so those are kept.
     if ((fragment.starts_with("#/") || fragment.starts_with("#!")) &&
         fragment.find_first_not_of("#!/") != fragment.npos)
         out += fragment;

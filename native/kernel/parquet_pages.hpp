@@ -1,5 +1,5 @@
-// How long the values and rows of an unpacked Parquet page can be, found without making them.
-// A malformed page gives nothing.
+// Bounds the lengths of the values and rows in a decompressed Parquet page, without decoding them.
+// Each function returns nothing for a malformed page.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,8 @@
 
 namespace maybeset {
 
-// In a dictionary of byte arrays, each entry follows its length in four bytes.
+// Returns the longest entry of a dictionary of byte arrays, where each follows its length in four
+// bytes.
 inline std::optional<uint32_t> longest_plain_entry(std::span<const uint8_t> page) {
     uint32_t longest = 0;
     for (uint32_t length; page.size() >= sizeof length;) {
@@ -31,8 +32,8 @@ class PackedRun {
 public:
     explicit PackedRun(std::span<const uint8_t> bytes) : rest_(bytes) {}
 
-    // Of repetition levels in the RLE hybrid, where 0 starts a row: how many values the rows hold.
-    // `carried` values of the first came in earlier pages.
+    // Reads repetition levels in the RLE hybrid, where 0 starts a row, and returns how many values
+    // the longest and the last row hold. `carried` values of the first row came in earlier pages.
     std::optional<RowLengths> rows(uint32_t count, unsigned width, uint64_t carried) {
         RowLengths found{carried, carried};
         const auto add = [&](bool starts_rows, uint64_t repeats) {
@@ -53,8 +54,8 @@ public:
         return found;
     }
 
-    // Of up to `count` dictionary indexes in the RLE hybrid, after a byte that gives their width:
-    // adds to `uses` how often each occurs. False if they are malformed.
+    // Reads up to `count` dictionary indexes in the RLE hybrid, after a byte that gives their
+    // width, and adds to `uses` how often each occurs. Returns false if they are malformed.
     bool count_uses(uint32_t count, std::span<uint64_t> uses) {
         const auto opening = take(1);
         if (!whole_ || opening[0] > 32) return false;
@@ -76,8 +77,8 @@ public:
         return true;
     }
 
-    // Of 32-bit numbers in DELTA_BINARY_PACKED. A DELTA_BYTE_ARRAY page starts with such a run:
-    // how many bytes each value takes over from the one before it.
+    // Returns the largest of a run of 32-bit numbers in DELTA_BINARY_PACKED. A DELTA_BYTE_ARRAY
+    // page starts with such a run: how many bytes each value shares with the one before it.
     std::optional<uint32_t> largest(uint32_t most_count) {
         const uint32_t block_count = varint(), miniblocks = varint(), count = varint();
         uint32_t number = zigzag(), largest = number;

@@ -13,13 +13,13 @@
 namespace maybeset {
 
 struct Parts {
-    // Of each part that is long enough to have them.
+    // The MinHash minima of each part that is long enough to have them.
     std::span<const Minima> minima;
-    // Of the short parts, and of where the long ones stand among them.
+    // A digest of the short parts, and of where the long ones stand among them.
     Hash digest;
 };
 
-// Use one for each thread. What a call returns lasts until the next.
+// Splits records into parts. Use one for each thread; a result is valid until the next call.
 class PartReader {
 public:
     // In version 1 of the rules a text is one part. From version 3, a long part that opens with a
@@ -29,7 +29,7 @@ public:
           visible_(rules_version),
           minhash_(ngram, least_words, rules_version) {}
 
-    // The byte 0xFF stands between parts.
+    // Reads a record's text, in which the byte 0xFF separates the parts.
     Parts operator()(std::string_view text) {
         if (rules_version_ == 1) {
             if (minhash_(text, minima_[0])) return {minima_, {}};
@@ -50,13 +50,15 @@ public:
     }
 
 private:
-    // More than any record's fields give. Text that is not UTF-8 may hold any number of 0xFF.
+    // This is more parts than any record's fields give. It is a limit because text that is not
+    // UTF-8 may hold any number of 0xFF.
     static constexpr size_t MOST_PARTS = 255;
-    // A comment that wins no more bins has at most a fifth of the shingles, too few to make unlike
-    // texts match. Such a text stays one part, and so can match a copy that lacks the comment.
+    // A comment that wins at most this many bins has about a fifth of the shingles or less, too few
+    // to make unlike texts match. Such a text stays one part, and so can match a copy that lacks
+    // the comment.
     static constexpr size_t SMALL_COMMENT_BINS = BINS / 5;
 
-    // Tells whether the part is long.
+    // Adds a part, and returns whether it is long enough to have minima.
     bool add(std::string_view part) {
         if (long_parts_ == minima_.size()) minima_.emplace_back();
         const bool is_long = minhash_(part, minima_[long_parts_]);

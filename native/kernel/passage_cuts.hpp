@@ -5,13 +5,13 @@
 
 namespace maybeset::passages {
 
-// Chooses the pieces of a document that go. Keeps its buffers between documents.
-class Chooser {
+// Chooses the pieces of a document to cut. It keeps its buffers between documents.
+class CutChooser {
 public:
-    Chooser(size_t min_words, bool keeps_scraps)
+    CutChooser(size_t min_words, bool keeps_scraps)
         : min_words_(min_words), scrap_words_(keeps_scraps ? std::min(min_words / 2, SCRAP) : 0) {}
 
-    // Calls `take(start_byte, end_byte)` for each cut, and tells whether they leave no word.
+    // Calls `take(start_byte, end_byte)` for each cut, and returns whether the cuts leave no word.
     template <class Take>
     bool choose(std::span<const Word> words, Statuses<const u8> statuses,
                 std::span<const Piece> pieces, Take take) {
@@ -45,8 +45,8 @@ public:
     }
 
 private:
-    // Fewer words than this, beside code or a heading that stays, mostly explain it or belong to
-    // it.
+    // A repeat of fewer words than this is kept if it stands beside code or a heading that stays,
+    // since it mostly explains that or belongs to it.
     static constexpr size_t SCRAP = 20;
 
     bool is_scrap(std::span<const Word> words, size_t first, size_t end) const {
@@ -54,15 +54,16 @@ private:
         return starts_end(words, first, std::min(end, words.size()), scrap_words_) == first;
     }
 
-    // Such as "Returns" over a text that stays. Several in a row are rather a list or a menu.
+    // Returns whether the pieces end in a label, such as "Returns", over a text that stays. Several
+    // labels in a row are more likely a list or a menu.
     static bool ends_in_label(std::span<const Piece> pieces, size_t first, size_t end) {
         return end - first > 1 && pieces[end - 1].rank == Piece::label &&
                pieces[end - 2].rank == Piece::text && end < pieces.size() &&
                pieces[end].rank < Piece::term;
     }
 
-    // A heading stays over anything that stays. One with no text of its own follows the next, and
-    // the first title names the whole document.
+    // Keeps each heading that stands over something that stays. A heading with no text of its own
+    // stays if the next one does, and the first title stands over the whole document.
     void keep_headings(std::span<const Piece> pieces, size_t words) {
         if (pieces.empty()) return;
         bool all_go = pieces.back().end_word == words, section_goes = all_go, entry_goes = all_go;

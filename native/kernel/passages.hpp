@@ -48,24 +48,25 @@ struct Statuses {
     std::span<Byte> runs, extended;
 };
 
-// It stands at the word `at` of its document, for the runs that start from `first` to before `end`.
+// An anchor at the word `at` of its document. It serves the runs that start from `first` to before
+// `end`.
 struct Anchor {
     u32 at, first, end;
 };
 
-// How many items of each list are a document's. One that is too short to have a run has none.
+// The numbers of a document's items in each list. A document too short to have a run has none.
 struct Counts {
     u32 words, anchors, pieces;
 };
 
-// Where the run that starts at `first` ends, or the document if that is sooner.
+// Returns the end of the run that starts at `first`, or of the document if that is sooner.
 inline size_t run_end(std::span<const Word> words, size_t first, size_t min_words) {
     for (size_t held = 0; held < WORD * min_words && first < words.size();)
         held += weight(words[first++]);
     return first;
 }
 
-// No run that ends by `end` starts at or after the result, which is `least` or more.
+// Returns one past the last word at which a run that ends by `end` can start, but at least `least`.
 inline size_t starts_end(std::span<const Word> words, size_t least, size_t end, size_t min_words) {
     for (size_t held = 0; end > least; --end) {
         if ((held += weight(words[end - 1])) >= WORD * min_words) return end;
@@ -123,9 +124,11 @@ public:
     }
 
 private:
-    // Anchors only say where to look, so hashes that collide cost time and change no answer.
+    // Finds the anchors of a document's runs. Anchors only say where to look, so hashes that
+    // collide cost time and change no answer.
     void add_anchors(std::span<const Word> own, size_t runs) {
-        // Shorter anchors would be fewer, but more often stand among other words than at first.
+        // Shorter anchors would be fewer, but would more often recur among other words than at
+        // their first place.
         const size_t length = (2 * rules_.min_words + 4) / 5;
         const size_t choices = rules_.min_words - length + 1, places = runs + choices - 1;
         hashes_.resize(places), least_after_.resize(places);
@@ -213,7 +216,7 @@ public:
     std::vector<Hash> digests;
     std::vector<Use> uses;
 
-    // Uses count their places from `first_status`.
+    // A `Use` gives the place of its status as an offset from `first_status`.
     Doubts(size_t min_words, const u8* first_status)
         : first_status_(first_status), min_words_(min_words), shingler_(min_words) {}
 

@@ -12,8 +12,9 @@ namespace maybeset {
 
 // Pieces that always stay are not listed. Positions count from the start of the document.
 struct Piece {
-    // A title heads all up to the next title, and a man page's term all up to the next of either.
-    // A label is a few words with no stop, which may head something or not.
+    // What a piece may be the heading of. A title heads everything up to the next title, and a man
+    // page's term everything up to the next term or title. A label is a few words with no stop,
+    // which may or may not be a heading.
     enum Rank : u16 { text, label, term, title };
 
     u32 first_word, end_word;
@@ -55,7 +56,8 @@ private:
         }
     }
 
-    // Drops and joins pieces in place, and tells how many are left.
+    // Drops the pieces in code and formulas, and joins those of a table, in place. Returns how many
+    // are left.
     size_t spare(std::string_view text, std::span<Piece> pieces) {
         size_t next = 0, left = 0;
         bool follows = true, table_has_piece = false;
@@ -109,7 +111,8 @@ public:
                 if (!stops) {
                     if (!rest.starts_with(' ') || !space_parts(line.substr(0, end), trimmed(rest)))
                         continue;
-                    // Khmer and Burmese have full stops. Beside those, spaces only part phrases.
+                    // Khmer and Burmese have full stops. Where those are used, spaces only separate
+                    // phrases.
                     if (!has_own_stops)
                         has_own_stops = line.find("។") != line.npos || line.find("။") != line.npos;
                     if (!*has_own_stops) take(line.data() + end, trimmed(rest).data());
@@ -123,7 +126,8 @@ public:
     }
 
 private:
-    // Stops, brackets and quotes of ASCII, and the first bytes of the others.
+    // Returns a mask of ASCII stops, brackets and quotes, and of the first bytes of other scripts'
+    // ones.
     static u64 possible_marks(const char* bytes) {
         return bytes_that(bytes, [](auto byte) {
             return (byte == '.') | (byte == '?') | (byte - '!' < 2) | (byte == '$') |
@@ -133,7 +137,8 @@ private:
         });
     }
 
-    // Also notes a bracket or a quote.
+    // Returns whether the character is a stop. It also tracks the opening and closing of brackets
+    // and quotes.
     bool is_stop(u32 point) {
         switch (point) {
             case '(':
@@ -164,7 +169,7 @@ private:
         // As in "am 3. Oktober" and "Jan. 5".
         const std::string_view word = sentences::last_word(before);
         if ((word.size() <= 3 && is_digit(word[0])) || is_digit(after[0])) return false;
-        // At the start of a line, a sign might turn into markup.
+        // After a cut, a sign that starts the line might be read as markup.
         if (u8(after[0]) < 0x80 && !is_ascii_letter(after[0]) &&
             !sentences::among(after[0], U"\"(`\\"))
             return false;
@@ -264,7 +269,8 @@ public:
 private:
     static constexpr size_t LABEL_WORDS = 2;
 
-    // Such a request of a man page opens nothing that another must close.
+    // Returns whether a man page's request only adds space, and so opens nothing that another must
+    // close.
     static bool only_spaces_text(const TextLine& line) {
         static constexpr sentences::ShortWords SPACING(". .PP .P .LP .Pp .IP .sp .br ");
         return SPACING.has(line.body) || line.body.starts_with(".IX ");
@@ -296,7 +302,8 @@ private:
         return u32(word_);
     }
 
-    // A piece without words goes only from between two others that go.
+    // Ends the open piece. One without words is not listed, so it is cut only between two others
+    // that are.
     void close() {
         if (!start_) return;
         if (stays_) return void(follows_ = false);
@@ -313,7 +320,7 @@ private:
     std::span<const Span> words_;
     size_t word_ = 0;
     std::vector<Piece>* pieces_ = nullptr;
-    // Of the open piece.
+    // These describe the open piece.
     const char *start_ = nullptr, *end_ = nullptr;
     Piece::Rank rank_ = Piece::text;
     bool stays_ = false, follows_ = true, in_list_ = false, is_open_ = false;

@@ -17,7 +17,7 @@ namespace maybeset {
 // Signed, so `< 0` finds what is not ASCII.
 using Sixteen = signed char __attribute__((vector_size(16)));
 
-// Past `end` come zeros.
+// Loads sixteen bytes, with zeros in place of those past `end`.
 inline Sixteen load_sixteen(const char* at, const char* end) {
     if (end - at >= 16) [[likely]]
         return load<Sixteen>(at);
@@ -26,7 +26,7 @@ inline Sixteen load_sixteen(const char* at, const char* end) {
     return load<Sixteen>(padded);
 }
 
-// The first lane in which a comparison held, or 16.
+// Returns the first lane in which a comparison held, or 16.
 inline unsigned first_hit(Sixteen hits) {
 #if defined(__aarch64__)
     const uint8x8_t nibbles = vshrn_n_u16(load<uint16x8_t>(&hits), 4);
@@ -40,7 +40,8 @@ inline unsigned first_hit(Sixteen hits) {
 #endif
 }
 
-// A bit for each of the 64 bytes from `at`, set where `test` holds. It is given 16 at a time.
+// Returns a bit for each of the 64 bytes from `at`, set where `test` holds. `test` is given the
+// address of 16 at a time.
 [[gnu::always_inline]] inline u64 hit_bits(const char* at, auto test) {
 #if defined(__aarch64__)
     const auto part = [&](int index) {
@@ -63,7 +64,7 @@ inline unsigned first_hit(Sixteen hits) {
 #endif
 }
 
-// Where `byte` first is, or `end`.
+// Returns the first occurrence of `byte`, or `end`.
 inline const char* find_byte(const char* at, const char* end, char byte) {
     const void* found = at == end ? nullptr : std::memchr(at, byte, size_t(end - at));
     return found ? static_cast<const char*>(found) : end;
@@ -90,7 +91,8 @@ inline size_t count_byte(const char* at, const char* end, char byte) {
     return total + size_t(std::count(at, end, byte));
 }
 
-// The length of the well-formed UTF-8 sequence that opens with the non-ASCII byte at `at`, or 0.
+// Returns the length of the well-formed UTF-8 sequence that opens with the non-ASCII byte at `at`,
+// or 0.
 inline unsigned sequence_bytes(const char* at, const char* end) {
     u32 word = 0;
     if (end - at >= 4) [[likely]]
@@ -106,7 +108,7 @@ inline unsigned sequence_bytes(const char* at, const char* end) {
     return plane >= 1 && plane <= 16 ? 4 : 0;
 }
 
-// Where the first byte that is not UTF-8 is, or `end`.
+// Returns the first byte that is not valid UTF-8, or `end`.
 inline const char* find_invalid_utf8(const char* at, const char* end) {
     while (at < end) {
         for (; end - at >= 64; at += 64) {

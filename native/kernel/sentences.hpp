@@ -1,4 +1,5 @@
-// What the two ends of a piece of text say about the sentence there, in any script.
+// Judges from the start and the end of a text whether a sentence begins or ends there, in any
+// script.
 #pragma once
 
 #include <algorithm>
@@ -41,7 +42,7 @@ inline std::string_view trimmed(std::string_view text) {
     return text;
 }
 
-// About how wide the text is on a terminal, where East Asian characters take two columns.
+// Returns about how wide the text is on a terminal, where East Asian characters take two columns.
 inline size_t columns(std::string_view text) {
     u32 count = 0;
     for (const char c : text) count += ((u8(c) & 0xc0) != 0x80) + (u8(c) >= 0xe3);
@@ -129,7 +130,8 @@ inline u32 take_last(std::string_view& text) {
     return take_first(last);
 }
 
-// What follows the last space or opening bracket; only its end if it is too long for `ShortWords`.
+// Returns what follows the last space or opening bracket, or only its end if that is too long for
+// `ShortWords`.
 inline std::string_view last_word(std::string_view text) {
     size_t size = 0;
     for (; size < std::min<size_t>(9, text.size()); ++size) {
@@ -139,7 +141,7 @@ inline std::string_view last_word(std::string_view text) {
     return text.substr(text.size() - size);
 }
 
-// `text` is what stands before a period.
+// Judges whether a period ends a sentence. `text` is what stands before it.
 inline Ending ending_at_period(std::string_view text) {
     const std::string_view word = last_word(text);
     const bool initial = word.size() == 1 && word[0] >= 'A' && word[0] <= 'Z';
@@ -222,7 +224,7 @@ inline Ending ending_of(std::string_view text) {
     return Ending::open;
 }
 
-// The text starts with no space.
+// Classifies how the text opens. It must not start with a space.
 inline Opening opening_of(std::string_view text) {
     using namespace sentences;
     if (text.empty()) return Opening::other;

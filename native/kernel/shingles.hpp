@@ -11,7 +11,7 @@
 
 namespace maybeset {
 
-// `Result` is u64 or Hash. Use one for each thread.
+// Hashes the n-grams of a text. `Result` is u64 or Hash. Use one for each thread.
 template <class Result>
 class Shingler {
 public:
@@ -43,7 +43,7 @@ public:
         each_run<true>(tokens, take);
     }
 
-    // The hash that `each` gives to a run of just these tokens.
+    // Returns the hash that `each` gives to a run of exactly these tokens.
     static Result whole(std::span<const Token> tokens) {
         Sums sums{};
         for (const Token& token : tokens) sums = extended(sums, token.hash);
@@ -53,10 +53,10 @@ public:
 private:
     static constexpr size_t LANES = sizeof(Result) / sizeof(u64);
     static constexpr u64 PRIME = (u64(1) << 61) - 1;
-    // The fractions of the square roots of 2 and 3, to 60 bits.
+    // The fractional parts of the square roots of 2 and 3, to 60 bits.
     static constexpr u64 BASES[] = {0x6a09e667f3bcc90, 0xbb67ae8584caa73};
 
-    // Each is below 2^61 + 8, and not always the least such residue.
+    // One sum for each polynomial. Each is below 2^61 + 8, but not always fully reduced.
     using Sums = std::array<u64, LANES>;
 
     template <bool Extended, class Take>
@@ -86,7 +86,7 @@ private:
 
     static u64 reduced(u64 value) { return (value & PRIME) + (value >> 61); }
 
-    // Below 2^62 + 32, for factors below 2^61 + 8.
+    // Multiplies modulo the prime. The result is below 2^62 + 32, for factors below 2^61 + 8.
     static u64 times(u64 a, u64 b) {
         const auto product = __extension__(unsigned __int128) a * b;
         return (u64(product) & PRIME) + u64(product >> 61);
@@ -109,7 +109,7 @@ private:
     }
 
     size_t weight_;
-    std::vector<Sums> prefixes_;  // a ring: of the text up to each of the latest tokens
+    std::vector<Sums> prefixes_;  // a ring of the sums up to each of the latest tokens
     std::vector<Sums> powers_;
 };
 

@@ -17,11 +17,12 @@ class ShortDigester {
 public:
     Hash operator()(std::string_view text) {
         const auto words = normal_form(text);
-        // The flip keeps these apart from the digests of texts with words.
+        // Inverting the high word keeps these apart from the digests of texts with words.
         return words.empty() ? Hash{xxh3(text).low, ~xxh3(text).high} : xxh3(words);
     }
 
-    // What counts of `text`, until the next call. Empty if it has no words.
+    // Returns the text without what is ignored, valid until the next call. It is empty if the text
+    // has no words.
     std::string_view normal_form(std::string_view text) {
         const auto folded = fold_case(text);
         if (kept_.size() < 2 * folded.size() + 4) kept_.resize(2 * folded.size() + 4);
@@ -69,8 +70,8 @@ private:
         return size_t(at - from);
     }
 
-    // Powers, indexes, fractions and mathematical alphabets, which NFKC would make plain: in a few
-    // words, "10²" and "102" make all the difference.
+    // Recognizes powers, indexes, fractions and mathematical alphabets, which NFKC would make
+    // plain. In a text of a few words, "10²" and "102" must stay different.
     static bool has_meaningful_form(u32 point) {
         return unicode::properties(point).unstable() &&
                (point - U'²' < 2 || point == U'¹' || point - U'¼' < 3 || point - 0x2b0 < 0x35 ||
@@ -78,7 +79,7 @@ private:
                 point - 0x1d400 < 0x400);
     }
 
-    // NFKC and case folding, but for meaningful forms and bytes that are not UTF-8.
+    // Applies NFKC and case folding, except to meaningful forms and to bytes that are not UTF-8.
     std::string_view fold_case(std::string_view text) {
         folded_.assign(text);
         u8 any = 0;
@@ -102,7 +103,8 @@ private:
         return folded_;
     }
 
-    // Whether the mark at `from` only shapes a sentence. A run of dashes moves `to` to its end.
+    // Returns whether the mark at `from` is mere sentence punctuation. For a run of dashes it moves
+    // `to` to the run's end.
     static bool is_punctuation(const Surroundings& around, u32 point, const char* from,
                                const char*& to) {
         if (point == '-') return is_hyphen_or_pause(around, from, to);

@@ -36,7 +36,7 @@ public:
     // A program of little but keywords, such as the textbook's test for primes, is everybody's.
     // So it needs two other words, or one that it uses three times.
     bool identifies(Words wording) const {
-        if (weight(wording) < TELLING_LENGTH_OF_SOLUTION) return false;
+        if (weight(wording) < MIN_SOLUTION_LENGTH) return false;
         Word name = 0;
         size_t uses = 0;
         for (const Word word : wording) {

@@ -16,7 +16,7 @@ namespace maybeset {
 // The weights of tokens, in which all lengths are measured. Two English words translate to about
 // four characters of Chinese or Japanese, and to about eleven of Thai, Lao, Khmer or Burmese.
 inline constexpr u32 WORD = 22, HALF_WORD = 11, LETTER = 4;
-// So many tokens always weigh a word.
+// This many tokens weigh at least a word.
 inline constexpr u32 MOST_WORD_TOKENS = 6;
 
 // The weight of a character of a script written without spaces.
@@ -27,7 +27,7 @@ inline u8 unspaced_weight(u32 point, size_t rules_version) {
 struct Token {
     u64 hash;
     u8 weight;
-    // Only digits, or one character of a script written with spaces.
+    // True for a token that is only digits, or one character of a script written with spaces.
     bool trivial;
 };
 
@@ -56,7 +56,7 @@ inline u64 possible_word_bytes(const char* bytes) {
     });
 }
 
-// `Mask` of the 64 bytes from `at`, where zeros follow the text.
+// Applies `Mask` to the 64 bytes from `at`, with zeros in place of those past the text's end.
 template <u64 Mask(const char*)>
 u64 mask_at(std::string_view text, size_t at) {
     if (text.size() - at >= 64) return Mask(text.data() + at);
@@ -89,16 +89,17 @@ public:
         return {tokens_.data(), count_};
     }
 
-    // A token's number, and a byte from which the text can be tokenized again to give that one
+    // A place at which tokenizing can restart: reading from `byte` gives the token numbered `token`
     // first.
     struct Landmark {
         size_t token, byte;
     };
 
-    // Of the last `tokenize` without insertions: about one for each chunk, the first at the start.
+    // Returns the landmarks of the last `tokenize`, which must have had no insertions. There is
+    // about one for each chunk, and the first is at the start.
     std::span<const Landmark> landmarks() const { return landmarks_; }
 
-    // Slower, and tells where each token is.
+    // Tokenizes more slowly, and also returns the byte span of each token.
     Located locate(std::string_view utf8) {
         spans_.clear();
         insertions_ = {};
@@ -134,8 +135,8 @@ private:
                         *out++ = at + __builtin_ctzll(changes | u64(1) << 63);
                     }
                 };
-                // Most prose has 24 edges at most in 64 bytes. What is noted past the last is
-                // unused.
+                // Most prose has at most 24 edges in 64 bytes, so that many are noted without a
+                // test. Entries past the last real edge are ignored.
                 for (note(), note(), note(); changes;) note();
             }
             // The separator before a run belongs to it, as in `add_runs`.

@@ -18,7 +18,7 @@ struct Undecoded {};
 
 // A value that JSON has no type for, such as bytes or a decimal.
 struct Rare {
-    // `maybeset.records.decoded` agrees. `text` is a UUID, or bytes that are UTF-8.
+    // This must match `maybeset.records.decoded`. `text` is a UUID, or bytes that are UTF-8.
     enum Kind : u8 { text, bytes, decimal, missing, other };
 
     Kind kind;
@@ -30,9 +30,9 @@ struct Value {
     enum Type : u8 { null, word, number, rare, string, list, object };
 
     Type type = null;
-    // Of a string: `text` is as canonical JSON has it between the quotes, escapes and all.
+    // True for a string whose `text` still has the escapes of canonical JSON.
     bool escaped = false;
-    std::string_view text = {};         // of what is not a string, as Python writes it in JSON
+    std::string_view text = {};         // a string's text, or else as Python's json writes it
     std::span<const Value> items = {};  // of a list or an object, in the record's order
     std::string_view key = {};          // of an object's item
     const Rare* details = nullptr;      // of a rare value
@@ -41,7 +41,7 @@ struct Value {
 
     bool is_nested() const { return type >= list; }
 
-    // Null if there is none.
+    // Returns the object's member with that key, or null.
     const Value* find(std::string_view wanted) const {
         if (type != object) return nullptr;
         const auto found = std::ranges::find(items, wanted, &Value::key);
@@ -52,7 +52,8 @@ struct Value {
 
     bool is(Rare::Kind kind) const { return type == rare && details->kind == kind; }
 
-    // Parquet writers may store text as bytes, and a UUID is its text.
+    // Returns a UUID, or bytes that are UTF-8, as a string. Parquet writers may store text as
+    // bytes.
     Value textual() const { return is(Rare::text) ? of(details->plain) : *this; }
 
     bool is_integer() const { return type == number && text.find_first_of(".e") == text.npos; }
@@ -68,7 +69,7 @@ struct Unusable {
     bool place_is_record = false;
 };
 
-// A few names, among which most keys are not.
+// A small set of names, with a bit mask that quickly rules most other keys out.
 class KeySet {
 public:
     KeySet() = default;
@@ -94,8 +95,8 @@ private:
     u64 bits_ = 0;
 };
 
-// Undoes canonical JSON's escapes, of which `escaped` has no `\u`. `out` has room for 16 bytes more
-// than `escaped`.
+// Undoes canonical JSON's escapes. `escaped` must hold no `\u`, and `out` must have room for 16
+// bytes more than `escaped`.
 inline char* put_unescaped(char* out, std::string_view escaped) {
     const char *at = escaped.data(), *const end = at + escaped.size();
     const auto is_special = [](Sixteen bytes) { return (bytes == '\\') | (bytes == 0); };
@@ -137,7 +138,7 @@ public:
         return {text, put_unescaped(text, value.text)};
     }
 
-    // `missing` are more spellings of an empty string.
+    // Returns whether the value counts as empty. `missing` are further strings that do.
     bool is_empty(const Value& value, std::span<const std::string> missing = {}) {
         if (value.type == Value::string) {
             return value.text.empty() ||
@@ -151,7 +152,7 @@ public:
                });
     }
 
-    // The list or object of what `fill` passes to `add`.
+    // Returns a list or an object of the values that `fill` passes to `add`.
     Value nested(Value::Type type, auto fill) {
         const size_t first = open_.size();
         fill();
@@ -169,7 +170,7 @@ public:
         open_.push_back(item);
     }
 
-    // An object's items, in the order of their keys' code points.
+    // Returns an object's items in the order of their keys' code points.
     std::span<const Value*> sorted(const Value& object) {
         const std::span order(allocate<const Value*>(object.items.size()), object.items.size());
         std::ranges::transform(object.items, order.begin(), [](auto& item) { return &item; });
@@ -183,7 +184,7 @@ public:
                 keep({digits, std::to_chars(digits, digits + 24, number).ptr})};
     }
 
-    // Spelled as by Python's `repr`.
+    // Makes a number whose text is that of Python's `repr`.
     Value real(double number) {
         if (std::isnan(number)) return {Value::word, false, "NaN"};
         if (std::isinf(number)) return {Value::word, false, number < 0 ? "-Infinity" : "Infinity"};
@@ -197,10 +198,11 @@ public:
     }
 
 private:
-    // `maybeset.records.contract` agrees.
+    // This must match the limit in `maybeset.records.contract`.
     static constexpr size_t MOST_VALUES = 1 << 23;
 
-    // A repeated key has its first place and its last value, as in Python's json module.
+    // Merges repeated keys. Each keeps its first place and its last value, as in Python's json
+    // module.
     static std::span<const Value> merged(std::span<Value> items) {
         std::map<std::string_view, size_t> places;
         for (const Value& item : items) {
@@ -234,13 +236,13 @@ public:
     void put(char byte) { *reserve(1) = byte, ++size; }
     void put(std::string_view bytes) { reach(std::ranges::copy(bytes, reserve(bytes.size())).out); }
 
-    // A string's own text, or the JSON of a number or a word.
+    // Writes a string's own text, or the JSON of a number or a word.
     void put_leaf(const Value& leaf) {
         if (leaf.escaped) reach(put_unescaped(reserve(leaf.text.size() + 16), leaf.text));
         else put(leaf.text);
     }
 
-    // JSON with sorted keys and no spaces, in which only what must be is escaped.
+    // Writes JSON with sorted keys and no spaces, in which only what must be is escaped.
     void put_canonical(const Value& value, Tree& tree) {
         bool first = true;
         switch (value.type) {
@@ -276,7 +278,7 @@ private:
 
     void reach(const char* end) { size = size_t(end - room_.data()); }
 
-    // Unlike `put_json_string`, it leaves a lone surrogate as it is.
+    // Writes a string in quotes. Unlike `put_json_string`, it leaves a lone surrogate as it is.
     void put_quoted(const Value& string) {
         put('"');
         if (string.escaped) return put(string.text), put('"');

@@ -99,7 +99,8 @@ private:
         });
     }
 
-    // Unlike in JSON, no value of a repeated key is the one that counts.
+    // Makes an object. A repeated key is left to Python, since Arrow has no rule for which value
+    // counts.
     static Value object(size_t size, Tree& tree, auto fill) {
         const Value value = tree.nested(Value::object, fill);
         if (value.items.size() != size) throw Undecoded();

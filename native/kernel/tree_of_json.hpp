@@ -13,7 +13,7 @@ public:
     JsonDecoder(std::string_view text, Tree& tree)
         : at_(text.data()), end_(at_ + text.size()), tree_(tree) {}
 
-    // Of an object, the members whose keys are not `wanted` are given as null.
+    // Decodes the record. If it is an object, the members whose keys are not `wanted` become null.
     Value record(auto wanted) {
         if (next() != '{') return value(0);
         return object([&](std::string_view key) {
@@ -34,7 +34,7 @@ public:
         }
     }
 
-    // `maybeset.records.contract.MOST_NESTING` agrees.
+    // This must match `maybeset.records.contract.MOST_NESTING`.
     static constexpr unsigned MOST_DEPTH = 128;
 
 private:
@@ -61,7 +61,7 @@ private:
         });
     }
 
-    // Most strings are canonical as they stand, so they are not even decoded.
+    // Reads a string. Most are canonical as they stand, and are not decoded.
     Value string() {
         const char* const start = at_ + 1;
         for (const char* at = start;; ++at) {
@@ -74,7 +74,7 @@ private:
         }
     }
 
-    // Finds the second byte of `\u` and `\/`.
+    // Returns the next quote, or the second byte of the next `\u` or `\/`.
     const char* next_quote_or_rare_escape(const char* at) const {
         const auto test = [](Sixteen bytes, Sixteen before) {
             return (bytes == '"') | ((before == '\\') & ((bytes == 'u') | (bytes == '/')));
@@ -92,7 +92,8 @@ private:
         throw Undecoded();
     }
 
-    // The string's opening quote stops the search.
+    // Returns whether an odd number of backslashes precedes `at`. The string's opening quote ends
+    // the search.
     static bool is_escaped(const char* at) {
         bool escaped = false;
         while (*--at == '\\') escaped = !escaped;
@@ -119,7 +120,8 @@ private:
         return {Value::number, false, text == "-0" ? "0" : text};
     }
 
-    // The point is moved into the exponent, since `strtod` takes its spelling from the locale.
+    // Parses a number. The point is moved into the exponent, since `strtod` takes it from the
+    // locale.
     static double to_double(std::string_view text) {
         const size_t mark = std::min(text.find_first_of("eE"), text.size());
         std::string digits(text.substr(0, mark));
@@ -135,7 +137,8 @@ private:
     Tree& tree_;
 };
 
-// The list that a string holds as JSON, as a cell of CSV may. Any other value is given back.
+// Decodes a string that holds a JSON list, as a cell of CSV may. Any other value is returned as it
+// is.
 inline Value unpacked(const Value& value, Tree& tree) {
     if (value.type != Value::string) return value;
     const std::string_view text = tree.text_of(value);

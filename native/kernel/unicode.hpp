@@ -75,7 +75,7 @@ inline std::span<const u32> mapped(const MappingRun& run, const u32* points, u32
     return {points + run.at + (point - run.first) * run.length, run.length};
 }
 
-// Only for a point that `folds`.
+// Returns the case folding of a point, for which `folds` must be true.
 inline std::span<const u32> folded(u32 point) {
     return mapped(run_of(FOLDING_RUNS, point), FOLDING_POINTS, point);
 }
@@ -86,7 +86,7 @@ inline void append_decomposed(u32 point, std::vector<u32>& out) {
     out.insert(out.end(), parts.begin(), parts.end());
 }
 
-// The one character for the two, or 0.
+// Returns the character that the two compose to, or 0.
 inline u32 composed(u32 first, u32 second) {
     // Hangul composes by arithmetic: section 3.12 of the Unicode Standard.
     constexpr u32 SYLLABLE = 0xac00, LEAD = 0x1100, VOWEL = 0x1161, TAIL = 0x11a7;
@@ -131,7 +131,8 @@ inline void compose(std::vector<u32>& points) {
 
 inline constexpr u32 REPLACEMENT = 0xfffd;
 
-// Reads one code point and moves `at` past it. A byte that starts none is one REPLACEMENT.
+// Reads one code point and moves `at` past it. A byte that starts no valid sequence gives
+// REPLACEMENT.
 inline u32 decode(const char*& at, const char* end) {
     const u32 lead = u8(*at++);
     if (lead < 0x80) return lead;

@@ -11,7 +11,7 @@
 
 namespace maybeset {
 
-// As `maybeset.blocklist.canonical.Target`.
+// The parts of a URL or a sender, as in `maybeset.blocklist.canonical.Target`.
 struct Target {
     std::string host, path, query, mailbox;
 };
@@ -31,7 +31,8 @@ inline int hex_value(char c) {
     return u8((c | 0x20) - 'a') < 6 ? (c | 0x20) - 'a' + 10 : -1;
 }
 
-// Until no escape is left, in one pass: a decoded byte can only complete an escape to its left.
+// Decodes escapes until none is left. One pass is enough, since a decoded byte can only complete an
+// escape to its left.
 inline void unescape(std::string& text) {
     size_t size = 0;
     for (const char c : text) {
@@ -111,7 +112,7 @@ inline bool parse_plain_sender(std::string_view text, size_t at, Target& target)
            take_host(text, target.host) && text.empty();
 }
 
-// Reads the URLs and senders that leave nothing to decide, and returns false for the rest.
+// Parses the URLs and senders of the common, unambiguous forms, and returns false for all others.
 inline bool parse_plain(std::string_view text, Target& target) {
     bool odd = text.size() > MAX_BYTES;
     for (const char c : text) odd |= !is_visible(c) | (c == '\\') | (c == '[');

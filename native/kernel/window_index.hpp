@@ -24,7 +24,7 @@ struct Posting {
     u32 item, position;
 };
 
-// A match is confirmed word by word, so a cheap hash will do.
+// Hashes a window. A match is confirmed word by word, so a cheap hash will do.
 inline u64 window_hash(const Word* first, size_t length) {
     u64 sum = 0;
     size_t at = 0;
@@ -81,7 +81,8 @@ struct WordingShape {
 // while the index is built, and a span when it is used.
 template <template <class> class Array>
 struct WindowIndex {
-    // Before a filter that outgrows the cache stands a sieve that fits it: one bit for each window.
+    // If the filter outgrows the cache, windows are first tested in a sieve: a smaller filter of
+    // this many bits, with one bit for each window.
     static constexpr size_t SIEVE_BITS = 1 << 23;
 
     Array<u64> sieve, filter;
@@ -99,7 +100,8 @@ struct WindowIndex {
 
     static u32 sieve_bit(u64 hash) { return place_among(hash, SIEVE_BITS); }
 
-    // Narrow factors multiply several times as fast on some processors.
+    // Maps a hash to a place. It uses 32-bit factors, which multiply several times as fast on some
+    // processors.
     static u32 place_among(u64 hash, size_t places) {
         return u32((hash >> 32) * u32(places) >> 32);
     }
@@ -143,7 +145,7 @@ struct WindowIndex {
         for (size_t first = 0; first < text.size(); first += CHUNK_KEYS) {
             const size_t count = std::min(CHUNK_KEYS, text.size() - first);
             const size_t found = sift(&text[first], count, shape, hashes, passed);
-            // Each loop asks for what the next one reads.
+            // Each loop prefetches what the next one reads.
             for (size_t i = 0; i < found; ++i)
                 prefetch_near(&bucket_starts[places[i] = bucket_of(hashes[passed[i]])]);
             for (size_t i = 0; i < found; ++i) prefetch_near(bucket(places[i]).data());
@@ -193,7 +195,8 @@ public:
             [&](u32& start, u64, Posting posting) { index_.postings[--start] = posting; });
     }
 
-    // Calls `take(postings)`, in the order of their positions, for each window with over `most`.
+    // Calls `take(postings)`, in the order of their positions, for each window with more than
+    // `most` postings.
     void each_crowded_window(size_t most, auto take) {
         const auto window = [&](Posting at) {
             return items_.subspan(at.position, shape_.length(&items_[at.position]));
@@ -215,7 +218,7 @@ public:
         }
     }
 
-    // `wanted` has a flag for each position.
+    // Returns the index of the wanted postings. `wanted` has a flag for each position.
     WindowIndex<Owned> finish(std::span<const u8> wanted) {
         std::erase_if(candidates_, [&](Posting at) { return !wanted[at.position]; });
         auto& [sieve, filter, starts, postings] = index_;

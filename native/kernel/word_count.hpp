@@ -1,16 +1,16 @@
-// A count of words for the report, fast enough to take of all that a run reads.
+// Counts words for the report, fast enough to run on all of a corpus.
 #pragma once
 
 #include "kernel/scan.hpp"
 
 namespace maybeset {
 
-// The runs of bytes between ASCII white space, control bytes and the marks 0xFE and 0xFF. A
+// Counts the runs of bytes between ASCII white space, control bytes and the marks 0xFE and 0xFF. A
 // character from U+3000 to U+9FFF, which is Chinese or Japanese, is half a word and starts no run.
 inline size_t count_words(std::string_view text) {
     using Lanes = u8 __attribute__((vector_size(16)));
     constexpr Lanes PLACES = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    // In each lane, minus the half words that its byte adds.
+    // Returns, in each lane, the negated number of half words that its byte adds.
     const auto weigh = [](Lanes before, Lanes bytes) {
         const auto is_half = Lanes(bytes - 0xe3 < 7);
         const auto starts = Lanes((before + 2 <= ' ' + 2) & (bytes + 2 > ' ' + 2));

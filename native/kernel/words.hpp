@@ -1,4 +1,4 @@
-// Word-sized arithmetic that every structure shares.
+// Integer types, arithmetic on 64-bit words, and prefetching, which all kernels share.
 #pragma once
 
 #include <bit>
@@ -47,7 +47,8 @@ inline T load(const void* unaligned) {
     return value;
 }
 
-// Use this, not the builtin: GCC deletes calls to a function that does nothing but prefetch.
+// Prefetches a cache line. Use this, not the builtin: GCC deletes calls to a function that does
+// nothing but prefetch.
 inline void prefetch_line(const void* address) {
     __builtin_prefetch(address, 0, 2);
     asm volatile("");
@@ -60,14 +61,14 @@ inline void prefetch_near(const void* address) {
     asm volatile("");
 }
 
-// For a line that is read once, and so should not push a structure out of the cache.
+// Prefetches a line that is read only once, and so should not push a structure out of the cache.
 inline void prefetch_passing(const void* object, size_t offset) {
     __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(object) + offset), 0, 0);
     asm volatile("");
 }
 
-// The same value, by way of a branch. The processor runs ahead on its guess while a cache miss
-// decides `value`; anything computed from it would wait.
+// Returns `value`, but by way of a branch. The processor can then run ahead on its prediction while
+// a cache miss decides the value, where anything computed from it would wait.
 [[gnu::always_inline]] inline bool predicted(bool value) {
     if (!value) return false;
     asm volatile("" : "=r"(value) : "0"(true));

@@ -88,7 +88,7 @@ Ref index_items(Texts items, Texts names, std::span<const u8> name_roles, double
         for (size_t i = 0; i < items.size(); ++i) {
             const Item& original = tables.items[originals[i] = tables.items[i].original];
             findable[i] = original.finding != Finding::never || has_solution(tables.items[i]) ||
-                          tables.distinctive_length(original.wording) >= TELLING_LENGTH;
+                          tables.distinctive_length(original.wording) >= MIN_MATCH_LENGTH;
         }
         tables.each_array([&](const auto& array) { size_words += packed_words(array); });
     });

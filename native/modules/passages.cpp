@@ -150,7 +150,7 @@ std::vector<Cut> choose_cuts(std::span<const Counts> documents, std::span<const 
     require(emptied.size() == documents.size(), "there is one mark for each document");
     std::vector<Cut> cuts;
     without_gil([&] {
-        Chooser chooser(min_words, keeps_scraps);
+        CutChooser chooser(min_words, keeps_scraps);
         each_document(documents, words, statuses, [&](size_t i, size_t, auto own, auto known) {
             const size_t before = cuts.size();
             emptied[i] =
