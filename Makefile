@@ -9,7 +9,7 @@ CXX_SOURCES = $(shell find native tests benchmarks -name '*.[ch]pp')
 ADDRESS_TESTS = tests/native_safety tests/fuzz tests/contract/test_api.py \
 	tests/contract/test_keys.py tests/core/test_keys.py tests/lsm/test_index.py \
 	tests/records/test_csv.py tests/records/test_jsonl.py tests/jvm/test_keys.py \
-	tests/corpus/modes/test_words.py -k 'not ctrl_c'
+	tests/corpus/steps/test_words.py -k 'not ctrl_c'
 THREAD_TESTS = tests/contract/test_threads.py tests/native_safety/test_races.py
 THREAD_MODULES = bloom core count_min counting cuckoo fuse index rate_limiter top_k window
 ADDRESS_CHECKS = address,undefined,float-cast-overflow

@@ -2,12 +2,8 @@
 
 import ast
 from pathlib import Path
-from typing import get_args
 
 import pytest
-
-from maybeset.corpus.modes import ModeName, WholeRecordModeName
-from maybeset.corpus.modes.registry import MODES
 
 SOURCE = Path(__file__).parent.parent / "src/maybeset"
 TREES = {
@@ -26,17 +22,17 @@ LAYERS = """
     clocked
     filters sketches loading records
     planning lsm gate blocklist filter_files
-    corpus.hits
-    corpus.verdicts corpus.totals corpus.rule_versions
+    corpus.hits corpus.rule_versions
+    corpus.verdicts corpus.totals
     corpus.state
-    corpus.modes
-    corpus.judging
-    corpus.curation corpus.passing
-    corpus.job
+    corpus.steps
+    steps
+    corpus.options corpus.job
     corpus.output
-    corpus.lifecycle
     corpus.report
-    corpus.engines
+    corpus.run
+    corpus.in_memory corpus.pipeline_file
+    corpus.pipeline
     corpus.api corpus.deduper corpus.frames
     integrations
     cli
@@ -63,8 +59,3 @@ def test_imports_run_downwards(package):
     }
     height = HEIGHTS[package]
     assert [(a, b) for a, b in imports if b != package and HEIGHTS[b] >= height] == []
-
-
-def test_the_types_of_mode_names_list_the_registered_modes():
-    assert list(get_args(ModeName)) == list(MODES)
-    assert list(get_args(WholeRecordModeName)) == [n for n in MODES if not MODES[n].cutter]

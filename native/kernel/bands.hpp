@@ -47,15 +47,6 @@ struct Bands {
     }
 };
 
-// The signatures of documents that have the same number of long parts.
-struct SignedDocuments {
-    Signatures signatures;
-    size_t parts;
-
-    size_t size() const { return signatures.size() / parts; }
-    Signatures operator[](size_t i) const { return signatures.subspan(i * parts, parts); }
-};
-
 // The best match of a document so far.
 struct Match {
     i64 agreements;
@@ -78,8 +69,9 @@ struct Place {
 // Judges consecutive documents against each other, in order. On entry, `places` holds the first
 // key of each path that no document before them has, and `best` their matches among those
 // documents. On return `best` is final, and the places of the kept ones are theirs to take.
-inline void choose(Bands bands, SignedDocuments signatures, std::span<const i64> numbers,
-                   i64 needed, std::span<Place> places, std::span<Match> best) {
+// `signatures[i]` gives those of document `i`.
+inline void choose(Bands bands, const auto& signatures, std::span<const i64> numbers, i64 needed,
+                   std::span<Place> places, std::span<Match> best) {
     struct Holder {
         u64 key;
         size_t document_plus_one;

@@ -12,8 +12,7 @@ inline constexpr size_t BIN_BITS = 10, BINS = 1 << BIN_BITS;
 // For each bin, a word that names the shingle which won it.
 using Minima = std::array<u64, BINS>;
 
-// One byte of each minimum. Two signatures agree in a bin as often as their texts' Jaccard
-// similarity says, and otherwise once in 256 times.
+// One byte of each minimum, from which the later keys of a band are made.
 struct Signature {
     u8 bytes[BINS];
 
@@ -24,27 +23,47 @@ struct Signature {
     }
 };
 
-inline u32 agreements(const Signature& a, const Signature& b) {
-    using Sixteen = u8 __attribute__((vector_size(16)));
-    Sixteen counts[2] = {};
-    for (size_t at = 0; at < BINS; at += 32) {
-        for (size_t half = 0; half < 2; ++half) {
-            const size_t from = at + 16 * half;
-            counts[half] -= Sixteen(load<Sixteen>(a.bytes + from) == load<Sixteen>(b.bytes + from));
-        }
-    }
-    u32 sum = 0;
-    for (const u8 count : std::bit_cast<std::array<u8, 16>>(counts[0] + counts[1])) sum += count;
-    return sum;
-}
-
 // A record has a signature for each long part, and is as similar to another as its least similar.
 using Signatures = std::span<const Signature>;
 
+// The two lowest bits of each minimum, which are what is stored and compared. Two of these agree in
+// a bin as often as their texts' Jaccard similarity says, and otherwise once in four times.
+struct PackedSignature {
+    static constexpr size_t BYTES = BINS / 4;
+
+    u8 bytes[BYTES];
+
+    static PackedSignature of(const Signature& full) {
+        PackedSignature packed;
+        for (size_t at = 0; at < BYTES; ++at) {
+            const u8* const bins = full.bytes + at;
+            packed.bytes[at] = u8((bins[0] & 3) | (bins[BYTES] & 3) << 2 |
+                                  (bins[2 * BYTES] & 3) << 4 | bins[3 * BYTES] << 6);
+        }
+        return packed;
+    }
+};
+
+inline u32 agreements(const PackedSignature& a, const PackedSignature& b) {
+    using Sixteen = u8 __attribute__((vector_size(16)));
+    Sixteen differences = {};
+    for (size_t at = 0; at < PackedSignature::BYTES; at += 16) {
+        Sixteen bits = load<Sixteen>(a.bytes + at) ^ load<Sixteen>(b.bytes + at);
+        bits = (bits | bits >> 1) & 0x55;
+        bits = (bits + (bits >> 2)) & 0x33;
+        differences += (bits + (bits >> 4)) & 0x0f;
+    }
+    u32 sum = 0;
+    for (const u8 count : std::bit_cast<std::array<u8, 16>>(differences)) sum += count;
+    return BINS - sum;
+}
+
+// Documents with different numbers of long parts do not match.
 inline u32 agreements(Signatures a, Signatures b) {
-    u32 least = BINS;
-    for (size_t part = 0; part < a.size(); ++part) {
-        least = std::min(least, agreements(a[part], b[part]));
+    u32 least = a.size() == b.size() ? BINS : 0;
+    for (size_t part = 0; least && part < a.size(); ++part) {
+        least =
+            std::min(least, agreements(PackedSignature::of(a[part]), PackedSignature::of(b[part])));
     }
     return least;
 }

@@ -23,13 +23,18 @@ void digest(Texts texts, std::span<const u8> secret, std::span<Hash> out) {
     });
 }
 
-// The texts, end to end.
-std::string join(Texts texts) {
-    std::string joined;
-    without_gil([&] {
-        for (size_t i = 0; i < texts.size(); ++i) joined += texts[i];
-    });
-    return joined;
+// Copies the texts end to end into `out`, which they must fill.
+void join(Texts texts, std::span<char> out) {
+    const auto copy = [&] {
+        size_t at = 0;
+        for (size_t i = 0; i < texts.size(); at += texts[i++].size()) {
+            require(texts[i].size() <= out.size() - at, "the texts do not fit");
+            std::ranges::copy(texts[i], out.begin() + i64(at));
+        }
+        require(at == out.size(), "the texts do not fill their room");
+    };
+    // Taking the GIL back can cost more than a small copy does.
+    out.size() < 1 << 16 ? copy() : without_gil(copy);
 }
 
 struct Cut {
@@ -87,24 +92,15 @@ struct [[gnu::packed]] Removal {
     float similarity;
 };
 
-// Where a cause was itself removed, takes its cause and similarity instead. The records are
-// numbered from `first`, and `journal` has the removals of the others, in order.
-void name_survivors(std::span<const Removal> journal, i64 first, std::span<const u8> removed,
-                    std::span<i64> causes, std::span<float> similarities) {
-    require(causes.size() == removed.size() && similarities.size() == removed.size(),
-            "the columns differ in length");
+// Where the sorted `journal` has a removal of a cause, takes its cause and similarity instead.
+void follow_causes(std::span<const Removal> journal, std::span<Removal> removals) {
     without_gil([&] {
-        for (size_t i = 0; i < removed.size(); ++i) {
-            const i64 cause = causes[i];
-            if (!removed[i] || cause < 0) continue;
-            if (const u64 at = u64(cause) - u64(first); at < removed.size()) {
-                if (removed[at]) causes[i] = causes[at], similarities[i] = similarities[at];
-                continue;
-            }
+        for (Removal& removal : removals) {
+            const i64 cause = removal.cause;
             const auto row = std::ranges::partition_point(
-                journal, [=](const Removal& removal) { return removal.number < cause; });
+                journal, [=](const Removal& other) { return other.number < cause; });
             if (row != journal.end() && row->number == cause)
-                causes[i] = row->cause, similarities[i] = row->similarity;
+                removal.cause = row->cause, removal.similarity = row->similarity;
         }
     });
 }
@@ -127,9 +123,14 @@ struct Names {
     }
 };
 
+void end_line(std::string& out, u64 step) {
+    append_number(out += ", \"step\": ", step);
+    out += "}\n";
+}
+
 std::string removed_lines(Texts files, std::span<const i64> rows, Texts ids, Texts cause_files,
                           std::span<const i64> cause_rows, Texts cause_ids,
-                          std::span<const float> similarities) {
+                          std::span<const float> similarities, u64 step) {
     const Names removed{files, rows, ids}, causes{cause_files, cause_rows, cause_ids};
     removed.require_size(similarities.size());
     causes.require_size(similarities.size());
@@ -144,20 +145,20 @@ std::string removed_lines(Texts files, std::span<const i64> rows, Texts ids, Tex
             if (!std::isfinite(similarities[i])) out += "null";
             else if (similarities[i] == 1) out += "1.0";
             else append_number(out, std::floor(double(similarities[i]) * 1e4 + 0.01) / 1e4);
-            out += "}\n";
+            end_line(out, step);
         }
     });
     return out;
 }
 
-std::string edited_lines(Texts files, std::span<const i64> rows, Texts ids, Texts cuts) {
+std::string edited_lines(Texts files, std::span<const i64> rows, Texts ids, Texts cuts, u64 step) {
     const Names edited{files, rows, ids};
     edited.require_size(cuts.size());
     std::string out;
     without_gil([&] {
         for (size_t i = 0; i < cuts.size(); ++i) {
             edited.append(out, i);
-            ((out += ", \"cut\": ") += cuts[i]) += "}\n";
+            end_line((out += ", \"cut\": ") += cuts[i], step);
         }
     });
     return out;
@@ -169,7 +170,7 @@ PyMODINIT_FUNC PyInit_corpus() {
     return make_module(
         "maybeset._native.corpus",
         {function<digest>("digest"), function<join>("join"),
-         function<name_survivors>("name_survivors"), function<cut_lines>("cut_lines"),
+         function<follow_causes>("follow_causes"), function<cut_lines>("cut_lines"),
          function<removed_lines>("removed_lines"), function<edited_lines>("edited_lines")});
 }
 

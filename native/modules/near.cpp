@@ -10,13 +10,23 @@ Bands checked_bands(size_t count, size_t rows) {
     return {count, rows};
 }
 
-SignedDocuments checked_documents(Signatures signatures, size_t parts) {
-    require(parts && signatures.size() % parts == 0, "the signatures are not of whole documents");
-    return {signatures, parts};
-}
+// The signatures of long documents, each as one text.
+struct SignedDocuments {
+    Texts texts;
+
+    explicit SignedDocuments(Texts given) : texts(given) {
+        for (size_t i = 0; i < size(); ++i) {
+            require(!texts[i].empty() && texts[i].size() % BINS == 0, "a signature is cut");
+        }
+    }
+    size_t size() const { return texts.size(); }
+    Signatures operator[](size_t i) const {
+        return {reinterpret_cast<const Signature*>(texts[i].data()), texts[i].size() / BINS};
+    }
+};
 
 // Notes each text's number of long parts. A text with some gets the next signatures and `count`
-// keys, any other the next digest. It stops at a text whose signatures do not fit, and returns the
+// keys, any other its digest. It stops at a text whose signatures do not fit, and returns the
 // number of texts that it took.
 size_t fingerprint(Texts texts, size_t version, size_t ngram, size_t least_words, size_t count,
                    size_t rows, std::span<u8> long_parts, std::span<Signature> signatures,
@@ -33,7 +43,7 @@ size_t fingerprint(Texts texts, size_t version, size_t ngram, size_t least_words
             if (used + minima.size() > signatures.size()) break;
             long_parts[i] = u8(minima.size());
             if (minima.empty()) {
-                digests[i - long_texts] = digest;
+                digests[i] = digest;
                 continue;
             }
             for (const Minima& part : minima) signatures[used++] = Signature::of(part);
@@ -48,10 +58,10 @@ size_t fingerprint(Texts texts, size_t version, size_t ngram, size_t least_words
 }
 
 // Moves the chosen places one key along their paths.
-void advance(size_t count, size_t rows, Signatures signatures, size_t parts,
-             std::span<const u64> chosen, std::span<Place> places) {
+void advance(size_t count, size_t rows, Texts signatures, std::span<const u64> chosen,
+             std::span<Place> places) {
     const Bands bands = checked_bands(count, rows);
-    const auto documents = checked_documents(signatures, parts);
+    const SignedDocuments documents(signatures);
     require(places.size() == documents.size() * count, "places and signatures differ in length");
     for (const u64 at : chosen) {
         require(at < places.size(), "there is no such place");
@@ -60,78 +70,143 @@ void advance(size_t count, size_t rows, Signatures signatures, size_t parts,
     }
 }
 
-void count_agreements(Signatures ones, Signatures others, std::span<i64> out) {
+void count_agreements(Texts ones, Texts others, std::span<i64> out) {
     require(ones.size() == out.size() && others.size() == out.size(), "the lengths differ");
-    for (size_t i = 0; i < out.size(); ++i) out[i] = agreements(ones[i], others[i]);
+    const SignedDocuments a(ones), b(others);
+    for (size_t i = 0; i < out.size(); ++i) out[i] = agreements(a[i], b[i]);
 }
 
-void choose_among(size_t count, size_t rows, Signatures signatures, size_t parts,
-                  std::span<const i64> numbers, i64 needed, std::span<Place> places,
-                  std::span<Match> best) {
+void choose_among(size_t count, size_t rows, Texts signatures, std::span<const i64> numbers,
+                  i64 needed, std::span<Place> places, std::span<Match> best) {
     const Bands bands = checked_bands(count, rows);
-    const auto documents = checked_documents(signatures, parts);
+    const SignedDocuments documents(signatures);
     require(places.size() == documents.size() * count && numbers.size() == documents.size() &&
                 best.size() == documents.size(),
             "the lengths differ");
     without_gil([&] { choose(bands, documents, numbers, needed, places, best); });
 }
 
-// A long part of a kept document, as it is stored. A document's records are consecutive.
-struct Record {
+// Gives each document the lowest index among those that keys connect it to. The pairs of a document
+// and one of its keys are sorted by key.
+void connect(std::span<const u64> documents, std::span<const u64> keys, std::span<u64> groups) {
+    require(keys.size() == documents.size() &&
+                std::ranges::all_of(documents, [&](u64 at) { return at < groups.size(); }),
+            "there is no such document");
+    std::iota(groups.begin(), groups.end(), 0);
+    const auto root = [&](u64 at) {
+        while (groups[at] != at) at = groups[at] = groups[groups[at]];
+        return at;
+    };
+    for (size_t i = 1; i < keys.size(); ++i) {
+        if (keys[i] != keys[i - 1]) continue;
+        const u64 one = root(documents[i]), other = root(documents[i - 1]);
+        groups[std::max(one, other)] = std::min(one, other);
+    }
+    for (u64& group : groups) group = groups[group];
+}
+
+// The checksum of a stored record, which begins with it. It depends on the record's position, so
+// one in the wrong place is damaged too.
+template <class Record>
+auto checksum_of(const Record& record, u64 position) {
+    constexpr size_t SKIPPED = sizeof record.checksum;
+    const u64 hash =
+        XXH3_64bits(reinterpret_cast<const char*>(&record) + SKIPPED, sizeof record - SKIPPED);
+    return decltype(record.checksum)(hash ^ mix(position + 1));
+}
+
+// A long part of a kept document, as it is stored.
+struct [[gnu::packed]] Record {
+    u32 checksum;
+    i64 number;
+    PackedSignature signature;
+};
+
+// The same as 0.1.0 and 0.2.0 stored it.
+struct OldRecord {
     u64 checksum;
     i64 number;
     Signature signature;
-
-    // Seeded with its slot, so a record in the wrong place is damaged too.
-    u64 expected_checksum(u64 slot) const {
-        const auto* bytes = reinterpret_cast<const char*>(this) + sizeof checksum;
-        return XXH3_64bits(bytes, sizeof *this - sizeof checksum) ^ mix(slot + 1);
-    }
 };
 
-void make_records(Signatures signatures, size_t parts, std::span<const i64> numbers,
-                  std::span<const u64> chosen, u64 first_slot, std::span<Record> records) {
-    const auto documents = checked_documents(signatures, parts);
-    require(numbers.size() == documents.size() && records.size() == chosen.size() * parts,
-            "the lengths differ");
-    for (size_t i = 0; i < records.size(); ++i) {
-        const u64 document = chosen[i / parts];
-        require(document < documents.size(), "there is no such document");
-        records[i] = {0, numbers[document], documents[document][i % parts]};
-        records[i].checksum = records[i].expected_checksum(first_slot + i);
-    }
+void make_records(Texts signatures, std::span<const i64> numbers, std::span<Record> records) {
+    const SignedDocuments documents(signatures);
+    require(numbers.size() == documents.size(), "the lengths differ");
+    without_gil([&] {
+        for (size_t i = 0, made = 0; i < documents.size(); ++i) {
+            for (const Signature& part : documents[i]) {
+                require(made < records.size(), "the lengths differ");
+                records[made++] = {0, numbers[i], PackedSignature::of(part)};
+            }
+        }
+    });
 }
 
-// Compares each of `chosen` with the document in its slot; `records` begin at `first_slot`. False
-// if one is absent or damaged.
-bool compare(Signatures signatures, size_t parts, std::span<const u64> chosen,
-             std::span<const Record> records, u64 first_slot, std::span<const u64> slots,
-             std::span<Match> best) {
-    const auto documents = checked_documents(signatures, parts);
-    require(chosen.size() == slots.size() && best.size() == documents.size(), "the lengths differ");
+// False if one is damaged. The first has that position in its file.
+bool convert_records(std::span<const OldRecord> old, u64 first, std::span<Record> records) {
+    require(old.size() == records.size(), "the lengths differ");
+    for (size_t i = 0; i < old.size(); ++i) {
+        if (old[i].checksum != checksum_of(old[i], first + i)) return false;
+        records[i] = {0, old[i].number, PackedSignature::of(old[i].signature)};
+    }
+    return true;
+}
+
+// Fills in the checksums of records that are to be stored from position `first` on.
+void seal_records(std::span<Record> records, u64 first) {
+    without_gil([&] {
+        for (Record& record : records) record.checksum = checksum_of(record, first++);
+    });
+}
+
+// Reads from a file of `stored` records, without mapping it. False if one is damaged.
+bool read_records(int file, u64 stored, std::span<const u64> positions, std::span<Record> out) {
+    require(positions.size() == out.size(), "the lengths differ");
     bool whole = true;
     without_gil([&] {
-        // A similar document turns up in many bands, and boilerplate for many documents.
-        struct Recent {
-            u64 slot = ~u64(0), document = 0;
-        };
-        std::vector<Recent> recent(1024);
-        for (size_t i = 0; i < slots.size() && whole; ++i) {
-            const u64 slot = slots[i] - first_slot, document = chosen[i];
+        for (size_t i = 0; i < out.size() && whole; ++i) {
+            out[i] = {0, -1, {}};
+            if (positions[i] >= stored) continue;
+            const auto got =
+                pread(file, &out[i], sizeof(Record), off_t(positions[i] * sizeof(Record)));
+            if (got < 0) throw std::system_error(errno, std::generic_category());
+            whole = got == sizeof(Record) && out[i].checksum == checksum_of(out[i], positions[i]);
+        }
+    });
+    return whole;
+}
+
+// Compares each of the `chosen` documents with a stored one. `which` has, for each of its parts in
+// turn, the index of a record. False if the first record of one is not there.
+bool compare(Texts signatures, std::span<const u64> chosen, std::span<const Record> records,
+             std::span<const u64> which, std::span<Match> best) {
+    const SignedDocuments documents(signatures);
+    require(best.size() == documents.size(), "the lengths differ");
+    bool whole = true;
+    without_gil([&] {
+        std::vector<PackedSignature> packed;
+        u64 packed_document = ~u64(0), last_record = 0;
+        for (size_t next = 0; const u64 document : chosen) {
             require(document < documents.size(), "there is no such document");
-            if (!(whole = slot < records.size())) break;
-            const Recent before = std::exchange(recent[slot % recent.size()], {slot, document});
-            if (before.slot == slot && before.document == document) continue;
-            // Keys that collide by chance may lead to a document of fewer parts.
-            if (parts > records.size() - slot) continue;
-            Match match{BINS, records[slot].number};
-            for (size_t part = 0; part < parts; ++part) {
-                const Record& record = records[slot + part];
-                whole &= before.slot == slot ||
-                         record.checksum == record.expected_checksum(slots[i] + part);
-                const i64 own = agreements(documents[document][part], record.signature);
+            const Signatures parts = documents[document];
+            require(next + parts.size() <= which.size(), "the lengths differ");
+            const auto own = which.subspan(std::exchange(next, next + parts.size()), parts.size());
+            require(std::ranges::max(own) < records.size(), "there is no such record");
+            // A similar document turns up in many bands.
+            if (std::exchange(last_record, own[0]) == own[0] && packed_document == document)
+                continue;
+            if (std::exchange(packed_document, document) != document) {
+                packed.resize(parts.size());
+                std::ranges::transform(parts, packed.begin(), PackedSignature::of);
+            }
+            Match match{BINS, records[own[0]].number};
+            whole &= match.number >= 0;
+            for (size_t part = 0; part < parts.size(); ++part) {
+                // Keys that collide by chance may lead to a document of fewer parts.
+                const Record& record = records[own[part]];
+                const i64 count = agreements(packed[part], record.signature);
                 match.agreements =
-                    std::min(match.agreements, record.number == match.number ? own : 0);
+                    std::min(match.agreements, record.number == match.number ? count : 0);
             }
             best[document].consider(match);
         }
@@ -146,7 +221,9 @@ PyMODINIT_FUNC PyInit_near() {
         "maybeset._native.near",
         {function<fingerprint>("fingerprint"), function<advance>("advance"),
          function<count_agreements>("count_agreements"), function<choose_among>("choose"),
-         function<make_records>("make_records"), function<compare>("compare")});
+         function<connect>("connect"), function<make_records>("make_records"),
+         function<convert_records>("convert_records"), function<seal_records>("seal_records"),
+         function<read_records>("read_records"), function<compare>("compare")});
 }
 
 }  // namespace maybeset

@@ -5,20 +5,18 @@
 namespace maybeset {
 namespace {
 
-constexpr size_t SHARDS = 32;
-
 // By the lowest bits, which choose neither a table's slot nor a filter's bits. Stored states
-// depend on it.
-size_t shard_of(Hash digest) { return storable(digest).low % SHARDS; }
+// depend on it. The number of shards is a power of two.
+size_t shard_of(Hash digest, size_t shards) { return storable(digest).low & (shards - 1); }
 
 // For small batches, taking the GIL back would cost more than the work.
 void without_gil_if_many(size_t count, auto work) { count < 2048 ? work() : without_gil(work); }
 
 void count_by_shard(std::span<const Hash> digests, std::span<u64> counts) {
-    require(counts.size() == SHARDS, "there is one count for each shard");
+    require(std::has_single_bit(counts.size()), "there is one count for each shard");
     without_gil_if_many(digests.size(), [&] {
-        u64 own[SHARDS] = {};
-        for (const Hash digest : digests) ++own[shard_of(digest)];
+        std::vector<u64> own(counts.size());
+        for (const Hash digest : digests) ++own[shard_of(digest, own.size())];
         std::ranges::copy(own, counts.begin());
     });
 }
@@ -27,12 +25,12 @@ void count_by_shard(std::span<const Hash> digests, std::span<u64> counts) {
 // that place.
 void deal(std::span<const Hash> digests, std::span<const u64> starts, std::span<Hash> dealt,
           std::span<u64> places) {
-    require(starts.size() == SHARDS && places.size() == digests.size(), "the sizes disagree");
+    require(std::has_single_bit(starts.size()) && places.size() == digests.size(),
+            "the sizes disagree");
     without_gil_if_many(digests.size(), [&] {
-        u64 next[SHARDS];
-        std::ranges::copy(starts, next);
+        std::vector<u64> next(starts.begin(), starts.end());
         for (size_t i = 0; i < digests.size(); ++i) {
-            const u64 place = next[shard_of(digests[i])]++;
+            const u64 place = next[shard_of(digests[i], next.size())]++;
             if (place >= dealt.size()) throw std::invalid_argument("a shard has too little room");
             dealt[place] = digests[i], places[i] = place;
         }

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from maybeset.corpus.api import decontaminate, dedup
     from maybeset.corpus.deduper import Deduper
     from maybeset.corpus.frames import contaminated, duplicates
-    from maybeset.corpus.lifecycle.undo import list_runs, undo_runs
+    from maybeset.corpus.pipeline import Pipeline
+    from maybeset.corpus.state.undo import list_runs, undo_runs
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
     from maybeset.filters.cuckoo import CuckooFilter
@@ -46,6 +47,7 @@ _MODULES = {
     "Deduper": "corpus.deduper",
     "FuseFilter": "filters.fuse",
     "Gate": "gate",
+    "Pipeline": "corpus.pipeline",
     "RateLimiter": "sketches.rate_limiter",
     "ScalableBloomFilter": "filters.scalable",
     "SeenSet": "lsm.seen_set",
@@ -55,9 +57,9 @@ _MODULES = {
     "decontaminate": "corpus.api",
     "dedup": "corpus.api",
     "duplicates": "corpus.frames",
-    "list_runs": "corpus.lifecycle.undo",
+    "list_runs": "corpus.state.undo",
     "plan": "planning",
-    "undo_runs": "corpus.lifecycle.undo",
+    "undo_runs": "corpus.state.undo",
 }
 
 __all__ = [
@@ -76,6 +78,7 @@ __all__ = [
     "IncompatibleError",
     "InputError",
     "MaybesetError",
+    "Pipeline",
     "RateLimiter",
     "ScalableBloomFilter",
     "SeenSet",

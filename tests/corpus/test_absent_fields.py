@@ -48,7 +48,7 @@ def test_a_field_that_a_file_lacks_is_empty(tmp_path, suffix, mode):
 @pytest.mark.parametrize("typo", ["hnit", "meta.hnit"])
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_a_field_that_no_record_has_leaves_nothing_behind(tmp_path, monkeypatch, suffix, typo):
-    monkeypatch.setattr("maybeset.corpus.engines.driver.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("maybeset.corpus.run.driver.CHECKPOINT_SECONDS", 0)
     for name in "abc":
         save(tmp_path / f"in/{name}.{suffix}", [{"q": name, "hint": "x"}])
     out, state = tmp_path / "out", tmp_path / "state"

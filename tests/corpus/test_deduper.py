@@ -10,7 +10,7 @@ import pytest
 from support.near import families, prose
 
 import maybeset as ms
-from maybeset.corpus.modes.near_judge import NearJudge
+from maybeset.corpus.steps.near_judge import NearJudge
 
 TEXTS = ["cat", None, "dog", "", "cat", prose(0), "CAT", None, prose(0) + " é", ""]
 REMOVED = {"exact": [4], "near": [4, 6, 8]}
@@ -118,7 +118,7 @@ def test_a_retry_after_a_failure_does_not_drop_everything(monkeypatch):
 
     with ms.Deduper("near") as deduper:
         with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-            patch.setattr(NearJudge, "judge", full_disk)
+            patch.setattr(NearJudge, "_judge", full_disk)
             deduper.add_many(["cat"])
         with pytest.raises(ms.MaybesetError, match="interrupted"):
             deduper.add_many(["cat"])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fuzz.mutation import edited
-from maybeset.corpus.modes.rephrased import RephrasingFinder
-from maybeset.corpus.modes.rephrased_index import Question
+from maybeset.corpus.steps.rephrased import RephrasingFinder
+from maybeset.corpus.steps.rephrased_index import Question
 from maybeset.records.texts import Texts
 
 WORDS = """the a 1,200.50 7. 3,00 0.0 19th twelve parseHTTPHeader IDs running naïve Straße ４２ 東京

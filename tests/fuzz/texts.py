@@ -11,10 +11,10 @@ import maybeset as ms
 from fuzz.mutation import edited
 from maybeset._native import lines as native_lines
 from maybeset._native import words
-from maybeset.corpus.modes.exact import Digester
-from maybeset.corpus.modes.line_digests import LineDigester
-from maybeset.corpus.modes.minhash import NearFingerprinter
-from maybeset.corpus.modes.substring import PassageFinder
+from maybeset.corpus.steps.exact import Digester
+from maybeset.corpus.steps.line_digests import LineDigester
+from maybeset.corpus.steps.minhash import NearFingerprinter
+from maybeset.corpus.steps.substring import PassageFinder
 from maybeset.records.contract import Purpose, Status
 from maybeset.records.texts import Texts
 

@@ -144,7 +144,7 @@ def test_a_wrong_field_is_found_in_few_blocks_by_many_workers(tmp_path, monkeypa
     parsed, parse = [], jsonl.JsonLines.parse
     monkeypatch.setattr(jsonl.JsonLines, "parse", lambda *given: parsed.append(1) or parse(*given))
     monkeypatch.setattr(system, "usable_cores", lambda: 2)
-    monkeypatch.setattr("maybeset.corpus.engines.sharded._TASK_FILES", 1)
+    monkeypatch.setattr("maybeset.corpus.run.file_tasks._TASK_FILES", 1)
     inputs = sorted(tmp_path.glob("*.jsonl"))
     with pytest.raises(InputError, match=r"00\.jsonl, line 1: no field 'body'"):
         on_engine("sharded", ms.dedup, inputs, tmp_path / "out", field="body", workers=32)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import maybeset as ms
 from maybeset.corpus import job
-from maybeset.corpus.engines import driver, launch, sharded
+from maybeset.corpus.run import driver, file_tasks, launch
 from maybeset.lsm import shards
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
@@ -92,8 +92,8 @@ def outcome(options):
 
 def main(fault, options):
     driver.CHECKPOINT_RATIO = job.MIN_MEMORY_BYTES = 0
-    is_sharded, sharded._TASK_FILES = options.pop("sharded", False), 1
-    launch.is_sharded = lambda job: is_sharded
+    is_sharded, file_tasks._TASK_FILES = options.pop("sharded", False), 1
+    launch.streams = lambda job: not is_sharded
     signal.signal(signal.SIGINT, signal.default_int_handler)
     options.setdefault("memory", "1MB")
     texts = documents(4, options.pop("documents", 60))

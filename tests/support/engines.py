@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from maybeset.corpus.engines import launch
+from maybeset.corpus.run import launch
 from support.corpora import documents, results, write_jsonl
 
 
 def on_engine(name, function, *arguments, **options):
     """`name` is streaming, sharded or ray."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launch, "is_sharded", lambda job: name != "streaming")
+        patch.setattr(launch, "streams", lambda job: name == "streaming")
         return function(*arguments, engine="ray" if name == "ray" else "local", **options)
 
 

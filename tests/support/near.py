@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from maybeset.corpus.modes.minhash import NearFingerprinter
-from maybeset.corpus.modes.near_judge import NearJudge
+from maybeset.corpus.steps.minhash import NearFingerprinter
+from maybeset.corpus.steps.near_judge import NearJudge
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.records.texts import Texts
 from support.words import shingles

@@ -20,36 +20,24 @@ def fingerprint(
     /,
 ) -> int: ...
 def advance(
-    count: int, rows: int, signatures: _Array, parts: int, chosen: _Array, places: _Array, /
+    count: int, rows: int, signatures: Texts, chosen: _Array, places: _Array, /
 ) -> None: ...
-def count_agreements(ones: _Array, others: _Array, out: _Array, /) -> None: ...
+def count_agreements(ones: Texts, others: Texts, out: _Array, /) -> None: ...
 def choose(
     count: int,
     rows: int,
-    signatures: _Array,
-    parts: int,
+    signatures: Texts,
     numbers: _Array,
     needed: int,
     places: _Array,
     best: _Array,
     /,
 ) -> None: ...
-def make_records(
-    signatures: _Array,
-    parts: int,
-    numbers: _Array,
-    chosen: _Array,
-    first_slot: int,
-    records: _Array,
-    /,
-) -> None: ...
+def connect(documents: _Array, keys: _Array, groups: _Array, /) -> None: ...
+def make_records(signatures: Texts, numbers: _Array, records: _Array, /) -> None: ...
+def convert_records(old: Any, first: int, records: _Array, /) -> bool: ...
+def seal_records(records: _Array, first: int, /) -> None: ...
+def read_records(file: int, stored: int, positions: _Array, out: _Array, /) -> bool: ...
 def compare(
-    signatures: _Array,
-    parts: int,
-    chosen: _Array,
-    records: _Array,
-    first_slot: int,
-    slots: _Array,
-    best: _Array,
-    /,
+    signatures: Texts, chosen: _Array, records: _Array, which: _Array, best: _Array, /
 ) -> bool: ...

@@ -5,13 +5,13 @@ import logging
 import signal
 import sys
 import traceback
+from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import maybeset
 from maybeset.cli import help, process
-from maybeset.cli.commands import build, check, dedup, edit, find, info, lists, plan, state, top
 from maybeset.errors import MaybesetError, printable
 
 EXIT_ERROR = 2
@@ -19,10 +19,18 @@ EXIT_ERROR = 2
 # The base of errors in the arguments: Click's in older versions of Typer, and its own in newer.
 _ArgumentError: type[Any] = typer.BadParameter.__mro__[-4]
 
+# Each panel of the help, its modules in `commands`, and their commands.
 _PANELS = {
-    "Corpora": (dedup, state),
-    "Filters": (build, check, edit, info, plan, top),
-    "Look-ups": (find, lists),
+    "Corpora": {"dedup": ("dedup", "decontaminate", "run"), "state": ("state",)},
+    "Filters": {
+        "build": ("build",),
+        "check": ("check",),
+        "edit": ("add", "remove", "merge"),
+        "info": ("info",),
+        "plan": ("plan",),
+        "top": ("top",),
+    },
+    "Look-ups": {"find": ("index", "find"), "lists": ("blocklist",)},
 }
 
 
@@ -47,7 +55,8 @@ def _root(
     """
 
 
-def make_app() -> typer.Typer:
+def make_app(wanted: str = "") -> typer.Typer:
+    """If a command is `wanted`, only its module is imported, which starts it sooner."""
     app = typer.Typer(
         cls=help.Group,
         add_completion=False,
@@ -55,12 +64,13 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    for panel, modules in _PANELS.items():
-        for module in modules:
-            for command in (*module.app.registered_commands, *module.app.registered_groups):
-                command.rich_help_panel = panel
-            _use_own_help(module.app)
-            app.add_typer(module.app)
+    modules = [(panel, *module) for panel, own in _PANELS.items() for module in own.items()]
+    for panel, name, _ in [module for module in modules if wanted in module[2]] or modules:
+        own = import_module(f"maybeset.cli.commands.{name}").app
+        for command in (*own.registered_commands, *own.registered_groups):
+            command.rich_help_panel = panel
+        _use_own_help(own)
+        app.add_typer(own)
     return app
 
 
@@ -90,7 +100,7 @@ class _Printable(logging.Formatter):
 
 def _run(arguments: list[str]) -> int:
     # Typer's own runner would end a broken pipe with status 1, which here means "no match".
-    command = typer.main.get_command(make_app())
+    command = typer.main.get_command(make_app(arguments[0]))
     try:
         with command.make_context("maybeset", arguments) as context:
             command.invoke(context)

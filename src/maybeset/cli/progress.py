@@ -12,8 +12,9 @@ ShowProgress: TypeAlias = Callable[[Progress], None]
 
 
 @contextmanager
-def progress_bar(*, wanted: bool, verb: str) -> Iterator[ShowProgress]:
-    """`verb` says what becomes of a duplicate. If no bar is `wanted`, only a resume is told."""
+def progress_bar(*, wanted: bool, verb: str, modes: list[str]) -> Iterator[ShowProgress]:
+    """`verb` says what becomes of a duplicate, and `modes` are those of the steps. If no bar is
+    `wanted`, only a resume is told."""
     announced = False
 
     def announce(now: Progress) -> None:
@@ -44,6 +45,9 @@ def progress_bar(*, wanted: bool, verb: str) -> Iterator[ShowProgress]:
         def show(now: Progress) -> None:
             announce(now)
             counts = f"{now.removed:,} of {now.records:,} {verb}"
+            if modes[1:]:
+                at_work = ", ".join(f"{step + 1}/{len(modes)} {modes[step]}" for step in now.steps)
+                counts = f"{f'step {at_work}' if at_work else 'writing'}: {counts}"
             bar.update(task, completed=now.done_bytes, total=now.total_bytes, description=counts)
 
         yield show

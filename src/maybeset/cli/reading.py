@@ -73,15 +73,6 @@ Quoting = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
-CompressionLevel = Annotated[
-    int | None,
-    typer.Option(
-        "--compression-level",
-        metavar="N",
-        help="Of compressed output, on its codec's own scale.",
-        show_default="a fast one",
-    ),
-]
 WholeFiles = Annotated[
     bool,
     typer.Option("--whole-files", help="Each file is one document.", rich_help_panel=_PANEL),

@@ -4,27 +4,22 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from maybeset.arguments import names_given, thread_count
-from maybeset.corpus.job import memory_budget
-from maybeset.corpus.judging import AllFingerprints
-from maybeset.corpus.modes import ModeName
-from maybeset.corpus.modes.exact import Normalization
-from maybeset.corpus.modes.registry import make_mode
-from maybeset.corpus.modes.substring import Boundary
-from maybeset.corpus.passing import PassingJudges
+from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun
+from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options
 from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import MaybesetError
-from maybeset.execution.threads import ordered_groups
 from maybeset.keys import Mask
 from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import ReadOptions, Records
 from maybeset.records.renames import RenameCheck
+
+_OPTIONS = merged_options(dedup_modes().values()) | RESOURCE_OPTIONS
+del _OPTIONS["keep"], _OPTIONS["min_count"]
 
 Result = TypeVar("Result")
 
@@ -39,68 +34,75 @@ class Deduper:
     """Tells which texts to keep, or what to keep of them, by the rules of `maybeset dedup`.
 
     It remembers the texts of all its calls, and past `memory` keeps them in a temporary folder.
-    The answers depend on the order of the texts alone. The options are those of `dedup`. With
-    `field`, one name or several, it takes records instead of texts. Threads may share it;
-    processes may not.
+    The answers depend on the order of the texts alone. Threads may share it; processes may not.
+
+    Example:
+        >>> with Deduper(normalize="text") as deduper:
+        ...     deduper.add_many(["A cat.", "a dog", "a cat"]).tolist()
+        [True, True, False]
     """
 
-    def __init__(
-        self,
-        mode: ModeName = "exact",
-        *,
-        field: str | Iterable[str] = (),
-        normalize: Normalization | None = None,
-        threshold: float | None = None,
-        ngram: int | None = None,
-        min_words: int | None = None,
-        boundary: Boundary | None = None,
-        code: bool = False,
-        memory: int | str = "1GB",
-        workers: int | None = None,
-    ) -> None:
-        rule = make_mode(
-            mode,
-            normalize=normalize,
-            threshold=threshold,
-            ngram=ngram,
-            min_words=min_words,
-            boundary=boundary,
-            code=code,
-        )
-        self._mode = type(rule)
-        names = names_given(field)
-        self._reading = ReadOptions(rule.purpose, names)
+    @documenting(_OPTIONS)
+    def __init__(self, mode: str = "exact", **options: Any) -> None:
+        """Starts with nothing seen but `against`, which may be paths or a table.
+
+        Args:
+            mode: As in `maybeset.dedup`. With `field`, the calls take records instead of texts.
+            **options: Those of that mode's step, and `memory` and `workers`.
+
+        Raises:
+            ValueError: An option is out of range or not for this mode, or needs all texts at once.
+        """
+        resources = {name: options.pop(name) for name in RESOURCE_OPTIONS.keys() & options}
+        step = make_step(mode, options, dedup_modes())
+        if step.defers:
+            raise ValueError(
+                "a Deduper answers at once, and `keep` and `min_count` depend on later texts; "
+                "call maybeset.duplicates or maybeset.dedup"
+            )
+        self._mode, self._reading = type(step), step.reading(ReadOptions())
         fields.check(self._reading)
-        self._fields_unseen = set(names if fields.may_be_absent(self._reading) else ())
-        self._renames = RenameCheck(names)
-        self._workers = thread_count("workers", workers)
+        self._fields_unseen = set(step.field if fields.may_be_absent(self._reading) else ())
+        self._renames = RenameCheck(self._reading.fields)
         self._lock, self._pid = threading.Lock(), os.getpid()
         self._unusable: str | None = None
         with ExitStack() as opened:
-            self._judges = PassingJudges(rule, memory_budget(memory), self._workers, opened)
+            self._run = MemoryRun(step, opened, **resources)
             self._release = weakref.finalize(self, _release, opened.pop_all(), self._pid)
 
     def add_many(self, texts: Any) -> Mask:
-        """True for each text to keep. Missing and empty ones are always kept.
+        """Tells which texts to keep, in `exact` and `near`. Missing and empty ones always stay.
 
-        `texts` is an iterable of `str` or UTF-8 `bytes`, or a column of NumPy, Arrow, pandas or
-        polars. If anything in it is not text, this raises TypeError and remembers none of it.
-        With `field`, it is an iterable of dicts, or a table of Arrow, pandas or polars, and a
-        record that cannot be read raises ValueError in the same way.
+        Args:
+            texts: An iterable of `str` or UTF-8 `bytes`, or a column of NumPy, Arrow, pandas or
+                polars. With `field`, an iterable of dicts, or a table of Arrow, pandas or polars.
+
+        Returns:
+            An array with True for each text to keep.
+
+        Raises:
+            TypeError: Something is not text. None of the texts is then remembered.
+            ValueError: A record cannot be read. None of the records is then remembered.
         """
         if self._mode.cutter:
-            raise MaybesetError(f"mode {self._mode.name} edits texts; call cut_many")
+            raise MaybesetError(f"mode {self._mode.mode} edits texts; call cut_many")
         masks = self._judge(texts, lambda _, verdict: ~verdict.removed)
         return np.concatenate([np.empty(0, np.bool_), *masks])
 
     def cut_many(self, texts: Any) -> list[str | None]:
-        """What stays of each text in `paragraph`, `ngram` or `substring`, or None if it goes whole.
+        """Tells what to keep of each text, in `paragraph`, `ngram` and `substring`.
 
-        It takes what `add_many` does. A missing text comes back empty, and bytes that are not
-        UTF-8 raise UnicodeDecodeError.
+        Args:
+            texts: As for `add_many`.
+
+        Returns:
+            What stays of each text, or None if it goes whole. A missing text comes back empty.
+
+        Raises:
+            UnicodeDecodeError: Some bytes are not UTF-8.
         """
         if not (cutter := self._mode.cutter):
-            raise MaybesetError(f"mode {self._mode.name} edits no text; call add_many")
+            raise MaybesetError(f"mode {self._mode.mode} edits no text; call add_many")
 
         def remains(piece: Records, verdict: Verdict) -> list[str | None]:
             edited = np.unique(verdict.cuts[:, 0]).tolist()
@@ -124,18 +126,12 @@ class Deduper:
                 pieces = list(in_memory.refuse_renames(self._renames, pieces))
         else:
             pieces = map(Records.of_texts, text_columns.pieces(texts))
-        with self._lock, ThreadPoolExecutor(self._workers, "maybeset") as pool:
+        with self._lock:
             if self._unusable:
                 raise MaybesetError(f"this Deduper {self._unusable}")
             # Going on after a failure would drop texts that the caller was never told to keep.
             self._unusable = "was interrupted in an earlier call; make a new one"
-            with closing(
-                ordered_groups(self._fingerprint, pieces, pool, 2 * self._workers)
-            ) as ready:
-                answers: list[Result] = []
-                for group in ready:
-                    verdicts = self._judges.verdicts([(p.live, found) for p, found in group])
-                    answers += map(answer, (piece for piece, _ in group), verdicts)
+            answers = [answer(*judged) for judged in self._run.judge_records(pieces)]
             self._unusable = None
         return answers
 
@@ -146,9 +142,6 @@ class Deduper:
             raise ValueError(
                 f"no record has the field {fields.listing(sorted(self._fields_unseen))}"
             )
-
-    def _fingerprint(self, piece: Records) -> tuple[Records, AllFingerprints]:
-        return piece, self._judges.fingerprinter()(piece)
 
     def close(self) -> None:
         """Frees its memory and removes its folder."""

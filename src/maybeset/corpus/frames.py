@@ -3,127 +3,105 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from maybeset._native import corpus as native
-from maybeset.arguments import names_given, thread_count
-from maybeset.corpus.curation import ranks
-from maybeset.corpus.curation.options import Curation
-from maybeset.corpus.curation.reordering import Reordering
-from maybeset.corpus.job import memory_budget
-from maybeset.corpus.judging import AllFingerprints
-from maybeset.corpus.modes import WholeRecordModeName
-from maybeset.corpus.modes.benchmarks import Items, benchmark_reading
-from maybeset.corpus.modes.decontaminate import Decontaminate
-from maybeset.corpus.modes.exact import Normalization
-from maybeset.corpus.modes.item_roles import role_of, speaker_role
-from maybeset.corpus.modes.registry import make_mode
-from maybeset.corpus.passing import PassingJudges
-from maybeset.corpus.verdicts import NO_CAUSE, Verdict
-from maybeset.execution.threads import ordered_groups
-from maybeset.keys import Mask
-from maybeset.records.any_table import AnyTable, is_table
-from maybeset.records.contract import ReadOptions, Records
-from maybeset.records.formats.names import by_name
+from maybeset.arguments import thread_count
+from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun, with_ranks
+from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options, options_of
+from maybeset.corpus.steps.benchmarks import Items, benchmark_reading
+from maybeset.corpus.steps.decontaminate import Decontaminate
+from maybeset.corpus.steps.item_roles import role_of, speaker_role
+from maybeset.records.any_table import AnyTable, is_path, is_table
+from maybeset.records.contract import ReadOptions
 from maybeset.records.inputs import discover
-from maybeset.records.locations import is_remote
 from maybeset.records.trees import Trees, read_trees
 
+_WHOLE_RECORD_OPTIONS = merged_options(dedup_modes(whole_records=True).values())
+del _WHOLE_RECORD_OPTIONS["approximate"]
 
+
+@documenting(_WHOLE_RECORD_OPTIONS | RESOURCE_OPTIONS)
 def duplicates(
-    table: Any,
-    field: str | Iterable[str] = (),
-    *,
-    mode: WholeRecordModeName = "exact",
-    keep: str = "first",
-    normalize: Normalization | None = None,
-    threshold: float | None = None,
-    ngram: int | None = None,
-    memory: int | str = "1GB",
-    workers: int | None = None,
+    table: Any, field: str | Iterable[str] = (), *, mode: str = "exact", **options: Any
 ) -> pa.Table:
     """Marks the rows that `maybeset.dedup` would remove with these options.
 
-    `table` is a list of texts, chats or dicts, a column, or a table of Arrow, pandas, polars or
-    `datasets`. The result has a row for each of its rows: `is_duplicate`; `duplicate_of`, the
-    survivor's row from 0, and `similarity`, both null for a survivor; `cluster_id`, the survivor's
-    row; and `cluster_size`. A row that cannot be read raises ValueError.
+    Args:
+        table: A list of texts, chats or dicts, a column, or a table of Arrow, pandas, polars or
+            `datasets`. `against` may be such a table too.
+        field: The field or column to compare, or several. By default `text`.
+        mode: `exact` or `near`.
+        **options: Those of that mode's step, and `memory` and `workers`.
+
+    Returns:
+        A table with a row for each of its rows: `is_duplicate`; `duplicate_of`, the survivor's row
+        from 0, and `similarity`, both null for a survivor; `cluster_id`, the survivor's row; and
+        `cluster_size`. A row of `against` is counted back from its end, so -1 is its last.
+
+    Raises:
+        ValueError: A row cannot be read, or an option is out of range or not for this mode.
+
+    Example:
+        >>> duplicates(["cat", "dog", "cat"])["duplicate_of"].to_pylist()
+        [None, None, 0]
     """
-    rule = make_mode(
-        mode, whole_records=True, threshold=threshold, ngram=ngram, normalize=normalize
-    )
-    curation, fields = Curation(keep), names_given(field)
-    curation.check(rule, fields, has_state=False)
-    preference, threads = curation.preference, thread_count("workers", workers)
-    rows = AnyTable(table, ReadOptions(rule.purpose, fields))
+    resources = {name: options.pop(name) for name in RESOURCE_OPTIONS.keys() & options}
+    step = make_step(mode, options | {"field": field}, dedup_modes(whole_records=True))
+    if not step.names_causes:
+        raise ValueError("duplicates must know each copy's original, and `approximate` does not")
+    rows = AnyTable(table, step.reading(ReadOptions()))
     with ExitStack() as stack:
-        judges = PassingJudges(rule, memory_budget(memory), threads, stack, wants_causes=True)
-        groups = _fingerprinted(rows, judges, threads, stack)
-        if preference:
-            name = preference.field or ""
-            ranking = ranks.Ranking(name, preference.highest, (), judges.folder, stack)
-            reordering, lives = Reordering(judges, judges.folder, stack), []
-            for piece, found in (each for group in groups for each in group):
-                reordering.add(found, piece.live)
-                lives.append(piece.live)
-                if not name:
-                    ranking.add_lengths(piece.texts.characters(), piece.live)
-            if name and lives:
-                _rank(ranking, name, rows.values_of(name), np.concatenate(lives))
-            verdicts = [reordering.judge(ranking, 0, memory_budget(memory))]
-        else:
-            batches = ([(piece.live, found) for piece, found in group] for group in groups)
-            verdicts = [verdict for group in batches for verdict in judges.verdicts(group)]
-        verdicts.append(Verdict.keeping(0))
-        removed = np.concatenate([verdict.removed for verdict in verdicts])
-        causes = np.concatenate([verdict.causes for verdict in verdicts])
-        similarities = np.concatenate([verdict.similarities for verdict in verdicts])
-    native.name_survivors(np.empty(0, np.uint8), 0, removed, causes, similarities)
-    survivors = np.where(causes == NO_CAUSE, np.arange(len(causes)), causes)
+        run = MemoryRun(step, stack, **resources, wants_causes=True)
+        verdict = run.final_verdict(
+            own for _, own in run.judge_records(with_ranks(step, rows, rows))
+        )
+    removed, references = verdict.removed, run.references
+    survivors = np.where(removed, verdict.causes, references + np.arange(len(removed)))
     return pa.table(
         {
             "is_duplicate": removed,
-            "duplicate_of": pa.array(causes, mask=~removed),
-            "similarity": pa.array(similarities, mask=~removed),
-            "cluster_id": survivors,
+            "duplicate_of": pa.array(survivors - references, mask=~removed),
+            "similarity": pa.array(verdict.similarities, mask=~removed),
+            "cluster_id": survivors - references,
             "cluster_size": np.bincount(survivors)[survivors],
         }
     )
 
 
+@documenting(options_of(Decontaminate) | {"workers": RESOURCE_OPTIONS["workers"]})
 def contaminated(
-    table: Any,
-    against: Any,
-    field: str | Iterable[str] = (),
-    *,
-    against_field: str | Iterable[str] = (),
-    min_overlap: float = Decontaminate.min_overlap,
-    ngram: int | None = None,
-    rephrased: bool = False,
-    workers: int | None = None,
+    table: Any, against: Any, field: str | Iterable[str] = (), **options: Any
 ) -> pa.Table:
     """Marks the rows that `maybeset.decontaminate` would remove with these options.
 
-    `table` is as for `duplicates`. So is `against`, or it is a path, a list of paths or of such
-    tables, or a dict of tables by their names. The result has a row for each row of `table`:
-    `is_contaminated`, and for the item that matches best, its `benchmark`, its row there from 0 as
-    `item`, and the `overlap`.
-    With `rephrased=True`, the column `rephrased` tells the rows that only this option marks.
+    Args:
+        table: As for `duplicates`.
+        against: The benchmarks: a path, a table as above, a list of either, or a dict of tables by
+            their names.
+        field: The fields or columns to check. By default all of each row.
+        **options: Those of `Decontaminate`, and `workers`.
+
+    Returns:
+        A table with a row for each row of `table`: `is_contaminated`, and for the item that matches
+        best, its `benchmark`, its row there from 0 as `item`, and the `overlap`. With
+        `rephrased=True`, the column `rephrased` tells the rows that only this option marks.
+
+    Raises:
+        ValueError: A row cannot be read, or an option is out of range.
+        InputError: A benchmark cannot be read, or has no usable item.
     """
-    rule = Decontaminate(min_overlap, ngram, names_given(against_field), rephrased=rephrased)
-    threads = thread_count("workers", workers)
-    rows = AnyTable(table, rule.reading(ReadOptions(fields=names_given(field))))
-    items = _items(against, tuple(rule.against_fields), threads)
+    threads = thread_count("workers", options.pop("workers", None))
+    step = Decontaminate(field=field, **options)
+    rows = AnyTable(table, step.reading(ReadOptions()))
+    step = step.with_items(_items(against, tuple(step.against_field), threads), threads)
     leaks: list[dict[str, Any]] = []
     with ExitStack() as stack:
-        judges = PassingJudges(rule.against(items, threads), memory_budget("1GB"), threads, stack)
-        for group in _fingerprinted(rows, judges, threads, stack):
-            for verdict in judges.verdicts([(piece.live, found) for piece, found in group]):
-                leaks += (verdict.details.get(at, {}) for at in range(len(verdict.removed)))
+        for _, verdict in MemoryRun(step, stack, workers=threads).judge_records(rows):
+            leaks += (verdict.details.get(at, {}) for at in range(len(verdict.removed)))
     names = [leak.get("duplicate_of") for leak in leaks]
     return pa.table(
         {
@@ -136,31 +114,10 @@ def contaminated(
         }
         | (
             {"rephrased": pa.array(["rephrased" in leak for leak in leaks], pa.bool_())}
-            if rephrased
+            if step.rephrased
             else {}
         )
     )
-
-
-def _fingerprinted(
-    rows: AnyTable, judges: PassingJudges, threads: int, stack: ExitStack
-) -> Iterator[list[tuple[Records, AllFingerprints]]]:
-    fingerprinter, pool = judges.fingerprinter(), stack.enter_context(ThreadPoolExecutor(threads))
-    groups = ordered_groups(
-        lambda piece: (piece, fingerprinter(piece)), rows, pool, 2 * threads + 2
-    )
-    return stack.enter_context(closing(groups))
-
-
-def _rank(ranking: ranks.Ranking, field: str, values: list[Any], live: Mask) -> None:
-    try:
-        ranking.add(values, live)
-    except ranks.UnusableValueError as error:
-        position, reason = error.args
-        reason = reason.replace("--keep", "`keep`").partition("; if it stands for")[0]
-        raise ValueError(f"at position {position}: {reason}") from None
-    if len(live) and not ranking.has_values:
-        raise ValueError(f"no row has a value in {field!r}; correct `keep`")
 
 
 def _items(against: Any, chosen: tuple[str, ...], threads: int) -> Items:
@@ -187,7 +144,7 @@ def _is_benchmark(given: Any) -> bool:
     if isinstance(given, list | tuple):
         return not any(isinstance(own, dict) and speaker_role(own) is not None for own in given)
     is_column = hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
-    return is_table(given) or is_column or _is_path(given)
+    return is_table(given) or is_column or is_path(given)
 
 
 def _names_tables(against: Any, chosen: tuple[str, ...]) -> bool:
@@ -208,11 +165,3 @@ def _names_tables(against: Any, chosen: tuple[str, ...]) -> bool:
 
 def _has_fields(table: Any) -> bool:
     return isinstance(table, list) and all(isinstance(row, dict) for row in table)
-
-
-def _is_path(item: object) -> bool:
-    """Whether an item of `against` is a file's name, and not the text of a benchmark's item."""
-    if not isinstance(item, str):
-        return isinstance(item, os.PathLike)
-    is_name = not any(map(str.isspace, item)) and (is_remote(item) or by_name(item)[0] is not None)
-    return is_name or os.path.exists(item)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypedDict
 
-from maybeset.storage.shapes import COUNT, fits
+from maybeset.storage.manifest import Count
 
 LEAKED = "leaked.log"
 
@@ -12,13 +12,13 @@ LEAKED = "leaked.log"
 class Hit(TypedDict):
     """What the documents hold of one item."""
 
-    documents: int
+    documents: Count
     """How many hold it."""
-    removed: int
+    removed: Count
     """How many of those match no other item better."""
     overlap: float
     """The highest."""
-    number: int
+    number: Count
     """Of the first of those documents, among all that were read."""
     first: dict[str, Any]
     """That document's file, row and id. A verdict has only its `index` in the batch here."""
@@ -51,10 +51,3 @@ def merge(total: Hits, more: Mapping[str, Hit]) -> None:
             "removed": old["removed"] + hit["removed"],
             "overlap": max(old["overlap"], hit["overlap"]),
         }
-
-
-def are_whole(stored: Mapping[str, object]) -> bool:
-    """Tells whether what a checkpoint holds has the shape of `Hits`."""
-    counts = dict.fromkeys(("documents", "removed", "number"), COUNT)
-    shape = {**counts, "overlap": float, "first": dict}
-    return all(item.isdecimal() and fits(hit, shape) for item, hit in stored.items())

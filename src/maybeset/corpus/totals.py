@@ -1,7 +1,6 @@
 """report.json, which `dedup` and `decontaminate` also return."""
 
-from operator import itemgetter
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict
 
 # The report lists this many unreadable records; errors.log has all of them.
 MAX_LISTED_ERRORS = 100
@@ -34,6 +33,9 @@ class Counts(TypedDict):
     """Passed over by `on_error`, whether kept or skipped."""
 
 
+COUNTS = tuple(Counts.__annotations__)
+
+
 class FileCounts(Counts):
     file: str
     output: str
@@ -43,6 +45,7 @@ class Error(TypedDict):
     file: str
     line: int
     reason: str
+    step: int
 
 
 class BenchmarkCounts(TypedDict):
@@ -80,27 +83,35 @@ class RepeatedInput(TypedDict):
     """Its records that went as repeats of that version."""
 
 
-class Report(Counts):
-    version: int
+class StepReport(Counts):
+    """A step's `records` are those that the steps before it have left."""
+
     settings: dict[str, Any]
+    old_rule: NotRequired[str]
+    """Present if the state keeps an earlier release's rule: a sentence that says how it differs."""
+    cluster_sizes: NotRequired[list[ClusterSize]]
+    """Present if there is evidence, and it names what some record repeats."""
+    expected_wrong_removals: NotRequired[float]
+    benchmarks: NotRequired[list[BenchmarkCounts]]
+
+
+class Report(StepReport):
+    """For one step, it repeats that step's report. For several, it has their totals."""
+
+    version: int
+    steps: list[StepReport]
     files: list[FileCounts]
     errors: list[Error]
     evidence: str | None
     """The folder that holds the evidence and this report, if there is one."""
     leftovers: list[str]
     """Files in the output folder that earlier runs wrote and this one did not replace."""
-    old_rule: NotRequired[str]
-    """Present if the state keeps an earlier release's rule: a sentence that says how it differs."""
-    cluster_sizes: NotRequired[list[ClusterSize]]
-    """Present if there is evidence, and it names what some record repeats."""
     repeated_inputs: NotRequired[list[RepeatedInput]]
     undo_command: NotRequired[str]
     """Comes with `repeated_inputs`, and makes the state forget their earlier versions."""
-    expected_wrong_removals: NotRequired[float]
-    benchmarks: NotRequired[list[BenchmarkCounts]]
 
 
-def fates(report: Report) -> tuple[str, str]:
+def fates(report: StepReport) -> tuple[str, str]:
     """The words for the records that count as kept and as removed. `--annotate` removes none."""
     return ("unmarked", "marked") if report["settings"].get("annotate") else ("kept", "removed")
 
@@ -120,18 +131,7 @@ def how_read(benchmark: BenchmarkCounts) -> str:
     return "; ".join(parts)
 
 
-def zero_counts(file: str, output: str) -> FileCounts:
-    zeros = dict.fromkeys(Counts.__annotations__, 0)
-    return cast(FileCounts, {"file": file, "output": output, **zeros})
-
-
-def make_report(settings: dict[str, Any], files: list[FileCounts], errors: list[Error]) -> Report:
-    sums = {name: sum(map(itemgetter(name), files)) for name in Counts.__annotations__}
-    rest: dict[str, Any] = {
-        "settings": settings,
-        "files": files,
-        "errors": errors,
-        "leftovers": [],
-        "evidence": None,
-    }
-    return cast(Report, {"version": 1, **sums, **rest})
+def step_name(step: StepReport) -> str:
+    """Returns a step's mode, and its fields unless they are the usual one."""
+    mode, fields = step["settings"]["mode"], step["settings"]["fields"]
+    return str(mode) if fields == ["text"] else f"{mode} on {', '.join(fields)}"

@@ -59,7 +59,8 @@ def build_file(
 
 def _build(tasks: RayBackend, recipe: Recipe, reader: KeyReader) -> Filter:
     skips = reader.skips_bad
-    divided = _share_out(shares.split_large(tasks, reader.sources), tasks.slots)
+    share_bytes = sum(map(shares.text_bytes, reader.sources)) / tasks.slots
+    divided = _share_out([shares.split_large(s, share_bytes) for s in reader.sources], tasks.slots)
     if not (capacity := recipe.capacity):
         reads, counter = _merged(tasks, [tasks.call(_count, recipe, own, skips) for own in divided])
         _add_up(reads, KeyReader(reader.sources, skips))

@@ -3,20 +3,27 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 
-from maybeset.arguments import thread_count
-from maybeset.corpus.judging import AllFingerprints, Fingerprinter
-from maybeset.corpus.modes import WholeRecordModeName
-from maybeset.corpus.modes.registry import make_mode
-from maybeset.corpus.passing import PassingJudges
+from maybeset.corpus.in_memory import (
+    RESOURCE_OPTIONS,
+    Fingerprinted,
+    MemoryRun,
+    fingerprinted,
+    with_ranks,
+)
+from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options
+from maybeset.corpus.steps.judges import Fingerprinter
+from maybeset.corpus.steps.step import Step
 from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
 from maybeset.keys import Mask
 from maybeset.records import fields, in_memory
+from maybeset.records.any_table import AnyTable
 from maybeset.records.contract import ReadOptions
 
 if TYPE_CHECKING:
@@ -24,30 +31,38 @@ if TYPE_CHECKING:
 
 __all__ = ["drop_duplicates"]
 
-_MEMORY_BYTES = 1_000_000_000
+_OPTIONS = merged_options(dedup_modes(whole_records=True).values()) | RESOURCE_OPTIONS
+del _OPTIONS["field"]
 
 
+@documenting(_OPTIONS)
 def drop_duplicates(
-    dataset: "Dataset",
-    column: str | Sequence[str],
-    *,
-    mode: WholeRecordModeName = "exact",
-    threshold: float | None = None,
-    ngram: int | None = None,
+    dataset: "Dataset", column: str | Sequence[str], *, mode: str = "exact", **options: Any
 ) -> "Dataset":
-    """The rows whose `column` repeats no earlier row's, by the rules of `maybeset dedup`.
+    """Removes the rows that `maybeset.dedup` would remove with these options.
 
-    Give several columns to compare each with its own. A column holds what a field may, chats
-    included; rows with nothing in any of them all stay. The dataset is materialized, and "earlier"
-    is by the order of its blocks, which the result keeps.
+    The dataset is materialized. "Earlier" is by the order of its blocks, which the result keeps.
+    Only fingerprints come to the calling program, which judges them.
+
+    Args:
+        dataset: A Ray Data dataset.
+        column: The column to compare, or several. Rows with nothing in any of them all stay.
+        mode: `exact` or `near`.
+        **options: Those of that mode's step, and `memory` and `workers`.
+
+    Returns:
+        The rows that stay.
+
+    Raises:
+        ValueError: A column is not there, or an option is out of range or not for this mode.
     """
     import ray.data
 
-    rule = make_mode(mode, whole_records=True, threshold=threshold, ngram=ngram)
-    reading = ReadOptions(rule.purpose, (column,) if isinstance(column, str) else tuple(column))
-    if not reading.fields:
+    resources = {name: options.pop(name) for name in RESOURCE_OPTIONS.keys() & options}
+    step = make_step(mode, options | {"field": column}, dedup_modes(whole_records=True))
+    if not step.field:
         raise ValueError("give at least one column to compare")
-    fields.check(reading)
+    fields.check(step.reading(ReadOptions()))
     result: Dataset = dataset.materialize()
     if not (blocks := result.to_arrow_refs()):
         return result
@@ -56,34 +71,34 @@ def drop_duplicates(
         RayBackend(cores) as tasks,
         ExitStack() as stack,
     ):
-        judges = PassingJudges(rule, _MEMORY_BYTES, thread_count("workers", None), stack)
-        fingerprinter = tasks.share(judges.fingerprinter(portable=True))
+        run = MemoryRun(step, stack, **resources)
+        shared = tasks.share(replace(step, against=())), tasks.share(run.judges.portable)
 
         def read_ahead() -> Iterator[Any]:
             started = deque[Any]()
             for block in blocks:
-                started.append(tasks.call(_read, fingerprinter, block, reading))
+                started.append(tasks.call(_read, *shared, block))
                 if len(started) > 2 * cores:
                     yield started.popleft()
             yield from started
 
-        kept = [
-            tasks.call(_keep, block, [~own.removed for own in judges.verdicts(batches)])
-            for block, batches in zip(blocks, fetched(read_ahead()), strict=True)
-        ]
-        return cast("Dataset", ray.data.from_arrow_refs(kept))
+        verdicts = [run.judge(batches) for batches in fetched(read_ahead())]
+        ends = np.cumsum([sum(len(verdict.removed) for verdict in own) for own in verdicts])
+        stays = ~run.final_verdict(verdict for own in verdicts for verdict in own).removed
+        masks = zip(blocks, np.split(stays, ends[:-1]), strict=True)
+        return cast("Dataset", ray.data.from_arrow_refs([tasks.call(_keep, *own) for own in masks]))
 
 
-def _read(
-    fingerprinter: Fingerprinter, table: pa.Table, reading: ReadOptions
-) -> list[tuple[Mask, AllFingerprints]]:
+def _read(step: Step, fingerprint: Fingerprinter, table: pa.Table) -> list[Fingerprinted]:
+    reading = step.reading(ReadOptions())
     if not len(table):
         return []
     for name in () if fields.is_auto(reading) else reading.fields:
         if name not in table.column_names:
             raise ValueError(f"there is no column {name!r}, only {table.column_names}")
-    return [(piece.live, fingerprinter(piece)) for piece in in_memory.pieces(table, reading)]
+    batches = with_ranks(step, AnyTable(table, reading), in_memory.pieces(table, reading))
+    return [fingerprinted(step, fingerprint, batch) for batch in batches]
 
 
-def _keep(table: pa.Table, masks: list[Mask]) -> pa.Table:
-    return table.filter(np.concatenate([np.empty(0, np.bool_), *masks]))
+def _keep(table: pa.Table, stays: Mask) -> pa.Table:
+    return table.filter(stays)

@@ -53,6 +53,22 @@ def named_logs(folder: Path, snapshot: Snapshot) -> list[Log]:
         return [log for whole in _wholes(folder, snapshot) if (log := named_log(*whole))]
 
 
+def stored_entries(folder: Path, snapshot: Snapshot) -> Iterator[Entries]:
+    """Gives all entries of an index with values, a piece at a time, and checks its files."""
+    with reporting_damage(folder):
+        for place, whole in _wholes(folder, snapshot):
+            for named in whole["runs"]:
+                run = SortedRun.open(
+                    named_path(place, named["name"]), int(named["checksum"], 16), True
+                )
+                run.expect_sweep(True)
+                yield from _chosen(run, lambda entries: np.ones(len(entries), np.bool_))
+            if log := named_log(place, whole):
+                log.check(entry_bytes(True))
+                for frame in log.frames(entry_bytes(True)):
+                    yield np.frombuffer(frame, np.uint64).reshape(-1, 3)
+
+
 def verify(folder: Path, snapshot: Snapshot, skipped: Set[Path]) -> None:
     """Raises CorruptFileError if one of its files, besides those `skipped`, is not whole."""
     with reporting_damage(folder):

@@ -22,8 +22,8 @@ from maybeset.lsm.tree import Digests, Snapshot, Values
 from maybeset.lsm.unmapping import UnmappingIndex
 from maybeset.storage.memory import mappable_bytes
 
-# native/modules/shards.cpp agrees.
-SHARDS = 32
+# An index that is made on a cluster has more, so that the owners' shares differ by a tenth at most.
+SHARDS, _SHARDS_AN_OWNER, _MOST_SHARDS = 32, 10, 4096
 # Of a snapshot that has shards. One without is that of a `DigestIndex`.
 FORMAT_VERSION = 2
 # Shards cost memory and files, which a small index or a small budget would not repay.
@@ -34,11 +34,26 @@ _Question: TypeAlias = Callable[..., _Answers]
 """A method of `DigestIndex`, which takes digests and perhaps their values."""
 
 
+def shard_count(snapshot: Snapshot | None, owners: int) -> int:
+    """Returns how many shards an index has, or is to get if it is new or whole."""
+    if isinstance(stored := snapshot and snapshot.get("shards"), list) and stored:
+        return len(stored)
+    return min(max(SHARDS, 1 << (_SHARDS_AN_OWNER * owners - 1).bit_length()), _MOST_SHARDS)
+
+
+def shards_of(digests: Digests, shards: int) -> npt.NDArray[np.uint64]:
+    """Returns the shard of each digest, as native/modules/shards.cpp has it."""
+    return np.where(digests[:, 0], digests[:, 0], 0x9E3779B97F4A7C15) & np.uint64(shards - 1)
+
+
 class ShardedIndex:
     """Gives the answers of one `DigestIndex`, within the same memory, on the threads of `crew`.
 
     A small index is whole. Once it is large, or too large to map under `ulimit -v`, it splits into
     `SHARDS`, by the digests' lowest bits.
+
+    On a cluster it holds only the `owned` shards, whose range ends at the number of all. It must
+    then be asked about no other digests, and its snapshot has None for the other shards.
 
     Its owner commits it as a `DigestIndex`, and the whole one's files stay until a snapshot with
     shards has been committed. One thread at a time may add, and any may ask meanwhile.
@@ -55,11 +70,13 @@ class ShardedIndex:
         durable: bool = True,
         expected: int = 0,
         spared: Set[Path] = frozenset(),
+        owned: range | None = None,
     ) -> None:
         self._folder, self._memory_bytes, self._crew = folder, memory_bytes, crew
         self._values, self._durable, self._expected = values, durable, expected
         self._spared = spared
-        self._shards: list[DigestIndex] = []
+        self._shards: list[Any] = []
+        self._owned = range(shard_count(snapshot, 1)) if owned is None else owned
         self._mappable_bytes, self._turn = mappable_bytes(), threading.Lock()
         with reporting_damage(folder):
             stored = snapshot.get("shards") if snapshot else None
@@ -67,16 +84,18 @@ class ShardedIndex:
                 raise IncompatibleError(
                     f"the index in {folder} has version {snapshot['version']}; upgrade maybeset"
                 )
-            if stored is not None and (len(stored) != SHARDS or not all(stored)):
-                raise ValueError(f"it does not name {SHARDS} shards")
+            if stored is not None and (
+                len(stored).bit_count() != 1 or len(stored) < 2 or not all(stored)
+            ):
+                raise ValueError("it does not name all its shards")
             splits = self._is_large(max(expected, int(snapshot.get("count", 0)) if snapshot else 0))
         self._prepared_shards = stored is not None
-        if stored is not None:
+        if stored is not None or owned is not None:
             self._shards = self._open_shards(stored)
             self._remove_whole()
             return
-        for shard in range(SHARDS) if any(folder.glob("shard-*")) else ():
-            shutil.rmtree(shard_folder(folder, shard), ignore_errors=True)
+        for unnamed in folder.glob("shard-*"):
+            shutil.rmtree(unnamed, ignore_errors=True)
         if splits:
             self._shards = [self._open(folder, memory_bytes // SHARDS, snapshot, 0)]
             self._split()
@@ -91,7 +110,7 @@ class ShardedIndex:
     ) -> DigestIndex:
         kind: Callable[..., DigestIndex] = DigestIndex
         if self._mappable_bytes < math.inf:
-            share = self._mappable_bytes / (1 if folder == self._folder else SHARDS)
+            share = self._mappable_bytes / (1 if folder == self._folder else len(self._owned))
             kind = partial(UnmappingIndex, share, self._turn)
         return kind(
             folder,
@@ -103,38 +122,54 @@ class ShardedIndex:
             spared=self._spared,
         )
 
-    def _open_shards(self, snapshots: Sequence[Snapshot | None]) -> list[DigestIndex]:
-        def open_shard(shard: int) -> DigestIndex:
-            memory_bytes, expected = self._memory_bytes // SHARDS, self._expected // SHARDS
-            folder = shard_folder(self._folder, shard)
-            return self._open(folder, memory_bytes, snapshots[shard], expected)
+    def _open_shards(self, snapshots: Sequence[Snapshot] | None) -> list[Any]:
+        def open_shard(shard: int) -> DigestIndex | None:
+            if shard not in owned:
+                return None
+            memory_bytes, expected = self._memory_bytes // len(owned), self._expected // owned.stop
+            snapshot = snapshots[shard] if snapshots else None
+            return self._open(shard_folder(self._folder, shard), memory_bytes, snapshot, expected)
 
-        return self._crew.map(open_shard, range(SHARDS))
+        return self._crew.map(open_shard, range((owned := self._owned).stop))
+
+    def _own_shards(self) -> list[DigestIndex]:
+        return [shard for shard in self._shards if shard is not None]
+
+    def close_in_shards(self, shards: int) -> Snapshot:
+        """Closes an index that was stored whole, and returns the snapshot of one with at least that
+        many shards and the same digests."""
+        try:
+            if len(self._shards) == 1:
+                self._owned = range(shards)
+                self._split()
+            return self.prepare()
+        finally:
+            self.close()
 
     def _split(self) -> None:
-        (whole,), shards = self._shards, self._open_shards([None] * SHARDS)
+        (whole,), shards = self._shards, self._open_shards(None)
         for digests, values in whole.entries():
             if self._values:
-                _ask(shards, self._crew, DigestIndex.setdefault_many, [digests], [values])
+                ask_shards(shards, self._crew, DigestIndex.setdefault_many, [digests], [values])
             else:
-                _ask(shards, self._crew, DigestIndex.add_many, [digests])
+                ask_shards(shards, self._crew, DigestIndex.add_many, [digests])
         # The whole one is not closed, as another thread may still be asking it.
         self._shards = shards
 
     def _remove_whole(self) -> None:
         for path in self._folder.glob("*.*"):
             if FILE_NAME.fullmatch(path.name) and path.absolute() not in self._spared:
-                path.unlink()
+                path.unlink(missing_ok=True)
 
     def __len__(self) -> int:
-        return sum(map(len, self._shards))
+        return sum(map(len, self._own_shards()))
 
     def _add(self, question: _Question, *columns: Sequence[_Answers]) -> list[_Answers]:
         first = self._shards[0]
         unmappable = isinstance(first, UnmappingIndex) and first.is_too_large
         if len(self._shards) == 1 and (unmappable or self._is_large(len(self))):
             self._split()
-        return _ask(self._shards, self._crew, question, *columns)
+        return ask_shards(self._shards, self._crew, question, *columns)
 
     def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
         """For each batch in turn, True where a digest is new. For an index without values."""
@@ -147,49 +182,57 @@ class ShardedIndex:
         return self._add(DigestIndex.setdefault_many, digests, values)
 
     def contains_many(self, digests: Digests) -> Mask:
-        return _ask(self._shards, ALONE, DigestIndex.contains_many, [digests])[0]
+        return ask_shards(self._shards, ALONE, DigestIndex.contains_many, [digests])[0]
 
     def get_many(self, digests: Digests) -> Values:
         """The stored values, and ABSENT for the other digests."""
-        return _ask(self._shards, ALONE, DigestIndex.get_many, [digests])[0]
+        return ask_shards(self._shards, ALONE, DigestIndex.get_many, [digests])[0]
 
     def prepare(self) -> Snapshot:
-        snapshots = self._crew.map(DigestIndex.prepare, self._shards)
+        snapshots: list[Any] = self._crew.map(
+            lambda own: None if own is None else own.prepare(), self._shards
+        )
         self._prepared_shards = len(snapshots) > 1
         if not self._prepared_shards:
-            return snapshots[0]
+            return dict(snapshots[0])
         return {"version": FORMAT_VERSION, "shards": snapshots}
 
     def committed(self) -> None:
-        for shard in self._shards:
+        for shard in self._own_shards():
             shard.committed()
         if self._prepared_shards:
             self._remove_whole()
 
     def close(self) -> None:
-        for shard in self._shards:
+        for shard in self._own_shards():
             shard.close()
 
 
-def _ask(
-    shards: Sequence[DigestIndex], crew: Crew, question: _Question, *columns: Sequence[_Answers]
+def ask_shards(
+    shards: Sequence[Any], crew: Crew, question: _Question, *columns: Sequence[_Answers]
 ) -> list[_Answers]:
-    """`columns` are batches of digests, and perhaps batches of their values."""
+    """Asks each shard about its digests, and returns the answers for each batch.
+
+    `columns` are batches of digests, and perhaps batches of their values."""
     batches, sizes = columns[0], list(map(len, columns[0]))
     if not batches:
         return []
     if len(batches) > 1 and (len(shards) == 1 or sum(sizes) < MANY_ITEMS):
-        (answers,) = _ask(shards, ALONE, question, *([np.concatenate(c)] for c in columns))
+        (answers,) = ask_shards(shards, ALONE, question, *([np.concatenate(c)] for c in columns))
         ends = np.cumsum(sizes).tolist()
         return [answers[end - size : end] for size, end in zip(sizes, ends, strict=True)]
     if len(shards) == 1 or not sum(sizes):
-        return [question(shards[0], *(column[0] for column in columns))]
+        return [
+            question(
+                next(own for own in shards if own is not None), *(column[0] for column in columns)
+            )
+        ]
     crew = crew.for_items(sum(sizes))
 
     # In `dealt`, each shard's digests lie together, in their order.
-    counts = np.empty((len(batches), SHARDS), np.int64)
+    counts = np.empty((len(batches), len(shards)), np.int64)
     crew.map(native.count_by_shard, batches, counts)
-    ends = counts.T.cumsum().reshape(SHARDS, -1)
+    ends = counts.T.cumsum().reshape(len(shards), -1)
     dealt = [np.empty((sum(sizes), *c[0].shape[1:]), c[0].dtype) for c in columns]
 
     def deal(batch: int, starts: Values) -> Values:
@@ -205,5 +248,5 @@ def _ask(
     def ask(shard: int) -> _Answers:
         return question(shards[shard], *(c[bounds[shard] : bounds[shard + 1]] for c in dealt))
 
-    answers = np.concatenate(crew.map(ask, [s for s in range(SHARDS) if bounds[s] < bounds[s + 1]]))
+    answers = np.concatenate(crew.map(ask, np.flatnonzero(np.diff(bounds)).tolist()))
     return crew.map(answers.take, places)

@@ -1,6 +1,7 @@
 """Whatever a notebook calls a table or a column, as records."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,8 @@ from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import Purpose, ReadOptions, Records, Status
 from maybeset.records.extras import decode_all
 from maybeset.records.formats import arrow, nested
+from maybeset.records.formats.names import by_name
+from maybeset.records.locations import is_remote
 from maybeset.records.renames import RenameCheck
 from maybeset.records.trees import Trees, as_object
 
@@ -134,3 +137,11 @@ def _column_of(given: Any) -> pa.ChunkedArray | list[Any]:
         with suppress(pa.ArrowException, UnicodeError):
             return pa.chunked_array(given)
     return list(given.tolist() if isinstance(given, np.ndarray) else given)
+
+
+def is_path(item: object) -> bool:
+    """Whether an item of `against` is a file's name, and not the text of a benchmark's item."""
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    is_name = not any(map(str.isspace, item)) and (is_remote(item) or by_name(item)[0] is not None)
+    return is_name or os.path.exists(item)

@@ -110,6 +110,8 @@ class ReadOptions:
     checks_all: bool = False
     """No text may reach the output unread. A record with none of several `fields` is read as for
     WHOLE, the other members of a JSON holder are records, and binary files are left out."""
+    is_checked_too: bool = False
+    """Another reading of the same blocks `checks_all`, so they must be cut and written for that."""
     compression_level: int | None = None
     """For writers, on the scale of each file's own codec."""
     quoting: Quoting = "auto"
@@ -127,6 +129,11 @@ class ReadOptions:
     """Where whole rows of CSV are read, a row with one of these names is the header."""
     old_field_rules: bool = False
     """`auto` and references to files are read as in 0.2.0, for an older state."""
+
+    @property
+    def writes_only_checked(self) -> bool:
+        """Whether the output may hold no text but that of the records that have been checked."""
+        return self.checks_all or self.is_checked_too
 
 
 class Status(enum.IntEnum):
@@ -175,9 +182,6 @@ class Batch(Protocol):
     def size_bytes(self) -> int:
         """Roughly the memory that it holds."""
 
-    def outline(self) -> "Outline | None":
-        """None if its format has none."""
-
     def render(
         self,
         keep: Mask,
@@ -191,20 +195,6 @@ class Batch(Protocol):
         format does not get. It may run on any thread. The writer's `compress` saves work."""
 
 
-class Outline(Protocol):
-    """Where a batch's records lie in its block, so that a second reading need not parse it."""
-
-    @property
-    def size_bytes(self) -> int:
-        """Roughly the memory that it holds."""
-
-    def fits(self, block: "Block") -> bool:
-        """False if this cannot be the block that it was made from."""
-
-    def render(self, block: "Block", keep: Mask, *, compress: bool = True) -> Any:
-        """What the batch would render with no edits and no added fields."""
-
-
 class Records(NamedTuple):
     """Consecutive records that will not be written. Most fields are as in a `Batch`."""
 
@@ -214,6 +204,8 @@ class Records(NamedTuple):
     """False where there is nothing to compare."""
     fields_found: Set[str] = frozenset()
     ids: Texts | None = None
+    ranks: Any = None
+    """An array of the values by which `keep` orders the records, if a field gives them."""
     field_sample: FieldSample | None = None
 
     @classmethod
@@ -224,15 +216,20 @@ class Records(NamedTuple):
 class Block(Protocol):
     """A batch before the costly work on it."""
 
-    input_bytes: int
-    """How much of `Source.size_bytes` it stands for."""
+    @property
+    def input_bytes(self) -> int:
+        """How much of `Source.size_bytes` it stands for."""
 
     @property
     def size_bytes(self) -> int:
         """Roughly the memory that it holds."""
 
-    def parse(self) -> Batch:
-        """A pure function, which may run on any thread."""
+    def parse(self, options: ReadOptions | None = None) -> Batch:
+        """A pure function, which may run on any thread. With `options`, it reads other fields of
+        the same records than its source's."""
+
+    def edited(self, batch: Any, edits: Mapping[int, bytes]) -> "Block":
+        """Returns the block in which `edits` have replaced texts of its `batch`."""
 
 
 class Writer(Protocol):
@@ -259,6 +256,18 @@ class Source(Protocol):
     """Who may read it, and so what is made from it."""
     plain_lines: bool
     """Plain text, which gets counts but no evidence."""
+
+    options: ReadOptions
+
+    def with_options(self, options: ReadOptions) -> "Source":
+        """Returns the same file, to be read for other fields."""
+
+    @property
+    def can_be_copied(self) -> bool:
+        """Whether its stored bytes will do as its output, if all its records stay as they are."""
+
+    def copy_to(self, sink: BinaryIO) -> None:
+        """Writes its stored bytes."""
 
     @property
     def is_packed(self) -> bool:

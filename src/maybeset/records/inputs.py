@@ -1,10 +1,10 @@
 """From what the user named to the sources to read, in order."""
 
+import dataclasses
 import logging
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, get_args
 
 from maybeset.errors import InputError
@@ -58,6 +58,22 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
 
         mark_slices(tables)
     return sources
+
+
+def require_same_records(sources: Sequence[Source], options: ReadOptions) -> None:
+    """Raises InputError unless these other `options` can read the records of the sources."""
+    fields.check(options)
+    for source in sources:
+        if isinstance(source, saved_dataset.DatasetDescription):
+            continue
+        file = FoundFile(
+            **{own.name: getattr(source, own.name) for own in dataclasses.fields(FoundFile)}
+        )
+        if type(_source(file, options)) is not type(source):
+            raise InputError(
+                f"{source.name} would be plain lines for one step and JSON Lines for another; "
+                "pass --format"
+            )
 
 
 def _sources(files: list[FoundFile], options: ReadOptions) -> list[Source]:
@@ -135,8 +151,6 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
     if kind == "wet":
         from maybeset.records.formats.wet import Wet
 
-        if fields.is_auto(options):  # A page has nothing but its text.
-            shared["options"] = replace(options, fields=())
         return Wet(**shared)
     if kind in ("csv", "tsv"):
         return Delimited(**shared, separator="," if kind == "csv" else "\t")

@@ -1,10 +1,8 @@
 """Divides inputs among the tasks of a cluster."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from maybeset.execution.backend import Backend
 from maybeset.records.contract import Source
 
 _USUAL_COMPRESSION = 3
@@ -24,21 +22,7 @@ def text_bytes(source: Source) -> int:
     return (source.size_bytes or 0) * (_USUAL_COMPRESSION if source.is_packed else 1) + 1
 
 
-class _Spans(NamedTuple):
-    sources: list[Source]
-    size_bytes: int = 0
-
-
-def _split(source: Source, pieces: int) -> Iterator[_Spans]:
-    yield _Spans(source.split(math.ceil((source.size_bytes or 0) / pieces)))
-
-
-def split_large(backend: Backend, sources: Sequence[Source]) -> list[list[Source]]:
-    """The spans of each source. Only one that outweighs a core's share has several."""
-    share = sum(map(text_bytes, sources)) / backend.slots
-    tasks = {
-        at: backend.start(_split, source, pieces)
-        for at, source in enumerate(sources)
-        if (pieces := math.ceil(text_bytes(source) / share)) > 1
-    }
-    return [tasks[at].take()[0].sources if at in tasks else [s] for at, s in enumerate(sources)]
+def split_large(source: Source, share_bytes: float) -> list[Source]:
+    """Returns the spans of a source. It has several only if it has more text than `share_bytes`."""
+    count = math.ceil(text_bytes(source) / share_bytes)
+    return source.split(math.ceil((source.size_bytes or 0) / count)) if count > 1 else [source]

@@ -99,8 +99,6 @@ class _JoinedFiles(io.RawIOBase):
 
 
 class StandardOutput:
-    compresses = False
-
     def __init__(self, *, as_grep: bool = False) -> None:
         """`as_grep` prints lines with no byte order mark at all, and with an ending on the last."""
         self._files, self._as_grep = _JoinedFiles(), as_grep
@@ -114,7 +112,7 @@ class StandardOutput:
     def writing(self, source: Source) -> Iterator[Writer]:
         whole_lines = self._as_grep and _is_lines(source)
         self._files.next_file(keep_mark=not whole_lines)
-        writer = source.writer(cast(BinaryIO, self._files), compress=self.compresses)
+        writer = source.writer(cast(BinaryIO, self._files), compress=False)
         yield writer
         writer.finish()
         if whole_lines:

@@ -31,22 +31,29 @@ class Texts:
         return cls(np.frombuffer(data, np.uint8), offsets[:-1], offsets[1:])
 
     @classmethod
-    def from_list(cls, items: Sequence[bytes]) -> Self:
-        offsets = np.zeros(len(items) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
-        return cls.from_offsets(b"".join(items), offsets)
+    def from_lengths(cls, data: Any, lengths: Indexes) -> Self:
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls.from_offsets(data, offsets)
 
     @classmethod
-    def chained(cls, parts: Sequence["Texts"]) -> "Texts":
-        """The items of all, in order. It copies their whole buffers."""
-        if len(parts := [part for part in parts if len(part)]) < 2:
-            return parts[0] if parts else cls.from_list([])
-        shifts = np.cumsum([0, *(len(part.data) for part in parts[:-1])])
-        shift = np.repeat(shifts, list(map(len, parts)))
-        data, starts, ends = map(
-            np.concatenate, zip(*((p.data, p.starts, p.ends) for p in parts), strict=True)
-        )
-        return cls(data, starts + shift, ends + shift)
+    def from_list(cls, items: Sequence[bytes]) -> Self:
+        return cls.from_lengths(b"".join(items), np.fromiter(map(len, items), np.int64, len(items)))
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        """Returns that many empty items."""
+        return cls.from_offsets(b"", np.zeros(count + 1, np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Texts"]) -> Self:
+        """Returns the items of all, in order, in a buffer that holds nothing else."""
+        lengths = [part.lengths for part in parts]
+        ends = np.cumsum([0, *(own.sum() for own in lengths)]).tolist()
+        data = np.empty(ends[-1], np.uint8)
+        for part, start, end in zip(parts, ends, ends[1:], strict=False):
+            native.join(part, data[start:end])
+        return cls.from_lengths(data, np.concatenate([np.empty(0, np.int64), *lengths]))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -58,6 +65,10 @@ class Texts:
         data = self.data.data
         spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return (bytes(data[start:end]) for start, end in spans)
+
+    @property
+    def lengths(self) -> Indexes:
+        return self.ends - self.starts
 
     def characters(self) -> Indexes:
         """How many each item has, as UTF-8."""
@@ -75,9 +86,7 @@ class Texts:
 
     def compacted(self) -> "Texts":
         """The same items in a buffer that holds nothing else."""
-        offsets = np.zeros(len(self) + 1, np.int64)
-        np.cumsum(self.ends - self.starts, out=offsets[1:])
-        return self.from_offsets(native.join(self), offsets)
+        return self.joined([self])
 
     def take(self, chosen: Indexes | npt.NDArray[np.bool_] | slice) -> "Texts":
         """The chosen items, without a copy of their bytes."""

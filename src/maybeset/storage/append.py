@@ -4,15 +4,14 @@ import mmap
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
 from maybeset.storage import system
-from maybeset.storage.memory import map_file
-from maybeset.storage.shapes import COUNT
+from maybeset.storage.manifest import Count
 
 # macOS refuses a write of 2 GiB.
 _MOST_WRITE_BYTES = 1 << 30
@@ -53,14 +52,6 @@ class AppendFile:
     def append(self, data: Any) -> None:
         self.size_bytes += write_all(self._fd, data, self.path)
 
-    def extend(self, size_bytes: int) -> None:
-        """Adds that much, which `write_at` must fill before any other call."""
-        self.size_bytes = os.lseek(self._fd, size_bytes, os.SEEK_CUR)
-
-    def write_at(self, offset: int, data: Any) -> None:
-        """Any number of threads may call it at once."""
-        write_all(self._fd, data, self.path, offset)
-
     def view(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         """The file so far, mapped."""
         if len(mapped := self._mapped) != self.size_bytes:
@@ -69,14 +60,6 @@ class AppendFile:
             pages = mmap.mmap(self._fd, self.size_bytes, access=mmap.ACCESS_READ)
             self._mapped = mapped = np.frombuffer(pages, np.uint8)
         return mapped.view(dtype)
-
-    def window(self, start: int, size_bytes: int) -> npt.NDArray[np.uint8]:
-        """That much of the file, or up to its end, mapped in place of the whole."""
-        self._mapped, skipped = np.empty(0, np.uint8), start % mmap.ALLOCATIONGRANULARITY
-        if (size_bytes := min(size_bytes, self.size_bytes - start)) <= 0:
-            return np.empty(0, np.uint8)
-        pages = map_file(self._fd, skipped + size_bytes, start - skipped)
-        return np.frombuffer(pages, np.uint8)[skipped:]
 
     def sync(self) -> int:
         """Makes the contents durable and returns their size."""
@@ -89,14 +72,17 @@ class AppendFile:
         os.close(self._fd)
 
 
-# The shape of a snapshot of a `CheckedFile`.
-CHECKED_FILE = {"bytes": COUNT, "crc32": COUNT}
+class CheckedSize(TypedDict):
+    """The snapshot of a `CheckedFile`."""
+
+    bytes: Count
+    crc32: Count
 
 
 class CheckedFile(AppendFile):
     """An AppendFile whose committed bytes are verified when it is opened."""
 
-    def __init__(self, path: Path, snapshot: dict[str, int] | None) -> None:
+    def __init__(self, path: Path, snapshot: CheckedSize | None) -> None:
         """`snapshot` is what `prepare` returned, or None to start empty."""
         super().__init__(path, snapshot["bytes"] if snapshot else 0)
         self._crc = zlib.crc32(self.view(np.uint8).data)
@@ -108,9 +94,9 @@ class CheckedFile(AppendFile):
         super().append(data)
         self._crc = zlib.crc32(data, self._crc)
 
-    def prepare(self) -> dict[str, int]:
+    def prepare(self) -> CheckedSize:
         return {"bytes": self.sync(), "crc32": self._crc}
 
-    def snapshot_at(self, size_bytes: int) -> dict[str, int]:
+    def snapshot_at(self, size_bytes: int) -> CheckedSize:
         """What `prepare` returned, or would have, when the file had that size."""
         return {"bytes": size_bytes, "crc32": zlib.crc32(self.view(np.uint8)[:size_bytes].data)}

@@ -4,11 +4,14 @@ import fcntl
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import msgspec
 
 from maybeset._native import core
 from maybeset.errors import CorruptFileError, IncompatibleError, MaybesetError
@@ -19,6 +22,20 @@ from maybeset.storage.permissions import ANYONE, Access, limited_to
 # What a folder that is meant to be empty may hold: a volume's root, a place kept in Git, or one
 # that the Finder has shown.
 _PLACEHOLDERS = {"lost+found", ".gitkeep", ".gitignore", ".DS_Store"}
+_WORKERS_LOCK, _WORKERS_SECONDS = "workers.lock", 60
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=1 << 60)]
+"""A stored number that is small enough for sums of a few to stay within 64 bits."""
+Stored = TypeVar("Stored")
+
+
+def typed(value: Any, kind: type[Stored], where: object) -> Stored:
+    """Checks a manifest's JSON against a type before it is used, since anyone can compute a
+    checksum. Raises CorruptFileError."""
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise CorruptFileError(f"the stored record of {where} is damaged: {error}") from None
 
 
 def take_lock(path: Path, access: Access = ANYONE) -> int | None:
@@ -70,6 +87,25 @@ def sole_user(lock: Path, access: Access = ANYONE) -> Iterator[None]:
             os.close(fd)
 
 
+@contextmanager
+def worker_lock(folder: Path) -> Iterator[None]:
+    """Tells later runs that a worker of a cluster may still write there. It outlives its driver."""
+    with open(folder / _WORKERS_LOCK, "a+b") as file:
+        if not core.try_lock(file.fileno(), 0, False):
+            raise _in_use(folder)
+        yield
+
+
+def wait_for_workers(folder: Path) -> None:
+    """Waits until the workers of a run whose driver has died have left the folder."""
+    with suppress(FileNotFoundError), open(folder / _WORKERS_LOCK, "r+b") as file:
+        deadline = time.monotonic() + _WORKERS_SECONDS
+        while not core.try_lock(file.fileno(), 0, True):
+            if time.monotonic() > deadline:
+                raise _in_use(folder)
+            time.sleep(0.05)
+
+
 @dataclass(frozen=True)
 class Manifest:
     """One kind of manifest. It is stored with its version and a checksum."""
@@ -105,7 +141,7 @@ class Manifest:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise self.damaged(path) from None
         if (whole or headed) and version not in self.versions:
-            known = " and ".join(map(str, self.versions))
+            known = " to ".join(map(str, sorted({min(self.versions), max(self.versions)})))
             raise IncompatibleError(
                 f"{path} has version {version}, and this maybeset reads {known}; upgrade it"
             )

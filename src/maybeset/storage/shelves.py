@@ -1,5 +1,6 @@
 """Arrays that grow with the input, kept in files so that they take none of the memory budget."""
 
+import mmap
 import os
 import tempfile
 from contextlib import ExitStack, closing
@@ -34,37 +35,17 @@ class Shelf:
         self._file.append(np.ascontiguousarray(rows).reshape(-1).view(np.uint8))
         self._like, self.count = np.empty((0, *rows.shape[1:]), rows.dtype), self.count + len(rows)
 
-    def rows(self) -> npt.NDArray[Any]:
-        """All so far, mapped. Changing them in place needs no more room on the disk."""
+    def rows(self, *, at_random: bool = False) -> npt.NDArray[Any]:
+        """Returns all so far, mapped. Changing them in place needs no more room on the disk.
+        With `at_random`, the disk reads no more than is asked for."""
         if not self.count:
             return self._like
-        shape = self.count, *self._like.shape[1:]
-        return np.asarray(np.memmap(self._file.path, self._like.dtype, "r+", shape=shape))
+        pages = mmap.mmap(self._file.fileno(), self._file.size_bytes)
+        pages.madvise(mmap.MADV_RANDOM if at_random else mmap.MADV_NORMAL)
+        return np.frombuffer(pages, self._like.dtype).reshape(self.count, *self._like.shape[1:])
 
     def fill(self, count: int, value: Any) -> npt.NDArray[Any]:
-        """Appends `value`, a NumPy scalar, that many times, and gives all rows."""
+        """Appends the row `value` that many times, and gives all rows."""
         for piece in pieces(count) or [slice(0, 0)]:
-            self.append(np.full(piece.stop - piece.start, value))
+            self.append(np.full((piece.stop - piece.start, *value.shape), value))
         return self.rows()
-
-
-class RaggedShelf:
-    """As `Shelf`, where each record has any number of rows."""
-
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._rows, self._offsets = Shelf(folder, stack), Shelf(folder, stack)
-        self._offsets.append(np.zeros(1, np.int64))
-        self._mapped: tuple[npt.NDArray[Any], npt.NDArray[np.int64]] | None = None
-
-    def append(self, rows: npt.NDArray[Any], counts: npt.NDArray[Any]) -> None:
-        self._offsets.append(self._rows.count + np.cumsum(counts, dtype=np.int64))
-        self._rows.append(rows)
-
-    def take(self, records: npt.NDArray[np.int64]) -> npt.NDArray[Any]:
-        """The rows of those records, in that order. Nothing may be appended afterwards."""
-        rows, offsets = self._mapped = self._mapped or (self._rows.rows(), self._offsets.rows())
-        starts = offsets[records]
-        counts = offsets[records + 1] - starts
-        shifts = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-        taken: npt.NDArray[Any] = rows.take(shifts + np.arange(len(shifts)), axis=0)
-        return taken

@@ -185,6 +185,12 @@ def _sync_file_system(fd: int) -> None:
     os.fsync(fd)
 
 
+def expect_random_reads(fd: int) -> None:
+    """A hint to read no more of the file from its disk than is asked for."""
+    if LINUX_FORMS:
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)
+
+
 def start_writeback(fd: int, offset: int) -> None:
     """Asks the system to begin writing the file to its disk, from `offset` on, without waiting."""
     if LINUX_FORMS:

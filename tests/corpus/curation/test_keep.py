@@ -5,7 +5,6 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,7 +14,7 @@ from support.engines import as_streamed
 
 import maybeset as ms
 from maybeset.cli.summary import summary
-from maybeset.corpus.curation.ranks import Ranking
+from maybeset.corpus.steps.ranks import Ranking
 
 ORDERS = {
     "longest": lambda record: -len(record["text"] or ""),
@@ -157,7 +156,7 @@ def test_nanoseconds_count_in_tables(tmp_path):
 def test_one_long_value_does_not_widen_the_other_ranks(tmp_path):
     with ExitStack() as stack:
         ranking = Ranking("name", True, (), tmp_path, stack)
-        ranking.add(["z" * 1000, *(f"a{n}" for n in range(999))], np.ones(1000, bool))
+        ranking.add(["z" * 1000, *(f"a{n}" for n in range(999))])
         assert next(ranking.best_first(3)).tolist() == [0, 999, 998]
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 34_000
 
@@ -218,7 +217,10 @@ def test_both_local_engines_agree(tmp_path):
     ("options", "message"),
     [
         ({"keep": "newest"}, "keep must be first, longest, max:FIELD or min:FIELD"),
-        ({"keep": "longest", "mode": "paragraph"}, "chooses among whole records"),
+        (
+            {"keep": "longest", "mode": "paragraph"},
+            "--keep is not for mode paragraph, but for exact, near",
+        ),
         ({"annotate": True, "mode": "ngram"}, "edits texts"),
         ({"annotate": True, "approximate": 0.01}, "--approximate does not"),
         ({"count_field": "n", "state": "state"}, "later runs would change the counts"),

@@ -1,9 +1,6 @@
 """Outputs in a bucket, and drafts that other threads and machines write."""
 
 import json
-import pickle
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,8 +8,7 @@ from support.corpora import contents, write_jsonl
 from support.s3_server import bucket, s3_port  # noqa: F401
 
 import maybeset as ms
-from maybeset.corpus import api
-from maybeset.corpus.lifecycle.run import Run
+from maybeset.corpus.output.output_folder import OutputFolder
 
 # ruff: noqa: F811
 
@@ -96,26 +92,12 @@ def test_a_remote_output_of_the_first_release_is_taken_over(bucket, source):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_threads_write_drafts_and_adopt_staged_ones(tmp_path, bucket, monkeypatch, remote):
+def test_drafts_that_another_machine_wrote_are_published(tmp_path, bucket, monkeypatch, remote):
     for number in range(4):
         write_jsonl(tmp_path / f"in/{number}.jsonl", [str(number)])
 
-    def carry_out(job):
-        with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
-            run = Run(job, stack)
-            staging = pickle.loads(pickle.dumps(run.folder.staging()))
-
-            def copy(number, source):
-                with (staging if number % 2 else run.folder).writing(source) as writer:
-                    for batch in (block.parse() for block in source.blocks()):
-                        writer.write(batch.render(batch.status == batch.status, {}))
-                return source.output_name, writer.path if number % 2 else None
-
-            for name, staged in pool.map(copy, range(4), job.sources):
-                run.folder.accept(name, staged)
-            run.finish(run.report(), b"")
-
-    monkeypatch.setattr(api, "carry_out", carry_out)
+    drafts = OutputFolder.drafts
+    monkeypatch.setattr(OutputFolder, "drafts", lambda self, on_ray: drafts(self, on_ray=True))
     for _ in range(2):
         ms.dedup(tmp_path / "in", bucket.url("out") if remote else tmp_path / "out")
     stored = {path.removeprefix("out/"): bucket.get(path) for path in files_in(bucket, "out/")}

@@ -32,6 +32,7 @@ def test_leaked_log_has_each_item_with_its_first_document(tmp_path, files, worke
             "path": f"paragraphs[0].qas[{item}].question",
             "overlap": 1,
             "first_document": {"file": f"{tmp_path}/in/00.jsonl", "row": row, "id": f"0-{row - 1}"},
+            "step": 1,
         }
         for item, row in [(0, 3), (2, 2)]
     ]

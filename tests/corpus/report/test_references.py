@@ -24,7 +24,7 @@ def test_in_a_run_and_its_replay(tmp_path, rules):
 
 @pytest.mark.parametrize("rules", RULES, ids=str)
 def test_after_an_interruption(tmp_path, monkeypatch, rules):
-    monkeypatch.setattr("maybeset.corpus.engines.driver.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("maybeset.corpus.run.driver.CHECKPOINT_SECONDS", 0)
     corpus, reference = write_case(tmp_path)
 
     def stop(now):

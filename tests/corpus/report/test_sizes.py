@@ -10,8 +10,8 @@ from support.corpora import documents, evidence_of, read_jsonl, texts_in, write_
 from support.engines import on_engine
 
 import maybeset as ms
-from maybeset.corpus.engines import sharded
 from maybeset.corpus.report import cluster_sizes
+from maybeset.corpus.run import file_tasks
 
 
 def words(text):
@@ -47,8 +47,7 @@ def test_what_is_removed_is_the_input_less_the_output(tmp_path, monkeypatch, mod
     corpus = write_shards(tmp_path / "in", texts, 40 if way == "bundled" else 1)
     if way.startswith("dropped"):
         room_bytes = (corpus / "00.jsonl").stat().st_size * 1.6 if "midway" in way else 0
-        room = sharded.Room(int(room_bytes), 1 << 20)
-        monkeypatch.setattr(sharded.Room, "within", lambda *_: room)
+        monkeypatch.setattr(file_tasks, "task_bytes", lambda *_: int(room_bytes))
     engine = way if way == "streaming" else "sharded"
     options = {"mode": mode, **({"min_words": 8} if mode == "substring" else {})}
     report = on_engine(engine, ms.dedup, corpus, tmp_path / "out", **options)

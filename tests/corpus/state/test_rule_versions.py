@@ -7,7 +7,7 @@ import pytest
 from support.corpora import read_jsonl, texts_in, write_jsonl
 
 import maybeset as ms
-from maybeset.corpus.modes.near import Near
+from maybeset.corpus.steps.near import Near
 
 TESTS = Path(__file__).parents[2]
 NAMES = "soft_hyphen", "thai_passage", "licence", "mixed_scripts", "chinese_cut"

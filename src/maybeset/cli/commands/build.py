@@ -59,7 +59,7 @@ def build(
         maybeset build crawl/ --field meta.url -o urls.mset --capacity 1e9
     """
     from maybeset.arguments import positive_int
-    from maybeset.execution.backend import uses_ray
+    from maybeset.execution.engines import uses_ray
     from maybeset.filter_files import building, describing
 
     layout = keyed.InputLayout(

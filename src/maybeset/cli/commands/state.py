@@ -11,7 +11,7 @@ from maybeset.cli.notes import counted, tell
 from maybeset.errors import printable
 
 if TYPE_CHECKING:
-    from maybeset.corpus.lifecycle.undo import StoredInput, StoredRun
+    from maybeset.corpus.state.undo import StoredInput, StoredRun
 
 _INPUTS_SHOWN = 10
 
@@ -61,7 +61,7 @@ def list_(
         maybeset state list seen/
         maybeset state list seen/ --json
     """
-    from maybeset.corpus.lifecycle.undo import list_runs
+    from maybeset.corpus.state.undo import list_runs
 
     runs = list_runs(folder)
     if as_json:
@@ -85,7 +85,7 @@ def undo(
         maybeset state undo seen/
         maybeset state undo seen/ --runs 3
     """
-    from maybeset.corpus.lifecycle.undo import undo_runs
+    from maybeset.corpus.state.undo import undo_runs
 
     forgotten = undo_runs(folder, runs)
     tell("Forgotten:", *(line for run in forgotten for line in _lines(run)))

@@ -1,197 +1,127 @@
-"""Drafts, which become the files of the output folder."""
+"""Where workers write the output's files, until the driver gives them their names."""
 
-import json
+import io
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from maybeset.corpus.output.claims import CLAIMS
-from maybeset.corpus.output.destination import Destination
-from maybeset.corpus.output.evidence_folder import EvidenceFolder
-from maybeset.corpus.output.folders import Move, RemoteFolder, Stamp
-from maybeset.corpus.output.places import WORK
-from maybeset.corpus.output.sinks import Draft
-from maybeset.corpus.output.staging import Staging
+from maybeset.errors import MaybesetError
 from maybeset.records.contract import Source, Writer
 from maybeset.storage import system
-from maybeset.storage.atomic import atomic_write, sync_folder
-from maybeset.storage.permissions import Access
-
-# In the work folder: the path of each draft that is in the remote store.
-_STAGED = "staged.json"
-# Also there: what other machines have written to a shared folder, until it is accepted.
-_STAGING = "staging"
+from maybeset.storage.append import write_all
 
 
-class _Finished(NamedTuple):
-    move: Move
-    stamp: Stamp
+class Draft(NamedTuple):
+    """A closed file that is to become part of the output. It need not be durable yet."""
+
+    path: str
+    stamp: list[int]
+    """Its size and, unless it is remote, its time."""
+    is_remote: bool = False
 
 
-class OutputFolder:
-    """Files are written as drafts in `work`, and get their names only in `publish`.
+def draft_name(position: int, span: int | None = None) -> str:
+    """Returns the name of the draft for the input at that position, or for one of its spans."""
+    return f"{position}.part" if span is None else f"{position}-{span}.part"
 
-    Many threads may call `writing` at once, each for a file of its own. The other methods are for
-    one thread, and `sync` and `publish` take the drafts that have been accepted by then.
-    """
 
-    compresses = True
+class _Sink(io.RawIOBase):
+    """Writes to an open file without a buffer. Its errors name the output, and not the draft."""
 
-    def __init__(
-        self,
-        destination: Destination,
-        evidence: EvidenceFolder,
-        sources: Sequence[Source],
-        access: Access,
-        state_path: str | None,
-    ) -> None:
-        """`access` is for the folders that it makes. A file follows its own input."""
-        self.folder, self.work, self.state_path = destination.folder, evidence.work, state_path
-        self.claims, self.replaced = destination.claims, destination.replaced
-        self._destination, self._evidence, self._access = destination, evidence, access
-        self._sources, self._work = sources, str(self.work)
-        self._numbers = {source.output_name: number for number, source in enumerate(sources)}
-        self._written: dict[str, _Finished] = {}
-        self._unsynced: list[str] = []
-        self._unpublished: dict[str, _Finished | None] = {}
-        """None for a file that was removed whole."""
-        self.new_origins: dict[str, list[Any]] = {}
-        """For the drafts, what `Claims.origins` will hold."""
+    def __init__(self, fd: int, name: str) -> None:
+        self._fd, self._name, self._written, self._flushed = fd, name, 0, 0
 
-    def work_id(self) -> list[str]:
-        """It changes whenever a run starts over, so a state's notes cannot fit another's drafts."""
-        return [name.removesuffix(".id") for name in os.listdir(self.work) if name.endswith(".id")]
-
-    def _draft(self, name: str) -> str:
-        return f"{self._work}/{self._numbers[name]}.part"
-
-    @contextmanager
-    def writing(self, source: Source) -> Iterator[Writer]:
-        name, wanted = source.output_name, False
-        path = self._draft(name)
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, source.access.mode)
-        try:
-            sink = Draft(fd, f"{self.folder.location}/{name}")
-            writer = source.writer(cast(BinaryIO, sink))
-            yield writer
-            wanted = writer.finish()
-            sink.start_flush()
-        finally:
-            os.close(fd)
-            if not wanted:
-                os.unlink(path)
-        if wanted:
-            self._written[name] = self._finished(name)
-
-    def _finished(self, name: str) -> _Finished:
-        # After the close, at which NFS settles the file's time.
-        status = os.stat(path := self._draft(name))
-        self._sources[self._numbers[name]].access.narrow(path, status)
-        return _Finished(Move(path, name), self.folder.stamp_of(status))
-
-    def accept(self, name: str, staged: str | None) -> Stamp | None:
-        """Takes the draft that `writing` made, or else a closed file in `staging`, and gives its
-        stamp. With neither there is to be no such file, as its one document was removed."""
-        draft = self._written.pop(name, None)
-        if staged and isinstance(self.folder, RemoteFolder):
-            size_bytes = self.folder.system.get_file_info(staged).size
-            draft = _Finished(Move(staged, name, True), [size_bytes])
-        elif staged:
-            os.replace(staged, self._draft(name))
-            draft = self._finished(name)
-        if draft and not draft.move.staged:
-            self._unsynced.append(draft.move.draft)
-        self._unpublished[name] = draft
-        return draft.stamp if draft else None
-
-    def _remote_stage(self) -> RemoteFolder | None:
-        if not isinstance(self.folder, RemoteFolder):
-            return None
-        beside = self._evidence.folder
-        if isinstance(beside, RemoteFolder) and beside.system.equals(self.folder.system):
-            return beside
-        return self.folder
-
-    def staging(self) -> Staging:
-        """Where other machines write drafts for `accept`. It goes with the work folder."""
-        if not (remote := self._remote_stage()):
-            (self.work / _STAGING).mkdir(0o700, exist_ok=True)
-            return Staging(None, f"{self._work}/{_STAGING}", self.folder.location)
-        remote.system.create_dir(folder := remote.child(WORK).path)
-        return Staging(remote.system, folder, self.folder.location)
-
-    def clear_staging(self) -> None:
-        if remote := self._remote_stage():
-            remote.delete_folder(WORK)
-
-    def _staged_drafts(self) -> dict[str, _Finished]:
-        """Those that an interrupted run left in the remote store."""
-        if not (remote := self._remote_stage()) or not os.path.exists(self.work / _STAGED):
-            return {}
-        paths = json.loads((self.work / _STAGED).read_bytes())
-        found = remote.child(WORK).find(map(os.path.basename, paths.values()))
-        return {
-            name: _Finished(Move(path, name, True), found[base].stamp)
-            for name, path in paths.items()
-            if (base := os.path.basename(path)) in found
-        }
-
-    def take_up(self, stamps: Mapping[str, Stamp | None]) -> bool:
-        """Goes on with an interrupted run's files, if each, draft or published, has its stamp."""
-        drafts: dict[str, _Finished | None] = {}
-        staged = self._staged_drafts()
-        shutil.rmtree(self.work / _STAGING, ignore_errors=True)
-        for name, stamp in stamps.items():
-            if stamp is None:
-                drafts[name] = None
-                continue
-            found = self.replaced[name].stamp if name in self.replaced else None
-            if name in staged:
-                drafts[name], found = staged[name], staged[name].stamp
-            with suppress(FileNotFoundError):
-                found = self.folder.stamp_of(os.stat(path := self._draft(name)))
-                drafts[name] = _Finished(Move(path, name), found)
-            if found != stamp:
-                return False
-        self._unpublished |= drafts
+    def writable(self) -> bool:
         return True
 
-    def sync(self) -> None:
-        system.sync_files(self._unsynced)
-        self._unsynced.clear()
-        moves = (draft.move for draft in self._unpublished.values() if draft)
-        staged = {m.name: m.draft for m in moves if m.staged} if self._remote_stage() else {}
-        # An old list could name a draft that has since been written anew on this machine.
-        if staged or os.path.exists(self.work / _STAGED):
-            with atomic_write(self.work / _STAGED) as file:
-                file.write(json.dumps(staged).encode())
-        sync_folder(self.work)
+    def tell(self) -> int:
+        return self._written
 
-    def publish(self) -> None:
-        """The evidence has no report from here until a new one is published: it is incomplete."""
-        files = self._unpublished.copy()
-        self.sync()
-        found = self.folder.find(files)
-        self._destination.refuse_strangers(found)
-        for name, file in files.items():
-            if file:
-                self.claims.stamps[name] = [file.stamp]
-            if file and (old := found.get(name)):
-                # A crash may leave either.
-                self.claims.stamps[name].append(old.stamp)
-                if not file.move.staged:
-                    old.access.narrow(file.move.draft)
-            if origin := self.new_origins.pop(name, None):
-                self.claims.origins[name] = origin
-            else:
-                self.claims.origins.pop(name, None)
-        self._evidence.draft(CLAIMS, self.claims.to_bytes())
-        self._evidence.mark_incomplete()
-        self._evidence.publish(CLAIMS)
-        self.folder.move_in([file.move for file in files.values() if file], self._access)
-        for name, file in files.items():
-            if not file and name in found:
-                self.folder.delete(name)
-            del self._unpublished[name]
+    def write(self, data: Any) -> int:
+        size_bytes = write_all(self._fd, data, self._name)
+        self._written += size_bytes
+        self.start_flush(1 << 20)
+        return size_bytes
+
+    def start_flush(self, least_bytes: int = 1 << 16) -> None:
+        """Sets the disk to work now, so that the final sync has little to wait for."""
+        if self._written - self._flushed >= least_bytes:
+            system.start_writeback(self._fd, self._flushed)
+            self._flushed = self._written
+
+
+class Drafts(NamedTuple):
+    """A folder of drafts. It can be pickled, and many threads may write there at once."""
+
+    folder: str
+    output: str
+    """The output folder, as messages name it."""
+    system: Any = None
+    """The pyarrow filesystem that has `folder`, or None if that is mounted."""
+
+    def require_remote(self) -> None:
+        """For a cluster that has a node which does not see the driver's folders."""
+        if not self.system:
+            raise MaybesetError(
+                f"a node of the cluster does not see {self.folder}; put {self.output} and its "
+                "--evidence on storage that all nodes share, such as NFS or s3://"
+            )
+
+    @contextmanager
+    def writing(self, source: Source, name: str, take: Callable[[Draft], None]) -> Iterator[Writer]:
+        """`take` is given the draft at the end, unless there is to be no such file."""
+        with self._create(source, name) as sink:
+            yield (writer := source.writer(sink))
+            is_wanted = writer.finish()
+        if is_wanted:
+            take(self._closed(source, name))
+        else:
+            self.delete(f"{self.folder}/{name}")
+
+    def copy(self, source: Source, name: str) -> Draft:
+        """Makes a draft of the input's stored bytes."""
+        with self._create(source, name) as sink:
+            source.copy_to(sink)
+        return self._closed(source, name)
+
+    def join(self, source: Source, name: str, spans: Sequence[Draft]) -> Draft:
+        """Makes one draft of those that were written for the spans of `source`."""
+
+        def opened() -> Iterator[BinaryIO]:
+            for path, _, _ in spans:
+                with self.system.open_input_file(path) if self.system else io.FileIO(path) as file:
+                    yield cast(BinaryIO, file)
+
+        with self._create(source, name) as sink:
+            source.join(opened(), sink)
+        return self._closed(source, name)
+
+    def delete(self, path: str) -> None:
+        (self.system.delete_file if self.system else os.unlink)(path)
+
+    @contextmanager
+    def _create(self, source: Source, name: str) -> Iterator[BinaryIO]:
+        path = f"{self.folder}/{name}"
+        if self.system:
+            with self.system.open_output_stream(path, compression=None) as stream:
+                yield stream
+            return
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, source.access.mode)
+        try:
+            yield cast(BinaryIO, sink := _Sink(fd, f"{self.output}/{source.output_name}"))
+            sink.start_flush()
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(path)
+            raise
+        finally:
+            os.close(fd)
+
+    def _closed(self, source: Source, name: str) -> Draft:
+        path = f"{self.folder}/{name}"
+        if self.system:
+            return Draft(path, [self.system.get_file_info(path).size], True)
+        # After the close, at which NFS settles the file's time.
+        source.access.narrow(path, status := os.stat(path))
+        return Draft(path, [status.st_size, status.st_mtime_ns])

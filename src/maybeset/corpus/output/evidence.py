@@ -4,18 +4,22 @@ They hold JSON Lines, under names that no glob for data takes in.
 """
 
 import json
-from collections.abc import Mapping
+import os
+from collections import deque
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from maybeset._native import corpus as native
-from maybeset.corpus.state.ledger import Names, json_name, repeated
-from maybeset.corpus.totals import Report
+from maybeset.corpus.state.documents import Names
+from maybeset.corpus.totals import Error, Report
 from maybeset.corpus.verdicts import Verdict
-from maybeset.records.formats.bundles import Bundle
+from maybeset.execution.peers import Peers
 from maybeset.records.texts import Bytes, Indexes, Texts
-from maybeset.storage.append import AppendFile
+from maybeset.storage import system
+from maybeset.storage.append import write_all
 
 REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
 
@@ -35,24 +39,9 @@ def report_json(report: Report) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def names_in(ids: Texts | None, file: str, rows_before: int, indexes: Indexes) -> Names:
-    """Of some records of a batch that has those `ids`."""
-    own_ids = repeated(b"", len(indexes)) if ids is None else ids.take(indexes)
-    return Names(repeated(json_name(file), len(indexes)), indexes + rows_before + 1, own_ids)
-
-
-def names_in_bundle(ids: Texts | None, bundle: Bundle, indexes: Indexes) -> Names:
-    """As `names_in`, for a batch that is several files."""
-    owners = bundle.owners(indexes)
-    distinct, which = np.unique(owners, return_inverse=True)
-    files = [json_name(bundle.files[owner].source.name) for owner in distinct.tolist()]
-    names = names_in(ids, "", 0, indexes)
-    return Names(Texts.from_list(files).take(which), names.rows - bundle.bounds[owners], names.ids)
-
-
-def removed_lines(names: Names, causes: Names, verdict: Verdict) -> bytes:
-    """`names` and `causes` have a row for each record that `verdict` removes."""
-    lines = native.removed_lines(*names, *causes, verdict.similarities[verdict.removed])
+def removed_lines(names: Names, causes: Names, verdict: Verdict, step: int) -> bytes:
+    """`names` and `causes` have a row for each record that the step at that index removes."""
+    lines = native.removed_lines(*names, *causes, verdict.similarities[verdict.removed], step + 1)
     if not verdict.details:
         return lines
     indexes = np.flatnonzero(verdict.removed).tolist()
@@ -62,17 +51,62 @@ def removed_lines(names: Names, causes: Names, verdict: Verdict) -> bytes:
     )
 
 
-class Evidence:
-    def __init__(self, folder: Path, sizes: Mapping[str, int]) -> None:
-        """`sizes` is what `sync` returned, to go on from there."""
-        self._files = {name: AppendFile(folder / name, sizes.get(name, 0)) for name in FILES}
+def edited_lines(names: Names, cuts: Texts, step: int) -> bytes:
+    return native.edited_lines(*names, cuts, step + 1)
 
-    def append(self, name: str, lines: bytes | Bytes) -> None:
-        self._files[name].append(lines)
 
-    def sync(self) -> dict[str, int]:
-        return {name: file.sync() for name, file in self._files.items()}
+def error_lines(errors: Sequence[Error]) -> Bytes:
+    return np.frombuffer(b"".join(map(json_line, errors)), np.uint8)
 
-    def close(self) -> None:
-        for file in self._files.values():
-            file.close()
+
+def by_row(lists: Sequence[tuple[Indexes, bytes]]) -> Bytes:
+    """Merges several steps' lines, each list after the indexes of its records. The order then does
+    not depend on where a file is cut into batches."""
+    data = np.frombuffer(b"".join(lines for _, lines in lists), np.uint8)
+    if len(lists) < 2:
+        return data
+    lines = Texts.from_offsets(data, np.r_[0, np.flatnonzero(data == ord("\n")) + 1])
+    order = np.argsort(np.concatenate([indexes for indexes, _ in lists]), kind="stable")
+    return lines.take(order).compacted().data
+
+
+class EvidenceLists:
+    """Writes one worker's lines into the lists, at the offsets that the driver gives them. Making
+    it is collective."""
+
+    def __init__(self, folder: Path | None, peers: Peers, stack: ExitStack) -> None:
+        """A worker that does not see the run's `folder` has none, and writes through worker 0."""
+        self._peers, self._held = peers, deque[Sequence[Bytes]]()
+        self._paths = [folder / name for name in FILES] if folder else []
+        # Over NFS, only a synchronous write is sure to leave the rest of its page alone.
+        flags = os.O_WRONLY | os.O_DSYNC * (peers.size > 1)
+        self._files = [os.open(path, flags) for path in self._paths]
+        for fd in self._files:
+            stack.callback(os.close, fd)
+        self._service = peers.register(self._write)
+
+    def hold(self, lines: Sequence[Sequence[Bytes]]) -> None:
+        """Takes the lines of the next pieces, for each list."""
+        self._held += lines
+
+    def write(self, offsets: Sequence[Sequence[int]], *, syncs: bool) -> None:
+        """Writes as many pieces' lines as there are rows of offsets."""
+        for at, lines in enumerate(zip(*(self._held.popleft() for _ in offsets), strict=True)):
+            # One worker's pieces often follow one another, and are then written as one.
+            runs: list[tuple[int, list[Bytes]]] = []
+            end = -1
+            for row, own in zip(offsets, lines, strict=True):
+                if len(own):
+                    if row[at] != end:
+                        runs.append((row[at], []))
+                    runs[-1][1].append(own)
+                    end = row[at] + len(own)
+            for offset, run in runs:
+                data = run[0] if len(run) == 1 else np.concatenate(run)
+                rank = self._peers.rank if self._files else 0
+                self._peers.start_call(rank, self._service, at, offset, data)()
+        for fd in self._files if syncs else ():
+            system.sync(fd)
+
+    def _write(self, at: int, offset: int, data: Bytes) -> None:
+        write_all(self._files[at], data, self._paths[at], offset)

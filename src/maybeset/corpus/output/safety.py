@@ -33,26 +33,29 @@ def _within(inner: str, outer: str) -> bool:
 
 def check(job: Job, given_inputs: Sequence[str]) -> None:
     """`given_inputs` are the inputs and references as the user wrote them."""
-    state = os.fspath(job.state) if job.state else None
+    state = os.fspath(job.options.state) if job.options.state else None
+    evidence = os.fspath(job.options.evidence) if job.options.evidence else None
     outputs = [source.output_name for source in job.sources]
     named = {source.name for source in (*job.sources, *job.against)} | {"-"}
     for role, folder, names in (
         ("output", job.output, outputs),
-        ("evidence", job.evidence, evidence_folder.NAMES),
+        ("evidence", evidence, evidence_folder.NAMES),
         ("state", state, ["state.json", "ledger/ids"]),
     ):
         for given in given_inputs:
             if folder and given not in named and _would_read(given, folder, names):
                 raise _refusal(f"the {role} folder {folder} is within the input {given}")
-    _check_nesting(job.output, job.evidence, state)
-    if job.references:
-        references = {source.location for source in job.references}
-        for source in job.sources:
-            if source.location in references:
-                raise _refusal(f"{source.name} is an input and also --against: all would go")
+    _check_nesting(job.output, evidence, state)
+    steps = zip(job.steps, job.references, strict=True)
+    references = {source.location for step, own in steps if step.finds_copies for source in own}
+    for source in job.sources if references else ():
+        if source.location in references:
+            raise _refusal(f"{source.name} is an input and also --against: all would go")
+    if sum(source.location is None for source in job.against) > 1:
+        raise _refusal("standard input can be the --against of only one step; name a file")
     if all(any(s.location is None for s in side) for side in (job.sources, job.against)):
         raise _refusal("standard input cannot be both an input and --against; name a file for one")
-    if job.dry_run:
+    if job.options.dry_run:
         return
     if job.output is None:
         require_printable(job.sources, "give -o")

@@ -9,7 +9,14 @@ from typing import Any
 from maybeset.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
-from maybeset.corpus.totals import BenchmarkCounts, Report, fates, how_read
+from maybeset.corpus.totals import (
+    BenchmarkCounts,
+    Report,
+    StepReport,
+    fates,
+    how_read,
+    step_name,
+)
 
 _MOST_FILES, _MOST_CUTS, _BEGINNING_CHARACTERS = 200, 8, 400
 _UNREAD = '<span class="gap">Its file cannot be read again.</span>'
@@ -53,7 +60,7 @@ def _listed_name(listed: dict[str, Any]) -> str:
     return _name(listed["file"], listed["row"], id) + path
 
 
-def _settings(report: Report) -> Iterator[str]:
+def _settings(report: StepReport) -> Iterator[str]:
     shown = {
         name: value for name, value in report["settings"].items() if value or name == "min_overlap"
     }
@@ -66,12 +73,12 @@ def _settings(report: Report) -> Iterator[str]:
         f"{name.replace('_', ' ')}: {', '.join(value) if isinstance(value, list) else value}"
         for name, value in shown.items()
     )
-    yield f'<h1>maybeset report</h1><p class="note">{shortened(settings, 400)}</p>'
+    yield f'<p class="note">{shortened(settings, 400)}</p>'
     if "old_rule" in report:
         yield f'<p class="note">{shortened(report["old_rule"], 400)}.</p>'
 
 
-def _totals(report: Report) -> Iterator[str]:
+def _totals(report: StepReport) -> Iterator[str]:
     yield '<div class="totals">'
     kept, verb = fates(report)
     share = f" ({report['removed'] / report['records']:.1%})" if report["records"] else ""
@@ -131,7 +138,7 @@ def _files(report: Report) -> Iterator[str]:
         yield _table(["File", "Line", "Reason"], errors)
 
 
-def _histogram(counts: list[int], report: Report) -> Iterator[str]:
+def _histogram(counts: list[int], report: StepReport) -> Iterator[str]:
     if not any(counts[:BINS]):
         return
     note = "Each bar runs from its label to the next. Heights are square roots of the counts."
@@ -153,7 +160,7 @@ def _side(document: Document, other: Document, ngram: int) -> str:
     return f'<div class="text">{marked(document.text, compared, ngram)}</div>'
 
 
-def _pairs(samples: Samples, report: Report) -> Iterator[str]:
+def _pairs(samples: Samples, report: StepReport) -> Iterator[str]:
     ngram, (kept, verb) = samples.compared_words, map(str.title, fates(report))
     if samples.pairs:
         note = "The least similar first. Words that only one side has are <mark>highlighted</mark>."
@@ -202,7 +209,7 @@ def _beginning(document: Document) -> str:
     return escape(text[:_BEGINNING_CHARACTERS]) + " …" * (len(text) > _BEGINNING_CHARACTERS)
 
 
-def _cuts(samples: Samples, report: Report) -> Iterator[str]:
+def _cuts(samples: Samples, report: StepReport) -> Iterator[str]:
     unit = "Passage" if report["cut_spans"] else "Line"
     if samples.lines:
         note = f"In {samples.edits_read:,} of the {report['edited']:,} edited records."
@@ -244,7 +251,7 @@ def _benchmarks(benchmarks: list[BenchmarkCounts], verb: str) -> str:
     return _table(heads, rows)
 
 
-def _contamination(samples: Samples, report: Report) -> Iterator[str]:
+def _contamination(samples: Samples, report: StepReport) -> Iterator[str]:
     leaking: list[BenchmarkCounts] = []
     clean: list[BenchmarkCounts] = []
     verb = fates(report)[1]
@@ -274,7 +281,52 @@ def _contamination(samples: Samples, report: Report) -> Iterator[str]:
         yield f'<div class="text">{before}{marked(match, item, 3, shared=True)}{after}</div></div>'
 
 
-def render(samples: Samples, report: Report) -> bytes:
+def _funnel(report: Report) -> Iterator[str]:
+    yield _heading(
+        "Steps", "Each step is given what the one before it leaves. Bars show what stays."
+    )
+    rows = (
+        [
+            Html(f'<a href="#step-{number}">{number}. {escape(step_name(step))}</a>'),
+            step["records"],
+            step["removed"] + step["skipped"],
+            (step["removed"] + step["skipped"]) / (step["records"] or 1),
+            step["edited"],
+            step["kept"],
+            Html(
+                f'<div class="bar" style="width:{step["kept"] / (report["records"] or 1):.1%}">'
+                "</div>"
+            ),
+        ]
+        for number, step in enumerate(report["steps"], 1)
+    )
+    heads = ["Step", "Records", "Removed", "Share", "Edited", "Kept", ""]
+    yield f'<div class="chart">{_table(heads, rows)}</div>'
+
+
+def _sections(samples: Samples, step: StepReport) -> Iterator[str]:
+    yield from _settings(step)
+    yield from _totals(step)
+    yield from _contamination(samples, step)
+    yield from _cuts(samples, step)
+    yield from _clusters(samples)
+    yield from _histogram(samples.histogram, step)
+    yield from _pairs(samples, step)
+
+
+def _steps(samples: Sequence[Samples], report: Report) -> Iterator[str]:
+    if len(samples) == 1:
+        yield from _sections(samples[0], report)
+        return
+    yield from (*_totals(report), *_funnel(report))
+    for number, (own, step) in enumerate(zip(samples, report["steps"], strict=True), 1):
+        yield f'<h1 class="step" id="step-{number}">Step {number}: {escape(step_name(step))}</h1>'
+        yield from _sections(own, step)
+    yield '<h1 class="step">All steps</h1>'
+
+
+def render(samples: Sequence[Samples], report: Report) -> bytes:
+    """Returns the page, given each step's samples."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
@@ -282,13 +334,8 @@ def render(samples: Samples, report: Report) -> bytes:
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         "<title>maybeset report</title>",
         f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>",
-        *_settings(report),
-        *_totals(report),
-        *_contamination(samples, report),
-        *_cuts(samples, report),
-        *_clusters(samples),
-        *_histogram(samples.histogram, report),
-        *_pairs(samples, report),
+        "<h1>maybeset report</h1>",
+        *_steps(samples, report),
         *_files(report),
         "</html>\n",
     ]

@@ -1,16 +1,14 @@
 """How many bytes and words a batch has, and loses. native/kernel/word_count.hpp defines a word."""
 
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import sizes as native
-from maybeset.corpus.totals import FileCounts
 from maybeset.keys import Mask
 from maybeset.records.contract import Batch
-from maybeset.records.formats.bundles import Bundle
+from maybeset.records.edits import Edits
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 Sizes: TypeAlias = npt.NDArray[np.uint32]
@@ -30,35 +28,25 @@ def of_records(batch: Batch) -> Sizes:
     return _measured(batch.values, batch.status)
 
 
-def no_amounts(bundle: Bundle | None) -> Amounts:
-    return np.zeros((len(bundle.files) if bundle else 1, 3), np.int64)
-
-
 def of_measured_removals(sizes: Sizes, removed: Mask) -> Amounts:
     """For a batch of one file, of which only `of_records` is left."""
-    native.add_up(sizes, removed, np.array([0, len(sizes)]), amounts := no_amounts(None))
+    native.add_up(sizes, removed, np.array([0, len(sizes)]), amounts := np.zeros((1, 3), np.int64))
     return amounts
 
 
-def of_removals(batch: Batch, removed: Mask, bundle: Bundle | None) -> Amounts:
-    values, amounts = batch.values, no_amounts(bundle)
-    bounds = bundle.bounds if bundle else np.array([0, len(values)])
-    arrays = values.data, values.starts, values.ends, batch.status
+def of_removals(batch: Batch, counted: Mask, removed: Mask, bounds: Indexes) -> Amounts:
+    """`bounds` has the index of each file's first record, and then the number of all."""
+    values, amounts = batch.values, np.zeros((len(bounds) - 1, 3), np.int64)
+    arrays = values.data, values.starts, values.ends, batch.status | ~counted
     native.measure_removed(*arrays, removed, bounds, amounts)
     return amounts
 
 
-def of_cuts(texts: Texts, edited: Indexes, kept: Texts, bundle: Bundle | None) -> Amounts:
-    """`kept` is what is left of each of the `edited` texts."""
-    lost = np.subtract(_measured(texts.take(edited)), _measured(kept), dtype=np.int64).clip(0)
-    amounts = no_amounts(bundle)
-    np.add.at(amounts[:, 1:], bundle.owners(edited) if bundle else np.zeros_like(edited), lost)
+def of_cuts(texts: Texts, edits: Edits, bounds: Indexes) -> Amounts:
+    before, after = _measured(texts.take(edits.indexes)), _measured(edits.texts)
+    amounts, files = (
+        np.zeros((len(bounds) - 1, 3), np.int64),
+        bounds.searchsorted(edits.indexes, "right"),
+    )
+    np.add.at(amounts[:, 1:], files - 1, np.subtract(before, after, dtype=np.int64).clip(0))
     return amounts
-
-
-def add(amounts: Amounts, files: Iterable[FileCounts]) -> None:
-    """`files` start with those of the batch."""
-    for (text_bytes, lost_bytes, lost_words), counts in zip(amounts.tolist(), files, strict=False):
-        counts["text_bytes"] += text_bytes
-        counts["removed_bytes"] += lost_bytes
-        counts["removed_words"] += lost_words

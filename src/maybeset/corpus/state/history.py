@@ -6,16 +6,21 @@ long as the replaced files that it names are spared.
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict
+from typing import Annotated, Any, TypeAlias
 
+import msgspec
+from msgspec.structs import replace
+
+from maybeset.corpus.state.digest_filter import filter_paths
 from maybeset.lsm import index_files
 from maybeset.lsm.snapshots import FILE_NAME, reporting_damage
 from maybeset.lsm.tree import Snapshot
-from maybeset.storage.shapes import COUNT
+from maybeset.storage.manifest import Count
 
 Parts: TypeAlias = dict[str, Snapshot]
 
@@ -26,35 +31,26 @@ LEAST_POINTS, MOST_POINTS, FREE_BYTES = 3, 100, 1_000_000_000
 _FILTER_NAME = re.compile(r"filter-[0-9]+\.mset")
 
 
-class Point(TypedDict):
+class Point(msgspec.Struct, forbid_unknown_fields=True):
     parts: Parts
     """The ledger's snapshot lacks its inputs, which are the first ones of the present ledger."""
     file_bytes: dict[str, int]
     """The sizes that the files which only grow had at most, by their paths within the state."""
 
 
-class RunNote(TypedDict):
-    first_input: int
+class RunNote(msgspec.Struct, forbid_unknown_fields=True):
+    first_input: Count
     """The place in the ledger of the first input or reference that it added."""
-    time: int | None
+    time: Annotated[int, msgspec.Meta(ge=0, lt=1 << 37)] | None
     """When it began, in Unix seconds. None for an input of 0.1.0, which recorded no runs."""
     output: str | None
     finished: bool
     before: Point | None
 
 
-NOTE_SHAPE = {
-    "first_input": COUNT,
-    "time": (range(1 << 37), None),
-    "output": (str, None),
-    "finished": bool,
-    "before": ({"parts": dict, "file_bytes": dict}, None),
-}
-
-
 def inputs_of(parts: Parts) -> list[dict[str, Any]]:
     """The ledger's entries, as they are stored."""
-    inputs: list[dict[str, Any]] = parts["ledger"]["inputs"] if parts else []
+    inputs: list[dict[str, Any]] = parts["ledger"].get("inputs", 0) if parts else []
     return inputs
 
 
@@ -76,22 +72,18 @@ class PresentRun:
 
     def _completes(self, last: RunNote) -> bool:
         """Whether that note is its own, or that of a broken run all of whose inputs it has."""
-        if last["finished"]:
+        if last.finished:
             return False
-        places, own = range(last["first_input"], self.note["first_input"]), set(self._places)
+        places, own = range(last.first_input, self.note.first_input), set(self._places)
         return all(place in own or self._earlier_inputs[place]["reference"] for place in places)
 
     def added_to(self, notes: list[RunNote], inputs: int, finished: bool) -> list[RunNote]:
         """`inputs` counts the ledger's entries. A run that has added none gets no note."""
         if notes and self._completes(notes[-1]):
-            return [*notes[:-1], {**notes[-1], "output": self.note["output"], "finished": finished}]
-        if inputs > self.note["first_input"]:
-            return [*notes, {**self.note, "finished": finished}]
+            return [*notes[:-1], replace(notes[-1], output=self.note.output, finished=finished)]
+        if inputs > self.note.first_input:
+            return [*notes, replace(self.note, finished=finished)]
         return notes
-
-
-def filter_path(folder: Path, generation: int) -> Path:
-    return folder / f"filter-{generation}.mset"
 
 
 def notes_for_unrecorded(references: list[bool]) -> list[RunNote]:
@@ -118,13 +110,13 @@ def replaceable_files(folder: Path, parts: Parts) -> set[Path]:
     files = {path for index in indexes(folder, parts) for path in index_files.named_files(*index)}
     for name, snapshot in parts.items():
         if "generation" in snapshot:
-            files.add(filter_path(folder / name, snapshot["generation"]))
+            files.update(filter_paths(folder / name, snapshot))
     return files
 
 
 def files_of_points(folder: Path, notes: list[RunNote]) -> set[Path]:
-    points = (note["before"] for note in notes if note["before"])
-    return {path for point in points for path in replaceable_files(folder, point["parts"])}
+    points = (note.before for note in notes if note.before)
+    return {path for point in points for path in replaceable_files(folder, point.parts)}
 
 
 def _files(folder: Path, parts: Parts) -> Iterator[Path]:
@@ -164,7 +156,7 @@ def within_budget(folder: Path, parts: Parts, notes: list[RunNote]) -> list[RunN
             break
         kept += 1
     dropped = len(notes) - kept
-    return [{**note, "before": None} if at < dropped else note for at, note in enumerate(notes)]
+    return [replace(note, before=None) if at < dropped else note for at, note in enumerate(notes)]
 
 
 def remove_unneeded(folder: Path, parts: Parts, notes: list[RunNote]) -> None:
@@ -172,6 +164,10 @@ def remove_unneeded(folder: Path, parts: Parts, notes: list[RunNote]) -> None:
     needed = replaceable_files(folder, parts) | files_of_points(folder, notes)
     for path in set(filter(_is_replaceable, _files(folder, parts))) - needed:
         path.unlink()
+    # A part that has been converted to a newer format stays while a point needs it.
+    named = {*parts, *(name for note in notes if note.before for name in note.before.parts)}
+    if "bands" in named and "near" not in named:
+        shutil.rmtree(folder / "near", ignore_errors=True)
 
 
 def cut_back(folder: Path, parts: Parts, file_bytes: Mapping[str, int]) -> None:

@@ -1,119 +1,119 @@
-"""Every removal and cut by document number, so that an input given again gets the same verdicts."""
+"""The decision log of one step: each removal and cut, by the number of its document."""
 
-import os
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from maybeset._native import corpus as native
-from maybeset.corpus.state.parts import Snapshot, require_shape
-from maybeset.corpus.verdicts import Verdict
+from maybeset.corpus.state.documents import Documents
+from maybeset.corpus.state.logs import Log, OwnLogs
+from maybeset.corpus.state.stores import Stores
+from maybeset.corpus.verdicts import CUT, REMOVAL, Verdict
 from maybeset.errors import CorruptFileError
-from maybeset.storage.append import CHECKED_FILE, CheckedFile
-from maybeset.storage.atomic import sync_folder
+from maybeset.execution.peers import Array
+from maybeset.storage.shelves import PIECE_ROWS
 
-REMOVAL = np.dtype([("number", "<i8"), ("cause", "<i8"), ("similarity", "<f4")])
-CUT = np.dtype([("number", "<i8"), ("line", "<i8")])
-_SHAPE = {"removals": CHECKED_FILE, "cuts": CHECKED_FILE}
+JOURNAL_FILES = {"removals": REMOVAL, "cuts": CUT}
 
 
-def count_removals(folder: Path, snapshot: Snapshot, edges: Sequence[int]) -> list[int]:
-    """Those of a stored journal from each number in `edges` to the next. It reads few rows."""
-    require_shape(snapshot, _SHAPE, folder)
-    rows = range(0, snapshot["removals"]["bytes"], REMOVAL.itemsize)
-    with open(folder / "removals", "rb") as file:
-        if os.fstat(file.fileno()).st_size < rows.stop:
-            raise CorruptFileError(f"{file.name} is cut short")
-
-        def number_at(offset: int) -> int:
-            return int.from_bytes(os.pread(file.fileno(), 8, offset), "little")
-
-        before = [bisect_left(rows, edge, key=number_at) for edge in edges]
-    return [end - start for start, end in pairwise(before)]
-
-
-def _between(rows: npt.NDArray[Any], first: int, end: int) -> npt.NDArray[Any]:
-    # np.searchsorted would copy the whole column first.
-    numbers = rows["number"]
+def rows_between(rows: Array, first: int, end: int) -> Array:
+    """Returns those of the sorted rows whose numbers are from `first` up to `end`."""
+    numbers = rows["number"]  # np.searchsorted would copy the whole column first.
     return rows[bisect_left(numbers, first) : bisect_left(numbers, end)]
 
 
-def _is_sorted(numbers: npt.NDArray[np.int64]) -> bool:
-    return bool((numbers[:-1] <= numbers[1:]).all())
+class NumberedRows:
+    """Rows that begin with a document's `number`, stored in that order. Making it is collective."""
+
+    def __init__(
+        self, kind: str, files: Mapping[str, np.dtype[Any]], stores: Stores, documents: Documents
+    ) -> None:
+        self._peers, self._documents, self._types = stores.peers, documents, files
+        self._logs = OwnLogs(kind, partial(Log, list(files)), stores)
+        for log in self._logs.values():
+            for name, file in log.items():
+                if file.size_bytes % files[name].itemsize:
+                    raise CorruptFileError(f"{file.path} is damaged: its last row is cut")
+        self._between_service = self._peers.register(self._own_between)
+
+    def append(self, name: str, rows: Array) -> None:
+        """Collective: appends each worker's sorted rows to the file of that name."""
+
+        def store(logs: list[Array], groups: list[Array]) -> None:
+            for own_logs, own in zip(logs, groups, strict=True):
+                for log in np.flatnonzero(np.bincount(own_logs)).tolist():
+                    chosen = own_logs == log
+                    self._logs[log][name].append(own if chosen.all() else own[chosen])
+
+        logs = self._documents.logs(rows["number"])
+        self._peers.send_rows(logs, [logs.astype(np.uint16), rows], store)
+
+    def between(self, name: str, first: int, end: int) -> Array:
+        """Returns the rows about the documents from `first` up to `end`. Any thread may ask."""
+        if first == end:
+            return np.empty(0, self._types[name])
+        peers = self._peers
+        calls = [
+            peers.start_call(log % peers.owners, self._between_service, log, name, first, end)
+            for log in self._documents.logs_between(first, end)
+        ]
+        rows = np.concatenate([np.empty(0, self._types[name]), *(call() for call in calls)])
+        return rows[np.argsort(rows["number"], kind="stable")] if calls[1:] else rows
+
+    def _own_between(self, log: int, name: str, first: int, end: int) -> Array:
+        file = self._logs[log][name]
+        rows = rows_between(file.view(self._types[name]), first, end)
+        if (np.diff(rows["number"], prepend=first, append=end - 1) < 0).any():
+            raise CorruptFileError(f"{file.path} is damaged: its rows are out of order")
+        return rows
+
+    def in_pieces(self, name: str, first: int, end: int) -> Iterator[Array]:
+        """As `between`, for a range whose rows may not fit in memory."""
+        for start in range(first, end, PIECE_ROWS):
+            yield self.between(name, start, min(start + PIECE_ROWS, end))
 
 
-class Verdicts(NamedTuple):
-    """Both are sorted by number."""
+class Journal(NumberedRows):
+    """Stores a step's verdicts, and gives them again."""
 
-    removals: npt.NDArray[Any]
-    cuts: npt.NDArray[Any]
+    def __init__(
+        self, stores: Stores, documents: Documents, *, is_staged: bool, has_cuts: bool
+    ) -> None:
+        """`is_staged` says that the step may remove a document which it has named as a cause."""
+        super().__init__("journal", JOURNAL_FILES, stores, documents)
+        self._is_staged, self._has_cuts = is_staged, has_cuts
+        self._follow_service = self._peers.register(self._follow_own)
 
-    def of(self, first: int, records: int) -> "Verdicts":
-        return Verdicts(*(_between(rows, first, first + records) for rows in self))
+    def add(self, verdicts: Sequence[tuple[int, Verdict]]) -> None:
+        """Collective: stores each worker's verdicts, each given after its first number."""
+        numbered = [(own, np.arange(first, first + len(own.removed))) for first, own in verdicts]
+        removals = (own.removal_rows(numbers) for own, numbers in numbered)
+        self.append("removals", np.concatenate([np.empty(0, REMOVAL), *removals]))
+        if self._has_cuts:
+            cuts = (own.cut_rows(numbers) for own, numbers in numbered)
+            self.append("cuts", np.concatenate([np.empty(0, CUT), *cuts]))
 
-    def replay(self, first: int, records: int) -> Verdict:
-        removals, cuts = self.of(first, records)
-        verdict, indexes = Verdict.keeping(records), removals["number"] - first
-        verdict.removed[indexes] = True
-        verdict.causes[indexes] = removals["cause"]
-        verdict.similarities[indexes] = removals["similarity"]
-        verdict.cuts = np.column_stack([cuts["number"] - first, cuts["line"]])
-        return verdict
+    def verdict(self, first: int, records: int) -> Verdict:
+        """Returns the stored verdict on that many documents."""
+        between = partial(self.between, first=first, end=first + records)
+        cuts = between("cuts") if self._has_cuts else np.empty(0, CUT)
+        return Verdict.from_rows(first, records, between("removals"), cuts)
 
+    def with_survivors(self, removals: Array) -> Array:
+        """Where a removal's cause was itself removed, gives it that one's cause and similarity."""
+        if self._is_staged and len(exact := np.flatnonzero(removals["similarity"] == 1)):
+            removals, asked = removals.copy(), removals[exact]
+            logs = self._documents.logs(asked["cause"].clip(0))
+            removals[exact] = self._peers.ask_rows(self._follow_service, logs, logs, asked)
+        return removals
 
-class Journal:
-    """Two files that only grow: one of removals, and one of cuts. A state commits it."""
-
-    def __init__(self, folder: Path, snapshot: Snapshot | None) -> None:
-        require_shape(snapshot, _SHAPE, folder)
-        snapshot = snapshot or {}
-        self._removals = CheckedFile(folder / "removals", snapshot.get("removals"))
-        self._cuts = CheckedFile(folder / "cuts", snapshot.get("cuts"))
-        for file, row in (self._removals, REMOVAL), (self._cuts, CUT):
-            if file.size_bytes % row.itemsize or not _is_sorted(file.view(row)["number"]):
-                self.close()
-                raise CorruptFileError(f"{file.path} is damaged: its rows are cut or out of order")
-
-    def append(self, first: int, verdict: Verdict) -> None:
-        indexes = np.flatnonzero(verdict.removed)
-        removals = np.empty(len(indexes), REMOVAL)
-        removals["number"] = indexes + first
-        removals["cause"] = verdict.causes[indexes]
-        removals["similarity"] = verdict.similarities[indexes]
-        self._removals.append(removals)
-        if len(verdict.cuts):
-            self._cuts.append(verdict.cuts + np.array([first, 0]))
-
-    def name_survivors(self, first: int, verdict: Verdict) -> None:
-        """Where a record's cause was itself removed, gives it that one's cause and similarity.
-        The batch's first record has the number `first`, and all before it are in the journal."""
-        arrays = verdict.removed, verdict.causes, verdict.similarities
-        native.name_survivors(self._removals.view(np.uint8), first, *arrays)
-
-    def verdicts(self) -> Verdicts:
-        """All so far. Later appends leave the result as it is."""
-        return Verdicts(self._removals.view(REMOVAL), self._cuts.view(CUT))
-
-    def snapshot_before(self, number: int) -> Snapshot:
-        """The one that it had before the verdict on that document."""
-        removals, cuts = self.verdicts().of(0, number)
-        return {
-            "removals": self._removals.snapshot_at(removals.nbytes),
-            "cuts": self._cuts.snapshot_at(cuts.nbytes),
-        }
-
-    def prepare(self) -> Snapshot:
-        sync_folder(self._cuts.path.parent)
-        return {"removals": self._removals.prepare(), "cuts": self._cuts.prepare()}
-
-    def committed(self) -> None:
-        pass
-
-    def close(self) -> None:
-        self._removals.close()
-        self._cuts.close()
+    def _follow_own(self, logs: Array, removals: Array) -> Array:
+        removals = removals.copy()
+        for log in set(logs.tolist()):
+            own = removals[logs == log]
+            native.follow_causes(self._logs[log]["removals"].view(np.uint8), own)
+            removals[logs == log] = own
+        return removals

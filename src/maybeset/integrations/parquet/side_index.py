@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, BinaryIO, NamedTuple, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -18,14 +19,18 @@ from maybeset.filters.bloom import BloomFilter
 from maybeset.filters.geometry import Geometry
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
+from maybeset.storage.manifest import Count, typed
 from maybeset.storage.memory import LINE_BYTES, Section
-from maybeset.storage.shapes import COUNT, fits
 
 KIND = "parquet-index"
 VERSION = 1
 _MOST_HELD_BYTES = 64 << 20
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
-_GROUP = {**dict.fromkeys([*Geometry._fields, "start"], COUNT), "seed": int}
+_GROUP = msgspec.defstruct(
+    "Group",
+    [*((name, Count) for name in (*Geometry._fields, "start")), ("seed", int)],
+    forbid_unknown_fields=True,
+)
 
 
 def index_path(folder: str, column: str, index_dir: StrPath | None) -> str:
@@ -91,10 +96,11 @@ class SideIndex(NamedTuple):
                 listed = json.loads(catalog.tobytes())
                 entries = {name: IndexedFile(*entry) for name, entry in listed["files"].items()}
                 schemas = list(map(_decode_schema, listed["schemas"]))
-                if all(fits(entry.schema, range(len(schemas))) for entry in entries.values()) and (
-                    not verify or all(fits(e.groups, [(_GROUP, {})]) for e in entries.values())
-                ):
-                    return cls(entries, schemas, filters)
+                for entry in entries.values():
+                    schemas[typed(entry.schema, Count, path)]
+                    for group in typed(entry.groups, list[dict[str, int]], path) if verify else ():
+                        typed(group, _GROUP if group else dict, path)
+                return cls(entries, schemas, filters)
         except (MaybesetError, OSError, pa.ArrowException, *_MALFORMED):
             pass
         return cls({}, [], np.zeros(0, np.uint8))

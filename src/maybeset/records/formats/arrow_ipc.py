@@ -51,7 +51,7 @@ class ArrowIpc(ColumnarFile):
 
     def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
         rows = super().remaining(rows, keep, edits)
-        for at, field in enumerate(() if self.options.checks_all else rows.schema):
+        for at, field in enumerate(() if self.options.writes_only_checked else rows.schema):
             # A view's buffers are written whole, with the text of other and removed rows.
             if (plain := with_leaves(field.type, without_view)) != field.type:
                 with arrow.naming_column(field):

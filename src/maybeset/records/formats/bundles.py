@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,17 +10,19 @@ import numpy as np
 
 from maybeset.errors import InputError
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Source
+from maybeset.records.contract import MOST_BLOCK_LINES, Batch, Block, Source
 from maybeset.records.formats.charset import Charset, codec_name
 from maybeset.records.formats.chunks import Chunk
 from maybeset.records.formats.compression import CountingReader, DamagedError, Rendered, Unpacked
 from maybeset.records.formats.json_layout import JsonLayout, layout_of
 from maybeset.records.formats.jsonl import JsonLines
 from maybeset.records.formats.stored import digest_of
+from maybeset.records.formats.text import TextBlock
 from maybeset.records.texts import Indexes
 
 # A batch of its own costs about as much as the work on this much text.
 SMALL_FILE_BYTES = 1 << 16
+MOST_BUNDLE_BYTES = 1 << 20
 
 
 class SmallFile(NamedTuple):
@@ -82,15 +84,6 @@ class Bundle(NamedTuple):
     bounds: Indexes
     """The index of each file's first record, and then the number of all."""
 
-    def owners(self, indexes: Indexes) -> Indexes:
-        """For the index of a record, that of its file."""
-        return np.searchsorted(self.bounds, indexes, "right") - 1
-
-    def totals(self, indexes: Indexes) -> list[int]:
-        """How many of the ascending indexes each file has."""
-        totals: list[int] = np.diff(np.searchsorted(indexes, self.bounds)).tolist()
-        return totals
-
     def divide(self, rendered: Rendered, keep: Mask) -> Iterator[Rendered]:
         """For each file, its part of what the batch has rendered without compression."""
         line_ends = np.r_[0, Charset("utf-8").line_ends(rendered.plain)]
@@ -100,13 +93,48 @@ class Bundle(NamedTuple):
             yield Rendered(rendered.plain[start : end - (kept and file.lacks_ending)])
 
 
-def parse_together(files: Sequence[SmallFile]) -> tuple[Bundle, Batch] | None:
-    """None unless every line is a record that can be read, and no field may be renamed."""
+class Bundled(NamedTuple):
+    bundle: Bundle
+    block: Block
+    batch: Batch
+
+
+def bundled(sources: Iterable[Source], *, digests_content: bool) -> Iterator[Bundled | None]:
+    """Goes through the sources in order. Gives a bundle for each run of small files, and None for
+    each other file."""
+    run: list[SmallFile] = []
+    size_bytes = lines = 0
+    for source in sources:
+        file = read_small(source, digests_content=digests_content)
+        if not file or size_bytes >= MOST_BUNDLE_BYTES or lines + file.lines > MOST_BLOCK_LINES:
+            yield from _together(run)
+            run, size_bytes, lines = [], 0, 0
+        if file:
+            run.append(file)
+            size_bytes, lines = size_bytes + len(file.text), lines + file.lines
+        else:
+            yield None
+    yield from _together(run)
+
+
+def _together(files: Sequence[SmallFile]) -> Iterator[Bundled | None]:
+    if len(files) < 2:
+        yield from (None for _ in files)
+    elif parsed := parse_together(files):
+        yield parsed
+    else:  # A file with a bad or blank line goes by itself.
+        yield from _together(files[: len(files) // 2])
+        yield from _together(files[len(files) // 2 :])
+
+
+def parse_together(files: Sequence[SmallFile]) -> Bundled | None:
+    """Returns None unless every line is a record that can be read."""
     bounds = np.cumsum([0, *(file.lines for file in files)])
     text, lines = np.frombuffer(b"".join(file.text for file in files), np.uint8), int(bounds[-1])
-    batch = files[0].source.parse(Chunk(text, text, 0, Charset("utf-8"), lines, 0))
-    if batch.problems or len(batch.status) != lines:
+    input_bytes = sum(file.source.size_bytes or 0 for file in files)
+    block = TextBlock(files[0].source, Chunk(text, text, 0, Charset("utf-8"), lines, input_bytes))
+    if (batch := block.parse()).problems or len(batch.status) != lines:
         return None
-    if batch.field_sample and batch.field_sample.may_hide_a_rename:  # Each file must be checked.
+    if batch.field_sample and batch.field_sample.instead:  # An error must name the right file.
         return None
-    return Bundle([file._replace(text=b"") for file in files], bounds), batch
+    return Bundled(Bundle([file._replace(text=b"") for file in files], bounds), block, batch)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import AddedField, Batch, Column, Outline, Problem
+from maybeset.records.contract import AddedField, Batch, Block, Column, Problem, ReadOptions
 from maybeset.records.formats import arrow, arrow_additions, arrow_compaction
 from maybeset.records.formats.arrow_sample import row_at
 from maybeset.records.formats.pandas_index import RangeIndex
@@ -36,6 +37,12 @@ class ColumnarFile(StoredFile):
     def stored_index(self) -> RangeIndex | None:
         """Reads the range index that pandas has left in the file's metadata, if there is one."""
         raise NotImplementedError
+
+    @property
+    def can_be_copied(self) -> bool:
+        """A file whose index becomes a column must get it also if it loses no row, so that all the
+        files of a data set keep one schema."""
+        return not self.index_to_keep(self.stored_index())
 
     def index_to_keep(self, index: RangeIndex | None) -> RangeIndex | None:
         """Returns the file's range index if it is to be read and written as a column."""
@@ -71,13 +78,13 @@ class ColumnarFile(StoredFile):
         if edits:
             rows = arrow.edited(rows, paths[0], edits)
         rows = rows if keep.all() else arrow.kept(rows, keep)
-        if self.options.checks_all:
+        if self.options.writes_only_checked:
             return arrow.without_stray_values(rows)
         return arrow.without_unused_entries(rows, paths)
 
     def pruned_columns(self, schema: Any) -> list[int]:
         """Returns the columns in which `remaining` may take entries out of a dictionary."""
-        if self.options.checks_all:
+        if self.options.writes_only_checked:
             return [at for at, f in enumerate(schema) if arrow_compaction.has_dictionary(f.type)]
         return arrow.dictionary_columns(schema, fields.paths_of(self.options))
 
@@ -111,21 +118,14 @@ class ColumnarBlock:
     def rows(self) -> Any:
         return pa.concat_batches(self.pieces) if self.pieces[1:] else self.pieces[0]
 
-    def parse(self) -> Batch:
-        with self.source.reporting():
-            return _Batch(self.source, self.rows(), self.ends_group, self.size_bytes)
+    def parse(self, options: ReadOptions | None = None) -> Batch:
+        source = self.source.with_options(options) if options else self.source
+        with source.reporting():
+            return _Batch(source, self.rows(), self.ends_group, self.size_bytes)
 
-
-class _RowOutline(NamedTuple):
-    rows: int
-    size_bytes: int = 0
-
-    def fits(self, block: Any) -> bool:
-        return sum(map(len, block.pieces)) == self.rows
-
-    def render(self, block: Any, keep: Mask, *, compress: bool = True) -> Rows:
-        with block.source.reporting("written"):
-            return Rows(block.source.remaining(block.rows(), keep, {}), block.ends_group)
+    def edited(self, batch: "_Batch", edits: Mapping[int, bytes]) -> Block:
+        with self.source.reporting("written"):
+            return replace(self, pieces=[batch.edited_rows(edits)])
 
 
 class _Batch:
@@ -140,7 +140,7 @@ class _Batch:
         picked.take_sample(source.options, size_bytes, partial(row_at, rows))
         self.field_sample = picked.field_sample
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
-        self.leaves_text_out = source.options.checks_all and any(
+        self.leaves_text_out = source.options.writes_only_checked and any(
             map(arrow_compaction.shares_values, rows.schema.types)
         )
         self.size_bytes = size_bytes
@@ -150,8 +150,8 @@ class _Batch:
         """Returns the chosen rows as Python values."""
         return arrow.decoded_rows(self._rows[chosen])
 
-    def outline(self) -> Outline:
-        return _RowOutline(self.lines)
+    def edited_rows(self, edits: Mapping[int, bytes]) -> Any:
+        return self._source.remaining(self._rows, np.ones(self.lines, np.bool_), edits)
 
     def render(
         self,

@@ -60,8 +60,12 @@ class Delimited(TextSource):
     def blocks(self) -> Iterator[Block]:
         table = _Table(self)
         for chunk in read_chunks(self, cutter=table.cut):
-            yield TextBlock(chunk, partial(table.parse, table.body_start), chunk.input_bytes)
+            yield TextBlock(self, chunk, (table, table.body_start))
             table.body_start = 0
+
+    def parse(self, chunk: Chunk, layout: tuple["_Table", int]) -> Batch:
+        table, body_start = layout
+        return table.for_fields_of(self).parse(body_start, chunk)
 
 
 class _Table:
@@ -73,9 +77,26 @@ class _Table:
         if self.options.purpose is not Purpose.KEYS:  # A filter must not lose the key "NA".
             self.options = replace(self.options, missing=self.options.missing + MISSING)
         self.header: Header | None = None
+        self._head, self._others = b"", dict[ReadOptions, _Table]()
         self.body_start = 0
         self.may_be_unquoted = False
         """Many programs write TSV without any quoting."""
+
+    def for_fields_of(self, source: Delimited) -> "_Table":
+        """Returns the table that reads the same rows with that source's options. Raises InputError
+        if the header lacks its fields."""
+        if source.options == self.source.options or not self.header:
+            return self
+        if source.options not in self._others:
+            other = _Table(source)
+            other.cut(np.frombuffer(self._head, np.uint8), 0, False)
+            if not other.header or (other.header.end, other.dialect) != (
+                self.header.end,
+                self.dialect,
+            ):
+                raise InputError(f"{source.name}: the steps' fields are not in one header row")
+            self._others[source.options] = other
+        return self._others[source.options]
 
     @property
     def separator(self) -> int:
@@ -113,7 +134,7 @@ class _Table:
                 raise InputError(f"{self.source.name}: {_LONG_HEADER}")
             if self.options.added:
                 csv_places(self.source.name, self.header, self.options.added)
-            self.body_start = start + self.header.end
+            self._head, self.body_start = head, start + self.header.end
             if self.options.quoting == "auto" and self.header.separator == "\t":
                 # In a single column every line is a full row, so a row's width tells nothing.
                 is_single = self.separator == ord("\n")

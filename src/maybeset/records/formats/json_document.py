@@ -96,7 +96,7 @@ class Cutter:
                 self._unread.append((key, value))
                 self._check_unread()
                 has_text = len(value) >= _LEAST_MEMBER_BYTES and ord('"') in value
-                if self._rule.options.checks_all and has_text:
+                if self._rule.options.writes_only_checked and has_text:
                     yield self._give(spans, opens=False)._replace(is_member=True)
                 else:
                     self._at = int(spans[0, 1])

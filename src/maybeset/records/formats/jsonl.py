@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,8 @@ _TOO_DEEP = 2  # JsonFault::depth
 _NO_ROOM = -1
 _GLANCE_BYTES = 1 << 16
 _BY_LINES = np.empty(0, np.int64)
+_InDocument: TypeAlias = tuple[Stretch, JsonLayout, str]
+"""Where a chunk of a JSON document has its records, the document's layout, and its codec."""
 
 
 class _Leaves(enum.IntEnum):
@@ -113,19 +115,25 @@ class JsonLines(LineSource):
     def blocks_of(self, reader: ChunkReader, layout: JsonLayout) -> Iterator[Block]:
         """Yields the blocks, given what `opened` gave."""
         if layout is JsonLayout.LINES:
-            yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
+            yield from (TextBlock(self, chunk) for chunk in reader)
             return
         for stretch in Cutter(reader, layout, self.holder_rule):
             text, size = stretch.text, stretch.input_bytes
             chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
-            source = self
-            if stretch.is_member:
-                whole = replace(self.options, purpose=Purpose.WHOLE, fields=(), extras=(), added=())
-                source = replace(self, options=whole)
-            batch = partial(_DocumentBatch, source, stretch, layout, reader.charset.codec)
-            yield TextBlock(chunk, batch, size)
+            yield TextBlock(self, chunk, (stretch, layout, reader.charset.codec))
 
-    def parse(self, chunk: Chunk) -> Batch:
+    def layout_after_edits(self, layout: _InDocument | None, chunk: Chunk) -> _InDocument | None:
+        if not layout:
+            return None
+        stretch, commas = layout[0], layout[1] is not JsonLayout.OBJECTS
+        where = stretch.first, commas and not stretch.opens, commas, len(stretch.starts)
+        spans = np.frombuffer(records.split_json(chunk.text, *where), np.int64).reshape(-1, 2)
+        starts, ends = np.ascontiguousarray(spans.T)
+        return stretch._replace(text=chunk.text, starts=starts, ends=ends), *layout[1:]
+
+    def parse(self, chunk: Chunk, layout: _InDocument | None = None) -> Batch:
+        if layout:
+            return _DocumentBatch(self, *layout, chunk)
         picked, found = pick_or_all(partial(_scan, chunk, _BY_LINES), self.options)
         return _JsonBatch(self, chunk, picked, found)
 
@@ -246,14 +254,18 @@ class _DocumentBatch(_JsonBatch):
     def __init__(
         self, source: JsonLines, stretch: Stretch, layout: JsonLayout, codec: str, chunk: Chunk
     ) -> None:
-        bounds = np.concatenate([stretch.starts, stretch.ends])
+        bounds, options = np.concatenate([stretch.starts, stretch.ends]), source.options
+        if stretch.is_member:
+            whole = replace(options, purpose=Purpose.WHOLE, fields=(), extras=(), added=())
+            source = replace(source, options=whole)
         picked, found = pick_or_all(partial(_scan, chunk, bounds), source.options)
+        if stretch.is_member and not options.checks_all:  # It is a record only for another step.
+            picked.status[:], picked.reasons = Status.EMPTY, {}
         # A whole document may be one line.
         for index, reason in picked.reasons.items():
             picked.reasons[index] = f"record {stretch.records_before + index + 1:,}: {reason}"
         super().__init__(source, chunk, picked, found)
         self._stretch, self._codec, self._bare = stretch, codec, layout is JsonLayout.OBJECTS
-        self._has_outline = False
         # A record goes together with the gap before it.
         self._rows = replace(found.rows, starts=np.r_[stretch.first, stretch.ends][:-1])
 
@@ -271,7 +283,7 @@ class _DocumentBatch(_JsonBatch):
             text = stretch.text if keep[0] else np.r_[stretch.text[: stretch.starts[0]], null]
             nothing = self.rendered(text[:0], compress)
             return RenderedStretch(self._stored(text).tobytes(), None, b"", nothing, self._bare)
-        plain = super().render(keep, edits, compress=False, added=added).plain
+        plain = self.plain(keep, edits, added)
         gap_bytes = (stretch.starts - gaps)[keep][:1].sum()
         lead, gap, kept = map(self._stored, np.split(plain, stretch.first + np.r_[0, gap_bytes]))
         indent = None

@@ -16,7 +16,7 @@ from maybeset.records.texts import Texts
 class Lines(LineSource):
     plain_lines: bool = True
 
-    def parse(self, chunk: Chunk) -> Batch:
+    def parse(self, chunk: Chunk, layout: None) -> Batch:
         starts, ends = np.empty(chunk.lines + 1, np.int64), np.empty(chunk.lines, np.int64)
         records.split_lines(chunk.text, chunk.start, starts, ends)
         lines = Texts(chunk.text, starts[:-1], ends)

@@ -42,7 +42,7 @@ def patched(chunk: Chunk, rows: Texts, keep: Mask, patches: Sequence[Patch]) -> 
     if len(patches) > 1:
         starts = np.concatenate([patch.old.starts for patch in patches])
         ends = np.concatenate([patch.old.ends for patch in patches])
-        new = Texts.chained([patch.new for patch in patches])
+        new = Texts.joined([patch.new for patch in patches])
         order = np.argsort(starts, kind="stable")
         starts, ends, new = starts[order], ends[order], new.take(order)
     growth = int((new.ends - new.starts - ends + starts).sum()) if patches else 0

@@ -41,6 +41,13 @@ class StoredFile:
         if self.listed_bytes is None:
             self.listed_bytes = self.size_bytes
 
+    def with_options(self, options: ReadOptions) -> Self:
+        return self if options == self.options else replace(self, options=options)
+
+    @property
+    def can_be_copied(self) -> bool:
+        return self.size_bytes is not None
+
     @property
     def is_packed(self) -> bool:
         return bool(self.compression) or self.kind == "parquet"
@@ -103,10 +110,16 @@ class StoredFile:
             raise InputError(f"{self.name} is a pipe, which can be read only once")
         return digest_of(self._pieces(min(self.size_bytes + 1, BLOCK_BYTES)))
 
+    def copy_to(self, sink: BinaryIO) -> None:
+        most_bytes = (
+            BLOCK_BYTES if self.size_bytes is None else min(self.size_bytes + 1, BLOCK_BYTES)
+        )
+        for piece in self._pieces(most_bytes):
+            sink.write(piece.data)
+
     def spooled(self, path: Path) -> Self:
         with open(path, "wb") as copy:
-            for piece in self._pieces(BLOCK_BYTES):
-                copy.write(piece)
+            self.copy_to(copy)
         size_bytes, modified_ns = (status := path.stat()).st_size, status.st_mtime_ns
         return replace(
             self,

@@ -1,14 +1,15 @@
 """What the text formats share: a record is a span of the file, and output is a copy with gaps."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from maybeset._native import records
 from maybeset.keys import Mask
-from maybeset.records.contract import Batch, Block, Column, Outline, Problem, Status, Writer
+from maybeset.records.contract import Batch, Block, Column, Problem, ReadOptions, Status, Writer
 from maybeset.records.edits import Edits
 from maybeset.records.formats.additions import Additions
 from maybeset.records.formats.charset import Charset
@@ -17,23 +18,40 @@ from maybeset.records.formats.compression import Packing, Rendered, TextWriter
 from maybeset.records.formats.patches import Patch, patched
 from maybeset.records.formats.picking import Picked
 from maybeset.records.formats.stored import StoredFile
-from maybeset.records.texts import Bytes, Indexes, Texts
+from maybeset.records.texts import Bytes, Texts
 
 _PROBLEM_BYTES = 300
 
 
 @dataclass
 class TextBlock:
+    source: "TextSource"
     chunk: Chunk
-    parser: Callable[[Chunk], Batch]
-    input_bytes: int
+    layout: Any = None
+    """What else the source's `parse` needs in order to find the chunk's records."""
+
+    @property
+    def input_bytes(self) -> int:
+        return self.chunk.input_bytes
 
     @property
     def size_bytes(self) -> int:
         return len(self.chunk.text)
 
-    def parse(self) -> Batch:
-        return self.parser(self.chunk)
+    def parse(self, options: ReadOptions | None = None) -> Batch:
+        source = self.source.with_options(options) if options else self.source
+        return source.parse(self.chunk, self.layout)
+
+    def edited(self, batch: "TextBatch", edits: Mapping[int, bytes]) -> Block:
+        stored = batch.plain(np.ones(len(batch.status), np.bool_), edits)
+        text = self.chunk.charset.decode(stored)
+        chunk = replace(
+            self.chunk,
+            stored=stored,
+            text=text,
+            lines=records.newlines(text) + (text[-1:].tobytes() != b"\n"),
+        )
+        return TextBlock(self.source, chunk, self.source.layout_after_edits(self.layout, chunk))
 
 
 @dataclass
@@ -45,12 +63,15 @@ class TextSource(StoredFile):
     def packing(self) -> Packing:
         return Packing(self.compression, self.options.compression_level)
 
-    def parse(self, chunk: Chunk) -> Batch:
+    def parse(self, chunk: Chunk, layout: Any) -> Batch:
         raise NotImplementedError
 
+    def layout_after_edits(self, layout: Any, chunk: Chunk) -> Any:
+        """Returns the layout of a chunk whose records have new texts."""
+        return layout
+
     def blocks(self) -> Iterator[Block]:
-        for chunk in read_chunks(self, self.span):
-            yield TextBlock(chunk, self.parse, chunk.input_bytes)
+        return (TextBlock(self, chunk) for chunk in read_chunks(self, self.span))
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
         return TextWriter(sink, self.packing if compress else Packing())
@@ -72,26 +93,6 @@ class LineSource(TextSource):
                     at += len(piece)
                 cuts.append(at + piece.index(newline) + 1 if piece else size)
         return [replace(self, span=(a, b), size_bytes=b - a) for a, b in pairwise(cuts)]
-
-
-class _LineOutline(NamedTuple):
-    starts: Indexes
-    ends: Indexes
-    stored_bytes: int
-    packing: Packing
-
-    @property
-    def size_bytes(self) -> int:
-        return self.starts.nbytes + self.ends.nbytes
-
-    def fits(self, block: Any) -> bool:
-        return len(block.chunk.stored) == self.stored_bytes
-
-    def render(self, block: Any, keep: Mask, *, compress: bool = True) -> Rendered:
-        plain = block.chunk.stored
-        if not keep.all():
-            plain = patched(block.chunk, Texts(block.chunk.text, self.starts, self.ends), keep, ())
-        return self.packing.rendered(plain, compress)
 
 
 class TextBatch:
@@ -123,7 +124,6 @@ class TextBatch:
         ]
         self._chunk, self._rows, self._cells = chunk, rows, cells
         self._packing, self._additions = source.packing, additions
-        self._has_outline = isinstance(source, LineSource)
 
     @property
     def size_bytes(self) -> int:
@@ -138,12 +138,6 @@ class TextBatch:
     def rendered(self, plain: Bytes, compress: bool) -> Rendered:
         return self._packing.rendered(plain, compress)
 
-    def outline(self) -> Outline | None:
-        if not self._has_outline:
-            return None
-        spans = self._rows.starts.copy(), self._rows.ends.copy()
-        return _LineOutline(*spans, len(self._chunk.stored), self._packing)
-
     def spell(self, old: Texts, new: Texts) -> Texts:
         """The `new` texts as they are written in place of the cells `old`."""
         return new
@@ -156,6 +150,10 @@ class TextBatch:
         compress: bool = True,
         added: Sequence[Column] = (),
     ) -> Rendered:
+        return self.rendered(self.plain(keep, edits, added), compress)
+
+    def plain(self, keep: Mask, edits: Mapping[int, bytes], added: Sequence[Column] = ()) -> Bytes:
+        """Returns the chunk's bytes as `render` changes them, without compression."""
         keep, patches = np.ascontiguousarray(keep, np.bool_), []
         edited = (edits := Edits.of(edits)).indexes
         if edits:
@@ -167,5 +165,5 @@ class TextBatch:
             readable = np.flatnonzero(keep & (self.status != Status.BAD.value))
             patches += self._additions.patches(readable, added, edited)
         if keep.all() and not patches:
-            return self.rendered(self._chunk.stored, compress)
-        return self.rendered(patched(self._chunk, self._rows, keep, patches), compress)
+            return self._chunk.stored
+        return patched(self._chunk, self._rows, keep, patches)

@@ -3,10 +3,9 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,9 +15,9 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.keys import Mask
 from maybeset.records import fields
-from maybeset.records.contract import Block, Column, Purpose, ReadOptions, Status
+from maybeset.records.contract import Batch, Block, Column, Purpose, ReadOptions, Status
 from maybeset.records.formats.additions import spelled
-from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
+from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, open_reader
 from maybeset.records.formats.compression import Rendered
 from maybeset.records.formats.names import WARC
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
@@ -55,20 +54,32 @@ class _Entry(NamedTuple):
 
 @dataclass
 class Wet(TextSource):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if fields.is_auto(self.options):  # A page has nothing but its text.
+            self.options = replace(self.options, fields=())
+
+    def parse(self, chunk: Chunk, layout: list[_Entry]) -> Batch:
+        return _Pages(self, layout, chunk)
+
+    def layout_after_edits(self, layout: list[_Entry], chunk: Chunk) -> list[_Entry]:
+        (cutter := _Cutter(self.name, lambda: 0))(chunk.text, chunk.start, False)
+        return cutter.entries
+
     def blocks(self) -> Iterator[Block]:
         if not self.read_as.endswith("utf-8"):
             raise InputError(f"{self.name} is WET, which is always UTF-8; leave out --encoding")
         with open_reader(self) as reader:
-            reader.cutter = cutter = _Cutter(reader)
+            reader.cutter = cutter = _Cutter(self.name, lambda: reader.lines)
             for chunk in reader:
-                yield TextBlock(chunk, partial(_Pages, self, cutter.entries), chunk.input_bytes)
+                yield TextBlock(self, chunk, cutter.entries)
 
 
 class _Cutter:
     """Follows the records' lengths, and keeps the `entries` of the last chunk."""
 
-    def __init__(self, reader: ChunkReader) -> None:
-        self._reader = reader
+    def __init__(self, name: str, lines_before: Callable[[], int]) -> None:
+        self._name, self._lines_before = name, lines_before
         self.entries: list[_Entry] = []
 
     def __call__(self, text: Bytes, start: int, more: bool) -> int:
@@ -89,7 +100,7 @@ class _Cutter:
             if not (kind and length):
                 raise self._error(text, at, "the record lacks its WARC-Type or Content-Length")
             if (name := kind[1].rstrip()) not in (b"conversion", b"warcinfo"):
-                raise InputError(f"{self._reader.source.name} {WARC}")
+                raise InputError(f"{self._name} {WARC}")
             body_end = body + int(length[2])
             end = _past_line_endings(data, min(body_end, len(text)))
             if end == body_end < len(text):
@@ -103,9 +114,9 @@ class _Cutter:
         return None
 
     def _error(self, text: Bytes, at: int, reason: str) -> InputError:
-        line = self._reader.lines + records.newlines(text[:at]) + 1
+        line = self._lines_before() + records.newlines(text[:at]) + 1
         return InputError(
-            f"{self._reader.source.name}, line {line}: {reason}; the file is cut or damaged, "
+            f"{self._name}, line {line}: {reason}; the file is cut or damaged, "
             "or its line endings were changed, so fetch it again"
         )
 
@@ -181,6 +192,9 @@ class _Pages(TextBatch):
         absent = np.array(lacking) if optional else None
         return pick(columns, kinds, options, reasons, names=names, absent=absent), None
 
+    def plain(self, keep: Mask, edits: Mapping[int, bytes], added: Sequence[Column] = ()) -> Bytes:
+        return self.render(keep, edits, compress=False, added=added).plain
+
     def render(
         self,
         keep: Mask,
@@ -190,7 +204,7 @@ class _Pages(TextBatch):
         added: Sequence[Column] = (),
     ) -> Rendered:
         text, pieces, page = self._chunk.text, [], -1
-        columns = [(f.name, spelled("", own)) for f, own in zip(self._added, added, strict=True)]
+        columns = [(f.name, spelled("", own)) for f, own in zip(self._added, added, strict=False)]
         for entry in self._entries:
             page += entry.is_page
             if entry.is_page and not keep[page]:

@@ -3,7 +3,6 @@
 import codecs
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,12 +24,12 @@ _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 class WholeFile(TextSource):
     def blocks(self) -> Iterator[Block]:
         with open_reader(self, cutter=_only_at_the_end) as reader:
-            if not _is_binary(reader, self.options.checks_all):
-                yield from (TextBlock(chunk, self.parse, chunk.input_bytes) for chunk in reader)
-            elif self.options.checks_all:
+            if not _is_binary(reader, self.options.writes_only_checked):
+                yield from (TextBlock(self, chunk) for chunk in reader)
+            elif self.options.writes_only_checked:  # It will be left out, so it need not be read.
                 nothing = np.empty(0, np.uint8)
                 chunk = Chunk(nothing, nothing, 0, reader.charset, 0, self.size_bytes or 0)
-                yield TextBlock(chunk, partial(_LeftOut, self, True, True), chunk.input_bytes)
+                yield TextBlock(self, chunk, (True, True))
             elif self.compression and self.size_bytes is not None:
                 with open_reader(replace(self, compression=None)) as stored:
                     yield from self._copy(stored)
@@ -43,16 +42,16 @@ class WholeFile(TextSource):
         for piece in reader.pieces():
             size = reader.tally.count - done
             chunk = Chunk(piece, piece, 0, reader.charset, 0, size)
-            yield TextBlock(
-                chunk, partial(_Binary, self, not done, not reader.source.compression), size
-            )
+            yield TextBlock(self, chunk, (not done, not reader.source.compression))
             done += size
 
-    def parse(self, chunk: Chunk) -> Batch:
+    def parse(self, chunk: Chunk, layout: tuple[bool, bool] | None) -> Batch:
+        if layout:
+            return _Binary(self, *layout, chunk)
         document = Texts(chunk.text, np.array([chunk.start]), np.array([len(chunk.text)]))
         bad_bytes = np.frombuffer(records.bad_bytes(chunk.text), np.int64)[:1]
         reason = chunk.undecodable if chunk.text[bad_bytes].all() else HOLDS_NUL
-        if reason == HOLDS_NUL and self.options.checks_all:
+        if reason == HOLDS_NUL and self.options.writes_only_checked:
             reason, bad_bytes = chunk.undecodable, _first_undecodable(chunk.text)
         reasons = {0: reason} if len(bad_bytes) else {}
         picked = pick([document], np.zeros((1, 1), np.uint8), self.options, reasons)
@@ -79,15 +78,6 @@ class _Binary(TextBatch):
 
     def render(self, keep: Mask, edits: Mapping[int, bytes], **options: Any) -> Rendered:
         return Rendered(self._chunk.stored, no_file=not keep.all(), verbatim=self._as_stored)
-
-
-class _LeftOut(_Binary):
-    """A binary file that cannot be checked."""
-
-    leaves_text_out = True
-
-    def render(self, keep: Mask, edits: Mapping[int, bytes], **options: Any) -> Rendered:
-        return Rendered(self._chunk.stored, no_file=True)
 
 
 def _first_undecodable(text: Bytes) -> Indexes:

@@ -1,1 +1,0 @@
-"""The ways to take a run's inputs through reading, judging and writing."""

@@ -1,0 +1,117 @@
+"""Finds the options of steps and runs, which are declared once, as the fields of their classes.
+
+`dedup`, the commands, a pipeline's file and the calls for tables all take their options from here.
+"""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, NamedTuple, TypeVar
+
+from maybeset.corpus.steps.step import Step, WholeRecordStep
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Option(NamedTuple):
+    type: Any
+    default: Any
+    help: str
+
+
+def options_of(kind: type[Any]) -> dict[str, Option]:
+    """Returns a dataclass's options, with their descriptions under `Args:` in the docstrings."""
+    helps: dict[str, str] = {}
+    for base in reversed(kind.__mro__):
+        section = inspect.cleandoc(base.__doc__ or "").partition("Args:\n")[2].partition("\n\n")[0]
+        for name, text in re.findall(r"(?m)^    (\w+): (.*(?:\n     .*)*)", section):
+            helps[name] = " ".join(text.split())
+    return {
+        field.name: Option(field.type, field.default, helps.get(field.name, ""))
+        for field in dataclasses.fields(kind)
+        if field.init
+    }
+
+
+def dedup_modes(*, whole_records: bool = False) -> dict[str, type[Step]]:
+    """Returns the kinds of step that remove copies, by their modes; or only those that cut
+    nothing."""
+    from maybeset import steps
+
+    usual = {
+        k.mode: k for k in (steps.Exact, steps.Near, steps.Paragraph, steps.Ngram, steps.Substring)
+    }
+    return {
+        mode: kind
+        for mode, kind in (usual | Step.modes).items()
+        if kind.finds_copies and (issubclass(kind, WholeRecordStep) or not whole_records)
+    }
+
+
+def merged_options(kinds: Iterable[type[Step]]) -> dict[str, Option]:
+    """Returns the options that any of these steps has. Each description names the modes that it is
+    for, unless it is for all, and their defaults."""
+    kinds, by_name = list(kinds), dict[str, dict[Option, list[str]]]()
+    for kind in kinds:
+        for name, option in options_of(kind).items():
+            by_name.setdefault(name, {}).setdefault(option, []).append(kind.mode)
+
+    def described(option: Option, modes: list[str]) -> str:
+        text = option.help + f" By default {option.default}." * bool(option.default)
+        return (
+            text
+            if len(modes) == len(kinds)
+            else f"In {', '.join(modes)}: {text[:1].lower()}{text[1:]}"
+        )
+
+    return {
+        name: Option(next(iter(own)).type, None, " ".join(map(described, own, own.values())))
+        for name, own in by_name.items()
+    }
+
+
+def make_step(mode: str, options: Mapping[str, Any], kinds: Mapping[str, type[Step]]) -> Step:
+    """Makes the step of one of the `kinds`. Options that are None or False count as not given.
+
+    Raises ValueError for an option of another mode, or one out of range, and TypeError for one that
+    no mode has.
+    """
+    if mode not in kinds:
+        raise ValueError(f"mode must be one of {', '.join(kinds)}, not {mode!r}")
+    given = {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+    if given.get("keep") == "first":
+        del given["keep"]
+    for name in options.keys() - options_of(kinds[mode]).keys():
+        takers = [other for other, kind in Step.modes.items() if name in options_of(kind)]
+        if not takers:
+            close = get_close_matches(name, options_of(kinds[mode]), 1)
+            raise TypeError(
+                f"there is no option {name!r}" + "".join(f"; did you mean {c!r}?" for c in close)
+            )
+        if name in given:
+            flag = name.replace("_", "-")
+            raise ValueError(f"--{flag} is not for mode {mode}, but for {', '.join(takers)}")
+    return kinds[mode](**given)
+
+
+def documenting(options: Mapping[str, Option]) -> Callable[[Function], Function]:
+    """Lists the options that a function takes as `**options`, in its docstring and its
+    signature."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        added = {name: o for name, o in options.items() if name not in signature.parameters}
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own += (inspect.Parameter(name, keyword, default=o.default) for name, o in added.items())
+        vars(function)["__signature__"] = signature.replace(parameters=own)
+        lines = "\n".join(f"    {name}: {option.help}" for name, option in added.items())
+        text = inspect.cleandoc(function.__doc__ or "")
+        function.__doc__ = re.sub(r"(?m)^    \*\*options: .*(\n     .*)*", lambda _: lines, text)
+        return function
+
+    return decorate

@@ -1,0 +1,130 @@
+"""What `--approximate` keeps in place of an exact index."""
+
+from collections.abc import Sequence, Set
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from maybeset.errors import CorruptFileError
+from maybeset.execution.threads import ALONE, Crew
+from maybeset.filters import geometry
+from maybeset.filters.scalable import ScalableBloomFilter
+from maybeset.keys import Mask
+from maybeset.loading import load
+from maybeset.lsm.shards import SHARDS, ask_shards
+from maybeset.lsm.snapshots import shard_folder
+from maybeset.lsm.tree import Digests, Snapshot
+from maybeset.storage.atomic import sync_folder
+from maybeset.storage.manifest import Count, typed
+
+# The filters start at the size that the input suggests, within these bounds, and grow from there.
+_FIRST_CAPACITY = 1 << 16, 1 << 27
+
+
+class _Stored(msgspec.Struct, forbid_unknown_fields=True):
+    generation: Count
+    filters: Count = 1
+    """Their number is fixed, since it decides which mistakes are made. 0.2.0 had one."""
+
+
+def filter_paths(folder: Path, snapshot: Snapshot) -> list[Path]:
+    """Returns the file of each shard's filter."""
+    stored = typed(snapshot, _Stored, folder)
+    if stored.filters not in (1, SHARDS):
+        raise CorruptFileError(f"the state's record of {folder} is damaged")
+    folders = [shard_folder(folder, at) for at in range(SHARDS)] if stored.filters > 1 else [folder]
+    return [own / f"filter-{stored.generation}.mset" for own in folders]
+
+
+def _add(filter: ScalableBloomFilter, digests: Digests) -> Mask:
+    return filter.add_many(digests.view("V16").reshape(-1))
+
+
+def _contains(filter: ScalableBloomFilter, digests: Digests) -> Mask:
+    return filter.contains_many(digests.view("V16").reshape(-1), threads=1)
+
+
+class DigestFilter:
+    """A set of digests that takes a new one for a seen one at `error_rate` at most. It holds the
+    shards that are `owned`, and a state commits it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        snapshot: Snapshot | None,
+        error_rate: float,
+        expected: int,
+        owned: range,
+        spared: Set[Path],
+        crew: Crew,
+    ) -> None:
+        self._folder, self._spared, self._crew = folder, spared, crew
+        self._snapshot = snapshot or {"generation": 0, "filters": SHARDS}
+        paths, capacity = self._paths(), int(np.clip(expected, *_FIRST_CAPACITY)) // SHARDS
+        self._filters: list[ScalableBloomFilter | None] = [None] * len(paths)
+        for shard in owned:
+            self._filters[shard] = (
+                _stored(paths[shard])
+                if snapshot
+                else ScalableBloomFilter(error_rate=error_rate, initial_capacity=capacity)
+            )
+
+    @staticmethod
+    def shard_count(snapshot: Snapshot | None) -> int:
+        return len(filter_paths(Path("a filter"), snapshot)) if snapshot else SHARDS
+
+    def _paths(self) -> list[Path]:
+        return filter_paths(self._folder, self._snapshot)
+
+    def _own(self) -> list[tuple[ScalableBloomFilter, Path]]:
+        pairs = zip(self._filters, self._paths(), strict=True)
+        return [(filter, path) for filter, path in pairs if filter is not None]
+
+    def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
+        return ask_shards(self._filters, self._crew, _add, digests)
+
+    def contains_many(self, digests: Digests) -> Mask:
+        return ask_shards(self._filters, ALONE, _contains, [digests])[0]
+
+    def expected_mistakes(self) -> list[float]:
+        """Returns for each of its shards how many new digests it has taken for seen ones since it
+        was empty, on average."""
+        return [_expected_mistakes(filter) for filter, _ in self._own()]
+
+    def prepare(self) -> Snapshot:
+        def save(filter: ScalableBloomFilter, path: Path) -> None:
+            path.parent.mkdir(exist_ok=True)
+            filter.save(path)
+
+        self._snapshot = self._snapshot | {"generation": self._snapshot["generation"] + 1}
+        self._crew.map(save, *zip(*self._own(), strict=True))
+        sync_folder(self._folder)
+        return self._snapshot
+
+    def committed(self) -> None:
+        for _, present in self._own():
+            for path in set(present.parent.iterdir()) - {present}:
+                if path.absolute() not in self._spared:
+                    path.unlink()
+
+    def close(self) -> None:
+        self._filters.clear()
+
+
+def _stored(path: Path) -> ScalableBloomFilter:
+    if path.exists() and type(stored := load(path)) is ScalableBloomFilter:
+        return stored
+    raise CorruptFileError(f"{path} is missing, or is not the state's filter")
+
+
+def _expected_mistakes(filter: ScalableBloomFilter) -> float:
+    mistakes = earlier_layers = 0.0
+    left = filter.estimated_count
+    for layer in map(geometry.Geometry.of, filter._params["layers"]):
+        keys = min(left, layer.limit)
+        rates = [geometry.expected_rate(layer, keys * (step + 0.5) / 16) for step in range(16)]
+        mistakes += keys * (earlier_layers + sum(rates) / len(rates))
+        earlier_layers += geometry.expected_rate(layer, keys)
+        left -= keys
+    return mistakes

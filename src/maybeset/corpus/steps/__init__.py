@@ -1,0 +1,1 @@
+"""The rules by which documents are removed, with one module for each kind of step."""

@@ -1,0 +1,47 @@
+"""An index of digests whose shards are spread over the workers of a run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from maybeset.execution.peers import Array, Peers
+from maybeset.keys import Mask
+from maybeset.lsm.shards import shards_of
+from maybeset.lsm.tree import Digests, Values
+
+
+class SpreadIndex:
+    """Has the methods of a `ShardedIndex`, and gives the answers that one would give.
+
+    Making one is collective, and so are the methods that add. Their digests count in the order of
+    `Peers.order`.
+    """
+
+    def __init__(self, own: Any, shards: int, peers: Peers) -> None:
+        """`own` holds this worker's share of the `shards`. It is None unless that is an owner."""
+        self._own, self._shards, self._peers = own, shards, peers
+        self._contains = peers.register(lambda digests: own.contains_many(digests))
+        self._get = peers.register(lambda digests: own.get_many(digests))
+
+    def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
+        return self._send(lambda *columns: self._own.add_batches(*columns), digests)
+
+    def setdefault_batches(
+        self, digests: Sequence[Digests], values: Sequence[Values]
+    ) -> list[Values]:
+        return self._send(lambda *given: self._own.setdefault_batches(*given), digests, values)
+
+    def _send(
+        self, function: Callable[..., Any], digests: Sequence[Digests], *values: Sequence[Values]
+    ) -> list[Array]:
+        columns = [np.concatenate([np.empty((0, 2), np.uint64), *digests])]
+        columns += (np.concatenate([np.empty(0, np.int64), *own]) for own in values)
+        answers = self._peers.send_rows(shards_of(columns[0], self._shards), columns, function)
+        return np.split(answers, np.cumsum(list(map(len, digests)), dtype=np.int64))[:-1]
+
+    def contains_many(self, digests: Digests) -> Mask:
+        return self._peers.ask_rows(self._contains, shards_of(digests, self._shards), digests)
+
+    def get_many(self, digests: Digests) -> Values:
+        return self._peers.ask_rows(self._get, shards_of(digests, self._shards), digests)

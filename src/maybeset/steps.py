@@ -1,0 +1,9 @@
+"""The steps of a `maybeset.Pipeline`."""
+
+from maybeset.corpus.steps.decontaminate import Decontaminate
+from maybeset.corpus.steps.exact import Exact
+from maybeset.corpus.steps.near import Near
+from maybeset.corpus.steps.repeated_lines import Ngram, Paragraph
+from maybeset.corpus.steps.substring import Substring
+
+__all__ = ["Decontaminate", "Exact", "Near", "Ngram", "Paragraph", "Substring"]
