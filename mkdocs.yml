@@ -80,7 +80,15 @@ nav:
           - migrating.md
   - Reference:
       - reference/commands.md
-      - Rules and limits:
+      - Rules for corpora:
+          - reference/dedup.md
+          - reference/near.md
+          - reference/cutting.md
+          - reference/decontamination.md
+          - reference/curating.md
+          - reference/inputs.md
+          - reference/outputs.md
+      - Rules for keys:
           - reference/structures.md
           - reference/filters.md
           - reference/seen-set.md

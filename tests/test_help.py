@@ -33,7 +33,7 @@ def test_help_explains_everything_and_names_no_type(path, capsys):
     assert [entry.name for each in sections.values() for entry in each if not entry.meaning] == []
 
 
-@pytest.mark.parametrize("path", [path for path in COMMANDS if not re.search("de|run", path)])
+@pytest.mark.parametrize("path", COMMANDS)
 def test_the_examples_are_accepted(path):
     examples = help.describe(COMMANDS[path], path).examples.splitlines()
     assert any(example.startswith(path) for example in examples)

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 MODULES = [
     "maybeset",
+    "maybeset.steps",
     "maybeset.integrations.redis",
     "maybeset.integrations.redis.asyncio",
     "maybeset.integrations.parquet",
@@ -29,8 +30,11 @@ RESULTS = {
     "IndexReport": "maybeset.integrations.parquet.indexing",
     "ListReport": "maybeset.blocklist.list_report",
     "OwnerFilter": "maybeset.integrations.redis.filter_map",
+    "Progress": "maybeset.corpus.job",
+    "Report": "maybeset.corpus.totals",
     "SeenSetStats": "maybeset.lsm.transactions",
     "Sizing": "maybeset.planning",
+    "StoredRun": "maybeset.corpus.state.undo",
     "Textbook": "maybeset.planning",
 }
 OPERATORS = {

@@ -42,14 +42,21 @@ def dedup(
     mode: Annotated[
         _MODES,
         typer.Option(
-            help="Equal records; also similar ones; also repeated lines; also similar lines; "
-            "also repeated passages.",
+            help="exact removes equal records, and near similar ones too. paragraph also cuts "
+            "repeated lines, ngram similar lines, and substring repeated passages.",
             rich_help_panel="Rules",
         ),
     ] = "exact",
     **options: Any,
 ) -> None:
-    """Remove duplicates, keeping one of each and the order."""
+    """Remove duplicates, keeping one of each and the order.
+
+    Examples:
+        maybeset dedup < urls.txt > unique.txt
+        maybeset dedup crawl/ -o clean/ --mode near
+        maybeset dedup crawl/ -o newest/ --field url --keep max:date
+        maybeset dedup today/ -o clean-today/ --state seen/
+    """
     _run_and_tell(partial(api.dedup, mode=mode), [mode], inputs, output, options)
 
 
@@ -57,13 +64,19 @@ def dedup(
 @taking(api.DECONTAMINATE_OPTIONS)
 def decontaminate(
     against: Annotated[
-        list[str], typer.Option(metavar="BENCHMARK", help="Its items must not stay. May repeat.")
+        list[str],
+        typer.Option(metavar="BENCHMARK", help="A file or folder of test items. May repeat."),
     ],
     inputs: reading.Inputs = None,
     output: Output = None,
     **options: Any,
 ) -> None:
-    """Remove the documents that hold a benchmark's items."""
+    """Remove the documents that hold a benchmark's items.
+
+    Examples:
+        maybeset decontaminate crawl/ --against gsm8k.jsonl --against mmlu/ -o clean/
+        maybeset decontaminate synthetic/ --against evals/ --rephrased --dry-run
+    """
     _run_and_tell(
         partial(api.decontaminate, against=against), ["decontaminate"], inputs, output, options
     )
@@ -87,7 +100,14 @@ def run(
     ] = None,
     **options: Any,
 ) -> None:
-    """Run several steps over a corpus, and write it once."""
+    """Run several steps over a corpus, and write it once.
+
+    PIPELINE has a [[step]] table for each step, with its mode and that mode's options.
+
+    Examples:
+        maybeset run pipeline.toml raw/ -o train/
+        maybeset run pipeline.toml raw/ -o train/ --count-field copies
+    """
     loaded = Pipeline.load(pipeline)
     modes = [step.mode for step in loaded.steps]
     _run_and_tell(partial(loaded.run, against=against or ()), modes, inputs, output, options)
