@@ -11,6 +11,9 @@ from functools import cache
 from importlib import import_module
 from itertools import pairwise
 
+from maybeset.corpus.options import options_of
+from maybeset.corpus.steps.step import Step
+
 MODULES = [
     "maybeset",
     "maybeset.steps",
@@ -121,7 +124,8 @@ def pages():
                 parts = [f"# {name}", f"`from {module} import {name}`", *_described(name, value)]
             else:
                 parts = [f"# {name}", *_docstring(value)]
-            if inspect.isclass(value):
+            # A step's members are for the pipeline that runs it.
+            if inspect.isclass(value) and not issubclass(value, Step):
                 parts += _contents(value)
             yield _uri(module, name), "\n\n".join(parts)
 
@@ -138,17 +142,24 @@ def _contents(cls):
 
 
 def _attributes(cls):
-    """Yields each public attribute with the string below it, which only the source has."""
-    for base in [*getattr(cls, "__orig_bases__", ()), *reversed(cls.__mro__)]:
-        if not (inspect.isclass(base) and re.match(r"maybeset\.(?!_native)", base.__module__)):
-            continue
-        for statement, below in pairwise(ast.parse(inspect.getsource(base)).body[0].body):
-            match statement, below:
-                case (
-                    ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]),
-                    ast.Expr(ast.Constant(str(meaning))),
-                ) if name[0] != "_":
-                    yield name, meaning
+    """Yields each public attribute with the string below it, which only the source has.
+
+    The fields of a named tuple or a typed dict are yielded also without such a string.
+    """
+    if not (inspect.isclass(cls) and re.match(r"maybeset\.(?!_native)", cls.__module__)):
+        return
+    [source] = ast.parse(inspect.getsource(cls)).body
+    for base in source.bases:  # A typed dict does not keep its bases.
+        yield from _attributes(getattr(inspect.getmodule(cls), ast.unparse(base), None))
+    for statement, below in pairwise([*source.body, None]):
+        match statement, below:
+            case (
+                ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]),
+                ast.Expr(ast.Constant(str(meaning))),
+            ) if name[0] != "_":
+                yield name, meaning
+            case ast.AnnAssign(ast.Name(name), annotation), _ if issubclass(cls, tuple | dict):
+                yield name, f"`{ast.unparse(annotation)}`"
 
 
 def _table(heading, entries):
@@ -166,7 +177,7 @@ def _signature(name, value):
         return name + _annotated(": ", inspect.signature(value.fget).return_annotation)
     if inspect.isclass(value) and issubclass(value, Exception):
         return f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"
-    if inspect.isclass(value) and "Args:" not in inspect.getdoc(value):
+    if inspect.isclass(value) and "Args:" not in _text(value):
         return ""  # Users get it from a method, such as `open`.
     try:
         signature = inspect.signature(value)
@@ -194,6 +205,7 @@ def _annotated(mark, annotation):
         return ""
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     text = re.sub(r"ForwardRef\('(.*?)'\)", r"\1", text)
+    text = re.sub(r"(?:numpy\.)?ndarray\[tuple\[.*?\], .*?dtype\[(.*?)\]\]", r"NDArray[\1]", text)
     text = re.sub(r"'?str \| bytes \| bytearray .*?tuple\[Key, \.\.\.\]'?", "Key", text)
     return mark + re.sub(r"\b(?:[a-z_]\w*\.)+(?=\w)|~", "", text)
 
@@ -204,9 +216,22 @@ def _default(parameter):
     return f" = {value.__module__}.{value.__name__}" if callable(value) else f" = {value!r}"
 
 
+def _text(value):
+    """The docstring. A class's includes its constructor's, and a step's its inherited options."""
+    text = inspect.getdoc(value) or ""
+    if not inspect.isclass(value):
+        return text
+    if issubclass(value, Step):
+        options = [f"    {name}: {each.help}\n" for name, each in options_of(value).items()]
+        summary, _, rest = re.sub(r"Args:\n(?: {4}.*\n?)+", "", text).partition("\nExample:")
+        return f"{summary}\n\nArgs:\n{''.join(options)}" + f"\nExample:{rest}" * bool(rest)
+    constructor = inspect.cleandoc(value.__init__.__doc__ or "")
+    return f"{text}\n\n{constructor}" if "Args:" in constructor else text
+
+
 def _docstring(value):
     """Yields the paragraphs and tables of a docstring in Google's style."""
-    prose, *rest = _SECTION.split((inspect.getdoc(value) or "") + "\n")
+    prose, *rest = _SECTION.split(_text(value) + "\n")
     yield prose
     for title, body, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         body = textwrap.dedent(body).strip()

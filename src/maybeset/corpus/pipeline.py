@@ -48,7 +48,8 @@ class Pipeline:
     Example:
         >>> from pathlib import Path
         >>> from maybeset.steps import Exact, Near
-        >>> _ = Path("pages.csv").write_text("url,text\\na.org,Hello\\nA.org/,Hi\\nb,hello\\n")
+        >>> rows = ["url,text", "http://a.org,Hello", "https://A.org/,Hi", "http://b.org,hello"]
+        >>> _ = Path("pages.csv").write_text("\\n".join(rows))
         >>> report = Pipeline([Exact(field="url", normalize="url"), Near()]).run("pages.csv", "out")
         >>> [step["removed"] for step in report["steps"]]
         [1, 1]
