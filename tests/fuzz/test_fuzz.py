@@ -21,10 +21,21 @@ import pytest
 from support.processes import FORK, forked
 
 import maybeset as ms
-from fuzz import folders, jvm_files, nested_fields, redis_values, rephrasings, structures, texts
+from fuzz import (
+    escapes,
+    folders,
+    jvm_files,
+    nested_fields,
+    pipeline_files,
+    redis_values,
+    rephrasings,
+    structures,
+    texts,
+)
 
 TARGETS = structures.TARGETS | folders.TARGETS | texts.TARGETS | jvm_files.TARGETS
 TARGETS |= nested_fields.TARGETS | redis_values.TARGETS | rephrasings.TARGETS
+TARGETS |= escapes.TARGETS | pipeline_files.TARGETS
 FIRST = int(os.environ.get("FUZZ_FIRST") or 0)
 CASES = int(os.environ.get("FUZZ_CASES") or 0)
 SECONDS = float(os.environ.get("FUZZ_SECONDS") or 0)

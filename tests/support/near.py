@@ -1,12 +1,15 @@
 """Texts of known similarity, and a way to run `near`'s judge on them."""
 
 import random
+from contextlib import ExitStack, closing
 
 import numpy as np
 
-from maybeset.corpus.steps.minhash import NearFingerprinter
+from maybeset.corpus.state.stores import Stores
+from maybeset.corpus.steps.minhash import BINS, NearFingerprinter
 from maybeset.corpus.steps.near_judge import NearJudge
 from maybeset.corpus.verdicts import Case, Verdict
+from maybeset.execution.threads import Crew
 from maybeset.records.texts import Texts
 from support.words import shingles
 
@@ -58,12 +61,42 @@ def fingerprints(texts, threshold=0.8, ngram=5, version=2):
     return NearFingerprinter(threshold, ngram, version)(Texts.from_list(encoded))
 
 
-def near_judge(folder, memory, threshold=0.8, version=2, snapshot=None):
-    return NearJudge(folder, memory, NearFingerprinter(threshold, 5, version), snapshot=snapshot)
+def signatures(texts, **options):
+    """Returns a row for each long part of the texts."""
+    return fingerprints(texts, **options).signatures.compacted().data.reshape(-1, BINS)
 
 
-def case(found, live, first, verdict, is_reference=False):
-    return Case(found, live, np.arange(first, first + len(live)), verdict, is_reference)
+class StoredJudge(NearJudge):
+    """A judge with stores of its own in `folder`, which it can commit as a state would."""
+
+    def __init__(self, folder, memory, threshold=0.8, version=2, snapshots=None):
+        folder.mkdir(exist_ok=True)
+        stack = ExitStack()
+        self._stores = Stores(
+            folder=folder,
+            scratch=folder,
+            salt=b"",
+            memory_bytes=memory,
+            crew=stack.enter_context(closing(Crew(1))),
+            stack=stack,
+            snapshots=snapshots or {},
+            durable=True,
+        )
+        with stack:
+            super().__init__(self._stores, 1, NearFingerprinter(threshold, 5, version))
+            self.close = stack.pop_all().close
+
+    def commit(self):
+        """Returns the snapshot of each part, by its name."""
+        parts = self._stores.parts
+        snapshots = {name: part.prepare() for name, part in parts.items()}
+        for part in parts.values():
+            part.committed()
+        return snapshots
+
+
+def case(found, live, first, verdict):
+    return Case(found, live, np.arange(first, first + len(live)), verdict)
 
 
 def judged(judge, texts, threshold=0.8, first=0, batch=10**9, version=2):

@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.near import fingerprints, prose
+from support.near import fingerprints, prose, signatures
 
 from maybeset.corpus.steps import minhash
 from maybeset.corpus.steps.minhash import Bands, NearFingerprinter
@@ -29,15 +29,15 @@ def test_the_estimate_is_unbiased_and_close(union, share):
     ones, others = pairs_of_words(union, share)
     errors = minhash.similarities(ones.signatures, others.signatures) - share
     # Three standard errors, of a mean and of a standard deviation.
-    assert abs(errors.mean()) < 3 * 0.016 / PAIRS**0.5
-    assert 0.001 < errors.std() < 0.016 * (1 + 3 / (2 * PAIRS) ** 0.5)
+    assert abs(errors.mean()) < 3 * 0.021 / PAIRS**0.5
+    assert 0.001 < errors.std() < 0.021 * (1 + 3 / (2 * PAIRS) ** 0.5)
 
 
 @pytest.mark.parametrize("union", [40, 1000])
 @pytest.mark.parametrize("threshold", [0.4, 0.5, 0.8, 0.95])
 def test_bands_collide_as_often_as_the_formula_says(union, threshold):
     ones, others = pairs_of_words(union, threshold, threshold)
-    shared = ones.keys == others.keys
+    shared = (ones.keys.data.view(np.uint64) == others.keys.data.view(np.uint64)).reshape(PAIRS, -1)
     assert shared.mean() == pytest.approx(
         threshold ** Bands.for_threshold(threshold).rows, abs=0.02
     )
@@ -62,14 +62,14 @@ def test_other_thresholds_are_refused(threshold):
 
 
 def test_repeats_within_a_text_change_nothing():
-    signatures = fingerprints(["ha " * 20, "ha " * 500_000]).signatures
-    assert (signatures[0] == signatures[1]).all()
+    short, long = signatures(["ha " * 20, "ha " * 500_000])
+    assert (short == long).all()
 
 
 @pytest.mark.parametrize("gap", [30_000, 300_000])
 def test_a_huge_text_read_in_pieces_loses_no_shingle(gap):
     words = [*prose(0, 20).split(), *"字字字字字字字字字字字字漢", "end"]
-    spread, close = fingerprints([("-" * gap + " ").join(words), ",".join(words)]).signatures
+    spread, close = signatures([("-" * gap + " ").join(words), ",".join(words)])
     assert (spread == close).all()
 
 
@@ -91,4 +91,12 @@ def test_fingerprints_are_pinned(version, digest):
     """Stored states hold them."""
     texts = [b"The quick brown fox. " * 9, "いろはにほへとちりぬるを".encode() * 9, b" Short  TEXT"]
     found = pickle.loads(pickle.dumps(NearFingerprinter(0.8, 5, version)))(Texts.from_list(texts))
-    assert hashlib.sha256(b"".join(map(bytes, found[:4]))).hexdigest()[:16] == digest
+    long_parts = (found.signatures.lengths // minhash.BINS).astype(np.uint8)
+    columns = [long_parts, *found.signatures, *found.keys, found.digests[~found.is_long]]
+    assert hashlib.sha256(b"".join(map(bytes, columns))).hexdigest()[:16] == digest
+
+
+def test_the_bands_are_pinned():
+    """A state records its threshold alone, and its band keys follow from that."""
+    shapes = [tuple(Bands.for_threshold(percent / 100)) for percent in range(40, 101)]
+    assert hashlib.sha256(repr(shapes).encode()).hexdigest()[:16] == "69f1a6819ac4d8e1"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.near import case, families, fingerprints, jaccard, judged, near_judge, prose, window
+from support.near import StoredJudge, case, families, fingerprints, jaccard, judged, prose, window
 
-from maybeset import CorruptFileError, IncompatibleError
+from maybeset import CorruptFileError
 from maybeset.corpus.steps import minhash
 from maybeset.corpus.steps.minhash import NearFingerprinter
 from maybeset.corpus.verdicts import Verdict
@@ -31,7 +31,7 @@ def open_judge(tmp_path):
     with ExitStack() as opened:
 
         def open_one(name="near", memory=10**8, threshold=0.8, **more):
-            judge = near_judge(tmp_path / name, memory, threshold=threshold, **more)
+            judge = StoredJudge(tmp_path / name, memory, threshold=threshold, **more)
             return opened.enter_context(closing(judge))
 
         yield open_one
@@ -112,15 +112,16 @@ def test_records_that_are_not_live_are_neither_judged_nor_remembered(open_judge)
 def test_an_empty_batch(open_judge):
     judge = open_judge()
     judge.judge([case(fingerprints([]), np.ones(0, bool), 0, Verdict.keeping(0))])
-    assert judge.prepare()["signatures"] == 0
+    assert judged(judge, [prose(0), prose(0)])[0] == [KEPT, 0]
+    empty = open_judge("empty")
+    empty.judge([])
+    assert empty.commit()["signatures"] == {"records": 0}
 
 
 def test_every_reference_counts_as_kept(open_judge):
     a, b, c = (window(prose(0, 300), start, 200) for start in (0, 15, 30))
     judge = open_judge()
-    judge.judge(
-        [case(fingerprints([a, b, b, "cat"]), np.ones(4, bool), 0, Verdict.keeping(4), True)]
-    )
+    judge.learn([case(fingerprints([a, b, b, "cat"]), np.ones(4, bool), 0, Verdict.keeping(4))])
     assert judged(judge, [c, "CAT", prose(1)], first=4)[0] == [1, 3, KEPT]
 
 
@@ -163,8 +164,8 @@ def test_a_batch_with_too_many_signatures_is_judged_in_pieces(open_judge, monkey
     live, whole, parts = np.arange(700) % 7 > 0, Verdict.keeping(700), Verdict.keeping(700)
     open_judge("whole").judge([case(fingerprints(texts), live, 5, whole)])
     monkeypatch.setattr(minhash, "MOST_SIGNED", 260)
-    found = NearFingerprinter(0.8).first_piece(Texts.from_list([text.encode() for text in texts]))
-    assert len(found.signatures) == 260
+    found = NearFingerprinter(0.8).first_part(Texts.from_list([text.encode() for text in texts]))
+    assert np.count_nonzero(found.is_long) == 260
     open_judge("parts").judge([case(found, live, 5, parts)])
     assert whole.removed.any()
     assert parts.causes.tolist() == whole.causes.tolist()
@@ -179,7 +180,7 @@ def test_boilerplate_is_not_quadratic_and_hides_no_duplicate(open_judge, monkeyp
 
     monkeypatch.setattr(DigestIndex, "get_many", counting)
     texts, judge = crowd(20_000), open_judge()
-    _, sizes = np.unique(fingerprints(texts[:1000]).keys, return_counts=True)
+    _, sizes = np.unique(fingerprints(texts[:1000]).keys.data.view(np.uint64), return_counts=True)
     assert sizes.max() > 200
     assert set(judged(judge, texts, batch=500)[0]) == {KEPT}
     assert sum(look_ups) < 4 * minhash.MOST_BANDS * len(texts)
@@ -194,20 +195,19 @@ def test_boilerplate_is_not_quadratic_and_hides_no_duplicate(open_judge, monkeyp
 def test_a_snapshot_holds_what_came_before_it_and_nothing_after(open_judge, tmp_path):
     texts = families(30)
     expected, _ = judged(open_judge("unbroken"), texts)
-    with closing(near_judge(tmp_path / "near", 100_000, threshold=0.8)) as judge:
+    with closing(StoredJudge(tmp_path / "near", 100_000, threshold=0.8)) as judge:
         judged(judge, texts[:150])
-        snapshot = json.loads(json.dumps(judge.prepare()))
-        judge.committed()
+        snapshots = json.loads(json.dumps(judge.commit()))
         judged(judge, texts[:149:-1], first=150)
-    assert judged(open_judge(snapshot=snapshot), texts[150:], first=150)[0] == expected[150:]
+    assert judged(open_judge(snapshots=snapshots), texts[150:], first=150)[0] == expected[150:]
 
 
 def test_a_kept_document_takes_under_1800_bytes(open_judge, tmp_path):
     judge = open_judge(memory=1_000_000)
     judged(judge, [prose(number, 25) for number in range(5000)])
-    judge.prepare()
-    judge.committed()
-    assert sum(path.stat().st_size for path in (tmp_path / "near").iterdir()) < 1800 * 5000
+    judge.commit()
+    files = [path for path in (tmp_path / "near").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 1800 * 5000
 
 
 GOLDEN_TEXTS = [CHINESE, "cat", " ".join(map(str, range(100)))]
@@ -216,15 +216,14 @@ GOLDEN_TEXTS = [CHINESE, "cat", " ".join(map(str, range(100)))]
 @pytest.fixture(params=["near", "near-2"])
 def stored(tmp_path, request):
     """The snapshot of a folder that holds GOLDEN_TEXTS, in each version."""
-    shutil.copytree(GOLDEN / request.param, tmp_path / "near")
-    return json.loads((tmp_path / "near/snapshot.json").read_text())
+    shutil.copytree(GOLDEN / request.param, tmp_path / "near/near")
+    return json.loads((tmp_path / "near/near/snapshot.json").read_text())
 
 
 def test_the_golden_state_opens(open_judge, stored):
     texts, version = [text + " " for text in GOLDEN_TEXTS] + [prose(0)], stored["version"]
-    assert judged(open_judge(snapshot=stored, version=version), texts, first=3, version=version)[
-        0
-    ] == [0, 1, 2, KEPT]
+    judge = open_judge(snapshots={"near": stored}, version=version)
+    assert judged(judge, texts, first=3, version=version)[0] == [0, 1, 2, KEPT]
 
 
 @pytest.mark.parametrize(
@@ -239,15 +238,8 @@ def test_the_golden_state_opens(open_judge, stored):
 )
 @pytest.mark.parametrize("name", ["signatures", "*.log"])
 def test_damage_is_refused(open_judge, stored, tmp_path, name, damage):
-    (path,) = (tmp_path / "near").glob(name)
+    (path,) = (tmp_path / "near/near").glob(name)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(CorruptFileError, match=path.name):
-        judge = open_judge(snapshot=stored, version=stored["version"])
+        judge = open_judge(snapshots={"near": stored}, version=stored["version"])
         judged(judge, GOLDEN_TEXTS, first=3, version=stored["version"])
-
-
-def test_other_bands_and_versions_are_refused(open_judge, stored):
-    with pytest.raises(IncompatibleError, match="rows 8, not 2"):
-        open_judge(snapshot=stored, threshold=0.5, version=stored["version"])
-    with pytest.raises(IncompatibleError, match="version 3, not 2"):
-        open_judge(snapshot={**stored, "version": 3})

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support.corpora import kept_by, read_jsonl
-from support.near import fingerprints, in_parts, prose
+from support.near import in_parts, prose, signatures
 
 import maybeset as ms
 from maybeset._native import words as native
@@ -90,10 +90,10 @@ def test_other_texts_have_one_part(text):
 @pytest.mark.parametrize(("comment_words", "size"), [(10, 20), (600, 500), (40_000, 50_000)])
 def test_the_signatures_are_those_of_the_whole_and_of_the_rest(comment_words, size):
     comment, rest = f"# © {prose(0, comment_words)}\n", f"a + {prose(1, size)}"
-    found = fingerprints([in_parts("Short", comment + rest, rest)], version=3).signatures
-    assert (found == fingerprints([comment + rest, rest, rest], version=2).signatures).all()
+    found = signatures([in_parts("Short", comment + rest, rest)], version=3)
+    assert (found == signatures([comment + rest, rest, rest], version=2)).all()
 
 
 def test_a_record_of_very_many_licensed_parts():
-    found = fingerprints([in_parts(*[f"# © {prose(0, 30)}\n{prose(1, 30)}"] * 300)], version=3)
-    assert found.long_parts.tolist() == [255]
+    found = signatures([in_parts(*[f"# © {prose(0, 30)}\n{prose(1, 30)}"] * 300)], version=3)
+    assert len(found) == 255

@@ -6,13 +6,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 from support.near import (
+    StoredJudge,
     fingerprints,
     in_parts,
     jaccard,
     judged,
-    near_judge,
     prose,
     records_in_parts,
+    signatures,
     window,
 )
 
@@ -25,7 +26,7 @@ KEPT = -1
 
 @pytest.fixture
 def judge(tmp_path):
-    with closing(near_judge(tmp_path, 10**8, threshold=0.8)) as opened:
+    with closing(StoredJudge(tmp_path, 10**8, threshold=0.8)) as opened:
         yield opened
 
 
@@ -87,16 +88,16 @@ def test_an_operator_is_a_word_wherever_it_stands(filler):
         plus, spaced, minus, bare = (
             f"{filler * length} é{sign}2 {prose(0, 4)}" for sign in ("+", " ＋ ", "−", " ")
         )
-        signatures = fingerprints([plus, spaced, minus, bare]).signatures
-        assert (signatures[0] == signatures[1]).all()
-        assert len({bytes(signature) for signature in signatures}) == 3
+        found = signatures([plus, spaced, minus, bare])
+        assert (found[0] == found[1]).all()
+        assert len(set(map(bytes, found))) == 3
 
 
 def test_a_huge_text_read_in_pieces_loses_no_operator():
     terms = prose(0, 20).split()
-    spread, close, bare = fingerprints(
+    spread, close, bare = signatures(
         [gap.join(terms) for gap in (" " * 150_000 + "+" + " " * 150_000, "+", " ")]
-    ).signatures
+    )
     assert (spread == close).all() and (spread != bare).any()
 
 
@@ -221,7 +222,7 @@ def test_parts_that_all_records_share_hide_no_duplicate(tmp_path, threshold, own
 
     texts = [prose(f"own {number}", 60) for number in range(2000)]
     copies = [window(text, 0, 56) for text in texts[::10]]
-    with closing(near_judge(tmp_path, 10**8, threshold=threshold)) as judge:
+    with closing(StoredJudge(tmp_path, 10**8, threshold=threshold)) as judge:
         causes, _ = judged(judge, list(map(record, texts + copies)), threshold)
     assert causes == [KEPT] * 2000 + list(range(0, 2000, 10))
 
@@ -238,5 +239,5 @@ def test_any_bytes_have_a_fingerprint_that_depends_on_them_alone():
     pieces = [bytes([byte]) for byte in b" \n-+<>/=!.'a1\xff\xe2\x88\x92\xc3"] + ["−字é".encode()]
     texts = [b"".join(chance.choices(pieces, k=chance.randrange(200))) for _ in range(500)]
     together, alone = fingerprints(texts), [fingerprints([text]) for text in texts]
-    for at, whole in enumerate(together[:4]):
-        assert np.array_equal(whole, np.concatenate([own[at] for own in alone]))
+    for at, whole in enumerate(together):
+        assert list(map(bytes, whole)) == [bytes(own[at][0]) for own in alone]

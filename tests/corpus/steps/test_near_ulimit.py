@@ -25,7 +25,7 @@ def mapped_bytes(*endings):
 
 @pytest.mark.parametrize("first_capped", [True, False])
 def test_a_state_larger_than_the_room_finds_every_copy(tmp_path, monkeypatch, first_capped):
-    texts, copies = near_copies(3000)
+    texts, copies = near_copies(10_000)
     first, second = write_jsonl(tmp_path / "a.jsonl", texts), tmp_path / "b.jsonl"
     write_jsonl(second, [*copies, "new"])
     options = {"mode": "near", "state": tmp_path / "state", "memory": "2MB", "workers": 2}
@@ -39,10 +39,10 @@ def test_a_state_larger_than_the_room_finds_every_copy(tmp_path, monkeypatch, fi
         cap()
     ms.dedup(first, tmp_path / "a", **options)
     cap()
-    before, seen = mapped_bytes(".run", "/signatures"), []
+    before, seen = mapped_bytes(".run", "/records"), []
 
     def watch(progress):
-        seen.append(mapped_bytes(".run", "/signatures") - before)
+        seen.append(mapped_bytes(".run", "/records") - before)
 
     ms.dedup(second, tmp_path / "b", progress=watch, **options)
     assert texts_in(tmp_path / "a") == texts and texts_in(tmp_path / "b") == ["new"]
