@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.harness import MAYBESET, Bench, Usage, run_process
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 
 def size_bytes(path: Path) -> int:

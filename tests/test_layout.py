@@ -12,15 +12,15 @@ TREES = {
 }
 # From the bottom up. A module may import its own package, and those on earlier lines.
 LAYERS = """
-    _native errors __version__
+    _native errors __version__ core.__init__
     storage.cgroups
-    storage.system keys secret holding
-    arguments
+    storage.system core.keys core.secret core.lock
+    core.arguments
     storage
-    nulls execution structure
-    shareable
-    clocked
-    filters sketches loading records
+    core.nulls execution core.structure
+    core.shareable
+    core.clocked
+    filters sketches core.loading records
     planning lsm gate blocklist filter_files
     corpus.hits corpus.rule_versions
     corpus.verdicts corpus.totals
@@ -36,14 +36,14 @@ LAYERS = """
     corpus.api corpus.deduper corpus.frames
     integrations
     cli
-    __init__ __main__ corpus.__init__
+    __init__ __main__ secret corpus.__init__
 """
 HEIGHTS = {name: at for at, line in enumerate(LAYERS.splitlines()) for name in line.split()}
 
 
 def package_of(module):
     parts = module.split(".")
-    is_apart = parts[0] == "corpus" or ".".join(parts[:2]) in HEIGHTS
+    is_apart = parts[0] in ("core", "corpus") or ".".join(parts[:2]) in HEIGHTS
     return ".".join(parts[: 2 if is_apart else 1])
 
 

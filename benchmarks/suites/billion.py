@@ -11,7 +11,7 @@ import numpy as np
 
 import maybeset as ms
 from benchmarks.harness import Bench, Row, at_most, timed
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 KEYS, ABSENT, BATCH = 10**9, 10**8, 20_000_000
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks import shard_data
 from benchmarks.harness import Bench, Row, at_most, run_process
 from benchmarks.suites.shards import FORMS
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 SERIAL = Path(__file__).parent.parent / "serial"
 WORKERS = 32

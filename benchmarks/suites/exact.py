@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from benchmarks import copies, data, jobs
 from benchmarks.harness import Bench, Row, at_least, at_most, interleave
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 
 def run(bench: Bench) -> Iterator[Row]:

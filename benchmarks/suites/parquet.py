@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness import Bench, Row, at_least, interleave, timed
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 from maybeset.integrations import parquet
 
 FILES, FILE_ROWS = 200, 100_000

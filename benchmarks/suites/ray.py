@@ -35,7 +35,7 @@ from benchmarks.harness import (
     offline,
     timed,
 )
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 MODES = "exact", "near", "paragraph", "ngram"
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from benchmarks import copies, jobs, shard_data
 from benchmarks.harness import Bench, Row, at_least, at_most, interleave
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 FORMS = ("gzip", "`.jsonl.gz`", 1.5), ("zstd", "`.jsonl.zst`", 1.5), ("parquet", "Parquet", 1.2)
 

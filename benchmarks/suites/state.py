@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from benchmarks import jobs
 from benchmarks.harness import MAYBESET, Bench, Row, at_most, run_process
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 
 CASES = [
     ["--mode", "exact"],

@@ -1,4 +1,5 @@
-// The time, for the structures that keep it. maybeset/clocked.py sets their attribute `_clock`.
+// The time, for the structures that keep it. maybeset/core/clocked.py sets their attribute
+// `_clock`.
 #pragma once
 
 #include "binding/module.hpp"

@@ -69,7 +69,7 @@ private:
 
 class Column {
 public:
-    // `source` is one of the tuples that `maybeset.keys.batch` makes. Nulls are refused here.
+    // `source` is one of the tuples that `maybeset.core.keys.batch` makes. Nulls are refused here.
     explicit Column(PyObject* source);
 
     size_t size() const { return chunks_.empty() ? 0 : chunks_.back().end; }

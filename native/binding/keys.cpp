@@ -86,7 +86,7 @@ void EncodedKey::append_rare(PyObject* key) {
     static std::atomic<PyObject*> rare_key_bytes;
     if (!rare_key_bytes) {
         rare_key_bytes =
-            Ref(PyImport_ImportModule("maybeset.keys")).attribute("rare_key_bytes").release();
+            Ref(PyImport_ImportModule("maybeset.core.keys")).attribute("rare_key_bytes").release();
     }
     const Buffer bytes(Ref(PyObject_CallOneArg(rare_key_bytes, key)).get(), PyBUF_SIMPLE);
     append(std::string_view(bytes.data(), bytes.size_bytes()));

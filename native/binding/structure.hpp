@@ -1,7 +1,7 @@
 // The one Python type template behind every filter and sketch.
 //
-// Python owns a structure's memory and describes it in a `maybeset.structure.Layout`. The kernel
-// struct `S` is a view of that memory, which a module's `bind` function builds and checks.
+// Python owns a structure's memory and describes it in a `maybeset.core.structure.Layout`. The
+// kernel struct `S` is a view of that memory, which a module's `bind` function builds and checks.
 #pragma once
 
 #include <algorithm>
@@ -122,7 +122,7 @@ void attach(Structure<S>& self, PyObject* described) {
     state.buffers.swap(layout.buffers);
 }
 
-// These two implement entering and leaving a `maybeset.holding.Hold`.
+// These two implement entering and leaving a `maybeset.core.lock.Hold`.
 template <class S>
 Ref hold(Structure<S>& self, bool write, PyObject* entered) {
     self.state.guard.hold(Access(write));

@@ -44,8 +44,8 @@ Ref hash_many(PyObject* source, PyObject* hash_key_bytes, size_t threads) {
         }
     } catch (const PythonError&) {
         const PendingError error;
-        Ref(PyObject_CallMethod(Ref(PyImport_ImportModule("maybeset.keys")).get(), "name_position",
-                                "On", error.value(), Py_ssize_t(count)));
+        Ref(PyObject_CallMethod(Ref(PyImport_ImportModule("maybeset.core.keys")).get(),
+                                "name_position", "On", error.value(), Py_ssize_t(count)));
         error.raise();
     }
     resized(hashes, count);

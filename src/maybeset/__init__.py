@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from maybeset.core.loading import from_bytes, load
 from maybeset.errors import (
     CorruptFileError,
     FilterFullError,
@@ -11,7 +12,6 @@ from maybeset.errors import (
     MaybesetError,
 )
 from maybeset.filters.bloom import BloomFilter
-from maybeset.loading import from_bytes, load
 
 if TYPE_CHECKING:
     from maybeset.blocklist.blocklist import Blocklist

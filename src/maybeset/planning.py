@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, overload
 
-from maybeset import arguments
-from maybeset.arguments import format_size, positive_int, probability
+from maybeset.core import arguments
+from maybeset.core.arguments import format_size, positive_int, probability
 from maybeset.filters import (
     buckets,
     classic,

@@ -6,7 +6,7 @@ from support.keys import urls
 import maybeset as ms
 from contract.each import each_kind, every_kind
 from contract.kind import OTHER_SECRET, SECRET
-from maybeset.secret import derive
+from maybeset.core.secret import derive
 
 KEYS = urls(0, 1000)
 

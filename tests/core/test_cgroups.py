@@ -8,7 +8,7 @@ from support import cgroups
 from support.corpora import write_jsonl
 
 import maybeset as ms
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.storage import memory, system
 
 GIB = 1 << 30

@@ -11,7 +11,7 @@ from support.batches import BLOBS, IDS, TEXTS, assert_reads_as, expected_hashes
 from support.keys import AN_ID, SPELLINGS
 
 import maybeset as ms
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 
 DIGESTS = [n.to_bytes(32, "little") for n in range(1500)]
 SMALL = [n % 128 for n in range(1500)]

@@ -11,9 +11,9 @@ from support.cli import COMMAND, error_of, run
 from support.keys import lines
 
 import maybeset as ms
-from maybeset.filter_files.building import DistinctCounter, Recipe, fill
+from maybeset.core.keys import hash_many
+from maybeset.filter_files.building import DistinctCounter, FilterOptions, fill
 from maybeset.filter_files.editing import merge_into
-from maybeset.keys import hash_many
 
 SECRET = b"a secret of sixteen bytes"
 
@@ -101,7 +101,7 @@ def test_parts_are_counted_built_and_merged_into_the_filter_of_the_whole():
         (counter := DistinctCounter()).take(hashes)
         merged.merge(counter)
     assert 1_000_000 <= merged.capacity == whole.capacity < 1_020_000
-    first, *others = (fill(Recipe().empty(merged.capacity), [hashes]) for hashes in parts)
+    first, *others = (fill(FilterOptions().empty(merged.capacity), [hashes]) for hashes in parts)
     for other in others:
         merge_into(first, other)
     expected = ms.BloomFilter(merged.capacity)

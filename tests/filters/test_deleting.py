@@ -18,7 +18,7 @@ from support.keys import urls
 from support.racing import race
 
 import maybeset as ms
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 
 both = pytest.mark.parametrize("cls", [ms.CuckooFilter, ms.CountingBloomFilter])
 some_key = st.integers(0, 60)

@@ -8,7 +8,7 @@ from support import containers
 from support.moving_clock import MovingClock
 
 import maybeset as ms
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 
 WORD = 2**64
 ASKED = range(1500)

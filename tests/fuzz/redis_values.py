@@ -3,12 +3,12 @@
 import json
 
 from fuzz.mutation import damaged, lying
+from maybeset.core.keys import hash_many
 from maybeset.integrations.redis import description, layers, owner_filters
 from maybeset.integrations.redis.fixed import FixedBits
 from maybeset.integrations.redis.growth import ScalableLayers, WindowLayers
 from maybeset.integrations.redis.layer_scripts import HEAD_TEXT_AT
 from maybeset.integrations.redis.set_parts import SetParts
-from maybeset.keys import hash_many
 
 WANTED = {
     FixedBits: {"capacity": 10**7},

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from maybeset import IncompatibleError
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 from maybeset.lsm.index import DigestIndex
 
 SMALL = 100_000

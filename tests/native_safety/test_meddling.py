@@ -17,7 +17,7 @@ from support.processes import in_child
 
 import maybeset as ms
 from maybeset._native import fuse
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 from maybeset.lsm.runs import SortedRun
 from maybeset.storage.memory import allocate
 

@@ -8,11 +8,11 @@ from support.parquet import write
 import maybeset as ms
 from maybeset._native import bloom, core, cuckoo, lines, near, probes, records, shards, words
 from maybeset._native import parquet as pages
+from maybeset.core.keys import hash_many
 from maybeset.corpus.report import sizes
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
-from maybeset.keys import hash_many
 from maybeset.records.texts import Texts
 
 KEYS = [f"key {n}" for n in range(60)]

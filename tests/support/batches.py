@@ -3,7 +3,7 @@
 from contract.kind import SECRET
 
 import maybeset as ms
-from maybeset.keys import hash_many
+from maybeset.core.keys import hash_many
 from support import reference
 from support.keys import AN_ID
 

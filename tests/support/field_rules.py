@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from maybeset.keys import rare_key_bytes
+from maybeset.core.keys import rare_key_bytes
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.decoded import UnusableError, canonical
 from maybeset.records.fields import (

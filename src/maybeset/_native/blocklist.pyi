@@ -1,5 +1,5 @@
+from maybeset.core.structure import Layout
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout
 
 class EntryFilter:
     def _may_match(self, text: object, /) -> bool: ...

@@ -1,4 +1,4 @@
-from maybeset.keys import Key
+from maybeset.core.keys import Key
 
 class CountMin:
     def add(self, key: Key, /, count: int = 1) -> int: ...

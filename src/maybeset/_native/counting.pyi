@@ -1,4 +1,4 @@
-from maybeset.keys import Key
+from maybeset.core.keys import Key
 
 class Counting:
     def count(self, key: Key, /) -> int: ...

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Mapping
 
-from maybeset.holding import T
-from maybeset.keys import Key
+from maybeset.core.keys import Key
+from maybeset.core.lock import T
 
 class Lsm:
     def add(self, key: Key, /) -> bool: ...

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.texts import Texts
 
 def fingerprint(

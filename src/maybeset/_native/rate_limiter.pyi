@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
-from maybeset.keys import Key
-from maybeset.structure import Layout
+from maybeset.core.keys import Key
+from maybeset.core.structure import Layout
 
 class Limiter:
     def _allow(self, key: Key, cost: int, /) -> bool: ...

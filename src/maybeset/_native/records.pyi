@@ -1,4 +1,4 @@
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 def newlines(text: Bytes, /) -> int: ...

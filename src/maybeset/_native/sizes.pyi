@@ -1,7 +1,7 @@
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.texts import Bytes, Indexes
 
 def measure(

@@ -1,5 +1,5 @@
-from maybeset.keys import Key
-from maybeset.structure import Layout
+from maybeset.core.keys import Key
+from maybeset.core.structure import Layout
 
 class Hitters:
     def add(self, key: Key, /, count: int = 1) -> None: ...

@@ -9,7 +9,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from maybeset._native.blocklist import EntryFilter
-from maybeset.arguments import probability
 from maybeset.blocklist import canonical
 from maybeset.blocklist.canonical import Target
 from maybeset.blocklist.compiled import Date, as_texts, compile_lists, date_param, unpack_effects
@@ -31,16 +30,17 @@ from maybeset.blocklist.update import (
     is_built_from,
     make_update,
 )
+from maybeset.core.arguments import probability
+from maybeset.core.keys import Key, Keys, Mask, encode_many
+from maybeset.core.loading import load
+from maybeset.core.nulls import call_without_nulls
+from maybeset.core.secret import derive, require_match
+from maybeset.core.structure import Layout
 from maybeset.errors import IncompatibleError, InputError
 from maybeset.filters.base import Filter
-from maybeset.keys import Key, Keys, Mask, encode_many
-from maybeset.loading import load
-from maybeset.nulls import past_nulls
-from maybeset.secret import derive, require_match
 from maybeset.storage import files
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout
 
 Confirm: TypeAlias = Callable[[str], object]
 
@@ -380,7 +380,7 @@ class Blocklist(Filter, EntryFilter):
                 `confirm` is passed on.
         """
         if skip_nulls:
-            return past_nulls(self.contains_many, keys, threads=threads)
+            return call_without_nulls(self.contains_many, keys, threads=threads)
         urls = iter(keys if type(keys) is list else encode_many(keys))
         found = bytearray()
         while batch := tuple(islice(urls, _BATCH_URLS)):

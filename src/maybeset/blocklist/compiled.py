@@ -14,14 +14,14 @@ from maybeset.blocklist.expressions import Shape, max_probes, pack_shapes
 from maybeset.blocklist.list_reader import Lists, read_rules
 from maybeset.blocklist.list_report import ListReport
 from maybeset.blocklist.rules import BLOCKING_EFFECTS, Effect
+from maybeset.core.keys import Keys, encode_many, hash_many
+from maybeset.core.secret import Secret
+from maybeset.core.structure import Layout
 from maybeset.errors import InputError
 from maybeset.filters.fuse import FuseFilter
 from maybeset.filters.packed import LOWEST_ERROR_RATE
-from maybeset.keys import Keys, encode_many, hash_many
-from maybeset.secret import Secret
 from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout
 
 Date: TypeAlias = str | date | datetime
 

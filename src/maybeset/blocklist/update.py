@@ -28,11 +28,11 @@ from maybeset.blocklist.compiled import (
 from maybeset.blocklist.expressions import max_probes, pack_shapes, unpack_shapes
 from maybeset.blocklist.list_report import ListReport
 from maybeset.blocklist.rules import Effect
+from maybeset.core.keys import Mask
+from maybeset.core.structure import Layout, Structure
 from maybeset.errors import IncompatibleError
 from maybeset.filters import fuse, packed
-from maybeset.keys import Mask
 from maybeset.storage import container
-from maybeset.structure import Layout, Structure
 
 EXTRA_ERROR = 0.1
 """An update raises its base's error rate by at most this fraction."""

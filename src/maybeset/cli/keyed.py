@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import require_local
 from maybeset.storage.permissions import access_of_paths, limited_to, narrowest

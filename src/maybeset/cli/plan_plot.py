@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 
-from maybeset.arguments import format_size
 from maybeset.cli.charts import COLOURS, Axis, Chart, Point
+from maybeset.core.arguments import format_size
 from maybeset.filters.classic import textbook_rate
 from maybeset.planning import FILTERS, Sizing, Textbook
 

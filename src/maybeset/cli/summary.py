@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from maybeset.arguments import format_size
 from maybeset.cli.notes import counted
+from maybeset.core.arguments import format_size
 from maybeset.corpus.totals import Report, StepReport, fates, how_read, step_name
 from maybeset.storage import system
 

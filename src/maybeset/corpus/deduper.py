@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun
 from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options
 from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import MaybesetError
-from maybeset.keys import Mask
 from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import ReadOptions, Records
 from maybeset.records.renames import RenameCheck

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun, with_ranks
 from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options, options_of
 from maybeset.corpus.steps.benchmarks import Items, benchmark_reading

@@ -13,7 +13,8 @@ from typing import TypeAlias
 import numpy as np
 
 from maybeset._native import corpus as native
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
+from maybeset.core.keys import Mask
 from maybeset.corpus.job import RunOptions, memory_budget
 from maybeset.corpus.options import options_of
 from maybeset.corpus.state.stores import Stores
@@ -23,7 +24,6 @@ from maybeset.corpus.steps.step import Step
 from maybeset.corpus.verdicts import CUT, REMOVAL, Case, Verdict
 from maybeset.errors import InputError
 from maybeset.execution.threads import Crew, ordered_groups
-from maybeset.keys import Mask
 from maybeset.records.any_table import AnyTable, is_path
 from maybeset.records.contract import ReadOptions, Records, Status
 from maybeset.records.inputs import discover

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from maybeset.arguments import format_size, names_given, one_of, size_bytes, thread_count
+from maybeset.core.arguments import format_size, names_given, one_of, size_bytes, thread_count
 from maybeset.corpus.steps.step import Step
 from maybeset.execution.engines import EngineName, uses_ray
 from maybeset.records.contract import AddedField, Quoting, ReadOptions, Source, Status

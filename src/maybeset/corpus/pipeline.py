@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.corpus.job import Job, RunOptions, folder_given, input_readings
 from maybeset.corpus.options import documenting, options_of
 from maybeset.corpus.output import safety

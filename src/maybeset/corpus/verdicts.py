@@ -6,9 +6,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.hits import Hits
 from maybeset.execution.peers import Array
-from maybeset.keys import Mask
 from maybeset.records.texts import Indexes
 
 NO_CAUSE = -1

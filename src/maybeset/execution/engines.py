@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from maybeset.arguments import one_of
+from maybeset.core.arguments import one_of
 
 EngineName: TypeAlias = Literal["local", "ray"]
 

@@ -22,7 +22,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[ray]"') from None
 from ray._private import ray_constants
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.errors import MaybesetError
 
 _CONNECT_SECONDS = 10

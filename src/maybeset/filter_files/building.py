@@ -14,15 +14,15 @@ import numpy.typing as npt
 
 import maybeset
 from maybeset._native import fuse
+from maybeset.core.keys import NativeColumn, hash_many
+from maybeset.core.loading import KINDS
+from maybeset.core.secret import derive
 from maybeset.errors import FilterFullError
 from maybeset.filter_files.editing import edit_lock, spool_beside
 from maybeset.filter_files.key_reader import KeyReader, column
 from maybeset.filters.base import Filter, MutableFilter
 from maybeset.filters.fuse import FuseFilter
-from maybeset.keys import NativeColumn, hash_many
-from maybeset.loading import KINDS
 from maybeset.records.standard_output import refuse_as_output
-from maybeset.secret import derive
 from maybeset.storage import files
 from maybeset.storage.memory import allocate
 
@@ -36,7 +36,7 @@ _HASH_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FilterOptions:
     """The kind and parameters of a filter to build, from the options of `maybeset build`."""
 
     kind: str = "bloom"
@@ -117,7 +117,7 @@ def fill(target: MutableFilter, pieces: Iterable[Hashes]) -> MutableFilter:
     return target
 
 
-def build_file(path: str, recipe: Recipe, reader: KeyReader) -> Filter:
+def build_file(path: str, recipe: FilterOptions, reader: KeyReader) -> Filter:
     # A bad recipe or path is refused before any input is read.
     built: Filter = recipe.empty(recipe.capacity or LEAST_CAPACITY)
     refuse_as_output(reader.sources, path)
@@ -138,7 +138,7 @@ def build_file(path: str, recipe: Recipe, reader: KeyReader) -> Filter:
     return built
 
 
-def _build_to_size(recipe: Recipe, pieces: Iterable[Hashes], spool: BinaryIO) -> Filter:
+def _build_to_size(recipe: FilterOptions, pieces: Iterable[Hashes], spool: BinaryIO) -> Filter:
     counter = DistinctCounter()
     for hashes in pieces:
         counter.take(hashes)

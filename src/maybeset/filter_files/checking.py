@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from maybeset.core.keys import Mask
+from maybeset.core.loading import load
 from maybeset.errors import MaybesetError
 from maybeset.filter_files.key_reader import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
-from maybeset.keys import Mask
-from maybeset.loading import load
 from maybeset.records.standard_output import StandardOutput, require_printable
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
+from maybeset.core.structure import Structure
 from maybeset.filters.base import Filter, MutableFilter
-from maybeset.structure import Structure
 
 _GROWING = ("scalable", "window")
 _PARAMETER_NAMES = ("bits", "hashes", "window", "limit", "epsilon", "delta", "k", "total")

@@ -11,10 +11,10 @@ from itertools import count
 from typing import Any, BinaryIO
 
 from maybeset._native import core
+from maybeset.core.loading import load
 from maybeset.errors import FilterFullError, IncompatibleError, MaybesetError
 from maybeset.filter_files.key_reader import KeyReader, column
 from maybeset.filters.bitset import BitsetFilter
-from maybeset.loading import load
 from maybeset.records.texts import Texts
 from maybeset.storage import files
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from maybeset.core.keys import Mask, NativeColumn
 from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
-from maybeset.keys import Mask, NativeColumn
 from maybeset.records import whole_numbers
 from maybeset.records.contract import Batch, Block, Source, Status
 from maybeset.records.formats.delimited import Delimited

@@ -4,14 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
+from maybeset.core.keys import hash_many
 from maybeset.errors import FilterFullError
 from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
-from maybeset.filter_files.building import LEAST_CAPACITY, DistinctCounter, Hashes, Recipe, fill
+from maybeset.filter_files.building import (
+    LEAST_CAPACITY,
+    DistinctCounter,
+    FilterOptions,
+    Hashes,
+    fill,
+)
 from maybeset.filter_files.editing import edit_lock, merge_into, spool_beside
 from maybeset.filter_files.key_reader import KeyReader, Parsed, column
 from maybeset.filters.base import Filter
-from maybeset.keys import hash_many
 from maybeset.records import shares
 from maybeset.records.contract import Problem, Source
 from maybeset.records.standard_output import refuse_as_output
@@ -34,7 +40,7 @@ class _Read:
 
 
 def build_file(
-    path: str, recipe: Recipe, reader: KeyReader, address: str | None, workers: int | None
+    path: str, recipe: FilterOptions, reader: KeyReader, address: str | None, workers: int | None
 ) -> Filter:
     """Does on Ray what `building.build_file` does. Without a capacity, the input is read twice."""
     if recipe.kind not in _MERGEABLE:
@@ -57,7 +63,7 @@ def build_file(
     return built
 
 
-def _build(tasks: RayBackend, recipe: Recipe, reader: KeyReader) -> Filter:
+def _build(tasks: RayBackend, recipe: FilterOptions, reader: KeyReader) -> Filter:
     skips = reader.skips_bad
     share_bytes = sum(map(shares.text_bytes, reader.sources)) / tasks.slots
     divided = _share_out([shares.split_large(s, share_bytes) for s in reader.sources], tasks.slots)
@@ -84,7 +90,9 @@ def _share_out(spans: list[list[Source]], count: int) -> list[_Share]:
     return list(filter(None, divided))
 
 
-def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> Iterator[Hashes]:
+def _hashes(
+    recipe: FilterOptions, share: _Share, skips: bool, reads: list[_Read]
+) -> Iterator[Hashes]:
     hash_key = recipe.hash_key
 
     def work(parsed: Parsed) -> tuple[Parsed, Hashes]:
@@ -103,14 +111,14 @@ def _hashes(recipe: Recipe, share: _Share, skips: bool, reads: list[_Read]) -> I
             yield hashes
 
 
-def _count(recipe: Recipe, share: _Share, skips: bool) -> tuple[Any, DistinctCounter]:
+def _count(recipe: FilterOptions, share: _Share, skips: bool) -> tuple[Any, DistinctCounter]:
     reads, counter = list[_Read](), DistinctCounter()
     for hashes in _hashes(recipe, share, skips, reads):
         counter.take(hashes)
     return reads, counter
 
 
-def _fill(recipe: Recipe, capacity: int, share: _Share, skips: bool) -> tuple[Any, Filter]:
+def _fill(recipe: FilterOptions, capacity: int, share: _Share, skips: bool) -> tuple[Any, Filter]:
     reads: list[_Read] = []
     return reads, fill(recipe.empty(capacity), _hashes(recipe, share, skips, reads))
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from maybeset.arguments import positive_int, probability, thread_count
+from maybeset.core.arguments import positive_int, probability, thread_count
+from maybeset.core.keys import Key, Keys, Mask, batch
+from maybeset.core.nulls import call_without_nulls
+from maybeset.core.structure import Layout, Structure
 from maybeset.errors import FilterFullError
-from maybeset.keys import Key, Keys, Mask, batch
-from maybeset.nulls import past_nulls
-from maybeset.structure import Layout, Structure
 
 
 class Filter(Structure):
@@ -61,7 +61,7 @@ class Filter(Structure):
             TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
         """
         if skip_nulls:
-            return past_nulls(self.contains_many, keys, threads=threads)
+            return call_without_nulls(self.contains_many, keys, threads=threads)
         found = self._contains_many(batch(keys), thread_count("threads", threads))
         return np.frombuffer(found, np.bool_)
 
@@ -96,7 +96,7 @@ class MutableFilter(Filter):
             ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
-            past_nulls(self.update, keys, threads=threads)
+            call_without_nulls(self.update, keys, threads=threads)
         else:
             self._add_many(batch(keys), False, thread_count("threads", threads))
 
@@ -121,7 +121,7 @@ class MutableFilter(Filter):
             ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
-            return past_nulls(self.add_many, keys, threads=threads)
+            return call_without_nulls(self.add_many, keys, threads=threads)
         fresh = self._add_many(batch(keys), True, thread_count("threads", threads))
         return np.frombuffer(fresh, np.bool_)
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from maybeset.core.structure import Layout
 from maybeset.filters import geometry
 from maybeset.filters.base import MutableFilter
 from maybeset.filters.bounded import BoundedFilter
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout
 
 
 class BitsetFilter(BoundedFilter):

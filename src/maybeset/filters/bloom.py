@@ -3,15 +3,15 @@
 from typing import Any, Self
 
 from maybeset._native.bloom import Bloom
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.secret import derive
+from maybeset.core.shareable import Shareable
+from maybeset.core.structure import Layout
 from maybeset.filters import geometry
 from maybeset.filters.bitset import BitsetFilter
 from maybeset.filters.geometry import Geometry
-from maybeset.secret import derive
-from maybeset.shareable import Shareable
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout
 
 
 def empty_sections(sized: Geometry) -> tuple[Section, Section]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from maybeset.core.secret import Secret
+from maybeset.core.structure import Layout
 from maybeset.filters.base import MutableFilter
-from maybeset.secret import Secret
 from maybeset.storage.container import Contents
-from maybeset.structure import Layout
 
 
 class BoundedFilter(MutableFilter):

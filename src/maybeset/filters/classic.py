@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from maybeset._native.bloom import Classic
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.keys import Key
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout, in_chunks
 from maybeset.filters import geometry
 from maybeset.filters.bitset import BitsetFilter
-from maybeset.keys import Key
-from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, in_chunks
 
 MAX_HASHES = 255
 _NO_LIMIT = 2**64 - 1

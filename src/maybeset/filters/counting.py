@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from maybeset._native.counting import Counting
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout, in_chunks
 from maybeset.filters import geometry
 from maybeset.filters.deleting import DeletingFilter
-from maybeset.secret import derive
 from maybeset.storage.memory import LINE_BYTES, Section, allocate
-from maybeset.structure import Layout, in_chunks
 
 _QUARTERS, _QUARTER_COUNTERS = 4, 32
 _SATURATED = 15

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from maybeset._native import cuckoo
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout
 from maybeset.errors import FilterFullError
 from maybeset.filters import buckets, packed
 from maybeset.filters.buckets import BucketShape
 from maybeset.filters.deleting import DeletingFilter
-from maybeset.secret import derive
 from maybeset.storage.memory import Section, allocate, duplicate
-from maybeset.structure import Layout
 
 # `Cuckoo::Counts` in native/kernel/cuckoo.hpp.
 _COUNTS = np.dtype(

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.keys import Key, Keys, batch
+from maybeset.core.nulls import call_without_nulls
+from maybeset.core.structure import Layout
 from maybeset.filters.base import MutableFilter
 from maybeset.filters.bounded import BoundedFilter
-from maybeset.keys import Key, Keys, batch
-from maybeset.nulls import past_nulls
-from maybeset.structure import Layout
 
 
 class DeletingFilter(BoundedFilter):
@@ -45,7 +45,7 @@ class DeletingFilter(BoundedFilter):
             ValueError: The structure is closed, or was loaded with `mmap=True` and is read-only.
         """
         if skip_nulls:
-            past_nulls(self.remove_many, keys)
+            call_without_nulls(self.remove_many, keys)
         else:
             self._remove_many(batch(keys))
 

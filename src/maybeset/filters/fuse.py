@@ -8,14 +8,14 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import fuse
-from maybeset.arguments import probability, thread_count
+from maybeset.core.arguments import probability, thread_count
+from maybeset.core.keys import Keys, hash_many
+from maybeset.core.nulls import without_nulls
+from maybeset.core.secret import Secret, derive
+from maybeset.core.structure import Layout
 from maybeset.filters import packed
 from maybeset.filters.base import Filter
-from maybeset.keys import Keys, hash_many
-from maybeset.nulls import without_nulls
-from maybeset.secret import Secret, derive
 from maybeset.storage.memory import allocate, require_fit
-from maybeset.structure import Layout
 
 _HASH_BYTES = 16
 _GOLDEN = 0x9E3779B97F4A7C15

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maybeset.core.structure import in_chunks
 from maybeset.storage.memory import Section
-from maybeset.structure import in_chunks
 
 # A key's blocks lie in one region, which is at most a huge page of cache lines.
 MAX_REGION_BLOCKS = 1 << 15

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from maybeset._native.bloom import Scalable
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout, require_plausible_capacity
 from maybeset.filters import geometry
 from maybeset.filters.base import MutableFilter
 from maybeset.filters.bloom import empty_sections
 from maybeset.filters.geometry import Geometry
-from maybeset.secret import derive
 from maybeset.storage.memory import Section
-from maybeset.structure import Layout, require_plausible_capacity
 
 # Each layer's rate is this share of the one before, so all of them sum to less than the promise.
 TIGHTENING = 0.9

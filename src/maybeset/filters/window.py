@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 
 from maybeset._native.window import Window
-from maybeset.arguments import positive_int, positive_seconds, probability
-from maybeset.clocked import Clock, Clocked
+from maybeset.core.arguments import positive_int, positive_seconds, probability
+from maybeset.core.clocked import Clock, Clocked
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout, require_plausible_capacity
 from maybeset.filters import buckets
 from maybeset.filters.base import MutableFilter
 from maybeset.filters.buckets import BucketShape
-from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import allocate
-from maybeset.structure import Layout, require_plausible_capacity
 
 # This leaves fingerprint bits for the stricter rates of later layers.
 LOWEST_ERROR_RATE = 1e-12

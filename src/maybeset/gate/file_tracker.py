@@ -12,17 +12,17 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any, TypeAlias
 
+from maybeset.core.keys import Key, Keys, Mask
+from maybeset.core.shareable import Shareable
+from maybeset.core.structure import Layout
 from maybeset.errors import FilterFullError, MaybesetError
 from maybeset.filters.bloom import BloomFilter
 from maybeset.filters.scalable import ScalableBloomFilter
 from maybeset.gate.fill_record import FillRecord
 from maybeset.gate.private_tracker import count_and_limit
 from maybeset.gate.tracking import FinishFill, Tracker
-from maybeset.keys import Key, Keys, Mask
-from maybeset.shareable import Shareable
 from maybeset.storage.atomic import atomic_write
 from maybeset.storage.shared import SUPERSEDED, ReplacedFileError
-from maybeset.structure import Layout
 
 # A look-up assumes that the path still names its file for this long after it last checked. A gate
 # waits as long before it adds to a file that it has opened, so no look-up can miss that key.

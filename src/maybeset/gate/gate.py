@@ -15,7 +15,8 @@ from contextlib import (
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypedDict, Unpack, overload
 
-from maybeset.arguments import one_of, positive_int, positive_seconds
+from maybeset.core.arguments import one_of, positive_int, positive_seconds
+from maybeset.core.keys import Key, Keys
 from maybeset.filters.scalable import ScalableBloomFilter
 from maybeset.gate.audit import Audit
 from maybeset.gate.doubts import Doubts
@@ -27,7 +28,6 @@ from maybeset.gate.rows import CanonicalKeys
 from maybeset.gate.store_calls import StoreCalls
 from maybeset.gate.tracker_choice import tracker_for
 from maybeset.gate.tracking import KeyFilter, Tracker, log
-from maybeset.keys import Key, Keys
 from maybeset.storage.atomic import StrPath
 
 Rows: TypeAlias = "Keys | Iterable[Any]"

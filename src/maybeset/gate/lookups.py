@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
 import numpy as np
 import numpy.typing as npt
 
+from maybeset.core.keys import Keys
 from maybeset.gate.audit import Audit
 from maybeset.gate.doubts import Doubt, Doubts
 from maybeset.gate.event_loop import run_on_thread
@@ -18,7 +19,6 @@ from maybeset.gate.refiller import Refiller
 from maybeset.gate.rows import UNKNOWN, CanonicalKeys
 from maybeset.gate.store_calls import StoreCalls
 from maybeset.gate.tracking import Tracker, log
-from maybeset.keys import Keys
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.errors import FilterFullError
 from maybeset.filters.bounded import BoundedFilter
 from maybeset.gate.fill_record import FillRecord
 from maybeset.gate.tracking import FinishFill, Tracker
-from maybeset.keys import Key, Keys, Mask
 
 
 def count_and_limit(filter: object) -> tuple[Sequence[int], int]:

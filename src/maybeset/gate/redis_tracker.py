@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.errors import CorruptFileError, IncompatibleError
 from maybeset.gate.event_loop import AsynchronousError, run_on_thread, start_thread, wait_for
 from maybeset.gate.fill_record import FillRecord
 from maybeset.gate.tracking import FilterUnavailableError, FinishFill, Tracker, log
-from maybeset.keys import Key, Keys, Mask
 
 # After a failure, look-ups do not use the server for this long at least.
 _REST_SECONDS = 1.0

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from maybeset.keys import Key, Keys, batch, key_list
-from maybeset.nulls import is_null, without_nulls
+from maybeset.core.keys import Key, Keys, batch, key_list
+from maybeset.core.nulls import is_null, without_nulls
 
 _CHUNK_KEYS = 8192
 _PLAIN_TYPES = frozenset([str, bytes, int])

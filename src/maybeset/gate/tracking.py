@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.errors import MaybesetError
 from maybeset.gate.fill_record import FillRecord
-from maybeset.keys import Key, Keys, Mask
 
 log = logging.getLogger("maybeset.gate")
 

@@ -4,7 +4,7 @@ import math
 import struct
 from typing import BinaryIO, Literal
 
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
 from maybeset.integrations import jvm
 from maybeset.integrations.jvm import JavaShape, JvmBloomFilter, Scheme
 

@@ -12,15 +12,15 @@ from typing import Any, BinaryIO, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 
 from maybeset._native.jvm import Jvm
-from maybeset.arguments import LOWEST_ERROR_RATE, probability
+from maybeset.core.arguments import LOWEST_ERROR_RATE, probability
+from maybeset.core.nulls import is_null
+from maybeset.core.structure import Layout, Structure, in_chunks
 from maybeset.errors import CorruptFileError, FilterFullError, IncompatibleError
 from maybeset.filters import geometry
 from maybeset.filters.classic import FillLimitedFilter
-from maybeset.nulls import is_null
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, Structure, in_chunks
 
 # Each value of `keys=`, and what it takes. Native code knows them by their positions.
 KEY_TYPES = {"text": "str", "bytes": "bytes", "long": "int", "int": "int", "utf16": "str"}

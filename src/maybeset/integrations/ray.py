@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.in_memory import (
     RESOURCE_OPTIONS,
     Fingerprinted,
@@ -21,7 +22,6 @@ from maybeset.corpus.steps.judges import Fingerprinter
 from maybeset.corpus.steps.step import Step
 from maybeset.execution import ray_session
 from maybeset.execution.ray_tasks import RayBackend, fetched
-from maybeset.keys import Mask
 from maybeset.records import fields, in_memory
 from maybeset.records.any_table import AnyTable
 from maybeset.records.contract import ReadOptions

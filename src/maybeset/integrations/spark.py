@@ -5,7 +5,7 @@ import operator
 import struct
 from typing import BinaryIO, Literal
 
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
 from maybeset.integrations import jvm
 from maybeset.integrations.jvm import JavaShape, JvmBloomFilter, Scheme
 

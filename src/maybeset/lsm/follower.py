@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from maybeset.core.secret import derive
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.lsm.folder import MANIFEST, read_manifest
 from maybeset.lsm.forgetting import ForgettingTree
@@ -15,7 +16,6 @@ from maybeset.lsm.runs import SortedRun
 from maybeset.lsm.snapshots import named_log, named_path, reporting_damage
 from maybeset.lsm.table import MemoryTable
 from maybeset.lsm.tree import Snapshot
-from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath
 
 

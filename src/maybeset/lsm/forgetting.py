@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from maybeset.core.structure import Layout
 from maybeset.lsm.log import Log
 from maybeset.lsm.marks import Marks
 from maybeset.lsm.runs import Fill, SortedRun
 from maybeset.lsm.tree import FORMAT_VERSION, NO_VALUES, Operation, Snapshot, Tree
-from maybeset.structure import Layout
 
 MARKED_VERSION = 2
 # A compaction rewrites the live entries, so it waits for this share of dead ones. Old and new files

@@ -6,7 +6,7 @@ import weakref
 from contextlib import suppress
 from typing import Protocol
 
-from maybeset.holding import Hold
+from maybeset.core.lock import Hold
 
 
 class Forkable(Protocol):

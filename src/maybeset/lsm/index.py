@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.lsm.table import MemoryTable
 from maybeset.lsm.tree import NO_VALUES, Digests, Snapshot, Tree, Values
 

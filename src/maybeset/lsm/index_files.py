@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.lsm.log import Log
 from maybeset.lsm.runs import SortedRun
 from maybeset.lsm.snapshots import (

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from maybeset.arguments import positive_seconds
+from maybeset.core.arguments import positive_seconds
 from maybeset.storage.memory import Section
 
 # A key outlives its `ttl` by one slice at most. More slices would write a busy key more often.

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from maybeset.arguments import positive_seconds, size_bytes
-from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
+from maybeset.core.arguments import positive_seconds, size_bytes
+from maybeset.core.keys import Key, Keys, Mask, batch, hash_many, name_position
+from maybeset.core.nulls import call_without_nulls, items_and_keys
 from maybeset.lsm.transactions import TransactionalTree
 from maybeset.lsm.tree import NO_VALUES, Digests, Operation
-from maybeset.nulls import items_and_keys, past_nulls
 from maybeset.storage.atomic import StrPath
 
 Item = TypeVar("Item")
@@ -83,7 +83,7 @@ class SeenSet(TransactionalTree):
             MaybesetError: The set is read-only, or this process is a fork of its writer.
         """
         if skip_nulls:
-            past_nulls(self.update, keys)
+            call_without_nulls(self.update, keys)
         else:
             self._run(keys, Operation.ADD, answers=None)
 
@@ -140,7 +140,7 @@ class SeenSet(TransactionalTree):
 
     def _answers(self, keys: Keys, operation: Operation, skip_nulls: bool = False) -> Mask:
         if skip_nulls:
-            return past_nulls(self._answers, keys, operation=operation)
+            return call_without_nulls(self._answers, keys, operation=operation)
         self._run(keys, operation, answers=(answers := bytearray()))
         return np.frombuffer(answers, np.bool_)
 

@@ -12,9 +12,9 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import shards as native
+from maybeset.core.keys import Mask
 from maybeset.errors import IncompatibleError
 from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
-from maybeset.keys import Mask
 from maybeset.lsm.index import DigestIndex
 from maybeset.lsm.snapshots import FILE_NAME, reporting_damage, shard_folder
 from maybeset.lsm.table import MIN_MEMORY_BYTES

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.execution.peers import Array, Peers
-from maybeset.keys import Mask
 from maybeset.lsm.shards import shards_of
 from maybeset.lsm.tree import Digests, Values
 

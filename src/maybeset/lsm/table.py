@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 from maybeset.storage.memory import HUGE_PAGE_BYTES, Section, allocate
 
 MIN_MEMORY_BYTES = 16_000

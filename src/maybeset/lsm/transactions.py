@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Self
 
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout
 from maybeset.errors import MaybesetError
 from maybeset.lsm.folder import Folder
 from maybeset.lsm.follower import Follower
@@ -14,9 +16,7 @@ from maybeset.lsm.forgetting import ForgettingTree
 from maybeset.lsm.forking import guard_forks
 from maybeset.lsm.table import MemoryTable
 from maybeset.lsm.tree import Operation
-from maybeset.secret import derive
 from maybeset.storage.atomic import StrPath, require_local
-from maybeset.structure import Layout
 
 
 class SeenSetStats(NamedTuple):

@@ -10,17 +10,17 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native.index import Lsm
+from maybeset.core.keys import Mask
+from maybeset.core.lock import Hold
+from maybeset.core.secret import Secret
+from maybeset.core.structure import Layout
 from maybeset.errors import CorruptFileError, IncompatibleError
-from maybeset.holding import Hold
-from maybeset.keys import Mask
 from maybeset.lsm.log import Log
 from maybeset.lsm.runs import Fill, SortedRun
 from maybeset.lsm.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
 from maybeset.lsm.table import MemoryTable, resident_bytes
-from maybeset.secret import Secret
 from maybeset.storage import system
 from maybeset.storage.atomic import sync_folder
-from maybeset.structure import Layout
 
 Digests: TypeAlias = npt.NDArray[np.uint64]
 Values: TypeAlias = npt.NDArray[np.int64]

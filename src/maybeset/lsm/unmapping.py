@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.lsm.index import DigestIndex
 from maybeset.lsm.tree import Digests, Operation, Values
 

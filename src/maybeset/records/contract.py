@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeAlias
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.renames import FieldSample
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.permissions import Access
@@ -61,7 +61,7 @@ class Purpose(enum.Enum):
     EDIT = enum.auto()
     """`texts` is the one string field, which `render` may replace."""
     KEYS = enum.auto()
-    """`texts` is one key for each record, by the rule in `maybeset.keys`: an integer is its
+    """`texts` is one key for each record, by the rule in `maybeset.core.keys`: an integer is its
     decimal spelling, and a float, a bool or a list is a problem."""
     FIELDS = enum.auto()
     """`texts` is every string and number within the fields, or within the whole record if none

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 
 _MOST_SAMPLED, _MOST_SAMPLED_BYTES = 8, 1 << 16
 _MOST_KEPT = 64

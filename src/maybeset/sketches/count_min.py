@@ -7,13 +7,13 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native.count_min import CountMin
-from maybeset.arguments import probability, thread_count
-from maybeset.keys import Keys, batch
-from maybeset.nulls import past_nulls
-from maybeset.secret import derive
+from maybeset.core.arguments import probability, thread_count
+from maybeset.core.keys import Keys, batch
+from maybeset.core.nulls import call_without_nulls
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout
 from maybeset.sketches.counting_sketch import CountingSketch
 from maybeset.storage.memory import allocate
-from maybeset.structure import Layout
 
 
 class CountMinSketch(CountingSketch, CountMin):
@@ -87,7 +87,7 @@ class CountMinSketch(CountingSketch, CountMin):
             TypeError: `keys` is one key rather than a batch, or holds something that is not a key.
         """
         if skip_nulls:
-            return past_nulls(self.count_many, keys, threads=threads)
+            return call_without_nulls(self.count_many, keys, threads=threads)
         counts = self._count_many(batch(keys), thread_count("threads", threads))
         return np.frombuffer(counts, np.uint64)
 

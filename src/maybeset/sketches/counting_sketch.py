@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from maybeset.core.keys import Key, Keys, batch
+from maybeset.core.nulls import call_without_nulls, is_null
+from maybeset.core.structure import Layout, Structure
 from maybeset.errors import FilterFullError
-from maybeset.keys import Key, Keys, batch
-from maybeset.nulls import is_null, past_nulls
-from maybeset.structure import Layout, Structure
 
 
 def total_of(layout: Layout) -> int:
@@ -45,7 +45,7 @@ class CountingSketch(Structure):
         if isinstance(keys, Mapping):
             self._add_mapping(keys, skip_nulls)
         elif skip_nulls:
-            past_nulls(self.update, keys)
+            call_without_nulls(self.update, keys)
         else:
             self._update(batch(keys))
 

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from maybeset._native import rate_limiter
-from maybeset.arguments import positive_int, positive_seconds, probability
-from maybeset.clocked import Clock, Clocked
-from maybeset.keys import Key, Keys, Mask, batch
-from maybeset.nulls import past_nulls
-from maybeset.secret import derive
+from maybeset.core.arguments import positive_int, positive_seconds, probability
+from maybeset.core.clocked import Clock, Clocked
+from maybeset.core.keys import Key, Keys, Mask, batch
+from maybeset.core.nulls import call_without_nulls
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout, require_plausible_capacity
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
-from maybeset.structure import Layout, require_plausible_capacity
 
 _MAX_LIMIT = 2**32 - 1
 # `RateLimiter::State` in native/kernel/rate_limiter.hpp, and the ticks in one window's time.
@@ -193,7 +193,7 @@ class RateLimiter(Clocked, rate_limiter.Limiter):
             ValueError: `cost` is below 1, or the limiter is closed or read-only.
         """
         if skip_nulls:
-            return past_nulls(self.allow_many, keys, cost=cost)
+            return call_without_nulls(self.allow_many, keys, cost=cost)
         return np.frombuffer(self._allow_many(batch(keys), cost), np.bool_)
 
     def retry_after(self, key: Key, cost: int = 1) -> float:

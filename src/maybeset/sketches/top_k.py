@@ -10,13 +10,13 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import top_k
-from maybeset.arguments import positive_int
+from maybeset.core.arguments import positive_int
+from maybeset.core.secret import derive
+from maybeset.core.structure import Layout
 from maybeset.errors import CorruptFileError
-from maybeset.secret import derive
 from maybeset.sketches.counting_sketch import CountingSketch
 from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section, allocate, require_fit
-from maybeset.structure import Layout
 
 # native/kernel/top_k.hpp has the meaning of these.
 _STATE_BYTES = 24

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import core
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 from maybeset.storage import system
 
 Section: TypeAlias = npt.NDArray[np.uint8]

@@ -14,9 +14,9 @@ from support import redis_server
 from support.racing import race
 
 import maybeset as ms
+from maybeset.core.keys import hash_many
 from maybeset.integrations.redis import RedisFilterMap, owner_filters
 from maybeset.integrations.redis import asyncio as awaited
-from maybeset.keys import hash_many
 
 pytestmark = pytest.mark.system
 

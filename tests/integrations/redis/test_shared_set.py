@@ -13,8 +13,8 @@ from support import redis_server
 from support.racing import race
 
 import maybeset as ms
+from maybeset.core.keys import hash_many
 from maybeset.integrations.redis import RedisBloomFilter, RedisSeenSet
-from maybeset.keys import hash_many
 
 pytestmark = pytest.mark.system
 

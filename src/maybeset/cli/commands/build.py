@@ -58,7 +58,7 @@ def build(
         maybeset build ids.txt -o ids.mset --error-rate 1e-6
         maybeset build crawl/ --field meta.url -o urls.mset --capacity 1e9
     """
-    from maybeset.arguments import positive_int
+    from maybeset.core.arguments import positive_int
     from maybeset.execution.engines import uses_ray
     from maybeset.filter_files import building, describing
 
@@ -68,7 +68,7 @@ def build(
     reader = keyed.key_reader(inputs, layout, on_error, workers)
     context.with_resource(keyed.limit_access_to(reader.sources, inputs))
     keys = None if capacity is None else positive_int("--capacity", capacity)
-    recipe = building.Recipe(kind, error_rate, keys, window, keyed.read_secret(secret_file))
+    recipe = building.FilterOptions(kind, error_rate, keys, window, keyed.read_secret(secret_file))
     if uses_ray(engine, ray_address):
         from maybeset.filter_files import on_ray
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from maybeset.arguments import format_size
 from maybeset.cli.input_lines import input_lines
 from maybeset.cli.keyed import local_path
+from maybeset.core.arguments import format_size
 from maybeset.storage.permissions import access_of_paths, limited_to
 
 app = typer.Typer()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from maybeset.cli import keyed
-from maybeset.loading import load
+from maybeset.core.loading import load
 
 app = typer.Typer()
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maybeset.arguments import format_size
 from maybeset.cli import keyed
 from maybeset.cli.input_lines import input_lines
+from maybeset.core.arguments import format_size
 
 if TYPE_CHECKING:
     from maybeset.blocklist.list_report import ListReport, SkippedLine

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maybeset.arguments import format_size, positive_int
+from maybeset.core.arguments import format_size, positive_int
 from maybeset.storage.atomic import atomic_write
 
 if TYPE_CHECKING:

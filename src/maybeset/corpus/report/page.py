@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 from maybeset.corpus.report.differences import marked, shortened
 from maybeset.corpus.report.samples import BINS, Document, Samples
 from maybeset.corpus.totals import (

@@ -10,7 +10,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.corpus.job import Job
 from maybeset.corpus.state.ledger import Entry
 from maybeset.corpus.totals import ClusterSize

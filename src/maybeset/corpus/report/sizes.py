@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import sizes as native
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.contract import Batch
 from maybeset.records.edits import Edits
 from maybeset.records.texts import Bytes, Indexes, Texts

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.hits import Hits, document_name, named
 from maybeset.corpus.job import Job
 from maybeset.corpus.output import evidence
@@ -17,7 +18,6 @@ from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.steps.judges import Judges
 from maybeset.corpus.totals import COUNTS, MAX_LISTED_ERRORS, Error
 from maybeset.corpus.verdicts import REFERENCES, Case, Verdict
-from maybeset.keys import Mask
 from maybeset.records.contract import Status
 from maybeset.records.texts import Bytes, Indexes, Texts
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
 from maybeset.corpus.job import Job
 from maybeset.corpus.run.driver import Driver
 from maybeset.corpus.run.messages import Setup

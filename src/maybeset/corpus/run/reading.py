@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.job import Job, Pass
 from maybeset.corpus.report.sizes import Sizes, of_records
 from maybeset.corpus.run.step_batches import StepBatches
@@ -15,7 +16,6 @@ from maybeset.corpus.state.journal import Journal
 from maybeset.corpus.steps.judges import AllFingerprints, Judges
 from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records.contract import Batch, Block, Problem, Source, Status
 from maybeset.records.field_checks import FieldFacts
 from maybeset.records.formats.bundles import Bundle, Bundled, bundled

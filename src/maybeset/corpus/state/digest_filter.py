@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from maybeset.core.keys import Mask
+from maybeset.core.loading import load
 from maybeset.errors import CorruptFileError
 from maybeset.execution.threads import ALONE, Crew
 from maybeset.filters import geometry
 from maybeset.filters.scalable import ScalableBloomFilter
-from maybeset.keys import Mask
-from maybeset.loading import load
 from maybeset.lsm.shards import SHARDS, ask_shards
 from maybeset.lsm.snapshots import shard_folder
 from maybeset.lsm.tree import Digests, Snapshot

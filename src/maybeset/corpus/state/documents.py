@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.state.ledger import Entry
 from maybeset.corpus.state.logs import Log, OwnLogs
 from maybeset.corpus.state.stores import Stores
 from maybeset.errors import CorruptFileError
-from maybeset.keys import Mask
 from maybeset.records.texts import Indexes, Texts
 
 ID_FILES = "ids", "id_offsets"

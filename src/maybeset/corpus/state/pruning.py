@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.state import near_migration
 from maybeset.corpus.state.documents import ID_FILES
 from maybeset.corpus.state.history import Point
@@ -19,7 +20,6 @@ from maybeset.corpus.state.signatures import RECORD, SignatureFile, Signatures
 from maybeset.corpus.state.stores import Stores
 from maybeset.errors import CorruptFileError
 from maybeset.execution.threads import ALONE
-from maybeset.keys import Mask
 from maybeset.lsm.index_files import Entries, pruned
 
 _MEMORY_BYTES = 500_000_000

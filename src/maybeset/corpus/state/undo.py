@@ -10,13 +10,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypedDict
 
-from maybeset.arguments import positive_int
+from maybeset.core.arguments import positive_int
+from maybeset.core.loading import load
 from maybeset.corpus.state import history
 from maybeset.corpus.state.ledger import Entry, stored_entries
 from maybeset.corpus.state.parts import MANIFEST, State, locked, read_manifest
 from maybeset.corpus.verdicts import REMOVAL
 from maybeset.errors import CorruptFileError, MaybesetError
-from maybeset.loading import load
 from maybeset.lsm import index_files
 from maybeset.records.locations import as_path
 from maybeset.storage.append import CheckedSize

@@ -11,12 +11,12 @@ import numpy.typing as npt
 
 from maybeset._native import corpus as native
 from maybeset._native import normalized
-from maybeset.arguments import one_of, probability
+from maybeset.core.arguments import one_of, probability
+from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.stores import DigestSet, Index, Stores
 from maybeset.corpus.steps.step import Stage, WholeRecordStep
 from maybeset.corpus.verdicts import Case
-from maybeset.keys import Mask
 from maybeset.lsm.shards import SHARDS
 from maybeset.lsm.tree import Digests
 from maybeset.records.contract import Purpose

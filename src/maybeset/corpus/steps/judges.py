@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps.keep import RankedJudging
 from maybeset.corpus.steps.step import Step, Verdicts
 from maybeset.corpus.verdicts import NO_CAUSE, REFERENCES, Case
-from maybeset.keys import Mask
 from maybeset.records.texts import Texts
 
 AllFingerprints: TypeAlias = tuple[Any, ...]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps.line_digests import LineDigests
 from maybeset.corpus.steps.step import ReferenceSet, Verdicts
 from maybeset.corpus.verdicts import NO_CAUSE, REFERENCES, Case, Verdict
 from maybeset.execution.spread_array import SpreadArray
-from maybeset.keys import Mask
 from maybeset.storage.shelves import Shelf, pieces
 
 

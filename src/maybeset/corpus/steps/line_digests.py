@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import lines as native
+from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import Verdict
-from maybeset.keys import Mask
 from maybeset.lsm.tree import Digests
 from maybeset.records.texts import Texts
 

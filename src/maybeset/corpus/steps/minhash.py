@@ -11,9 +11,9 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import near as native
+from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import NO_CAUSE
-from maybeset.keys import Mask
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 Words: TypeAlias = npt.NDArray[np.uint64]

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from maybeset._native import near as native
+from maybeset.core.keys import Mask
 from maybeset.corpus.state import near_migration
 from maybeset.corpus.state.logs import MOST_LOGS
 from maybeset.corpus.state.near_migration import key_digests
@@ -23,7 +24,6 @@ from maybeset.corpus.steps.minhash import BINS, Matches, NearFingerprinter, Near
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.execution.peers import Array
-from maybeset.keys import Mask
 from maybeset.lsm.index import ABSENT
 from maybeset.records.texts import Indexes, Texts
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from maybeset._native import corpus as native_corpus
-from maybeset.arguments import positive_int
+from maybeset.core.arguments import positive_int
+from maybeset.core.keys import Mask
 from maybeset.corpus.state.stores import DigestSet, Stores
 from maybeset.corpus.steps.exact import (
     EXACT_SHARE,
@@ -23,7 +24,6 @@ from maybeset.corpus.steps.line_digests import LineDigester, LineDigests
 from maybeset.corpus.steps.step import Stage, Step, as_cutter_gives, checked_ngram, checked_share
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.execution.threads import Crew
-from maybeset.keys import Mask
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Indexes, Texts
 

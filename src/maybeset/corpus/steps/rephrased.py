@@ -12,9 +12,9 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import rephrased as native
+from maybeset.core.keys import Mask
 from maybeset.corpus.steps.benchmarks import Item
 from maybeset.corpus.steps.rephrased_index import Question, build_index
-from maybeset.keys import Mask
 from maybeset.records.texts import Texts
 
 # `Passage` in native/kernel/rephrased.hpp explains the fields.

@@ -11,8 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import rephrased as native
+from maybeset.core.keys import Mask
 from maybeset.corpus.steps.common_words import HIGHEST_WEIGHTS
-from maybeset.keys import Mask
 from maybeset.records.texts import Indexes, Texts
 
 # Text that more different questions share is a template, as in native/kernel/items.hpp.

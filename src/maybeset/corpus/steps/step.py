@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from maybeset.arguments import names_given, positive_int
+from maybeset.core.arguments import names_given, positive_int
+from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.verdicts import Case, Fingerprints, Verdict
 from maybeset.errors import IncompatibleError
 from maybeset.execution.peers import Array
-from maybeset.keys import Mask
 from maybeset.records.contract import AddedField, Column, Purpose, ReadOptions, Source
 from maybeset.records.texts import Indexes, Texts
 

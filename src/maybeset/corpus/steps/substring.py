@@ -15,7 +15,8 @@ import numpy as np
 import numpy.typing as npt
 
 from maybeset._native import passages as native
-from maybeset.arguments import one_of, positive_int
+from maybeset.core.arguments import one_of, positive_int
+from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.parts import Snapshot
 from maybeset.corpus.state.stores import Stores
@@ -23,7 +24,6 @@ from maybeset.corpus.steps.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stag
 from maybeset.corpus.steps.step import Stage, Step, as_cutter_gives
 from maybeset.corpus.verdicts import Case
 from maybeset.errors import CorruptFileError
-from maybeset.keys import Mask
 from maybeset.lsm.tree import Digests
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Bytes, Indexes, Texts

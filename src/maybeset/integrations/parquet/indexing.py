@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from maybeset.arguments import probability, thread_count
+from maybeset.core.arguments import probability, thread_count
 from maybeset.errors import InputError
 from maybeset.integrations.parquet import columns
 from maybeset.integrations.parquet.listing import Paths, list_files

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maybeset.arguments import thread_count
+from maybeset.core.arguments import thread_count
+from maybeset.core.keys import Keys, encode_many
 from maybeset.integrations.parquet import columns
 from maybeset.integrations.parquet.footer import Footer, StoredKeys
 from maybeset.integrations.parquet.listing import Listed, Paths, list_files
@@ -18,7 +19,6 @@ from maybeset.integrations.parquet.partitions import partition_values
 from maybeset.integrations.parquet.side_index import SideIndex
 from maybeset.integrations.parquet.union import union
 from maybeset.integrations.parquet.values import TypedKeys, comparable
-from maybeset.keys import Keys, encode_many
 from maybeset.storage.atomic import StrPath
 
 

@@ -12,8 +12,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from maybeset.core.keys import hash_many
 from maybeset.filters.bloom import BloomFilter
-from maybeset.keys import hash_many
 from maybeset.records.formats.arrow_types import TEXT_TYPES
 
 _FEW_KEYS = 10_000

@@ -2,12 +2,12 @@
 
 from typing import NoReturn, Self
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.integrations.redis.async_transport import AsyncTransport
 from maybeset.integrations.redis.filter_map import MapProperties
 from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.owner_filters import MapSettings, OwnerHandle
 from maybeset.integrations.redis.transport import Client
-from maybeset.keys import Key, Keys, Mask
 
 
 class OwnerFilter:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, NoReturn, Self, overload
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.async_transport import AsyncTransport
 from maybeset.integrations.redis.claims import BatchClaim
@@ -12,7 +13,6 @@ from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.set_parts import SetHandle, SetParts
 from maybeset.integrations.redis.shared_set import Item, SetProperties
 from maybeset.integrations.redis.transport import Client
-from maybeset.keys import Key, Keys, Mask
 
 
 class RedisSeenSet(SetProperties):

@@ -7,6 +7,7 @@ They keep the same promises, and share a filter on the server with blocking clie
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, Self
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.filters.bloom import BloomFilter
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.async_filter_map import RedisFilterMap
@@ -25,7 +26,6 @@ from maybeset.integrations.redis.properties import (
 )
 from maybeset.integrations.redis.steps import Steps, T
 from maybeset.integrations.redis.transport import Client
-from maybeset.keys import Key, Keys, Mask
 
 __all__ = [
     "RedisBloomFilter",

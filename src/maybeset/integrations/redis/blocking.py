@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.filters.bloom import BloomFilter
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
@@ -18,7 +19,6 @@ from maybeset.integrations.redis.properties import (
 )
 from maybeset.integrations.redis.steps import Steps, T
 from maybeset.integrations.redis.transport import Client, Transport
-from maybeset.keys import Key, Keys, Mask
 
 
 class _Filter(Properties[S]):

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from maybeset.core.keys import hash_many
+from maybeset.core.nulls import items_and_keys
 from maybeset.integrations.redis import bucket_scripts
 from maybeset.integrations.redis.bucket_scripts import ABSENT, HELD, TOKEN_BYTES
 from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes
 from maybeset.integrations.redis.set_parts import SetParts, whole_milliseconds
 from maybeset.integrations.redis.steps import Steps
-from maybeset.keys import hash_many
-from maybeset.nulls import items_and_keys
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.1
 # Two renewals in a row may fail before the lease lapses.

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from maybeset.core.secret import Secret, require_match
 from maybeset.errors import IncompatibleError
 from maybeset.integrations.redis import cleanup, key_names, scripts, server_memory
 from maybeset.integrations.redis.filter_parts import CLUSTER_PARTS, MAX_PARTS, Stored, lost
 from maybeset.integrations.redis.layers import Layered
 from maybeset.integrations.redis.steps import Steps, ask, command, script
-from maybeset.secret import Secret, require_match
 
 VERSION = 1
 

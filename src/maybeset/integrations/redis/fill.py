@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from maybeset.arguments import positive_seconds
+from maybeset.core.arguments import positive_seconds
 from maybeset.errors import CorruptFileError, MaybesetError
 from maybeset.integrations.redis import description, key_names, scripts
 from maybeset.integrations.redis.description import S

@@ -1,9 +1,9 @@
 """A small filter for each user, for clients whose calls wait for the server."""
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.owner_filters import MapSettings, OwnerHandle
 from maybeset.integrations.redis.transport import Client, Transport
-from maybeset.keys import Key, Keys, Mask
 
 
 class MapProperties:

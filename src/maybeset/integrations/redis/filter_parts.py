@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from maybeset.core.keys import Mask
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import cleanup, scripts, server_memory
 from maybeset.integrations.redis.key_names import marker_start
 from maybeset.integrations.redis.steps import Command, Steps, command, script
-from maybeset.keys import Mask
 
 # A batch makes a call for each part, so only a cluster gets many: enough to spread over its nodes.
 SERVER_PARTS, CLUSTER_PARTS = 8, 64

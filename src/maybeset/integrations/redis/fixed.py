@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from maybeset._native import probes
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
+from maybeset.core.secret import Secret
+from maybeset.core.structure import Layout
 from maybeset.errors import FilterFullError
 from maybeset.filters import geometry
 from maybeset.filters.bloom import BloomFilter, empty_sections
@@ -25,8 +27,6 @@ from maybeset.integrations.redis.filter_parts import (
     group,
 )
 from maybeset.integrations.redis.steps import Command, Steps
-from maybeset.secret import Secret
-from maybeset.structure import Layout
 
 # A cluster moves a string in one blocking step, so a part is limited to 128 MiB.
 MAX_PART_REGIONS = 64

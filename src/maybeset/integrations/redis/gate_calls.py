@@ -12,10 +12,10 @@ then, which moves this client to the new filter, and add again.
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
+from maybeset.core.keys import Key, Keys, Mask, key_list
 from maybeset.integrations.redis.fill import LEASE_SECONDS, FillHandle
 from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.steps import Steps, T
-from maybeset.keys import Key, Keys, Mask, key_list
 
 
 class _FillState:

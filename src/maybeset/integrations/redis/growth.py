@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from maybeset.arguments import positive_int, positive_seconds
+from maybeset.core.arguments import positive_int, positive_seconds
 from maybeset.filters import geometry
 from maybeset.filters.scalable import INITIAL_CAPACITY
 from maybeset.integrations.redis.filter_parts import CLUSTER_PARTS, SERVER_PARTS

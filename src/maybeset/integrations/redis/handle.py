@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable
 from typing import Any, Generic
 
-from maybeset.arguments import given_parameters
+from maybeset.core.arguments import given_parameters
+from maybeset.core.secret import derive
 from maybeset.errors import CorruptFileError
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.description import S
 from maybeset.integrations.redis.filter_parts import Estimates, Hashes, Operation, Round
 from maybeset.integrations.redis.rounds import KeySender
 from maybeset.integrations.redis.steps import Steps, T
-from maybeset.secret import derive
 
 
 class Handle(KeySender, Generic[S]):

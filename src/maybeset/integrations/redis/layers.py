@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from maybeset._native import probes
-from maybeset.arguments import positive_int, probability
+from maybeset.core.arguments import positive_int, probability
 from maybeset.errors import FilterFullError
 from maybeset.filters import geometry
 from maybeset.filters.geometry import Geometry

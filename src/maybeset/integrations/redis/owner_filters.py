@@ -9,7 +9,9 @@ from urllib.parse import quote
 import numpy as np
 
 from maybeset._native import core
-from maybeset.arguments import probability
+from maybeset.core.arguments import probability
+from maybeset.core.keys import Key, Mask
+from maybeset.core.secret import derive, require_match
 from maybeset.errors import CorruptFileError, FilterFullError, IncompatibleError
 from maybeset.integrations.redis import owner_scripts, server_memory
 from maybeset.integrations.redis.filter_parts import Hashes, Operation, Round
@@ -17,8 +19,6 @@ from maybeset.integrations.redis.owner_scripts import HEADER_BYTES, MAGIC, PRIME
 from maybeset.integrations.redis.rounds import KeySender
 from maybeset.integrations.redis.set_parts import whole_milliseconds
 from maybeset.integrations.redis.steps import Steps, ask, script
-from maybeset.keys import Key, Mask
-from maybeset.secret import derive, require_match
 
 VERSION = 1
 _FIRST_CAPACITY, _GROWTH = 100, 3

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from maybeset._native import core
+from maybeset.core.keys import Key, Keys, Mask, batch, hash_many, name_position
+from maybeset.core.nulls import SkippedNulls
 from maybeset.integrations.redis.filter_parts import ROUND_KEYS, Hashes, Operation, Round
 from maybeset.integrations.redis.steps import Steps
-from maybeset.keys import Key, Keys, Mask, batch, hash_many, name_position
-from maybeset.nulls import SkippedNulls
 
 
 class KeySender(ABC):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from math import inf
 
-from maybeset.arguments import format_size
+from maybeset.core.arguments import format_size
 from maybeset.integrations.redis.steps import Command, Steps
 
 # Only this many of a filter's strings are checked, as a sample of the rest.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.arguments import positive_seconds
+from maybeset.core.arguments import positive_seconds
 from maybeset.integrations.redis import bucket_scripts, key_names
 from maybeset.integrations.redis.bucket_scripts import ABSENT, DIGEST_BYTES
 from maybeset.integrations.redis.filter_parts import (

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar, overload
 
+from maybeset.core.keys import Key, Keys, Mask
 from maybeset.integrations.redis import description
 from maybeset.integrations.redis.claims import BatchClaim
 from maybeset.integrations.redis.filter_parts import Operation
 from maybeset.integrations.redis.set_parts import SetHandle, SetParts
 from maybeset.integrations.redis.transport import Client, Transport
-from maybeset.keys import Key, Keys, Mask
 
 Item = TypeVar("Item")
 

@@ -18,7 +18,7 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'{error}; install it with pip install "maybeset[scrapy]"') from None
 
-from maybeset.arguments import size_bytes
+from maybeset.core.arguments import size_bytes
 from maybeset.integrations.scrapy.crawl_history import History
 from maybeset.integrations.scrapy.job_folder import JobFolder
 from maybeset.lsm.seen_set import SeenSet

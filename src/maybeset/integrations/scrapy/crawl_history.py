@@ -10,7 +10,7 @@ from urllib.parse import quote
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
-from maybeset.arguments import positive_seconds
+from maybeset.core.arguments import positive_seconds
 from maybeset.integrations.scrapy.outcomes import OutcomeObserver, ResponseOutcome
 from maybeset.integrations.scrapy.saved_requests import RequestProgress, SavedRequests
 from maybeset.lsm.seen_set import SeenSet

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from maybeset._native import curation as native
+from maybeset.core.keys import Mask
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records.contract import AddedField, Choices, Column, ReadOptions
 from maybeset.records.formats.header import Header
 from maybeset.records.formats.patches import Patch

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Block, Writer
 from maybeset.records.formats import arrow, arrow_additions, ipc_headers, pandas_index

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maybeset.core.keys import Mask
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records.contract import MOST_BLOCK_LINES, Batch, Block, Source
 from maybeset.records.formats.charset import Charset, codec_name
 from maybeset.records.formats.chunks import Chunk

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from maybeset.core.keys import Mask
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import AddedField, Batch, Block, Column, Problem, ReadOptions
 from maybeset.records.formats import arrow, arrow_additions, arrow_compaction

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 
 from maybeset._native import records
+from maybeset.core.keys import Mask
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import (
     MOST_NESTING,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset._native import nested
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records import decoded, faults, fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from maybeset._native import records
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.formats.buffers import borrow
 from maybeset.records.formats.chunks import Chunk
 from maybeset.records.texts import Bytes, Indexes, Texts

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maybeset._native import records
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records import fields, renames
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.formats.buffers import borrow

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from maybeset._native import records
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.contract import Batch, Block, Column, Problem, ReadOptions, Status, Writer
 from maybeset.records.edits import Edits
 from maybeset.records.formats.additions import Additions

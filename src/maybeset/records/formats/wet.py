@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maybeset._native import records
+from maybeset.core.keys import Mask
 from maybeset.errors import InputError
-from maybeset.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Batch, Block, Column, Purpose, ReadOptions, Status
 from maybeset.records.formats.additions import spelled

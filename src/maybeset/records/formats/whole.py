@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maybeset._native import records
-from maybeset.keys import Mask
+from maybeset.core.keys import Mask
 from maybeset.records.contract import Batch, Block, Status
 from maybeset.records.formats.buffers import BLOCK_BYTES
 from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader

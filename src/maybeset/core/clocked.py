@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 from maybeset._native import core
+from maybeset.core.shareable import Shareable
+from maybeset.core.structure import Layout
 from maybeset.errors import IncompatibleError
-from maybeset.shareable import Shareable
 from maybeset.storage.container import Contents
 from maybeset.storage.system import time_namespace_offset
-from maybeset.structure import Layout
 
 Clock: TypeAlias = Callable[[], float]
 

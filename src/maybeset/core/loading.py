@@ -5,12 +5,12 @@ import os
 from importlib import import_module
 from typing import Any, TypeVar, overload
 
-from maybeset.clocked import Clock
+from maybeset.core.clocked import Clock
+from maybeset.core.secret import derive
+from maybeset.core.structure import Structure
 from maybeset.errors import IncompatibleError
-from maybeset.secret import derive
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
-from maybeset.structure import Structure
 
 S = TypeVar("S", bound=Structure)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from maybeset import keys
+from maybeset.core import keys
+from maybeset.core.lock import Hold, T
+from maybeset.core.secret import Secret, require_match
 from maybeset.errors import CorruptFileError, IncompatibleError
-from maybeset.holding import Hold, T
-from maybeset.secret import Secret, require_match
 from maybeset.storage import container, files
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents

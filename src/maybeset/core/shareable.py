@@ -8,14 +8,14 @@ from functools import partial
 from inspect import signature
 from typing import Any, ClassVar, Self
 
-from maybeset.arguments import given_parameters
+from maybeset.core.arguments import given_parameters
+from maybeset.core.lock import Hold
+from maybeset.core.secret import Secret, derive
+from maybeset.core.structure import Layout, Structure
 from maybeset.errors import IncompatibleError
-from maybeset.holding import Hold
-from maybeset.secret import Secret, derive
 from maybeset.storage import shared
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.container import Contents
-from maybeset.structure import Layout, Structure
 
 # A path that is missing this many times in a row, such as a dangling link, will never open.
 _OPEN_TRIES = 1000

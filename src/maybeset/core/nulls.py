@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from maybeset.keys import Keys, NativeColumn, arrow_column, batch, key_list
+from maybeset.core.keys import Keys, NativeColumn, arrow_column, batch, key_list
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class SkippedNulls:
         return _with_blanks(answers, np.asarray(self._positions, np.int64))
 
 
-def past_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
+def call_without_nulls(call: Callable[..., T], keys: Keys, **options: Any) -> T:
     """Calls `call(keys, **options)` with the nulls taken out of `keys`.
 
     A returned array, and the positions in a raised error, are adjusted to match the whole batch.

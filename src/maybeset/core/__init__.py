@@ -1,0 +1,1 @@
+"""What all structures share: keys, nulls, secrets, locks, shared files, clocks and loading."""
