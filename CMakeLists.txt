@@ -38,7 +38,7 @@ if(MAYBESET_SANITIZE)
     _GLIBCXX_ASSERTIONS                  # checks indexes into spans, vectors and strings
     XXH_VECTOR=0                         # xxHash's vector loads are misaligned on purpose
     always_inline=unused flatten=unused) # instrumented code takes minutes to inline
-  target_precompile_headers(binding PRIVATE native/binding/module.hpp native/kernel/hash.hpp
+  target_precompile_headers(binding PRIVATE native/binding/module.hpp native/kernel/hash/key_hash.hpp
                                             <algorithm> <cmath> <memory> <mutex> <thread>)
 endif()
 

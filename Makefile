@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/pip install --quiet
-NATIVE := CMakeLists.txt $(wildcard native/*/*)
+NATIVE := CMakeLists.txt $(wildcard native/*/*pp native/*/*/*pp)
 CXX_SOURCES = $(shell find native tests benchmarks -name '*.[ch]pp')
 
 # Between them, these reach every native function. Ctrl-C takes millions of keys to arrive.

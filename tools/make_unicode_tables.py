@@ -1,4 +1,4 @@
-"""Writes native/kernel/unicode_tables.hpp from the Unicode Character Database.
+"""Writes native/kernel/text/unicode_tables.hpp from the Unicode Character Database.
 
 Stored states hold hashes of words, so the version is pinned: another one is another format.
 Debian 12's `unicode-data` package puts this one into /usr/share/unicode.
@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 VERSION = "15.0.0"
-HEADER = Path(__file__).parent.parent / "native/kernel/unicode_tables.hpp"
+HEADER = Path(__file__).parent.parent / "native/kernel/text/unicode_tables.hpp"
 
 UNSPACED_BLOCKS = [
     (0x0E00, 0x0EFF),  # Thai, Lao
@@ -31,7 +31,7 @@ UNSPACED_BLOCKS = [
     (0x20000, 0x3FFFF),  # Han
 ]
 
-# As `Properties` in native/kernel/unicode.hpp reads them.
+# As `Properties` in native/kernel/text/unicode.hpp reads them.
 SEPARATOR, LETTER, DIGIT, UNSPACED = range(4)
 DECOMPOSES, FOLDS, ATTACHES, UNSTABLE = 4, 8, 16, 32
 
@@ -129,7 +129,7 @@ def header(database: Database) -> str:
 // clang-format off
 #pragma once
 
-#include "kernel/words.hpp"
+#include "kernel/integers.hpp"
 
 namespace maybeset::unicode {{
 

@@ -11,7 +11,7 @@
 #include "binding/column.hpp"
 #include "binding/objects.hpp"
 #include "binding/structure.hpp"
-#include "kernel/pipeline.hpp"
+#include "kernel/prefetch_loop.hpp"
 #include "kernel/threads.hpp"
 
 namespace maybeset {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/structure.hpp"
-#include "kernel/bloom.hpp"
+#include "kernel/filters/bloom.hpp"
 
 namespace maybeset {
 

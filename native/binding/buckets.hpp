@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/structure.hpp"
-#include "kernel/buckets.hpp"
+#include "kernel/filters/cuckoo_buckets.hpp"
 
 namespace maybeset {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "binding/python.hpp"
-#include "kernel/hash.hpp"
-#include "kernel/utf8.hpp"
+#include "kernel/hash/key_hash.hpp"
+#include "kernel/text/utf8.hpp"
 
 namespace maybeset {
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "binding/batch.hpp"
-#include "kernel/pipeline.hpp"
+#include "kernel/prefetch_loop.hpp"
 
 namespace maybeset {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/structure.hpp"
-#include "kernel/fuse.hpp"
+#include "kernel/filters/fuse.hpp"
 
 namespace maybeset {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "kernel/utf8.hpp"
+#include "kernel/text/utf8.hpp"
 
 namespace maybeset {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "binding/python.hpp"
-#include "kernel/hash.hpp"
+#include "kernel/hash/key_hash.hpp"
 
 namespace maybeset {
 

@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "kernel/words.hpp"
+#include "kernel/integers.hpp"
 
 namespace maybeset {
 

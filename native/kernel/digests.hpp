@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernel/words.hpp"
+#include "kernel/integers.hpp"
 
 namespace maybeset {
 

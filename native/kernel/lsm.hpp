@@ -3,8 +3,8 @@
 // files.
 #pragma once
 
-#include "kernel/bloom.hpp"
 #include "kernel/digests.hpp"
+#include "kernel/filters/bloom.hpp"
 
 namespace maybeset {
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernel/words.hpp"
+#include "kernel/integers.hpp"
 
 namespace maybeset {
 

@@ -1,7 +1,7 @@
 // maybeset._native.blocklist: canonical URLs, their keys, and a quick "certainly clean".
 #include "binding/filter.hpp"
 #include "binding/fuse_layout.hpp"
-#include "kernel/expressions.hpp"
+#include "kernel/filters/blocklist_keys.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,9 +1,9 @@
 // maybeset._native.bloom: the blocked, scalable and classic Bloom filters.
 #include "binding/bloom_geometry.hpp"
 #include "binding/filter.hpp"
-#include "kernel/by_region.hpp"
-#include "kernel/classic.hpp"
-#include "kernel/scalable.hpp"
+#include "kernel/filters/bloom_by_region.hpp"
+#include "kernel/filters/classic_bloom.hpp"
+#include "kernel/filters/scalable_bloom.hpp"
 
 namespace maybeset {
 

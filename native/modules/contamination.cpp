@@ -1,11 +1,11 @@
 // maybeset._native.contamination: the per-word work of `decontaminate`.
-#include "kernel/contamination.hpp"
+#include "kernel/dedup/contamination.hpp"
 
 #include <cstring>
 #include <unordered_set>
 
 #include "binding/texts.hpp"
-#include "kernel/item_indexer.hpp"
+#include "kernel/dedup/item_indexer.hpp"
 
 namespace maybeset {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "binding/texts.hpp"
-#include "kernel/digest.hpp"
-#include "kernel/json.hpp"
+#include "kernel/formats/json_scanner.hpp"
+#include "kernel/hash/record_digest.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,9 +1,9 @@
 // maybeset._native.count_min: the Count-Min sketch.
-#include "kernel/count_min.hpp"
+#include "kernel/sketches/count_min.hpp"
 
 #include "binding/batch.hpp"
 #include "binding/counts.hpp"
-#include "kernel/pipeline.hpp"
+#include "kernel/prefetch_loop.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,5 +1,5 @@
 // maybeset._native.counting: the counting Bloom filter.
-#include "kernel/counting.hpp"
+#include "kernel/filters/counting_bloom.hpp"
 
 #include "binding/removal.hpp"
 

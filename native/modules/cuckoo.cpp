@@ -1,5 +1,5 @@
 // maybeset._native.cuckoo: the cuckoo filter.
-#include "kernel/cuckoo.hpp"
+#include "kernel/filters/cuckoo.hpp"
 
 #include "binding/buckets.hpp"
 #include "binding/removal.hpp"

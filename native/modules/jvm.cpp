@@ -1,8 +1,8 @@
 // maybeset._native.jvm: Guava's and Spark's Bloom filters, with keys hashed as Java hashes them.
-#include "kernel/jvm.hpp"
+#include "kernel/filters/jvm_bloom.hpp"
 
 #include "binding/filter.hpp"
-#include "kernel/java_text.hpp"
+#include "kernel/text/java_encoding.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,5 +1,5 @@
 // maybeset._native.lines: the per-line work of `paragraph` and `ngram`.
-#include "kernel/lines.hpp"
+#include "kernel/dedup/line_digests.hpp"
 
 #include "binding/texts.hpp"
 

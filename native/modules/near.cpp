@@ -1,6 +1,6 @@
 // maybeset._native.near: signatures, their bands, and the choice among similar documents.
 #include "binding/texts.hpp"
-#include "kernel/parts.hpp"
+#include "kernel/dedup/record_parts.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,9 +1,9 @@
 // maybeset._native.nested: applies the rules for fields to records of JSON, CSV, Arrow and Python.
 #include "binding/texts.hpp"
-#include "binding/tree_of_objects.hpp"
-#include "kernel/fields.hpp"
-#include "kernel/tree_of_arrow.hpp"
-#include "kernel/tree_of_json.hpp"
+#include "binding/value_from_objects.hpp"
+#include "kernel/formats/fields.hpp"
+#include "kernel/formats/value_from_arrow.hpp"
+#include "kernel/formats/value_from_json.hpp"
 
 namespace maybeset {
 
@@ -113,9 +113,9 @@ std::string_view type_name(const Value& value) {
 }
 
 // Writes a JSON array of the fields of `maybeset.records.faults.Fault`.
-void put_fault(const Unusable& error, Tree& tree, ValueWriter& out) {
+void put_fault(const Unusable& error, ValueArena& arena, ValueWriter& out) {
     const auto put_string = [&](std::string_view text) {
-        out.put_canonical(Value::of(text), tree);
+        out.put_canonical(Value::of(text), arena);
     };
     out.put('[' + std::to_string(error.fault) + ',' + std::to_string(error.path));
     out.put(error.place_is_record ? ",true," : ",false,");
@@ -134,22 +134,22 @@ bool read_each(const Reading& out, size_t count, auto decode) {
     require(out.status.size() == count && out.present.size() == count &&
                 out.value_offsets.size() == count + 1 && out.text_offsets.size() == count + 1,
             "the lengths differ");
-    Tree tree;
+    ValueArena arena;
     ValueWriter values(out.values), texts(out.texts);
-    FieldReader reader(out.rules, tree, values, texts);
+    FieldReader reader(out.rules, arena, values, texts);
     out.value_offsets[0] = out.text_offsets[0] = 0;
     bool decoded_any = false, has_stopped = false;
     const auto read = [&](size_t i) {
         try {
-            tree.clear();
-            const Value record = decode(i, tree);
+            arena.clear();
+            const Value record = decode(i, arena);
             decoded_any = true;
             return reader.read(record);
         } catch (const Undecoded&) {
             has_stopped = !decoded_any && i + 1 >= MOST_UNDECODED_FIRST;
         } catch (const Unusable& error) {
             values.size = size_t(out.value_offsets[i]), has_stopped = out.stops_at_bad;
-            put_fault(error, tree, values);
+            put_fault(error, arena, values);
         }
         return Status::bad;
     };
@@ -173,27 +173,28 @@ bool read_each_without_gil(const Reading& out, size_t count, auto decode) {
 
 bool read_json(Texts records, Reading reading) {
     const auto wanted = [&](std::string_view key) { return reading.rules.wants(key); };
-    return read_each_without_gil(reading, records.size(), [&](size_t i, Tree& tree) {
-        return JsonDecoder(records[i], tree).record(wanted);
+    return read_each_without_gil(reading, records.size(), [&](size_t i, ValueArena& arena) {
+        return JsonDecoder(records[i], arena).record(wanted);
     });
 }
 
 bool read_objects(PyObject* records, PyObject* plain, Reading reading) {
     const Ref items(PySequence_Tuple(records));
     const auto wanted = [&](std::string_view key) { return reading.rules.wants(key); };
-    return read_each(reading, size_t(PyTuple_GET_SIZE(items.get())), [&](size_t i, Tree& tree) {
-        return ObjectDecoder(plain, tree).record(PyTuple_GET_ITEM(items.get(), i), wanted);
-    });
+    return read_each(
+        reading, size_t(PyTuple_GET_SIZE(items.get())), [&](size_t i, ValueArena& arena) {
+            return ObjectDecoder(plain, arena).record(PyTuple_GET_ITEM(items.get(), i), wanted);
+        });
 }
 
 // `cells` are a table's, row after row, and `names` those of its columns.
 bool read_cells(Texts names, Texts cells, Reading reading) {
     const size_t width = names.size();
     require(width && cells.size() % width == 0, "the cells do not fill the rows");
-    return read_each_without_gil(reading, cells.size() / width, [&](size_t row, Tree& tree) {
-        return tree.nested(Value::object, [&] {
+    return read_each_without_gil(reading, cells.size() / width, [&](size_t row, ValueArena& arena) {
+        return arena.nested(Value::object, [&] {
             for (size_t at = 0; at < width; ++at) {
-                tree.add(Value::of(cells[row * width + at]).named(names[at]));
+                arena.add(Value::of(cells[row * width + at]).named(names[at]));
             }
         });
     });
@@ -211,8 +212,9 @@ const T& in_capsule(PyObject* capsule, const char* name) {
 bool read_arrow(PyObject* schema, PyObject* array, std::span<const i64> rows, Reading reading) {
     const ArrowDecoder decoder(in_capsule<ArrowSchema>(schema, "arrow_schema"),
                                in_capsule<ArrowArray>(array, "arrow_array"));
-    return read_each_without_gil(
-        reading, rows.size(), [&](size_t i, Tree& tree) { return decoder.value(rows[i], tree); });
+    return read_each_without_gil(reading, rows.size(), [&](size_t i, ValueArena& arena) {
+        return decoder.value(rows[i], arena);
+    });
 }
 
 }  // namespace

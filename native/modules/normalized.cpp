@@ -1,9 +1,9 @@
 // maybeset._native.normalized: the digests of records under `--normalize`.
 #include "binding/texts.hpp"
-#include "kernel/digest.hpp"
-#include "kernel/invisible.hpp"
-#include "kernel/page_address.hpp"
-#include "kernel/short_texts.hpp"
+#include "kernel/dedup/short_texts.hpp"
+#include "kernel/hash/record_digest.hpp"
+#include "kernel/text/invisible.hpp"
+#include "kernel/text/normalized_url.hpp"
 
 namespace maybeset {
 namespace {

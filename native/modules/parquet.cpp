@@ -7,8 +7,8 @@
 #include "binding/bloom_geometry.hpp"
 #include "binding/texts.hpp"
 #include "binding/thrift.hpp"
-#include "kernel/parquet_pages.hpp"
-#include "kernel/split_block.hpp"
+#include "kernel/filters/parquet_bloom.hpp"
+#include "kernel/formats/parquet_pages.hpp"
 
 namespace maybeset {
 namespace {

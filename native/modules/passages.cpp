@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "binding/texts.hpp"
-#include "kernel/json.hpp"
-#include "kernel/passage_cuts.hpp"
+#include "kernel/dedup/passage_cuts.hpp"
+#include "kernel/formats/json_scanner.hpp"
 
 namespace maybeset {
 namespace {

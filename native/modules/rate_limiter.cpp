@@ -1,9 +1,9 @@
 // maybeset._native.rate_limiter: the sliding-window rate limiter.
-#include "kernel/rate_limiter.hpp"
+#include "kernel/sketches/rate_limiter.hpp"
 
 #include "binding/batch.hpp"
 #include "binding/clock.hpp"
-#include "kernel/pipeline.hpp"
+#include "kernel/prefetch_loop.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,8 +1,8 @@
 // maybeset._native.records: splits text into records, picks their fields and writes them again.
 // Results go into the caller's arrays, whose sizes are checked, and the GIL is released.
 #include "binding/texts.hpp"
-#include "kernel/csv.hpp"
-#include "kernel/json.hpp"
+#include "kernel/formats/csv_scanner.hpp"
+#include "kernel/formats/json_scanner.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,5 +1,5 @@
 // maybeset._native.rephrased: the per-word work of `decontaminate --rephrased`.
-#include "kernel/rephrased.hpp"
+#include "kernel/dedup/rephrased.hpp"
 
 #include "binding/texts.hpp"
 

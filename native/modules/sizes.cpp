@@ -1,6 +1,6 @@
 // maybeset._native.sizes: how much text records have, for the report.
 #include "binding/module.hpp"
-#include "kernel/word_count.hpp"
+#include "kernel/text/word_count.hpp"
 
 namespace maybeset {
 namespace {

@@ -1,6 +1,6 @@
 // maybeset._native.top_k: heavy hitters. It keeps keys, not just hashes, so it walks batches
 // itself.
-#include "kernel/top_k.hpp"
+#include "kernel/sketches/top_k.hpp"
 
 #include "binding/batch.hpp"
 #include "binding/counts.hpp"

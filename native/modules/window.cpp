@@ -1,5 +1,5 @@
 // maybeset._native.window: the window filter.
-#include "kernel/window.hpp"
+#include "kernel/filters/window.hpp"
 
 #include <cmath>
 

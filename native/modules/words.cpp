@@ -1,9 +1,9 @@
 // maybeset._native.words: the tokens and shingles of one text.
 #include "binding/module.hpp"
-#include "kernel/invisible.hpp"
-#include "kernel/licence_comment.hpp"
-#include "kernel/operators.hpp"
-#include "kernel/shingles.hpp"
+#include "kernel/text/invisible.hpp"
+#include "kernel/text/licence_comment.hpp"
+#include "kernel/text/operators.hpp"
+#include "kernel/text/shingles.hpp"
 
 namespace maybeset {
 namespace {

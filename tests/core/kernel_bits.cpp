@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "kernel/bloom.hpp"
-#include "kernel/hash.hpp"
+#include "kernel/filters/bloom.hpp"
+#include "kernel/hash/key_hash.hpp"
 
 using namespace maybeset;
 

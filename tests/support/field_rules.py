@@ -1,4 +1,4 @@
-"""A plain reference for native/kernel/fields.hpp, for records that refer to no file."""
+"""A plain reference for native/kernel/formats/fields.hpp, for records that refer to no file."""
 
 import math
 import re

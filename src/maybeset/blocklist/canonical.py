@@ -13,7 +13,7 @@ import ada_url
 
 from maybeset._native import blocklist as native
 
-# native/kernel/url.hpp has the same limits.
+# native/kernel/text/canonical_url.hpp has the same limits.
 MAX_CHARACTERS = 1 << 16
 MAX_HOST_CHARACTERS = 253
 

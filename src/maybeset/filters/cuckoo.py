@@ -16,7 +16,7 @@ from maybeset.filters.buckets import BucketShape
 from maybeset.filters.deleting import DeletingFilter
 from maybeset.storage.memory import Section, allocate, duplicate
 
-# `Cuckoo::Counts` in native/kernel/cuckoo.hpp.
+# `Cuckoo::Counts` in native/kernel/filters/cuckoo.hpp.
 _COUNTS = np.dtype(
     [(name, "<u8") for name in ("distinct", "twins", "side_entries", "homeless", "side_is_full")]
 )

@@ -1,4 +1,4 @@
-"""Arrays of fingerprints at any width; native/kernel/packed.hpp reads them."""
+"""Arrays of fingerprints at any width; native/kernel/filters/packed_fields.hpp reads them."""
 
 MAX_FIELD_BITS = 57
 # A fingerprint for this rate, and what is stored with it, fit one field.

@@ -18,7 +18,8 @@ from maybeset.storage.memory import allocate
 # This leaves fingerprint bits for the stricter rates of later layers.
 LOWEST_ERROR_RATE = 1e-12
 TAG_BITS = 3
-# These are the sizes and offsets of `Timeline` and a layer's counts in native/kernel/window.hpp.
+# These are the sizes and offsets of `Timeline` and a layer's counts in
+# native/kernel/filters/window.hpp.
 _TIMELINE_BYTES, _COUNTS_BYTES = 80, 64
 _OPEN_BYTE, _LATEST_BYTE, _BLOCKED_BYTE, _CHANGING_BYTE = 72, 75, 76, 77
 _EPOCHS_PER_WINDOW = 4.9

@@ -29,7 +29,7 @@ MAX_WORDS = 2**31 - 1
 
 
 class Scheme(IntEnum):
-    """How a key's bits are chosen; native/kernel/jvm.hpp has the same numbers."""
+    """How a key's bits are chosen; native/kernel/filters/jvm_bloom.hpp has the same numbers."""
 
     GUAVA_32 = 0
     GUAVA_64 = 1

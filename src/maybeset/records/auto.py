@@ -1,4 +1,5 @@
-"""The layouts that `--field auto` reads as a conversation. native/kernel/auto.hpp applies them.
+"""The layouts that `--field auto` reads as a conversation. native/kernel/formats/auto_field.hpp
+applies them.
 
 States store digests of what these tables give, so a change needs a new version of the rules.
 """

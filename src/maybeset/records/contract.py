@@ -16,9 +16,12 @@ MOST_BLOCK_LINES = 1 << 16
 """Each record takes memory, however short. Only a record of more lines makes a longer block."""
 MOST_NESTING = 128
 MOST_VALUES = 1 << 23
-"""In the lists and objects of one record's compared fields. native/kernel/tree.hpp agrees."""
+"""In the lists and objects of one record's compared fields.
+
+native/kernel/formats/value.hpp agrees.
+"""
 MOST_NAME_BYTES = 128
-"""native/kernel/json.hpp agrees."""
+"""native/kernel/formats/json_scanner.hpp agrees."""
 
 Quoting: TypeAlias = Literal["auto", "csv", "none"]
 
@@ -42,7 +45,7 @@ Column: TypeAlias = Indexes | Mask | Choices
 class Purpose(enum.Enum):
     """What the reader's caller does with the fields, which decides what `Batch.texts` holds.
 
-    native/kernel/fields.hpp has them in the same order.
+    native/kernel/formats/fields.hpp has them in the same order.
     """
 
     COMPARE = enum.auto()

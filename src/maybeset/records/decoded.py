@@ -15,7 +15,7 @@ class UnusableError(Exception):
 
 
 class RareKind(enum.IntEnum):
-    """native/kernel/tree.hpp agrees."""
+    """native/kernel/formats/value.hpp agrees."""
 
     TEXT = 0
     """A UUID, or bytes that are UTF-8, as some Parquet writers store text."""
@@ -27,7 +27,7 @@ class RareKind(enum.IntEnum):
 
 
 class Rare(NamedTuple):
-    """A value of a type that JSON lacks. native/binding/tree_of_objects.hpp reads it."""
+    """A value of a type that JSON lacks. native/binding/value_from_objects.hpp reads it."""
 
     kind: RareKind
     type_name: bytes

@@ -9,7 +9,7 @@ from maybeset.records.contract import MOST_NESTING, MOST_VALUES, ReadOptions
 
 
 class Cause(enum.IntEnum):
-    """`Unusable::Fault` in native/kernel/tree.hpp agrees."""
+    """`Unusable::Fault` in native/kernel/formats/value.hpp agrees."""
 
     ABSENT = 0
     NO_LAYOUT = 1

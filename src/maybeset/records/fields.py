@@ -1,6 +1,6 @@
 """Which fields a reader takes from a record, given its options.
 
-What their values mean is in native/kernel/fields.hpp, which `formats/nested.py` calls.
+What their values mean is in native/kernel/formats/fields.hpp, which `formats/nested.py` calls.
 `formats/picking.py` is a fast path for strings, integers and nulls.
 """
 

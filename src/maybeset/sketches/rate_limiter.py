@@ -15,7 +15,8 @@ from maybeset.storage.atomic import StrPath
 from maybeset.storage.memory import Section, allocate
 
 _MAX_LIMIT = 2**32 - 1
-# `RateLimiter::State` in native/kernel/rate_limiter.hpp, and the ticks in one window's time.
+# `RateLimiter::State` in native/kernel/sketches/rate_limiter.hpp, and the ticks in one window's
+# time.
 _STATE = np.dtype([("origin", "<f8"), ("now", "<u8"), ("used", "<u8")])
 _TICKS_PER_WINDOW = 59_999
 # This many keys do not fit in a terabyte. The chance that a key shares its tag with another is at

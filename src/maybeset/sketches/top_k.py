@@ -18,7 +18,7 @@ from maybeset.sketches.counting_sketch import CountingSketch
 from maybeset.storage.container import as_section
 from maybeset.storage.memory import Section, allocate, require_fit
 
-# native/kernel/top_k.hpp has the meaning of these.
+# native/kernel/sketches/top_k.hpp has the meaning of these.
 _STATE_BYTES = 24
 _INDEX_BYTES = 16
 _ENTRY = np.dtype([(name, "<u8") for name in ("low", "high", "least", "most", "name_end")])

@@ -1,4 +1,7 @@
-"""How many bytes and words a batch has, and loses. native/kernel/word_count.hpp defines a word."""
+"""How many bytes and words a batch has, and loses.
+
+native/kernel/text/word_count.hpp defines a word.
+"""
 
 from typing import TypeAlias
 

@@ -1,4 +1,4 @@
-"""Where the words of a text are, by the rule in native/kernel/tokens.hpp."""
+"""Where the words of a text are, by the rule in native/kernel/text/tokens.hpp."""
 
 from typing import Any
 

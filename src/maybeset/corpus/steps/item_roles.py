@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Role(enum.IntEnum):
-    """What a field of an item is for. native/kernel/items.hpp agrees."""
+    """What a field of an item is for. native/kernel/dedup/benchmark_items.hpp agrees."""
 
     QUESTION = 0
     PROMPT = 1

@@ -22,7 +22,7 @@ from maybeset.records.contract import MOST_NESTING
 
 MOST_SHARERS = 64
 """What stands beside more questions than this is given to the first of them only, so that the
-items are never much larger than their record. native/kernel/items.hpp agrees."""
+items are never much larger than their record. native/kernel/dedup/benchmark_items.hpp agrees."""
 
 
 class Id(str):

@@ -18,7 +18,7 @@ _DOCUMENT = np.dtype([("digests", "u4"), ("lines", "u4")])
 
 
 class LineDigests(NamedTuple):
-    """native/kernel/lines.hpp describes the fields."""
+    """native/kernel/dedup/line_digests.hpp describes the fields."""
 
     digests: Digests
     uses: npt.NDArray[np.uint32]

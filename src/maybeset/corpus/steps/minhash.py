@@ -1,6 +1,6 @@
 """The pure steps of `near`: signatures, their similarity, band keys, and the greedy choice.
 
-native/kernel/minhash.hpp and bands.hpp explain the methods.
+native/kernel/dedup/minhash.hpp and lsh_bands.hpp explain the methods.
 """
 
 import math
@@ -33,7 +33,7 @@ MOST_BANDS = 24
 MISS_RATE = 0.016
 PATH_KEYS = 64
 MOST_SIGNED = 12_000
-# native/kernel/parts.hpp agrees.
+# native/kernel/dedup/record_parts.hpp agrees.
 _MOST_PARTS = 255
 
 PLACE = np.dtype([("key", "u8"), ("step", "u8")])

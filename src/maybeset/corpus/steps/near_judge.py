@@ -2,7 +2,8 @@
 
 Documents are judged many at a time, with the result that they would get one by one. First each is
 compared with the documents of earlier turns, which changes nothing and so can be shared out. Then
-those of the same turn are compared in order. native/kernel/bands.hpp explains keys and paths.
+those of the same turn are compared in order. native/kernel/dedup/lsh_bands.hpp explains keys and
+paths.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """`paragraph` and `ngram`: a block of lines goes if every line in it is a repeat.
 
 A line is a repeat if earlier documents have enough of its digests: those of its n-grams or, if it
-has none, the one of its bytes. native/kernel/blocks.hpp says which lines make a block.
+has none, the one of its bytes. native/kernel/text/line_blocks.hpp says which lines make a block.
 """
 
 from collections.abc import Sequence

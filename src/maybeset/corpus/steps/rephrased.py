@@ -17,7 +17,7 @@ from maybeset.corpus.steps.benchmarks import Item
 from maybeset.corpus.steps.rephrased_index import Question, build_index
 from maybeset.records.texts import Texts
 
-# `Passage` in native/kernel/rephrased.hpp explains the fields.
+# `Passage` in native/kernel/dedup/rephrased.hpp explains the fields.
 _PASSAGE = np.dtype(
     [(name, "i8") for name in ("document", "view", "start", "end", "document_words")]
     + [(name, "f4") for name in ("word_weight", "number_weight")]

@@ -1,7 +1,7 @@
 """Builds the tables by which `--rephrased` looks for the benchmarks' questions.
 
 A *term* is the stem of a content word, or a number. A *view* is a text by which an item is looked
-for. native/kernel/rephrased.hpp reads the tables.
+for. native/kernel/dedup/rephrased.hpp reads the tables.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,8 @@ from maybeset.core.keys import Mask
 from maybeset.corpus.steps.common_words import HIGHEST_WEIGHTS
 from maybeset.records.texts import Indexes, Texts
 
-# Text that more different questions share is a template, as in native/kernel/items.hpp.
+# Text that more different questions share is a template, as in
+# native/kernel/dedup/benchmark_items.hpp.
 MOST_SHARERS = 10
 # A longer view is cut to its last terms, where a question about a passage stands.
 MOST_VIEW_TERMS = 255
@@ -51,7 +52,7 @@ class Question(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """The members of `ViewTables` in native/kernel/rephrased.hpp, which explains them."""
+    """The members of `ViewTables` in native/kernel/dedup/rephrased.hpp, which explains them."""
 
     terms: npt.NDArray[np.uint64]
     directory: npt.NDArray[np.uint32]

@@ -1,7 +1,7 @@
 """`substring`: a passage goes if earlier documents have every run of `min_words` words in it.
 
-native/kernel/passages.hpp says how the runs are found, and pieces.hpp and passage_cuts.hpp how
-far a cut shrinks so that what stays reads whole.
+native/kernel/dedup/passages.hpp says how the runs are found, and passage_pieces.hpp and
+passage_cuts.hpp how far a cut shrinks so that what stays reads whole.
 """
 
 from collections.abc import Callable, Sequence

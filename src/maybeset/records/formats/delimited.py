@@ -111,7 +111,7 @@ class _Table:
 
     @property
     def dialect(self) -> tuple[int, bool, bool, int]:
-        """A CsvDialect of native/kernel/csv.hpp."""
+        """A CsvDialect of native/kernel/formats/csv_scanner.hpp."""
         header, quotes = self.header or _NO_HEADER, self.options.quoting != "none"
         return self.separator, header.padded, quotes, len(header.names) * self.may_be_unquoted
 

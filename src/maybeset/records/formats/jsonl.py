@@ -49,7 +49,7 @@ _InDocument: TypeAlias = tuple[Stretch, JsonLayout, str]
 
 
 class _Leaves(enum.IntEnum):
-    """What is gathered of a whole record. native/kernel/json.hpp agrees."""
+    """What is gathered of a whole record. native/kernel/formats/json_scanner.hpp agrees."""
 
     NONE = 0
     NAMED = 1

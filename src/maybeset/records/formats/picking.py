@@ -20,7 +20,7 @@ Rest = TypeVar("Rest")
 
 
 class Kind(enum.IntEnum):
-    """native/kernel/scan.hpp agrees."""
+    """native/kernel/text/byte_scan.hpp agrees."""
 
     STRING = 0
     INTEGER = 1
