@@ -1,6 +1,6 @@
 import pytest
 
-from maybeset.records.formats import chunks
+from maybeset.records.formats.text import chunks
 
 
 @pytest.fixture(scope="module")

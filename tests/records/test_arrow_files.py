@@ -11,8 +11,8 @@ from support.reading import read, run, source_of
 
 import maybeset as ms
 from maybeset.records.contract import Purpose, ReadOptions, Status
-from maybeset.records.formats import ipc_headers
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow import ipc_headers
+from maybeset.records.formats.arrow.ranges import Ranges
 from maybeset.records.inputs import discover
 
 FORMS = {

@@ -13,7 +13,9 @@ from support.s3_server import bucket, s3_port  # noqa: F401
 import maybeset as ms
 from maybeset.errors import InputError
 from maybeset.records.contract import MOST_BLOCK_LINES, Status
-from maybeset.records.formats import chunks, jsonl, nested
+from maybeset.records.formats import nested
+from maybeset.records.formats.json import source as jsonl
+from maybeset.records.formats.text import chunks
 from maybeset.storage import system
 
 CHANGED = "cut or changed while it was read"
@@ -49,8 +51,8 @@ def test_a_file_that_changes_between_readings(tmp_path, bucket):  # noqa: F811
 MEDDLER = """
 import os, sys
 from maybeset.cli.main import main
-from maybeset.records.formats.compression import CountingReader
-from maybeset.records.formats.parquet_reader import ParquetReader
+from maybeset.records.formats.compression.codecs import CountingReader
+from maybeset.records.formats.parquet.reader import ParquetReader
 from maybeset.records.streams import InputStream
 
 def meddling(read):

@@ -13,8 +13,8 @@ from support.reading import read, run, source_of
 
 import maybeset as ms
 from maybeset.errors import InputError
-from maybeset.records.formats import zstd
-from maybeset.records.formats.compression import CountingReader, DamagedError, Unpacked
+from maybeset.records.formats.compression import zstd
+from maybeset.records.formats.compression.codecs import CountingReader, DamagedError, Unpacked
 
 PACK = {
     "gz": gzip.compress,

@@ -9,7 +9,7 @@ from support.reading import read
 
 from maybeset.errors import InputError
 from maybeset.records.contract import Purpose, Status
-from maybeset.records.formats import chunks
+from maybeset.records.formats.text import chunks
 
 CELLS = st.text('ab é,;\t"\n\r', max_size=20)
 

@@ -12,7 +12,7 @@ from support.reading import read, run, source_of
 import maybeset as ms
 from maybeset.errors import InputError
 from maybeset.records.contract import Purpose, Status
-from maybeset.records.formats import chunks
+from maybeset.records.formats.text import chunks
 
 TEXTS = st.text('ab"\\,[]{}\né😀', min_size=1, max_size=8)
 RECORDS = [{"text": "cat"}, {"text": "dog"}, {"text": "cat"}]

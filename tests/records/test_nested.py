@@ -18,7 +18,8 @@ from support import nested as random_records
 
 from maybeset.records import fields, in_memory
 from maybeset.records.contract import MOST_VALUES, Purpose, ReadOptions, Status
-from maybeset.records.formats import arrow, nested
+from maybeset.records.formats import nested
+from maybeset.records.formats.arrow import record_batches
 from maybeset.records.texts import Texts
 
 CHAT = [{"role": "user", "content": 'a "b"\n'}, {"role": "assistant", "content": "é"}]
@@ -177,7 +178,9 @@ def test_arrow_is_read_as_python_reads_it(seed):
 )
 def test_rare_arrow_types_give_what_they_give_in_python(column, monkeypatch):
     def read():
-        picked = arrow.pick_fields(pa.record_batch({"text": column}), ReadOptions(Purpose.PARTS))
+        picked = record_batches.pick_fields(
+            pa.record_batch({"text": column}), ReadOptions(Purpose.PARTS)
+        )
         return list(picked.values), list(picked.texts), list(picked.status), picked.reasons
 
     natively = read()

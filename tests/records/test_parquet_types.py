@@ -14,14 +14,14 @@ from support.reading import read, run, source_of
 
 import maybeset as ms
 from maybeset.integrations import parquet
-from maybeset.records.formats import parquet_types
+from maybeset.records.formats.parquet import logical_types
 
 FAR = datetime.datetime(9999, 12, 31)
 SPARK = {"use_deprecated_int96_timestamps": True, "store_schema": False}
 
 
 def meanings(path):
-    root = parquet_types.written_schema(path.read_bytes())
+    root = logical_types.written_schema(path.read_bytes())
     return [(leaf.name, leaf.meaning) for leaf in root.leaves()]
 
 
@@ -37,9 +37,9 @@ def found(path, output="found.parquet"):
 
 def retyped(path, change):
     content = path.read_bytes()
-    columns = parquet_types.written_schema(content).children
+    columns = logical_types.written_schema(content).children
     change(columns)
-    path.write_bytes(parquet_types.with_columns(content, columns))
+    path.write_bytes(logical_types.with_columns(content, columns))
 
 
 def every_command(path):

@@ -10,8 +10,8 @@ from maybeset.blocklist.line_parser import is_comment, parse_rule
 from maybeset.blocklist.resolvers import is_resolver_line
 from maybeset.blocklist.rules import hosts_line_names
 from maybeset.errors import InputError
-from maybeset.records.formats.header import SEPARATORS
-from maybeset.records.formats.headerless import separator_of
+from maybeset.records.formats.csv.header import SEPARATORS
+from maybeset.records.formats.csv.headerless import separator_of
 
 _URL_COLUMN_NAMES = ("url", "urls", "phish url", "phishing url")
 _ENTRY_COLUMN_NAME = re.compile(

@@ -20,9 +20,9 @@ from maybeset.blocklist.resolvers import ResolverList, is_resolver_line
 from maybeset.blocklist.rules import Effect, Rule, UnsupportedRule, parse_hosts_name
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
-from maybeset.records.formats.chunks import open_unpacked
 from maybeset.records.formats.lines import Lines
 from maybeset.records.formats.names import unread_opening
+from maybeset.records.formats.text.chunks import open_unpacked
 from maybeset.records.inputs import discover
 from maybeset.storage.atomic import StrPath
 

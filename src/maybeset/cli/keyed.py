@@ -92,7 +92,7 @@ def key_reader(
 ) -> "KeyReader":
     from maybeset.filter_files.key_reader import KeyReader
     from maybeset.records.contract import Purpose, ReadOptions
-    from maybeset.records.formats.jsonl import require_use_of_records
+    from maybeset.records.formats.json.source import require_use_of_records
     from maybeset.records.inputs import discover
 
     options = ReadOptions(

@@ -18,7 +18,7 @@ from maybeset.corpus.steps.step import Step
 from maybeset.corpus.totals import Report
 from maybeset.errors import InputError
 from maybeset.records import auto
-from maybeset.records.formats.jsonl import require_use_of_records
+from maybeset.records.formats.json.source import require_use_of_records
 from maybeset.records.inputs import discover, require_same_records
 from maybeset.storage.atomic import StrPath
 from maybeset.storage.permissions import access_of_paths

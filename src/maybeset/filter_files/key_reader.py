@@ -14,7 +14,7 @@ from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
 from maybeset.records import whole_numbers
 from maybeset.records.contract import Batch, Block, Source, Status
-from maybeset.records.formats.delimited import Delimited
+from maybeset.records.formats.csv.source import Delimited
 from maybeset.records.texts import Texts
 
 Result = TypeVar("Result")

@@ -14,7 +14,8 @@ import pyarrow as pa
 from maybeset.records import fields, in_memory, text_columns
 from maybeset.records.contract import Purpose, ReadOptions, Records, Status
 from maybeset.records.extras import decode_all
-from maybeset.records.formats import arrow, nested
+from maybeset.records.formats import nested
+from maybeset.records.formats.arrow import record_batches
 from maybeset.records.formats.names import by_name
 from maybeset.records.locations import is_remote
 from maybeset.records.renames import RenameCheck
@@ -85,7 +86,9 @@ class AnyTable:
         if isinstance(self._records, list):
             yield Trees(partial(_as_json_has_it, self._records))
         else:
-            yield from (Trees(partial(arrow.decoded_rows, r)) for r in self._records.to_batches())
+            yield from (
+                Trees(partial(record_batches.decoded_rows, r)) for r in self._records.to_batches()
+            )
 
     def values_of(self, path: str) -> list[Any]:
         """Another field of each record; None where it is absent. Empty for a column of texts."""
@@ -93,7 +96,7 @@ class AnyTable:
             read = nested.of_objects(self._records, ReadOptions(fields=(path,)))
             found = zip(read.values, read.status == Status.OK.value, strict=True)
             return [_decoded(value) if is_there else None for value, is_there in found]
-        columns = (arrow.extra(rows, path) for rows in self._records.to_batches())
+        columns = (record_batches.extra(rows, path) for rows in self._records.to_batches())
         return [value for column in columns for value in decode_all(column)]
 
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from maybeset.records import fields, renames, text_columns
 from maybeset.records.contract import ReadOptions, Records, Status
 from maybeset.records.formats import nested
-from maybeset.records.formats.arrow import pick_fields
-from maybeset.records.formats.arrow_sample import row_at
+from maybeset.records.formats.arrow.record_batches import pick_fields
+from maybeset.records.formats.arrow.sample import row_at
 
 
 def pieces(records: Any, options: ReadOptions) -> Iterator[Records]:

@@ -10,14 +10,14 @@ from typing import Any, get_args
 from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, Quoting, ReadOptions, Source
-from maybeset.records.formats import saved_dataset
-from maybeset.records.formats.charset import codec_name
-from maybeset.records.formats.compression import check_level
-from maybeset.records.formats.delimited import Delimited
-from maybeset.records.formats.jsonl import JsonLines
+from maybeset.records.formats.arrow import saved_dataset
+from maybeset.records.formats.compression.codecs import check_level
+from maybeset.records.formats.csv.source import Delimited
+from maybeset.records.formats.json.source import JsonLines
 from maybeset.records.formats.lines import Lines
 from maybeset.records.formats.names import by_name, parse_format, unread_name
-from maybeset.records.formats.whole import WholeFile
+from maybeset.records.formats.text.charset import codec_name
+from maybeset.records.formats.whole_file import WholeFile
 from maybeset.records.locations import shown
 from maybeset.records.walking import FoundFile, walk
 from maybeset.storage.atomic import StrPath
@@ -54,7 +54,7 @@ def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
     sources = [source for name in names for source in _sources(data_files(name, options), options)]
     tables: list[Any] = [s for s in sources if hasattr(s, "is_slice")]
     if tables[1:] and options.purpose not in (Purpose.FIELDS, Purpose.KEYS):
-        from maybeset.records.formats.columnar import mark_slices
+        from maybeset.records.formats.arrow.columnar import mark_slices
 
         mark_slices(tables)
     return sources
@@ -141,11 +141,11 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
             f"{file.name}: {str(kind).title()} cannot be read from a pipe; name the file"
         )
     if kind == "parquet":
-        from maybeset.records.formats.parquet import Parquet
+        from maybeset.records.formats.parquet.source import Parquet
 
         return Parquet(**shared)
     if kind == "arrow":
-        from maybeset.records.formats.arrow_ipc import ArrowIpc
+        from maybeset.records.formats.arrow.ipc import ArrowIpc
 
         return ArrowIpc(**shared)
     if kind == "wet":

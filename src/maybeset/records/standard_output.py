@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, cast
 
 from maybeset.errors import printable
 from maybeset.records.contract import Source, Writer
-from maybeset.records.formats.charset import codec_name
-from maybeset.records.formats.jsonl import is_json_document
-from maybeset.records.formats.text import LineSource
+from maybeset.records.formats.json.source import is_json_document
+from maybeset.records.formats.text.charset import codec_name
+from maybeset.records.formats.text.source import LineSource
 from maybeset.records.streams import InputStream, OutputStream
 from maybeset.storage import system
 

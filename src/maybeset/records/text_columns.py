@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from maybeset.records.formats.arrow_types import TEXT_TYPES
+from maybeset.records.formats.arrow.data_types import TEXT_TYPES
 from maybeset.records.texts import Indexes, Texts
 
 PIECE_BYTES = 2 << 20

@@ -12,9 +12,9 @@ from maybeset.errors import InputError
 from maybeset.execution.threads import ordered_map
 from maybeset.records.contract import MOST_NESTING, Block, Source
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING
-from maybeset.records.formats.json_document import as_utf8
-from maybeset.records.formats.json_layout import JsonLayout
-from maybeset.records.formats.jsonl import JsonLines
+from maybeset.records.formats.json.document import as_utf8
+from maybeset.records.formats.json.layout import JsonLayout
+from maybeset.records.formats.json.source import JsonLines
 from maybeset.records.texts import Texts
 
 TOO_DEEP = f"the JSON nests deeper than the limit of {MOST_NESTING} levels"

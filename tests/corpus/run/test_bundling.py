@@ -10,7 +10,7 @@ from support.engines import as_streamed, on_engine
 
 import maybeset as ms
 from maybeset.corpus.run import file_tasks
-from maybeset.records.formats import bundles as bundling
+from maybeset.records.formats.json import bundles as bundling
 
 ODD = {
     b"": "empty",

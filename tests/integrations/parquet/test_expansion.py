@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import maybeset as ms
 from maybeset.integrations import parquet
 from maybeset.integrations.parquet import side_index
-from maybeset.records.formats import parquet_pages
-from maybeset.records.formats.parquet_reader import ParquetReader
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet import page_headers
+from maybeset.records.formats.parquet.reader import ParquetReader
 
 MIB = 1 << 20
 DELTA = {"use_dictionary": False, "column_encoding": {"text": "DELTA_BYTE_ARRAY"}}
@@ -75,10 +75,10 @@ def test_the_longest_shared_prefix(texts, version, codec):
     sink, table = pa.BufferOutputStream(), pa.table({"text": pa.array(texts, pa.string())})
     pq.write_table(table, sink, compression=codec, data_page_version=version, **DELTA)
     reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
-    (page,) = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
+    (page,) = page_headers.pages(reader.stored, reader.footer.row_group(0).chunks[0])
     present = [text for text in texts if text is not None]
     shared = [n for a, b in pairwise(present) for n in range(len(a) + 1) if b.startswith(a[:n])]
-    assert parquet_pages.longest_copy(reader.stored, page, reader.leaves[0]) == max([0, *shared])
+    assert page_headers.longest_copy(reader.stored, page, reader.leaves[0]) == max([0, *shared])
 
 
 def test_an_index_of_values_that_are_not_held_at_once(tmp_path, monkeypatch):
@@ -107,8 +107,8 @@ def test_the_longest_row(rows, version):
     table = pa.table({"a": lists})
     pq.write_table(table, sink, use_dictionary=False, data_page_version=version, **small_pages)
     reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
-    pages = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
-    longest = parquet_pages.longest_row(reader.stored, pages, reader.leaves[0])
+    pages = page_headers.pages(reader.stored, reader.footer.row_group(0).chunks[0])
+    longest = page_headers.longest_row(reader.stored, pages, reader.leaves[0])
     assert longest == max(1, *map(sum, rows))
 
 
@@ -120,8 +120,8 @@ def test_the_uses_of_an_entry_are_never_understated(texts, version):
     sink, table = pa.BufferOutputStream(), pa.table({"text": pa.array([*texts, "c"])})
     pq.write_table(table, sink, data_page_version=version)
     reader = ParquetReader(Ranges(pa.BufferReader(sink.getvalue())))
-    held, *data = parquet_pages.pages(reader.stored, reader.footer.row_group(0).chunks[0])
-    uses = parquet_pages.most_uses(reader.stored, data, held.values, reader.leaves[0])
+    held, *data = page_headers.pages(reader.stored, reader.footer.row_group(0).chunks[0])
+    uses = page_headers.most_uses(reader.stored, data, held.values, reader.leaves[0])
     most = max([1, *(texts.count(text) for text in texts if text is not None)])
     assert most <= uses <= most + 7 * (None in texts)  # Padding may be taken for indexes.
 

@@ -18,7 +18,7 @@ from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import InputError
 from maybeset.records.contract import Batch, Block, Problem, Source, Status
 from maybeset.records.field_checks import FieldFacts
-from maybeset.records.formats.bundles import Bundle, Bundled, bundled
+from maybeset.records.formats.json.bundles import Bundle, Bundled, bundled
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 

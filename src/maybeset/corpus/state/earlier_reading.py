@@ -11,8 +11,8 @@ from maybeset.corpus.state.ledger import stored_entries
 from maybeset.corpus.state.parts import read_manifest
 from maybeset.errors import InputError
 from maybeset.records.contract import Source
-from maybeset.records.formats.json_layout import JsonLayout
-from maybeset.records.formats.jsonl import JsonLines
+from maybeset.records.formats.json.layout import JsonLayout
+from maybeset.records.formats.json.source import JsonLines
 
 
 def as_state_read_them(sources: list[Source], state: Path) -> list[Source]:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from maybeset.errors import InputError
 from maybeset.integrations.parquet.values import TypedKeys, comparable, value_type
-from maybeset.records.formats.parquet_reader import ParquetReader
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet.reader import ParquetReader
 from maybeset.records.formats.stored import unchanged
 from maybeset.records.texts import Indexes
 

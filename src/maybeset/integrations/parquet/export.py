@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from maybeset.errors import InputError
 from maybeset.integrations.parquet.listing import Paths, list_files
-from maybeset.records.formats import parquet_types
-from maybeset.records.formats.arrow_output import ArrowSink
-from maybeset.records.formats.parquet_types import Element
+from maybeset.records.formats.arrow.output import ArrowSink
+from maybeset.records.formats.parquet import logical_types
+from maybeset.records.formats.parquet.logical_types import Element
 from maybeset.storage.atomic import atomic_write
 
 _BATCH_ROWS = 4096
@@ -32,22 +32,22 @@ def write_parquet(rows: pa.Table, output: Path, stored_schemas: Iterable[Sequenc
     """Writes the rows, and restores from `stored_schemas` the logical types that Arrow lacks."""
     originals: dict[str, list[Element]] = {}
     for schema in stored_schemas:
-        for column in parquet_types.schema_of(schema).children:
+        for column in logical_types.schema_of(schema).children:
             originals.setdefault(column.name.lower(), []).append(column)
     trial = io.BytesIO()
     pq.ParquetWriter(trial, rows.schema).close()
-    written = parquet_types.written_schema(trial.getvalue())
+    written = logical_types.written_schema(trial.getvalue())
     columns = [_as_found(c, originals.get(c.name.lower(), [])) for c in written.children]
     paths = [column.path for column in pq.ParquetFile(trial).schema]
     kept = [leaf for column in columns for leaf in column.leaves()]
     leaves = zip(paths, written.leaves(), kept, strict=True)
-    ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
+    ordered = [path for path, *pair in leaves if not logical_types.has_other_order(*pair)]
     spool = ArrowSink()
     with atomic_write(output) as file:
         with pq.ParquetWriter(spool.stream, rows.schema, write_statistics=ordered) as writer:
             writer.write_table(rows)
             spool.send(file)
-        file.write(parquet_types.with_columns(b"".join(spool.take()), columns))
+        file.write(logical_types.with_columns(b"".join(spool.take()), columns))
 
 
 def _as_found(written: Element, originals: list[Element]) -> Element:
@@ -55,9 +55,9 @@ def _as_found(written: Element, originals: list[Element]) -> Element:
 
     A type that Arrow has needs no restoring, and may have been widened.
     """
-    if not any(map(parquet_types.is_beyond_arrow, originals)):
+    if not any(map(logical_types.is_beyond_arrow, originals)):
         return written
-    first, *others = (parquet_types.restored(written, original) for original in originals)
+    first, *others = (logical_types.restored(written, original) for original in originals)
     if first is None or any(other != first for other in others):
         raise InputError(
             f"the column {written.name!r} would not keep its type in one file; "

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from maybeset.errors import InputError
-from maybeset.records.formats.arrow_types import with_leaves
+from maybeset.records.formats.arrow.data_types import with_leaves
 
 
 def union(schemas: Sequence[pa.Schema], tables: Sequence[pa.Table]) -> pa.Table:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from maybeset.core.keys import hash_many
 from maybeset.filters.bloom import BloomFilter
-from maybeset.records.formats.arrow_types import TEXT_TYPES
+from maybeset.records.formats.arrow.data_types import TEXT_TYPES
 
 _FEW_KEYS = 10_000
 # `7.0` is how a file whose column is of floats spells the same id.

@@ -6,9 +6,9 @@ import numpy as np
 
 from maybeset._native import records
 from maybeset.records.contract import Batch, Purpose, Status
-from maybeset.records.formats.chunks import Chunk
 from maybeset.records.formats.picking import Picked, labelled
-from maybeset.records.formats.text import LineSource, TextBatch
+from maybeset.records.formats.text.chunks import Chunk
+from maybeset.records.formats.text.source import LineSource, TextBatch
 from maybeset.records.texts import Texts
 
 

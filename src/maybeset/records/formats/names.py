@@ -2,7 +2,7 @@
 
 import re
 
-from maybeset.records.formats.compression import CODECS
+from maybeset.records.formats.compression.codecs import CODECS
 
 FORMATS = {
     "lines": "lines",

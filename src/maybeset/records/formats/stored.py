@@ -13,7 +13,7 @@ from maybeset._native import core
 from maybeset.errors import InputError
 from maybeset.records.contract import ReadOptions
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
-from maybeset.records.formats.charset import codec_name
+from maybeset.records.formats.text.charset import codec_name
 from maybeset.records.streams import InputStream
 from maybeset.storage.permissions import ANYONE, Access
 

@@ -16,12 +16,12 @@ from maybeset.core.keys import Mask
 from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import Batch, Block, Column, Purpose, ReadOptions, Status
-from maybeset.records.formats.additions import spelled
-from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, open_reader
-from maybeset.records.formats.compression import Rendered
+from maybeset.records.formats.compression.codecs import Rendered
 from maybeset.records.formats.names import WARC
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
-from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
+from maybeset.records.formats.text.additions import spelled
+from maybeset.records.formats.text.chunks import HOLDS_NUL, Chunk, open_reader
+from maybeset.records.formats.text.source import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Texts
 
 _HEADERS = re.compile(rb"WARC/\d\.\d+\r?\n(?:[^\r\n][^\n]*+\n)*+(\r?\n)?")

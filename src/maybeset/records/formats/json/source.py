@@ -27,17 +27,17 @@ from maybeset.records.contract import (
     Writer,
 )
 from maybeset.records.formats import nested
-from maybeset.records.formats.additions import JsonAdditions
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.charset import Charset
-from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
-from maybeset.records.formats.json_document import Cutter, DocumentWriter, RenderedStretch, Stretch
-from maybeset.records.formats.json_holders import ByGivenKey, ByUsualKey, NeverHolder
-from maybeset.records.formats.json_holders_by_content import ByContent
-from maybeset.records.formats.json_layout import HEAD_BYTES, HolderRule, JsonLayout, layout_of
+from maybeset.records.formats.json.document import Cutter, DocumentWriter, RenderedStretch, Stretch
+from maybeset.records.formats.json.holders import ByGivenKey, ByUsualKey, NeverHolder
+from maybeset.records.formats.json.holders_by_content import ByContent
+from maybeset.records.formats.json.layout import HEAD_BYTES, HolderRule, JsonLayout, layout_of
 from maybeset.records.formats.names import says_json_lines
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
-from maybeset.records.formats.text import LineSource, TextBatch, TextBlock
+from maybeset.records.formats.text.additions import JsonAdditions
+from maybeset.records.formats.text.charset import Charset
+from maybeset.records.formats.text.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
+from maybeset.records.formats.text.source import LineSource, TextBatch, TextBlock
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 _TOO_DEEP = 2  # JsonFault::depth

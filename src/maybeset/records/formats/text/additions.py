@@ -11,9 +11,9 @@ from maybeset._native import curation as native
 from maybeset.core.keys import Mask
 from maybeset.errors import InputError
 from maybeset.records.contract import AddedField, Choices, Column, ReadOptions
-from maybeset.records.formats.header import Header
-from maybeset.records.formats.patches import Patch
-from maybeset.records.formats.quoting import is_quoted
+from maybeset.records.formats.csv.header import Header
+from maybeset.records.formats.csv.quoting import is_quoted
+from maybeset.records.formats.text.patches import Patch
 from maybeset.records.texts import Indexes, Texts
 
 

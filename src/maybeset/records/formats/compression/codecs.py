@@ -81,7 +81,7 @@ class Unpacked(io.RawIOBase):
         elif compression == "zstd":
             from zstandard import ZstdError
 
-            from maybeset.records.formats import zstd
+            from maybeset.records.formats.compression import zstd
 
             self._reader = zstd.reader(stored.read)
             self._faults += (ZstdError,)
@@ -205,7 +205,7 @@ class TextWriter:
         if rendered.verbatim or not self._packing.compression:
             self._sink.write(rendered.plain.data)
         elif self._packing.compression == "zstd":
-            from maybeset.records.formats.zstd import FrameWriter
+            from maybeset.records.formats.compression.zstd import FrameWriter
 
             self._frame = self._frame or FrameWriter(self._sink, self._packing.level)
             self._frame.write(rendered.plain)

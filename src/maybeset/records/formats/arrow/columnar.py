@@ -13,9 +13,9 @@ from maybeset.core.keys import Mask
 from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import AddedField, Batch, Block, Column, Problem, ReadOptions
-from maybeset.records.formats import arrow, arrow_additions, arrow_compaction
-from maybeset.records.formats.arrow_sample import row_at
-from maybeset.records.formats.pandas_index import RangeIndex
+from maybeset.records.formats.arrow import added_columns, compaction, record_batches
+from maybeset.records.formats.arrow.pandas_index import RangeIndex
+from maybeset.records.formats.arrow.sample import row_at
 from maybeset.records.formats.stored import StoredFile, describe
 
 
@@ -51,7 +51,7 @@ class ColumnarFile(StoredFile):
     def new_columns(self, schema: Any, index: RangeIndex | None) -> list[AddedField]:
         """The columns that the output has after those of `schema`, which is the stored one."""
         ids = [AddedField(index.column, int)] if index else []
-        names = self.widened(arrow_additions.widened(self.name, schema, ids)).names
+        names = self.widened(added_columns.widened(self.name, schema, ids)).names
         known = {field.name: field for field in (*self.options.added, *ids)}
         return [known[name] for name in names[len(schema) :]]
 
@@ -70,23 +70,23 @@ class ColumnarFile(StoredFile):
 
     def widened(self, schema: Any) -> Any:
         """The schema of its output. Raises InputError if a column is in an added field's way."""
-        return arrow_additions.widened(self.name, schema, self.options.added)
+        return added_columns.widened(self.name, schema, self.options.added)
 
     def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
         """The kept rows, edited."""
         paths = fields.paths_of(self.options)
         if edits:
-            rows = arrow.edited(rows, paths[0], edits)
-        rows = rows if keep.all() else arrow.kept(rows, keep)
+            rows = record_batches.edited(rows, paths[0], edits)
+        rows = rows if keep.all() else record_batches.kept(rows, keep)
         if self.options.writes_only_checked:
-            return arrow.without_stray_values(rows)
-        return arrow.without_unused_entries(rows, paths)
+            return record_batches.without_stray_values(rows)
+        return record_batches.without_unused_entries(rows, paths)
 
     def pruned_columns(self, schema: Any) -> list[int]:
         """Returns the columns in which `remaining` may take entries out of a dictionary."""
         if self.options.writes_only_checked:
-            return [at for at, f in enumerate(schema) if arrow_compaction.has_dictionary(f.type)]
-        return arrow.dictionary_columns(schema, fields.paths_of(self.options))
+            return [at for at, f in enumerate(schema) if compaction.has_dictionary(f.type)]
+        return record_batches.dictionary_columns(schema, fields.paths_of(self.options))
 
 
 def mark_slices(files: Sequence[ColumnarFile]) -> None:
@@ -131,24 +131,24 @@ class ColumnarBlock:
 class _Batch:
     def __init__(self, source: ColumnarFile, rows: Any, ends_group: bool, size_bytes: int) -> None:
         self._source, self._rows, self._ends_group = source, rows, ends_group
-        picked = arrow.pick_fields(rows, source.options)
+        picked = record_batches.pick_fields(rows, source.options)
         self.values, self.texts, self.status = picked.values, picked.texts, picked.status
-        self.ids, self.lines = arrow.ids(rows), len(rows)
-        self.extras = [arrow.extra(rows, path) for path in source.options.extras]
+        self.ids, self.lines = record_batches.ids(rows), len(rows)
+        self.extras = [record_batches.extra(rows, path) for path in source.options.extras]
         self._schema = source.widened(rows.schema)
         self.fields_found = picked.fields_found(source.options)
         picked.take_sample(source.options, size_bytes, partial(row_at, rows))
         self.field_sample = picked.field_sample
         self.problems = [Problem(at, at + 1, why) for at, why in sorted(picked.reasons.items())]
         self.leaves_text_out = source.options.writes_only_checked and any(
-            map(arrow_compaction.shares_values, rows.schema.types)
+            map(compaction.shares_values, rows.schema.types)
         )
         self.size_bytes = size_bytes
         """Roughly the memory that it holds."""
 
     def decoded_rows(self, chosen: slice) -> list[dict[str, Any]]:
         """Returns the chosen rows as Python values."""
-        return arrow.decoded_rows(self._rows[chosen])
+        return record_batches.decoded_rows(self._rows[chosen])
 
     def edited_rows(self, edits: Mapping[int, bytes]) -> Any:
         return self._source.remaining(self._rows, np.ones(self.lines, np.bool_), edits)
@@ -163,5 +163,5 @@ class _Batch:
     ) -> Rows:
         source = self._source
         with source.reporting("written"):
-            rows = arrow_additions.filled(self._rows, self._schema, source.options.added, added)
+            rows = added_columns.filled(self._rows, self._schema, source.options.added, added)
             return Rows(source.remaining(rows, keep, edits), self._ends_group)

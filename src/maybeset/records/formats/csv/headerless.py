@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from maybeset.records.formats.header import Header, loose, rows_by_separator
+from maybeset.records.formats.csv.header import Header, loose, rows_by_separator
 
 _NAME = re.compile(r"[^\W\d][\w.#()/:-]{0,39}( [\w.#()/-]{1,20}){0,2}")
 _USUAL_NAME = re.compile(

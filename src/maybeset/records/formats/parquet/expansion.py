@@ -6,15 +6,15 @@ from typing import Any
 import pyarrow as pa
 
 from maybeset.records.contract import MOST_RECORD_BYTES
-from maybeset.records.formats import parquet_pages
-from maybeset.records.formats.parquet_footer import ColumnChunk
-from maybeset.records.formats.parquet_pages import (
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet import page_headers
+from maybeset.records.formats.parquet.footer import ColumnChunk
+from maybeset.records.formats.parquet.page_headers import (
     DELTA_BYTE_ARRAY,
     DELTA_LENGTH_BYTE_ARRAY,
     DICTIONARY_ENCODINGS,
     Page,
 )
-from maybeset.records.formats.ranges import Ranges
 
 MOST_READ_BYTES = 16 << 20
 """What one read may take if each of its rows is as long as the longest."""
@@ -90,7 +90,7 @@ class _Column:
 
     def __init__(self, stored: Ranges, schema: Any, chunk: ColumnChunk, rows: int) -> None:
         self._stored, self.schema = stored, schema
-        every = [] if _cannot_expand(schema, chunk) else list(parquet_pages.pages(stored, chunk))
+        every = [] if _cannot_expand(schema, chunk) else list(page_headers.pages(stored, chunk))
         dictionaries = [page for page in every if page.is_dictionary]
         data = [page for page in every if not page.is_dictionary]
         self.held = dictionaries + sorted(data, key=_memory_bytes)[-1:]
@@ -123,7 +123,7 @@ class _Column:
         packed_bytes = sum(page.packed_bytes for page in self._data)
         is_suspect = self._spelled_bytes > max(MOST_READ_BYTES, _MOST_RATIO * packed_bytes)
         if self.schema.max_repetition_level and is_suspect:
-            longest = parquet_pages.longest_row(self._stored, self._data, self.schema)
+            longest = page_headers.longest_row(self._stored, self._data, self.schema)
             self._values_per_row = max(self._values_per_row, longest)
 
     def measure_copies(self, room_bytes: int) -> int:
@@ -134,10 +134,10 @@ class _Column:
             allowed_uses = room_bytes // (held.unpacked_bytes + 1)
             entries = min(held.values, held.unpacked_bytes // _LENGTH_BYTES)
             if sum(page.values for page in users) <= allowed_uses * entries:
-                uses = parquet_pages.most_uses(self._stored, users, entries, self.schema)
+                uses = page_headers.most_uses(self._stored, users, entries, self.schema)
                 if uses is not None and uses <= allowed_uses:
                     self.copy_bytes = 0
                     return uses * held.unpacked_bytes
-        lengths = (parquet_pages.longest_copy(self._stored, p, self.schema) for p in self._copying)
+        lengths = (page_headers.longest_copy(self._stored, p, self.schema) for p in self._copying)
         self.copy_bytes = max(lengths, default=0)
         return 0

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from maybeset.records.formats.expansion import require_no_bomb
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet.expansion import require_no_bomb
 
 FILE_MAGIC = b"ARROW1"
 # Field numbers in Arrow's Message.fbs and File.fbs.

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from maybeset._native import parquet as native
-from maybeset.records.formats.parquet_footer import ColumnChunk, counts, decode
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet.footer import ColumnChunk, counts, decode
 
 DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY = 6, 7
 DICTIONARY_ENCODINGS = (2, 8)

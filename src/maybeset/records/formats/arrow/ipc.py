@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from maybeset.core.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Block, Writer
-from maybeset.records.formats import arrow, arrow_additions, ipc_headers, pandas_index
-from maybeset.records.formats.arrow_output import ArrowSink, level_for
-from maybeset.records.formats.arrow_types import with_leaves, without_view
+from maybeset.records.formats.arrow import added_columns, ipc_headers, pandas_index, record_batches
+from maybeset.records.formats.arrow.columnar import ColumnarBlock, ColumnarFile, Rows
+from maybeset.records.formats.arrow.data_types import with_leaves, without_view
+from maybeset.records.formats.arrow.output import ArrowSink, level_for
+from maybeset.records.formats.arrow.ranges import Ranges, ranges_of
 from maybeset.records.formats.buffers import BLOCK_BYTES
-from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
-from maybeset.records.formats.ranges import Ranges, ranges_of
 from maybeset.records.texts import Indexes
 
 
@@ -54,7 +54,7 @@ class ArrowIpc(ColumnarFile):
         for at, field in enumerate(() if self.options.writes_only_checked else rows.schema):
             # A view's buffers are written whole, with the text of other and removed rows.
             if (plain := with_leaves(field.type, without_view)) != field.type:
-                with arrow.naming_column(field):
+                with record_batches.naming_column(field):
                     rows = rows.set_column(at, field, rows.column(at).cast(plain).cast(field.type))
         return rows
 
@@ -64,7 +64,7 @@ class ArrowIpc(ColumnarFile):
             level = codec and level_for(codec, self.options.compression_level)
             schema, is_file = _reader(stored).schema, ipc_headers.is_file_form(stored)
             new = self.new_columns(schema, self.index_to_keep(_range_index(stored)))
-        schema = arrow_additions.widened(self.name, schema, new)
+        schema = added_columns.widened(self.name, schema, new)
         pruned = self.pruned_columns(schema)
         return _Writer(self, sink, schema, codec and pa.Codec(codec, level), is_file, pruned)
 
@@ -183,7 +183,7 @@ class _Writer:
             with self._source.reporting("written"):
                 table = pa.Table.from_batches(self._held)
                 for at in self._pruned:
-                    with arrow.naming_column(field := table.schema.field(at)):
+                    with record_batches.naming_column(field := table.schema.field(at)):
                         table = table.set_column(at, field, table[at].unify_dictionaries())
                 self._file.write_table(table)
         self._file.close()

@@ -12,7 +12,7 @@ from typing import Any
 
 from maybeset.records import fields
 from maybeset.records.contract import Purpose
-from maybeset.records.formats.json_layout import HolderRule
+from maybeset.records.formats.json.layout import HolderRule
 
 _RECORDS_KEY = re.compile(
     r"examples|data|dataset|items|rows|records|questions|instances|samples|problems|prompts|tasks"

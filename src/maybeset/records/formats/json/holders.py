@@ -16,7 +16,7 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import Purpose
-from maybeset.records.formats.json_layout import HolderRule
+from maybeset.records.formats.json.layout import HolderRule
 from maybeset.records.texts import Bytes
 
 _RECORDS_KEY = re.compile(

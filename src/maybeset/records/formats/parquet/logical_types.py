@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from maybeset.records.formats.parquet_footer import MAGIC, FileMetadata, counts, decode
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet.footer import MAGIC, FileMetadata, counts, decode
 
 # Field ids in parquet.thrift.
 _TYPE, _LENGTH, _REPETITION, _NAME, _CHILDREN = 1, 2, 3, 4, 5  # SchemaElement

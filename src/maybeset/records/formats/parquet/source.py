@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from maybeset.records.contract import Block, Writer
+from maybeset.records.formats.arrow.columnar import ColumnarBlock, ColumnarFile, Rows
+from maybeset.records.formats.arrow.pandas_index import RangeIndex
+from maybeset.records.formats.arrow.ranges import Ranges, ranges_of
 from maybeset.records.formats.buffers import BLOCK_BYTES
-from maybeset.records.formats.columnar import ColumnarBlock, ColumnarFile, Rows
-from maybeset.records.formats.pandas_index import RangeIndex
-from maybeset.records.formats.parquet_reader import ParquetReader
-from maybeset.records.formats.parquet_writer import ParquetWriter, require_types_kept
-from maybeset.records.formats.ranges import Ranges, ranges_of
+from maybeset.records.formats.parquet.reader import ParquetReader
+from maybeset.records.formats.parquet.writer import ParquetWriter, require_types_kept
 
 
 @dataclass

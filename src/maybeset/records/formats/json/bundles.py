@@ -11,13 +11,18 @@ import numpy as np
 from maybeset.core.keys import Mask
 from maybeset.errors import InputError
 from maybeset.records.contract import MOST_BLOCK_LINES, Batch, Block, Source
-from maybeset.records.formats.charset import Charset, codec_name
-from maybeset.records.formats.chunks import Chunk
-from maybeset.records.formats.compression import CountingReader, DamagedError, Rendered, Unpacked
-from maybeset.records.formats.json_layout import JsonLayout, layout_of
-from maybeset.records.formats.jsonl import JsonLines
+from maybeset.records.formats.compression.codecs import (
+    CountingReader,
+    DamagedError,
+    Rendered,
+    Unpacked,
+)
+from maybeset.records.formats.json.layout import JsonLayout, layout_of
+from maybeset.records.formats.json.source import JsonLines
 from maybeset.records.formats.stored import digest_of
-from maybeset.records.formats.text import TextBlock
+from maybeset.records.formats.text.charset import Charset, codec_name
+from maybeset.records.formats.text.chunks import Chunk
+from maybeset.records.formats.text.source import TextBlock
 from maybeset.records.texts import Indexes
 
 # A batch of its own costs about as much as the work on this much text.

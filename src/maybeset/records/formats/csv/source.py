@@ -15,10 +15,8 @@ from maybeset.errors import InputError
 from maybeset.records import fields
 from maybeset.records.contract import Batch, Block, Purpose, ReadOptions, Status
 from maybeset.records.formats import nested
-from maybeset.records.formats.additions import CsvAdditions, csv_places
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.chunks import Chunk, read_chunks
-from maybeset.records.formats.header import (
+from maybeset.records.formats.csv.header import (
     HEAD_BYTES,
     HEAD_ROWS,
     SEPARATORS,
@@ -28,10 +26,12 @@ from maybeset.records.formats.header import (
     is_blank,
     loose,
 )
-from maybeset.records.formats.headerless import guess_header, without_header
+from maybeset.records.formats.csv.headerless import guess_header, without_header
+from maybeset.records.formats.csv.quoting import shows_quoting
 from maybeset.records.formats.picking import Picked, json_strings, pick, pick_or_all
-from maybeset.records.formats.quoting import shows_quoting
-from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
+from maybeset.records.formats.text.additions import CsvAdditions, csv_places
+from maybeset.records.formats.text.chunks import Chunk, read_chunks
+from maybeset.records.formats.text.source import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 MISSING = ("NA", "N/A", "NULL", "\\N")

@@ -11,10 +11,10 @@ from maybeset._native import records
 from maybeset.core.keys import Mask
 from maybeset.records.contract import Batch, Block, Status
 from maybeset.records.formats.buffers import BLOCK_BYTES
-from maybeset.records.formats.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
-from maybeset.records.formats.compression import Rendered
+from maybeset.records.formats.compression.codecs import Rendered
 from maybeset.records.formats.picking import Picked, pick
-from maybeset.records.formats.text import TextBatch, TextBlock, TextSource
+from maybeset.records.formats.text.chunks import HOLDS_NUL, Chunk, ChunkReader, open_reader
+from maybeset.records.formats.text.source import TextBatch, TextBlock, TextSource
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)

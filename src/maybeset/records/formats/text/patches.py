@@ -9,7 +9,7 @@ import numpy as np
 from maybeset._native import records
 from maybeset.core.keys import Mask
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.chunks import Chunk
+from maybeset.records.formats.text.chunks import Chunk
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 

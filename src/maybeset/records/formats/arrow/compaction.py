@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maybeset.records.formats.arrow_types import TEXT_TYPES, has_type, without_view
+from maybeset.records.formats.arrow.data_types import TEXT_TYPES, has_type, without_view
 
 # The entries of an ordered dictionary are categories, and so a part of the column's type. An unused
 # one is taken out only if it is long enough to be more than a label.

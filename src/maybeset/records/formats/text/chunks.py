@@ -15,10 +15,10 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES
 from maybeset.records.formats.buffers import BLOCK_BYTES, borrow
-from maybeset.records.formats.charset import Charset
-from maybeset.records.formats.compression import CountingReader, DamagedError, Unpacked
+from maybeset.records.formats.compression.codecs import CountingReader, DamagedError, Unpacked
 from maybeset.records.formats.names import WARC, unread_opening
 from maybeset.records.formats.stored import StoredFile
+from maybeset.records.formats.text.charset import Charset
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage import system
 

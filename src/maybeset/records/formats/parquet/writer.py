@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maybeset.records.contract import AddedField
-from maybeset.records.formats import arrow_additions, parquet_pages, parquet_types
-from maybeset.records.formats.arrow_output import ArrowSink, level_for
-from maybeset.records.formats.arrow_types import with_leaves
-from maybeset.records.formats.columnar import Rows
-from maybeset.records.formats.parquet_reader import ParquetReader
-from maybeset.records.formats.parquet_types import Element
+from maybeset.records.formats.arrow import added_columns
+from maybeset.records.formats.arrow.columnar import Rows
+from maybeset.records.formats.arrow.data_types import with_leaves
+from maybeset.records.formats.arrow.output import ArrowSink, level_for
+from maybeset.records.formats.parquet import logical_types, page_headers
+from maybeset.records.formats.parquet.logical_types import Element
+from maybeset.records.formats.parquet.reader import ParquetReader
 
 # A row group that is larger in memory is written as several.
 _MOST_GROUP_BYTES = 64 << 20
@@ -44,16 +45,16 @@ class ParquetWriter:
         self._waiting_bytes = 0
         pairs = dict(original.file.metadata.metadata or {})
         pairs = _with_columns(pairs, new) if new else pairs
-        self._schema = arrow_additions.widened("", _without_int64_timestamps(original), new)
+        self._schema = added_columns.widened("", _without_int64_timestamps(original), new)
         trial = _without_rows(self._schema, settings := _layout(original))
-        written = parquet_types.written_schema(trial)
-        stored = parquet_types.schema_of(original.footer.schema)
+        written = logical_types.written_schema(trial)
+        stored = logical_types.schema_of(original.footer.schema)
         stored.children.extend(written.children[len(stored.children) :])
         self._columns = list(map(_restored, written.children, stored.children))
         # Settings go by path, and pyarrow may name the levels of a list differently.
         paths = [column.path for column in pq.ParquetFile(io.BytesIO(trial)).schema]
         leaves = zip(paths, written.leaves(), stored.leaves(), strict=True)
-        ordered = [path for path, *pair in leaves if not parquet_types.has_other_order(*pair)]
+        ordered = [path for path, *pair in leaves if not logical_types.has_other_order(*pair)]
         settings |= _packing(original, paths, level)
         self._file = pq.ParquetWriter(
             self._spool.stream, self._schema, write_statistics=ordered, **settings
@@ -82,16 +83,16 @@ class ParquetWriter:
     def finish(self) -> bool:
         self._flush()
         self._file.close()
-        self._sink.write(parquet_types.with_columns(b"".join(self._spool.take()), self._columns))
+        self._sink.write(logical_types.with_columns(b"".join(self._spool.take()), self._columns))
         return True
 
 
 def require_types_kept(original: ParquetReader) -> None:
     """Raises what `ParquetWriter` would for a column's type, from the footer alone."""
-    written = parquet_types.written_schema(
+    written = logical_types.written_schema(
         _without_rows(_without_int64_timestamps(original), _layout(original))
     )
-    stored = parquet_types.schema_of(original.footer.schema)
+    stored = logical_types.schema_of(original.footer.schema)
     for columns in zip(written.children, stored.children, strict=False):
         _restored(*columns)
 
@@ -105,17 +106,15 @@ def _without_rows(schema: pa.Schema, layout: dict[str, Any]) -> bytes:
 
 def _with_columns(pairs: dict[bytes, bytes], new: Sequence[AddedField]) -> dict[bytes, bytes]:
     """The file's metadata. pyarrow ignores a stored schema that lacks any of the columns."""
-    pairs = arrow_additions.described(pairs, new)
+    pairs = added_columns.described(pairs, new)
     if _ARROW_SCHEMA in pairs:
         stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(pairs[_ARROW_SCHEMA])))
-        pairs[_ARROW_SCHEMA] = base64.b64encode(
-            arrow_additions.widened("", stored, new).serialize()
-        )
+        pairs[_ARROW_SCHEMA] = base64.b64encode(added_columns.widened("", stored, new).serialize())
     return pairs
 
 
 def _restored(written: Element, original: Element) -> Element:
-    if (column := parquet_types.restored(written, original)) is None:
+    if (column := logical_types.restored(written, original)) is None:
         raise pa.ArrowInvalid(
             f"the column {original.name!r} would not keep its type; leave it out or convert it"
         )
@@ -155,7 +154,7 @@ def _packing(original: ParquetReader, paths: list[str], level: int | None) -> di
     codecs = {path: _CODECS.get(chunk.codec, chunk.codec) for path, chunk in chunks.items()}
     codecs |= dict.fromkeys(paths[len(chunks) :], next(iter(codecs.values()), "none"))
     levels = {path: level_for(codec, level) for path, codec in codecs.items()}
-    pages = (page for chunk in first.chunks for page in parquet_pages.pages(original.stored, chunk))
+    pages = (page for chunk in first.chunks for page in page_headers.pages(original.stored, chunk))
     values = sum(chunk.values for chunk in first.chunks)
     unpacked_bytes = sum(chunk.unpacked_bytes for chunk in first.chunks)
     return {

@@ -12,10 +12,10 @@ from maybeset._native import records
 from maybeset.errors import InputError
 from maybeset.records.contract import MOST_BLOCK_LINES, MOST_RECORD_BYTES, Writer
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.chunks import ChunkReader
-from maybeset.records.formats.compression import Rendered
-from maybeset.records.formats.json_holders import decoded_key
-from maybeset.records.formats.json_layout import HolderRule, JsonLayout
+from maybeset.records.formats.compression.codecs import Rendered
+from maybeset.records.formats.json.holders import decoded_key
+from maybeset.records.formats.json.layout import HolderRule, JsonLayout
+from maybeset.records.formats.text.chunks import ChunkReader
 from maybeset.records.texts import Bytes, Indexes
 
 # No shorter value can hold what tells a text from others.

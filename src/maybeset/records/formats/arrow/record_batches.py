@@ -12,8 +12,14 @@ from maybeset.core.keys import Mask
 from maybeset.records import fields
 from maybeset.records.contract import Purpose, ReadOptions, Status
 from maybeset.records.edits import Edits
-from maybeset.records.formats import arrow_compaction, nested
-from maybeset.records.formats.arrow_types import TEXT_TYPES, has_type, with_leaves, without_view
+from maybeset.records.formats import nested
+from maybeset.records.formats.arrow import compaction
+from maybeset.records.formats.arrow.data_types import (
+    TEXT_TYPES,
+    has_type,
+    with_leaves,
+    without_view,
+)
 from maybeset.records.formats.picking import Kind, Picked, json_strings, pick, pick_or_all
 from maybeset.records.texts import Bytes, Indexes, Texts
 
@@ -81,11 +87,9 @@ def _worded_columns(rows: Any) -> Any:
 def without_stray_values(rows: Any) -> Any:
     """Returns the rows in buffers that hold no other text, in any column."""
     for at, field in enumerate(rows.schema):
-        if arrow_compaction.shares_values(field.type):
+        if compaction.shares_values(field.type):
             with naming_column(field):
-                rows = rows.set_column(
-                    at, field, arrow_compaction.compacted(rows.column(at), taken)
-                )
+                rows = rows.set_column(at, field, compaction.compacted(rows.column(at), taken))
     return rows
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from maybeset.records.formats.expansion import rows_per_read
-from maybeset.records.formats.pandas_index import RangeIndex, range_index
-from maybeset.records.formats.parquet_footer import FileMetadata
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.pandas_index import RangeIndex, range_index
+from maybeset.records.formats.arrow.ranges import Ranges
+from maybeset.records.formats.parquet.expansion import rows_per_read
+from maybeset.records.formats.parquet.footer import FileMetadata
 
 _CHECK_BYTES = 4 << 20
 

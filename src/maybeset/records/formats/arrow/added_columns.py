@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from maybeset.errors import InputError
 from maybeset.records.contract import AddedField, Choices, Column
-from maybeset.records.formats import pandas_index
+from maybeset.records.formats.arrow import pandas_index
 
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _DATASETS = b"huggingface"

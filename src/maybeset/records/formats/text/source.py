@@ -11,13 +11,13 @@ from maybeset._native import records
 from maybeset.core.keys import Mask
 from maybeset.records.contract import Batch, Block, Column, Problem, ReadOptions, Status, Writer
 from maybeset.records.edits import Edits
-from maybeset.records.formats.additions import Additions
-from maybeset.records.formats.charset import Charset
-from maybeset.records.formats.chunks import Chunk, read_chunks
-from maybeset.records.formats.compression import Packing, Rendered, TextWriter
-from maybeset.records.formats.patches import Patch, patched
+from maybeset.records.formats.compression.codecs import Packing, Rendered, TextWriter
 from maybeset.records.formats.picking import Picked
 from maybeset.records.formats.stored import StoredFile
+from maybeset.records.formats.text.additions import Additions
+from maybeset.records.formats.text.charset import Charset
+from maybeset.records.formats.text.chunks import Chunk, read_chunks
+from maybeset.records.formats.text.patches import Patch, patched
 from maybeset.records.texts import Bytes, Texts
 
 _PROBLEM_BYTES = 300

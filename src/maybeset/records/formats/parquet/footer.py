@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from maybeset._native import parquet as native
-from maybeset.records.formats.ranges import Ranges
+from maybeset.records.formats.arrow.ranges import Ranges
 
 MAGIC = b"PAR1"
 # Field ids in parquet.thrift.

@@ -1,0 +1,1 @@
+"""Reads and writes gzip, zstd, xz and bzip2."""

@@ -1,0 +1,1 @@
+"""Parquet: its footer and pages, and reading and writing it in bounded memory."""

@@ -1,0 +1,1 @@
+"""What the text formats share: reading a file in chunks, and copying it with changes."""
