@@ -82,7 +82,8 @@ public:
           least_weight_(WORD * std::max(ngram, least_words)),
           operators_count_(rules_version >= 2) {}
 
-    // False, and `minima` is left alone, for a text with too few words.
+    // Computes the text's minima. For a text with too few words, it returns false and leaves them
+    // alone.
     bool operator()(std::string_view text, Minima& minima) { return read(text, false, minima); }
 
     // Turns the minima of the last text, which was long enough, into those of `start` followed by
@@ -124,7 +125,7 @@ private:
         return is_long;
     }
 
-    // Returns the number of shingles.
+    // Adds the tokens' shingles to `minima`, and returns how many there were.
     size_t add(std::span<const Token> tokens, Minima& minima) {
         if (shingles_.size() < tokens.size()) shingles_.resize(tokens.size());
         u64* end = shingles_.data();
@@ -149,7 +150,8 @@ private:
                 least =
                     std::min(least, round << VALUE_BITS | product << BIN_BITS >> (64 - VALUE_BITS));
             };
-            // Eight are read first. Some processors let no load pass a store of unknown address.
+            // Eight shingles are read before any is stored, since some processors let no load pass
+            // a store to an unknown address.
             size_t at = 0;
             for (u64 products[8]; at + 8 <= shingles.size(); at += 8) {
                 for (size_t i = 0; i < 8; ++i) products[i] = shingles[at + i] * factor;

@@ -1,4 +1,4 @@
-"""Whatever a notebook calls a table or a column, as records."""
+"""Reads the records of an in-memory table or column, from any of the usual libraries."""
 
 import json
 import os
@@ -25,13 +25,16 @@ _TEXT_OR_MISSING = {str, bytes, type(None)}
 
 
 def is_table(given: object) -> bool:
-    """Whether it has named columns."""
+    """Returns whether the object has named columns."""
     return any(hasattr(type(given), name) for name in ("columns", "column_names"))
 
 
 class AnyTable:
-    """Takes a table of Arrow, pandas, polars or `datasets`, a dict of columns, a list of dicts, or
-    a list or column of texts or chats. Reading it raises ValueError for an unusable record."""
+    """An iterable of the `Records` in a caller's table, list or column.
+
+    It takes a table of Arrow, pandas, polars or `datasets`, a dict of columns, a list of dicts, or
+    a list or column of texts or chats. Iterating raises ValueError for an unusable record.
+    """
 
     def __init__(self, given: Any, options: ReadOptions) -> None:
         fields.check(options)
@@ -91,7 +94,10 @@ class AnyTable:
             )
 
     def values_of(self, path: str) -> list[Any]:
-        """Another field of each record; None where it is absent. Empty for a column of texts."""
+        """Returns one field of each record, or None where it is absent.
+
+        Plain texts give no values.
+        """
         if isinstance(self._records, list):
             read = nested.of_objects(self._records, ReadOptions(fields=(path,)))
             found = zip(read.values, read.status == Status.OK.value, strict=True)
@@ -110,7 +116,10 @@ def _as_json_has_it(value: Any) -> Any:
 
 
 def _decoded(value: bytes) -> Any:
-    """Undoes `Batch.values`. A time or a decimal becomes its text, as it does in a table."""
+    """Decodes one of `Batch.values`.
+
+    A time or a decimal becomes its text, as it does in a table.
+    """
     text = value.removeprefix(fields.NOT_A_STRING).decode("utf-8", "surrogatepass")
     if not value.startswith(fields.NOT_A_STRING):
         return text
@@ -143,7 +152,7 @@ def _column_of(given: Any) -> pa.ChunkedArray | list[Any]:
 
 
 def is_path(item: object) -> bool:
-    """Whether an item of `against` is a file's name, and not the text of a benchmark's item."""
+    """Returns whether an item of `against` names a file, rather than being a benchmark's text."""
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
     is_name = not any(map(str.isspace, item)) and (is_remote(item) or by_name(item)[0] is not None)

@@ -20,28 +20,33 @@ class Layout(NamedTuple):
     needs: tuple[Keys, ...]
     """A record of this layout has a key from each of these groups."""
     turns: Keys = ()
-    """The first of these that is a list with anything in it is the conversation."""
+    """The keys that may hold a list of turns. The first with a non-empty list is used."""
     user: Keys = ()
     assistant: Keys = ()
-    """What these two say. Several texts are one turn, with blank lines between them."""
+    """The keys of what the user and the assistant say. Several texts are joined into one turn."""
     history: Keys = ()
-    """Earlier rounds, each a pair of a question and its answer."""
+    """The keys of earlier rounds, each a pair of a question and its answer."""
     needs_filled: bool = False
-    """The keys in `needs` must have values too, or the record is left to a later layout. In a table
-    that mixes layouts, every row has every key."""
+    """Whether the keys in `needs` must have values too, or else a later layout is tried.
+
+    This matters in a table that mixes layouts, where every row has every key.
+    """
 
 
 @dataclass(frozen=True)
 class Rules:
-    """All that is read of a record, besides its `text`."""
+    """The fields that `--field auto` reads from a record, besides its `text`."""
 
     layouts: tuple[Layout, ...]
-    """The first that has anything in it counts."""
+    """The layouts, in the order in which they are tried. The first that is not empty is used."""
     system: Keys
     attached: Keys
-    """These belong to a conversation: the same question with other choices is another record."""
+    """The keys that count with a conversation: a question with other choices is another record."""
     references: Keys
-    """These refer to a file. They count beside a plain text too, and are compared exactly."""
+    """The keys that refer to a file.
+
+    They count beside a plain text too, and are compared exactly.
+    """
 
     @cached_property
     def needed_keys(self) -> Keys:
@@ -114,4 +119,4 @@ RULES_OF_0_2 = Rules(
     attached=("context", "tools", *_MEDIA, "chosen", "rejected", "label", "kto_tag"),
     references=(),
 )
-"""For the states of that release."""
+"""The rules under which the states of 0.2.0 stored their digests."""

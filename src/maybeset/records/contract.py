@@ -13,15 +13,12 @@ from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
 MOST_BLOCK_LINES = 1 << 16
-"""Each record takes memory, however short. Only a record of more lines makes a longer block."""
+"""The most lines in a block, since even a short record takes memory. One record may exceed it."""
 MOST_NESTING = 128
 MOST_VALUES = 1 << 23
-"""In the lists and objects of one record's compared fields.
-
-native/kernel/formats/value.hpp agrees.
-"""
+"""The most values in one record's compared fields. native/kernel/formats/value.hpp has the same."""
 MOST_NAME_BYTES = 128
-"""native/kernel/formats/json_scanner.hpp agrees."""
+"""The most bytes kept of a value's name. native/kernel/formats/json_scanner.hpp has the same."""
 
 Quoting: TypeAlias = Literal["auto", "csv", "none"]
 
@@ -78,7 +75,7 @@ class AddedField(NamedTuple):
     name: str
     type: type[bool] | type[int] | type[float] | type[str]
     replaces: bool = False
-    """A record may have it already, and then gets the new value in its place."""
+    """Whether a record may have the field already, and then gets the new value in its place."""
 
     @property
     def as_feature(self) -> dict[str, str]:
@@ -92,7 +89,7 @@ class AddedField(NamedTuple):
 
     @property
     def in_the_way(self) -> str:
-        """Why a record that has it is refused, unless it `replaces`."""
+        """The message for a record that already has the field, when it may not be replaced."""
         return f"it has {self.name!r} already, which --annotate would overwrite; rename that field"
 
 
@@ -109,21 +106,23 @@ class ReadOptions:
     """More spellings of a missing value."""
     whole_files: bool = False
     header: bool = True
-    """Without one, the fields of CSV and TSV are column numbers from 1."""
+    """Whether CSV and TSV have a header. If not, their fields are column numbers from 1."""
     checks_all: bool = False
-    """No text may reach the output unread. A record with none of several `fields` is read as for
-    WHOLE, the other members of a JSON holder are records, and binary files are left out."""
+    """Whether to read the whole record when it has nothing in `text`, or none of several `fields`.
+    """
     is_checked_too: bool = False
     """Another reading of the same blocks `checks_all`, so they must be cut and written for that."""
     compression_level: int | None = None
-    """For writers, on the scale of each file's own codec."""
+    """The level at which writers compress, on the scale of each file's own codec."""
     quoting: Quoting = "auto"
-    """Whether cells may be quoted. `auto` means so in CSV, and in TSV goes by the rows."""
+    """Whether cells may be quoted. With `auto` they may in CSV, and in TSV the rows decide."""
     stops_at_bad: bool = False
-    """The caller stops at the first problem, so a batch may list no other, and may call later
-    records BAD unexamined."""
+    """Whether the caller stops at the first problem.
+
+    A batch may then list no other problem, and may call later records BAD without examining them.
+    """
     extras: tuple[str, ...] = ()
-    """More paths, for `Batch.extras`. Any record may lack them."""
+    """The paths of further fields to return in `Batch.extras`. Any record may lack them."""
     added: tuple[AddedField, ...] = ()
     """What `Batch.render` writes into each record. `extras` has their names too."""
     records: str | None = None
@@ -150,10 +149,12 @@ class Status(enum.IntEnum):
 
 
 class Problem(NamedTuple):
+    """A record that cannot be read, and the reason."""
+
     record: int
-    """Its index in the batch."""
+    """The record's index in the batch."""
     line: int
-    """Counted from 1 at the batch's first line."""
+    """The record's line, counted from 1 at the batch's first line."""
     reason: str
 
 
@@ -161,10 +162,16 @@ class Batch(Protocol):
     """Consecutive records of one source. Empty rows and headers are not records."""
 
     values: Texts
-    """Equal for two records exactly when their decoded fields are, whatever their formats."""
+    """A byte string for each record.
+
+    Two are equal exactly when the decoded fields are, in any format.
+    """
     texts: Texts
-    """UTF-8, as `Purpose` describes, in which JSON may have put a lone surrogate (decode with
-    `surrogatepass`). Of a record that is not OK, both hold anything."""
+    """Each record's text in UTF-8, as `Purpose` describes.
+
+    JSON may have put a lone surrogate in it, so decode with `surrogatepass`. For a record that is
+    not OK, this and `values` are undefined.
+    """
     ids: Texts | None
     """Each record's `id` as JSON; empty where it has none."""
     extras: list[Texts]
@@ -173,9 +180,9 @@ class Batch(Protocol):
     status: Bytes
     problems: list[Problem]
     fields_found: set[str]
-    """Of several fields, those that some record has, if only as null."""
+    """If several fields are compared, those that some record has, if only as null."""
     field_sample: FieldSample | None
-    """Set where several fields are compared."""
+    """If several fields are compared, a sample by which a renamed one is noticed."""
     lines: int
     """The lines (in Parquet, rows) of the file that the batch covers, headers and all."""
     leaves_text_out: bool
@@ -193,9 +200,12 @@ class Batch(Protocol):
         compress: bool = True,
         added: Sequence[Column] = (),
     ) -> Any:
-        """What `Writer.write` takes to write the kept records, `edits` replacing the text of
-        those indexes. `added` are the values of `ReadOptions.added`, which a BAD record of a text
-        format does not get. It may run on any thread. The writer's `compress` saves work."""
+        """Prepares the kept records for `Writer.write`. It may run on any thread.
+
+        `edits` maps a record's index to its new text. `added` are the values of
+        `ReadOptions.added`, which a BAD record of a text format does not get. `compress` should be
+        the same as the writer's, which then need not compress again.
+        """
 
 
 class Records(NamedTuple):
@@ -204,7 +214,7 @@ class Records(NamedTuple):
     values: Texts
     texts: Texts
     live: Mask
-    """False where there is nothing to compare."""
+    """A mask that is False for the records that have nothing to compare."""
     fields_found: Set[str] = frozenset()
     ids: Texts | None = None
     ranks: Any = None
@@ -217,19 +227,21 @@ class Records(NamedTuple):
 
 
 class Block(Protocol):
-    """A batch before the costly work on it."""
+    """Consecutive records that have been read but not yet parsed."""
 
     @property
     def input_bytes(self) -> int:
-        """How much of `Source.size_bytes` it stands for."""
+        """The share of `Source.size_bytes` that the block covers."""
 
     @property
     def size_bytes(self) -> int:
         """Roughly the memory that it holds."""
 
     def parse(self, options: ReadOptions | None = None) -> Batch:
-        """A pure function, which may run on any thread. With `options`, it reads other fields of
-        the same records than its source's."""
+        """Parses the block. It has no side effects, so it may run on any thread.
+
+        With `options`, it reads other fields of the same records than its source's.
+        """
 
     def edited(self, batch: Any, edits: Mapping[int, bytes]) -> "Block":
         """Returns the block in which `edits` have replaced texts of its `batch`."""
@@ -247,18 +259,18 @@ class Source(Protocol):
     """One input. It can be pickled, and holds nothing open between calls."""
 
     name: str
-    """As the user would write it, for messages and evidence."""
+    """The input as the user would write it, for messages and evidence."""
     location: str | None
     """The resolved path or the URL; None for standard input."""
     output_name: str
     """The relative path that mirrors it in an output folder."""
     size_bytes: int | None
-    """As stored, so compressed; None for a pipe, which can be read only once."""
+    """The stored, and so perhaps compressed, size. None for a pipe, which can be read only once."""
     modified_ns: int | None
     access: Access
-    """Who may read it, and so what is made from it."""
+    """Who may read the input, and therefore any file that is made from it."""
     plain_lines: bool
-    """Plain text, which gets counts but no evidence."""
+    """Whether the input is plain text, for which removals are counted but not listed."""
 
     options: ReadOptions
 
@@ -282,28 +294,36 @@ class Source(Protocol):
 
     @property
     def read_as(self) -> str:
-        """What decides the records that its bytes give, such as `jsonl in utf-8`."""
+        """The format and options that decide its records, in words such as `jsonl in utf-8`."""
 
     def blocks(self) -> Iterator[Block]:
-        """The whole input. Where it is cut into blocks depends on its content alone, except that
-        a pipe also yields what has come when it stalls. Raises InputError for a cut archive."""
+        """Yields the whole input in blocks. It raises InputError for a truncated archive.
+
+        Where blocks end depends on the content alone, except that a pipe also yields what has
+        arrived when it stalls.
+        """
 
     def require_writable(self) -> None:
         """Raises InputError if a quick look shows that `writer` could not keep a column's type."""
 
     def writer(self, sink: BinaryIO, *, compress: bool = True) -> Writer:
-        """Writes this source's format. Without `compress`, text formats are written plain."""
+        """Returns a writer of this source's format. Without `compress`, text is written plain."""
 
     def content_digest(self) -> str:
-        """A hash of the stored bytes."""
+        """Returns a hash of the stored bytes."""
 
     def spooled(self, path: Path) -> "Source":
-        """For a pipe: saves it at `path`, and gives a source that can be read again and again."""
+        """Saves a pipe's contents at `path`, and returns a source that can be read many times."""
 
     def split(self, target_bytes: int) -> list["Source"]:
-        """Consecutive parts of about that size, or itself alone if the format does not allow it.
-        Parts keep the name, and count their lines from their own start."""
+        """Returns consecutive parts of about that size, or only itself if the format cannot be
+        split.
+
+        Parts keep the name, and count their lines from their own start.
+        """
 
     def join(self, parts: Iterable[BinaryIO], sink: BinaryIO) -> None:
-        """Given the files that its parts' writers wrote, in order and seekable, writes the bytes
-        (in Parquet, the rows) that its own writer would have."""
+        """Concatenates the outputs of its parts into what its own writer would have written.
+
+        `parts` are seekable files, in order. For Parquet, the rows are the same but not the bytes.
+        """

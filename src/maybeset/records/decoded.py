@@ -11,11 +11,11 @@ import numpy as np
 
 
 class UnusableError(Exception):
-    """Why a record is BAD."""
+    """A record cannot be decoded. The message is the reason why it is BAD."""
 
 
 class RareKind(enum.IntEnum):
-    """native/kernel/formats/value.hpp agrees."""
+    """The kinds of `Rare` value. native/kernel/formats/value.hpp has the same numbers."""
 
     TEXT = 0
     """A UUID, or bytes that are UTF-8, as some Parquet writers store text."""

@@ -11,7 +11,7 @@ class Edits(Mapping[int, bytes]):
     """Maps a record's index to its text. Writers take the two columns whole, off the GIL."""
 
     def __init__(self, indexes: Indexes, texts: Texts) -> None:
-        """`indexes` ascend."""
+        """Pairs `indexes`, which must be ascending, with their new `texts`."""
         self.indexes, self.texts = np.ascontiguousarray(indexes, np.int64), texts
 
     @staticmethod

@@ -9,7 +9,7 @@ _MOST_DIGITS = 30
 
 
 def decode_all(values: Texts) -> list[Any]:
-    """Each is JSON, or empty for None."""
+    """Decodes each value as JSON. An empty one gives None."""
     array = b"[%b]" % b",".join([value or b"null" for value in values])
     has_long = (values.ends - values.starts > _MOST_DIGITS).any()
     decoded: list[Any] = json.loads(array, parse_int=integer if has_long else None)
@@ -17,5 +17,8 @@ def decode_all(values: Texts) -> list[Any]:
 
 
 def integer(digits: str) -> int | float:
-    """A very long one becomes a float, since `int` refuses thousands of digits."""
+    """Parses an integer.
+
+    A very long one becomes a float, since `int` refuses thousands of digits.
+    """
     return int(digits) if len(digits) <= _MOST_DIGITS else float(digits)

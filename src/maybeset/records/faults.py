@@ -9,7 +9,7 @@ from maybeset.records.contract import MOST_NESTING, MOST_VALUES, ReadOptions
 
 
 class Cause(enum.IntEnum):
-    """`Unusable::Fault` in native/kernel/formats/value.hpp agrees."""
+    """Why a record cannot be read. It must match `Unusable::Fault` in kernel/formats/value.hpp."""
 
     ABSENT = 0
     NO_LAYOUT = 1
@@ -21,8 +21,10 @@ class Cause(enum.IntEnum):
 
 
 class Fault(NamedTuple):
-    """What native code tells of such a record. Its *place* is the value at fault, or the one in
-    which the search for a field ended."""
+    """Native code's description of a record that it cannot read.
+
+    The *place* is the value at fault, or the one in which the search for a field ended.
+    """
 
     cause: int
     path_index: int

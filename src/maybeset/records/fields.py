@@ -14,7 +14,7 @@ from maybeset.records.decoded import canonical as canonical
 DEFAULT_FIELD = "text"
 MOST_FIELDS = 63
 NO_FIELD = "no field"
-"""Begins the reason why a record that lacks its only field is BAD."""
+"""The start of the reason that is given for a record which lacks its only field."""
 
 # UTF-8 has neither byte, so no string can pass for another type or for several fields.
 NOT_A_STRING = b"\xfe"
@@ -35,12 +35,15 @@ def reference_paths(options: ReadOptions) -> list[bool]:
 
 
 def is_auto(options: ReadOptions) -> bool:
-    """Beside other fields, and of keys or a benchmark's items, `auto` is a name like any other."""
+    """Returns whether `--field auto` is in effect.
+
+    Beside other fields, or when keys or a benchmark's items are read, `auto` is an ordinary name.
+    """
     return options.fields == (auto.NAME,) and options.purpose in _AUTO_PURPOSES
 
 
 def auto_hint(names: Collection[str], options: ReadOptions) -> str:
-    """For the message about an absent `text`, where a record has those fields instead."""
+    """Returns a hint to use `--field auto`, if that would read a record with these fields."""
     helps = (
         not options.fields and options.purpose in _AUTO_PURPOSES and auto_rules(options).fits(names)
     )
@@ -48,7 +51,7 @@ def auto_hint(names: Collection[str], options: ReadOptions) -> str:
 
 
 def paths_of(options: ReadOptions) -> tuple[str, ...]:
-    """Empty only where the whole record is wanted."""
+    """Returns the paths of the fields to read. None at all means the whole record."""
     if options.purpose is Purpose.WHOLE:
         return ()
     if is_auto(options):
@@ -57,7 +60,7 @@ def paths_of(options: ReadOptions) -> tuple[str, ...]:
 
 
 def may_be_absent(options: ReadOptions) -> bool:
-    """Whether a field that a record lacks is empty. Otherwise the record is BAD."""
+    """Returns whether a field that a record lacks counts as empty. Otherwise the record is BAD."""
     count = 1 if is_auto(options) else len(paths_of(options))
     return count > 1 or (count == 1 and options.checks_all and not options.fields)
 
@@ -83,12 +86,12 @@ def check(options: ReadOptions) -> None:
 
 
 def listing(names: Iterable[str]) -> str:
-    """Names from a file, made fit for a one-line message."""
+    """Formats names from a file for a one-line message, shortening long names and long lists."""
     every = list(names)
     shown = ", ".join(repr(name[:40]) for name in every[:20])
     return shown + (f" and {len(every) - 20} more" if len(every) > 20 else "")
 
 
 def label(name: str) -> bytes:
-    """What stands before each value of that name for Purpose.FIELDS."""
+    """Returns the prefix of each value of that name, for Purpose.FIELDS."""
     return name.encode("utf-8", "surrogatepass")[-MOST_NAME_BYTES:] + NOT_A_STRING

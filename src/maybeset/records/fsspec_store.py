@@ -18,8 +18,7 @@ def resolve(url: str) -> tuple[Any, str]:
 
 @contextmanager
 def _as_os_errors() -> Iterator[None]:
-    """Each store's library has errors of its own, for a lost connection or a path above a
-    repository. Callers expect an OSError, as pyarrow's own filesystems raise."""
+    """Turns a store library's own errors into OSError, which pyarrow's filesystems raise."""
     try:
         yield
     except (OSError, MemoryError):

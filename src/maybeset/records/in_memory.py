@@ -16,8 +16,10 @@ from maybeset.records.formats.arrow.sample import row_at
 
 
 def pieces(records: Any, options: ReadOptions) -> Iterator[Records]:
-    """`records` is a table of Arrow, pandas or polars, or an iterable of dicts. Raises ValueError
-    for a record that cannot be read."""
+    """Yields the `Records` of a table of Arrow, pandas or polars, or of an iterable of dicts.
+
+    It raises ValueError for a record that cannot be read.
+    """
     if hasattr(records, "__arrow_c_stream__"):
         return _table_pieces(pa.table(records), options)
     if isinstance(records, str | bytes | dict):

@@ -1,4 +1,4 @@
-"""From what the user named to the sources to read, in order."""
+"""Turns the inputs that the user named into the sources to read, in order."""
 
 import dataclasses
 import logging
@@ -36,7 +36,10 @@ _DOCUMENT = re.compile(r"\.(md|rst|html|pdf|py|sh|ipynb|ya?ml|toml|log|png|jpe?g
 
 
 def discover(inputs: Sequence[StrPath], options: ReadOptions) -> list[Source]:
-    """Takes files, folders, globs, URLs, pipes and `-`. Raises InputError if one names nothing."""
+    """Returns the sources for files, folders, globs, URLs, pipes and `-`.
+
+    It raises InputError if one of them names nothing.
+    """
     fields.check(options)
     codec_name(options.encoding)
     if options.format and not parse_format(options.format)[0]:
@@ -89,7 +92,10 @@ def _sources(files: list[FoundFile], options: ReadOptions) -> list[Source]:
 
 
 def data_files(name: str, options: ReadOptions) -> list[FoundFile]:
-    """The file that `name` is, or the data in a folder or a glob. Raises InputError for none."""
+    """Lists the file `name`, or the data files in that folder or glob.
+
+    It raises if there are none.
+    """
     if name == "-":
         return [FoundFile("standard input", None, "stdin")]
     files, searched, hidden_files = walk(name, whole_files=options.whole_files)
@@ -173,7 +179,7 @@ def _refuse_extras(file: FoundFile, how: str, options: ReadOptions) -> None:
 
 
 def _without_companions(name: str, files: list[FoundFile], options: ReadOptions) -> list[FoundFile]:
-    """Leaves out, and says so, what only accompanies the data in a folder or a glob."""
+    """Leaves out the files that only accompany the data, such as a README, and logs them."""
     data = [file for file in files if file.size_bytes is not None]
     if not options.whole_files:
         described = saved_dataset.descriptions(data)

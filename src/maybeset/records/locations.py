@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from maybeset.errors import InputError, without_passwords
 from maybeset.storage.atomic import StrPath
 
-# Options of an S3 URL that pyarrow takes in no other way, so `PatientS3` would lose them.
+# Options of an S3 URL that pyarrow takes in no other way, so `RetryingS3` would lose them.
 _URL_ONLY_OPTIONS = r"\b(tls_verify_certificates|tls_ca_dir_path|smart_defaults)="
 # Hadoop and Spark have their own names for S3.
 _HADOOP_S3 = re.compile(r"^s3[an]://", re.IGNORECASE)
@@ -20,7 +20,7 @@ def is_remote(location: StrPath) -> bool:
 
 
 def as_path(location: StrPath) -> str:
-    """The path that a `file://` URL stands for. Anything else is returned as it is."""
+    """Returns the path that a `file://` URL stands for. Anything else is returned as it is."""
     location = os.fspath(location)
     return resolve(location)[1] if location.lower().startswith("file://") else location
 
@@ -54,9 +54,9 @@ def resolve(location: StrPath) -> tuple[Any, str]:
             return fsspec_store.resolve(location)
         filesystem, found = fs.FileSystem.from_uri(head + quote(os.fsencode(path)) + mark + options)
         if filesystem.type_name == "s3" and not re.search(_URL_ONLY_OPTIONS, options):
-            from maybeset.records.s3 import PatientS3
+            from maybeset.records.s3 import RetryingS3
 
-            filesystem = PatientS3.like(filesystem)
+            filesystem = RetryingS3.like(filesystem)
         if (decoded := unquote(found)) != found:
             as_written, other = filesystem.get_file_info([found, decoded])
             if as_written.type.name == "NotFound" and (
@@ -72,13 +72,16 @@ def resolve(location: StrPath) -> tuple[Any, str]:
 
 
 def shown(location: str) -> str:
-    """A URL without the password and the options, which may hold secrets. A path as it is."""
+    """Returns a URL without its password and options, which may hold secrets.
+
+    A path is unchanged.
+    """
     if not is_remote(location):
         return location
     return without_passwords(_HADOOP_S3.sub("s3://", location)).partition("?")[0]
 
 
 def server_options(url: str) -> str:
-    """`?` and the options that say which server is meant, which hold no secret; or nothing."""
+    """Returns `?` and the URL's options that identify its server, which hold no secret, or ""."""
     options = re.findall(r"[?&]((?:endpoint_override|region|scheme)=[^&]*)", url)
     return "?" + "&".join(sorted(options)) if options else ""

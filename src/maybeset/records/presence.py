@@ -1,4 +1,4 @@
-"""Of several fields a record may lack any, so a mistyped one shows only over a whole run."""
+"""Tracks which compared fields occur. A record may lack any, so only a whole run shows a typo."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class Presence:
 
     found: set[str] = field(default_factory=set)
     records: int = 0
-    """Those that could be read."""
+    """The number of records that could be read."""
 
     def take(self, found: set[str], records: int) -> None:
         self.found |= found
@@ -30,6 +30,6 @@ class Presence:
             )
 
     def require_any(self, fields: Sequence[str], name: str) -> None:
-        """For a reference, which would otherwise remove nothing, unnoticed."""
+        """Raises if a reference has none of the fields, since it would silently remove nothing."""
         if self.records and len(fields) > 1 and not self.found:
             raise InputError(f"{name} has none of the fields {listing(fields)}")

@@ -10,18 +10,21 @@ from pyarrow import fs
 _RETRIES = 9
 
 
-class PatientS3(fs.S3FileSystem):  # type: ignore[misc]
-    """pyarrow's own gives up after 6 seconds or, once it has been pickled, after three tries."""
+class RetryingS3(fs.S3FileSystem):  # type: ignore[misc]
+    """An S3 filesystem with more retries.
+
+    pyarrow's own gives up after 6 seconds or, once it has been pickled, after three tries.
+    """
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings, retry_strategy=fs.AwsDefaultS3RetryStrategy(_RETRIES))
 
     @classmethod
-    def like(cls, filesystem: Any) -> "PatientS3":
+    def like(cls, filesystem: Any) -> "RetryingS3":
         return cls(**_settings_of(filesystem))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(PatientS3, **_settings_of(self)), ()
+        return partial(RetryingS3, **_settings_of(self)), ()
 
 
 def _settings_of(filesystem: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def require_files(sources: Iterable[Source]) -> None:
 
 
 def text_bytes(source: Source) -> int:
-    """A guess at its size once it is unpacked. It is never 0."""
+    """Estimates a source's size once it is decompressed. The result is never 0."""
     return (source.size_bytes or 0) * (_USUAL_COMPRESSION if source.is_packed else 1) + 1
 
 

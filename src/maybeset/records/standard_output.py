@@ -30,11 +30,11 @@ def refuse_as_output(sources: Iterable[Source], output: str | int) -> None:
                 raise ValueError(f"the output would go to one of the inputs: {name}")
 
 
-def require_printable(sources: Sequence[Source], way_out: str) -> None:
-    """Raises ValueError, ending in `way_out`, if the inputs would not make one valid file."""
+def require_printable(sources: Sequence[Source], advice: str) -> None:
+    """Raises ValueError, ending in `advice`, if the inputs would not make one valid file."""
     if len(sources) > 1 and not all(map(_is_lines, sources)):
         raise ValueError(
-            f"only UTF-8 lines and JSON Lines of several inputs can be printed together; {way_out}"
+            f"only UTF-8 lines and JSON Lines of several inputs can be printed together; {advice}"
         )
     refuse_as_output(sources, 1)
 
@@ -46,7 +46,7 @@ def _is_lines(source: Source) -> bool:
 
 
 class _JoinedFiles(io.RawIOBase):
-    """Each file begins on a new line, and without a byte order mark unless it is the first."""
+    """Writes several files to standard output, each from a new line, and a BOM only first."""
 
     def __init__(self) -> None:
         self._stream, self._written, self._last_byte = OutputStream(), 0, b"\n"
@@ -100,7 +100,7 @@ class _JoinedFiles(io.RawIOBase):
 
 class StandardOutput:
     def __init__(self, *, as_grep: bool = False) -> None:
-        """`as_grep` prints lines with no byte order mark at all, and with an ending on the last."""
+        """With `as_grep`, no byte order mark is printed, and the last line gets an ending."""
         self._files, self._as_grep = _JoinedFiles(), as_grep
         sys.stdout.flush()
 

@@ -12,7 +12,7 @@ from typing import Any
 
 
 def _require_open(stream: object, name: str) -> None:
-    """Or its descriptor's number could be that of any file that was opened since."""
+    """Raises for a closed standard stream, whose descriptor may by now belong to another file."""
     if stream is None:
         raise OSError(errno.EBADF, os.strerror(errno.EBADF), name)
 

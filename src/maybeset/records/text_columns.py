@@ -15,7 +15,10 @@ PIECE_TEXTS = 4096
 
 
 def pieces(column: Any) -> Iterator[Texts]:
-    """A missing value becomes an empty text. What is not text is refused before any piece."""
+    """Yields the column in pieces, after checking that all of it is text.
+
+    A missing value is empty.
+    """
     if isinstance(column, str | bytes):
         raise TypeError(f"a {type(column).__name__} is one text, not a batch; pass [text]")
     if isinstance(column, dict) or hasattr(type(column), "columns"):

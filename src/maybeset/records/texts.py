@@ -16,10 +16,10 @@ Indexes: TypeAlias = npt.NDArray[np.int64]
 
 @dataclass(frozen=True, slots=True)
 class Texts:
-    """Item `i` is `data[starts[i]:ends[i]]`.
+    """Many byte strings in one buffer, where item `i` is `data[starts[i]:ends[i]]`.
 
-    Unlike in an Arrow array, items need not touch, so lines are used where they were read.
-    All three arrays are contiguous. native/binding/texts.hpp reads this class.
+    Unlike in an Arrow array, items need not touch, so lines are used where they were read. All
+    three arrays are contiguous. native/binding/texts.hpp reads this class.
     """
 
     data: Bytes
@@ -71,12 +71,12 @@ class Texts:
         return self.ends - self.starts
 
     def characters(self) -> Indexes:
-        """How many each item has, as UTF-8."""
+        """Returns the number of UTF-8 characters in each item."""
         curation.count_characters(self, counts := np.empty(len(self), np.int64))
         return counts
 
     def without(self, blanked: npt.NDArray[np.bool_]) -> "Texts":
-        """The same items, but empty where `blanked`."""
+        """Returns the same items, except that those in the mask `blanked` are empty."""
         return Texts(self.data, self.starts, np.where(blanked, self.starts, self.ends))
 
     @property
@@ -85,9 +85,9 @@ class Texts:
         return np.array_equal(self.starts, np.append(0, self.ends)[:-1])
 
     def compacted(self) -> "Texts":
-        """The same items in a buffer that holds nothing else."""
+        """Returns the same items in a buffer that holds nothing else."""
         return self.joined([self])
 
     def take(self, chosen: Indexes | npt.NDArray[np.bool_] | slice) -> "Texts":
-        """The chosen items, without a copy of their bytes."""
+        """Returns the chosen items, without copying their bytes."""
         return Texts(self.data, self.starts[chosen], self.ends[chosen])

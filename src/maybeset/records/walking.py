@@ -17,8 +17,8 @@ from maybeset.records.formats.stored import describe
 from maybeset.storage import system
 from maybeset.storage.permissions import ANYONE, Access, access_of
 
-# A table's folder also holds files that its log has removed. By the folder that gives it away:
-# its name, and a call that lists its live files.
+# A Delta, Hudi or Iceberg table also holds files that its log has removed. This maps the folder
+# that marks such a table to the format's name, and a call that lists its live files.
 _TABLES = {
     "_delta_log": ("a Delta", "deltalake's DeltaTable(path).file_uris()"),
     ".hoodie": ("a Hudi", "hudi's get_file_slices()"),
@@ -29,7 +29,7 @@ _ICEBERG_METADATA = "*.metadata.json*"
 
 @dataclass
 class FoundFile:
-    """The fields mean what they do in a `Source`."""
+    """A file that was listed. The fields mean what they do in a `Source`."""
 
     name: str
     location: str | None
@@ -42,16 +42,19 @@ class FoundFile:
 
 class Listing(NamedTuple):
     files: list[FoundFile]
-    """Sorted by path, without hidden ones."""
+    """The files, sorted by path, without hidden ones."""
     searched: bool
-    """They come from a folder or a glob, so the user did not name each."""
+    """Whether the files come from a folder or a glob, so that the user did not name each."""
     hidden_files: int = 0
-    """How many were left out for a hidden name in their path. Only whole files are counted."""
+    """How many files were left out as hidden. They are counted only with `whole_files`."""
 
 
 def walk(name: str, *, whole_files: bool = False) -> Listing:
-    """Raises InputError if `name` is missing or unreadable, or if it is a folder or a glob of a
-    Delta, Iceberg or Hudi table, unless each file is one document. A glob may match nothing."""
+    """Lists the files that `name` stands for. A glob may match nothing.
+
+    It raises InputError if `name` is missing or unreadable. Unless `whole_files` is set, it also
+    refuses a folder or a glob of a Delta, Iceberg or Hudi table.
+    """
     remote = locations.is_remote(name)
     try:
         return (_remote if remote else _local)(name, whole_files)
@@ -117,8 +120,10 @@ def _local_file(path: str, output_name: str, real: str | None = None) -> FoundFi
 def _folder(
     folder: str, prefix: str, above: tuple[str, ...], hidden: list[str]
 ) -> Iterator[FoundFile]:
-    """Follows links, but none that leads back to a folder which holds it. The paths of the hidden
-    files and folders that it passes over are added to `hidden`."""
+    """Yields a folder's files recursively, and appends the hidden paths that it skips to `hidden`.
+
+    It follows links, except one that leads back to a folder above.
+    """
     real = system.real_path(folder)
     if any(os.path.commonpath([real, outer]) == real for outer in above):
         return
@@ -134,8 +139,10 @@ def _folder(
 
 
 def _remote(url: str, whole_files: bool) -> Listing:
-    """A path means itself, as in the cloud's own tools. If nothing has that name, its `%20` and
-    the like are decoded."""
+    """Lists the files of a URL, whose path is taken literally, as in the cloud's own tools.
+
+    If nothing has that name, `%20` and the like are decoded.
+    """
     scheme, _, rest = locations.shown(url).partition("://")
     host, _, path = rest.partition("/")
     address, mark, options = url.partition("?")
@@ -204,7 +211,7 @@ class _Server:
         return [info for info in infos if info.is_file]
 
     def _refuse_tables(self, base: str, stored: list[Any], folders: set[str]) -> None:
-        """`stored` is all that `base` holds, and `folders` are those of the files to be read."""
+        """Raises if one of `folders` is a table with a log. `stored` is everything under `base`."""
         marks = [f"{folder}/{mark}" for folder in _folders_above([base]) for mark in _TABLES]
         for mark in marks:
             with suppress(OSError):  # The user may have no right to look above `base`.
@@ -260,7 +267,7 @@ def _is_glob(path: str) -> bool:
 
 
 def fixed_folder(pattern: str) -> str:
-    """What comes before the first name with a wildcard; all of a path that has none."""
+    """Returns the part of a pattern before its first name with a wildcard, if any."""
     while _is_glob(pattern):
         pattern = os.path.dirname(pattern)
     return pattern

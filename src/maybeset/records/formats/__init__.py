@@ -1,1 +1,1 @@
-"""One module for each file format, and the pieces that they share."""
+"""A package or module for each file format, and the code that they share."""

@@ -16,7 +16,7 @@ _idle: deque[Bytes] = deque(maxlen=8)
 
 
 def borrow(size_bytes: int) -> Bytes:
-    """Memory that holds anything."""
+    """Returns uninitialized memory, which goes back to a pool once nothing refers to it."""
     if not HUGE_PAGE_BYTES // 4 <= size_bytes <= _POOLED_BYTES:
         return np.empty(size_bytes, np.uint8)
     try:

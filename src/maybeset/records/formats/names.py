@@ -22,7 +22,7 @@ FORMATS = {
     "feather": "arrow",
     "ipc": "arrow",
 }
-"""By suffix, which is also what `--format` takes."""
+"""The format for each suffix. `--format` takes the same suffixes."""
 
 _COMPRESSIONS = {suffix: name for name, codec in CODECS.items() for suffix in codec.suffixes}
 
@@ -63,7 +63,7 @@ def _last_suffixes(name: str) -> tuple[str, str | None]:
 
 
 def parse_format(format: str) -> tuple[str | None, str | None]:
-    """The format and the compression that a spelling such as `jsonl.gz` tells."""
+    """Returns the format and the compression that a spelling such as `jsonl.gz` stands for."""
     suffix, compression = _last_suffixes(format)
     return FORMATS.get(suffix), compression
 
@@ -74,17 +74,17 @@ def says_json_lines(format: str) -> bool:
 
 
 def by_name(file_name: str) -> tuple[str | None, str | None]:
-    """The format and the compression that its last suffixes tell."""
+    """Returns the format and the compression that a file's last suffixes stand for."""
     return parse_format("/" + file_name)
 
 
 def unread_name(file_name: str) -> str | None:
-    """If the name is of a kind of file that is not read: what it is, and the way out."""
+    """Returns what to tell the user if the name is of an unsupported kind of file, or None."""
     return _UNREAD_SUFFIXES.get(_last_suffixes("/" + file_name)[0])
 
 
 def unread_opening(head: bytes) -> str | None:
-    """If the bytes open a kind of file that is not plain text: what it is, and the way out."""
+    """Returns what to tell the user if the bytes open a file that is not plain text, or None."""
     found = _UNREAD_OPENING.match(head)
     return (
         list(_UNREAD_OPENINGS.values())[found.lastindex - 1] if found and found.lastindex else None

@@ -23,12 +23,15 @@ class Results(NamedTuple):
     present: Mask
     """For each field, the records that have it."""
     reasons: dict[int, str]
-    """By the index of a BAD record. One has none if it is of an Arrow type that only pyarrow can
-    decode, or if it follows the first BAD one with `stops_at_bad`."""
+    """The reason for each BAD record, by its index.
+
+    A record has none if only pyarrow can decode its type, or if it follows the first BAD one with
+    `stops_at_bad`.
+    """
 
 
 class Reading:
-    """The rules, and room for what `count` records give. native/modules/nested.cpp reads it."""
+    """The rules and the output buffers for `count` records, for native/modules/nested.cpp."""
 
     def __init__(self, options: ReadOptions, count: int, room_bytes: int) -> None:
         self._options, self.purpose = options, list(Purpose).index(options.purpose)

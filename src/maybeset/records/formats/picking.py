@@ -20,7 +20,7 @@ Rest = TypeVar("Rest")
 
 
 class Kind(enum.IntEnum):
-    """native/kernel/text/byte_scan.hpp agrees."""
+    """What a scanner found in a cell. native/kernel/text/byte_scan.hpp has the same numbers."""
 
     STRING = 0
     INTEGER = 1
@@ -32,11 +32,13 @@ class Kind(enum.IntEnum):
 
 @dataclass
 class Picked:
+    """The compared fields of a batch's records, in the forms that `Batch` describes."""
+
     values: Texts
     texts: Texts
     status: Bytes
     reasons: dict[int, str]
-    """For the index of each BAD record; with `stops_at_bad`, at least of the first."""
+    """The reason for each BAD record, by index. With `stops_at_bad`, it may have only the first."""
     present: Mask | None = None
     """Where fields may be absent: for each field, the records that have it."""
     field_sample: renames.FieldSample | None = None
@@ -68,13 +70,18 @@ def pick(
     absent: Mask | None = None,
     read_nested: Callable[[Indexes], Results | None] | None = None,
 ) -> Picked:
-    """`kinds` has a row for each column. `reasons` names the records known to be BAD. `names` are
-    those of the cells, for Purpose.FIELDS; without them, the one column holds its own. `absent`
-    is like `kinds`, and marks empty cells that stand for fields which a record may lack.
+    """Combines scanned columns into the values, texts and status of each record.
 
-    `read_nested` reads the records at some indexes, where the columns do not suffice. What it
-    cannot read is read again from `decode`, if that is given, which yields the records at some
-    indexes as Python objects, or an UnusableError in a record's place.
+    Args:
+        columns: The cells of each compared field.
+        kinds: The `Kind` of each cell, with a row for each column.
+        options: What to read, and for which purpose.
+        reasons: The reasons for the records that are already known to be BAD, by index.
+        decode: Yields the records at some indexes as Python objects, or an UnusableError in a
+            record's place. It is used for what `read_nested` cannot read.
+        names: The columns' names, for Purpose.FIELDS. Without them, the one column holds its own.
+        absent: A mask like `kinds`, of the empty cells that stand for fields which a record lacks.
+        read_nested: Reads the records at some indexes, where the columns do not suffice.
     """
     purpose = options.purpose
     if purpose is Purpose.WHOLE:
@@ -129,7 +136,9 @@ def pick(
 def pick_or_all(
     scan: Callable[[ReadOptions], tuple[Picked, Rest]], options: ReadOptions
 ) -> tuple[Picked, Rest]:
-    """What `scan` gives, but with the whole record where `options.checks_all` asks for that."""
+    """Calls `scan`, and reads again as a whole each record for which `options.checks_all` asks
+    that.
+    """
     picked, rest = scan(options)
     if not options.checks_all or picked.present is None:
         return picked, rest
@@ -148,14 +157,14 @@ def pick_or_all(
 
 
 def labelled(values: Texts, names: Sequence[str]) -> Texts:
-    """The texts of Purpose.FIELDS, for values whose cells have those names, or else numbers."""
+    """Returns the texts of Purpose.FIELDS, for values whose cells have those names, or numbers."""
     offsets = np.empty(len(values) + 1, np.int64)
     labels = Texts.from_list(list(map(fields.label, names)))
     return Texts.from_offsets(records.label_cells(values, labels, offsets), offsets)
 
 
 def json_strings(texts: Texts, like: Texts) -> Texts:
-    """Each text in JSON, escaped to ASCII if its counterpart in `like` is ASCII."""
+    """Returns each text as a JSON string, in ASCII if its counterpart in `like` is ASCII."""
     offsets = np.empty(len(texts) + 1, np.int64)
     # Room for the worst case; pages that are not written cost nothing.
     out = np.empty(6 * _total_bytes(texts) + 2 * len(texts) + 16, np.uint8)

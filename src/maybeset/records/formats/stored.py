@@ -67,8 +67,11 @@ class StoredFile:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Unbuffered. Raises InputError if the file cannot be read, or if, at the end of the
-        `with` block, it is no longer as it was listed."""
+        """Opens the file, unbuffered, for a `with` block.
+
+        It raises InputError if the file cannot be read or, at the end of the block, is no longer as
+        it was listed.
+        """
         try:
             if self.remote:
                 filesystem, path = self.remote
@@ -130,7 +133,7 @@ class StoredFile:
         )
 
     def _pieces(self, most_bytes: int) -> Iterator[Any]:
-        """All its bytes. Each piece lasts until the next."""
+        """Yields all of the file's bytes. Each piece is valid only until the next."""
         buffer = borrow(most_bytes)
         with self.open() as file:
             yield from (buffer[:count] for count in iter(lambda: file.readinto(buffer), 0))
@@ -172,6 +175,6 @@ def _stamp(status: os.stat_result) -> tuple[int, int] | None:
 
 
 def describe(error: Exception) -> str:
-    """The cause alone, on one line."""
+    """Returns an error's cause on one line, without its number or file name."""
     number = getattr(error, "errno", None)
     return os.strerror(number) if number else " ".join(str(error).split())

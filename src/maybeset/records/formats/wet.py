@@ -49,7 +49,7 @@ class _Entry(NamedTuple):
     end: int
     """Past the blank lines that follow the body."""
     is_page: bool
-    """It is a `conversion` record, and not the `warcinfo` that describes the file."""
+    """Whether it is a `conversion` record, and not the `warcinfo` that describes the file."""
 
 
 @dataclass
@@ -90,7 +90,7 @@ class _Cutter:
         return at if self.entries or not more else start
 
     def _entry(self, text: Bytes, at: int, more: bool) -> _Entry | None:
-        """None if `more` text is needed to tell where the record at `at` ends."""
+        """Parses the record at `at`, or returns None if more text is needed to find its end."""
         data = text.data
         if not (headers := _HEADERS.match(data, at)):
             raise self._error(text, at, "no WARC record begins here")
@@ -153,7 +153,7 @@ class _Pages(TextBatch):
         self._added = source.options.added
 
     def _field(self, name: str) -> tuple[Texts, Mask]:
-        """Each page's text or header, and the pages that lack it."""
+        """Returns each page's text or header of that name, and a mask of the pages that lack it."""
         if name == fields.DEFAULT_FIELD:
             return self._cells, np.zeros(len(self._pages), np.bool_)
         search, text = _header(name).search, self._chunk.text
@@ -231,7 +231,7 @@ class _Pages(TextBatch):
 
 
 def _with_header(headers: bytes, name: str, value: bytes) -> bytes:
-    """`headers` end with their blank line."""
+    """Returns `headers`, which end with their blank line, with that header set to `value`."""
     if old := _header(name).search(headers):
         return headers[: old.start(1)] + value + headers[old.end(1) :]
     ending = b"\r\n" if headers.endswith(b"\r\n") else b"\n"
@@ -239,7 +239,7 @@ def _with_header(headers: bytes, name: str, value: bytes) -> bytes:
 
 
 def _headers_for(body: bytes, headers: bytes) -> bytes:
-    """`headers` with the length and the digests of a new body."""
+    """Returns `headers` with the length and the digests of a new body."""
 
     def digest(old: re.Match[bytes]) -> bytes:
         algorithm, hashed = b"sha1", hashlib.sha1(body).digest()

@@ -96,8 +96,10 @@ def _is_text_with_stray_nuls(head: Bytes) -> bool:
 
 
 def _is_binary(reader: ChunkReader, allows_stray_nuls: bool) -> bool:
-    """It is a PDF, or has a NUL near its start. UTF-16 with its mark is text in want of
-    --encoding."""
+    """Returns whether the file is a PDF, or has a NUL near its start.
+
+    UTF-16 with its byte order mark counts as text that needs --encoding.
+    """
     head = reader.peek(BLOCK_BYTES)[0]
     opening = head[:5].tobytes()
     if opening == b"%PDF-":

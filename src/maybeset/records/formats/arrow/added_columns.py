@@ -14,12 +14,12 @@ from maybeset.records.formats.arrow import pandas_index
 
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _DATASETS = b"huggingface"
-# Without these, a reader derives the same from the file's own schema.
+# These keys are dropped, since a reader then derives the same from the file's own schema.
 _AVRO = (b"parquet.avro.schema", b"avro.schema")
 
 
 def widened(name: str, schema: Any, added: Sequence[AddedField]) -> Any:
-    """`schema` with the fields that it lacks. `name` is its file's."""
+    """Returns `schema` with the added fields that it lacks. `name` is the file's, for messages."""
     new = []
     for field in added:
         if field.name not in schema.names:
@@ -40,7 +40,7 @@ def _holds_counts(kind: Any) -> bool:
 
 
 def described(pairs: Mapping[bytes, bytes], new: Sequence[AddedField]) -> dict[bytes, bytes]:
-    """A file's metadata, with the `new` columns where a reader would otherwise overlook them."""
+    """Returns a file's metadata with the `new` columns added to the schemas that it holds."""
     result = {key: value for key, value in pairs.items() if key not in _AVRO}
     if about_pandas := pairs.get(pandas_index.METADATA_KEY):
         names = [field.name for field in new]
@@ -61,7 +61,7 @@ def described(pairs: Mapping[bytes, bytes], new: Sequence[AddedField]) -> dict[b
 
 
 def filled(rows: Any, schema: Any, added: Sequence[AddedField], columns: Sequence[Column]) -> Any:
-    """`rows` with the values of the added fields. `schema` is theirs, `widened`."""
+    """Returns `rows` with the values of the added fields. `schema` is the result of `widened`."""
     if not added:
         return rows
     arrays = [*rows.columns, *[None] * (len(schema) - rows.num_columns)]

@@ -20,7 +20,7 @@ from maybeset.records.formats.stored import StoredFile, describe
 
 
 class Rows(NamedTuple):
-    """What a batch renders to."""
+    """The result of rendering a batch: an Arrow record batch, and whether it ends a row group."""
 
     rows: Any
     ends_group: bool
@@ -69,11 +69,11 @@ class ColumnarFile(StoredFile):
         )
 
     def widened(self, schema: Any) -> Any:
-        """The schema of its output. Raises InputError if a column is in an added field's way."""
+        """Returns the output's schema. It raises InputError if an added field's name is taken."""
         return added_columns.widened(self.name, schema, self.options.added)
 
     def remaining(self, rows: Any, keep: Mask, edits: Mapping[int, bytes]) -> Any:
-        """The kept rows, edited."""
+        """Returns the kept rows, with the edits applied."""
         paths = fields.paths_of(self.options)
         if edits:
             rows = record_batches.edited(rows, paths[0], edits)

@@ -11,7 +11,7 @@ TEXT_TYPES = (
 
 
 def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """`kind` with `change` applied, in order, to each type within it that holds no other."""
+    """Returns `kind` with `change` applied, in order, to each leaf type within it."""
 
     def field(child: pa.Field) -> pa.Field:
         return child.with_type(with_leaves(child.type, change))
@@ -44,7 +44,7 @@ def has_type(kind: pa.DataType, wanted: Callable[[pa.DataType], bool]) -> bool:
 
 
 def without_view(kind: pa.DataType) -> pa.DataType:
-    """A view type's plain sibling, whose buffers hold its values and nothing else."""
+    """Returns the plain type for a view type. A plain array's buffers hold only its own values."""
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind

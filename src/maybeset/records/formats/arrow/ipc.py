@@ -87,7 +87,7 @@ def _range_index(stored: Ranges) -> pandas_index.RangeIndex | None:
 
 
 def _batches(stored: Ranges) -> Iterator[tuple[Any, int]]:
-    """Each with the offset at which it ends."""
+    """Yields each record batch with the file offset at which it ends."""
     # All are checked first, so that a cut file is refused before any work on it.
     headers = list(ipc_headers.batch_headers(stored))
     is_file, reader = ipc_headers.is_file_form(stored), _reader(stored)
@@ -108,10 +108,10 @@ def _batches(stored: Ranges) -> Iterator[tuple[Any, int]]:
 
 
 def _cuts(rows: Any) -> tuple[list[int], list[int]]:
-    """The rows at which blocks start and end, and the size of each block."""
+    """Returns the rows at which blocks start and end, and the size of each block."""
     if not len(rows):
         return [], []
-    ends = _running(sum(map(_spelled_bytes, rows.columns), np.ones(len(rows), np.int64)))
+    ends = _running(sum(map(_expanded_bytes, rows.columns), np.ones(len(rows), np.int64)))
     cuts = [0, *(np.flatnonzero(np.diff(ends[:-1] // BLOCK_BYTES)) + 1).tolist(), len(rows)]
     return cuts, np.diff(ends[cuts]).tolist()
 
@@ -120,15 +120,15 @@ def _running(sizes: Indexes) -> Indexes:
     return np.concatenate([[0], np.cumsum(sizes)])
 
 
-def _spelled_bytes(array: Any) -> Any:
-    """About what each value takes once it shares nothing with another, or one figure for all."""
+def _expanded_bytes(array: Any) -> Any:
+    """Estimates each value's size with dictionaries and views expanded, or one size for all."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
-        return _spelled_bytes(array.storage)
+        return _expanded_bytes(array.storage)
     if not len(array):
         return 0
     if pa.types.is_dictionary(kind):
-        entries = np.broadcast_to(_spelled_bytes(array.dictionary), len(array.dictionary) or 1)
+        entries = np.broadcast_to(_expanded_bytes(array.dictionary), len(array.dictionary) or 1)
         return entries.take(_integers(array.indices), mode="clip")
     if without_view(kind) != kind:
         views = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)
@@ -136,15 +136,18 @@ def _spelled_bytes(array: Any) -> Any:
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
         return _integers(pc.binary_length(array)).astype(np.int64)
     if pa.types.is_struct(kind):
-        return sum(_spelled_bytes(array.field(at)) for at in range(kind.num_fields))
+        return sum(_expanded_bytes(array.field(at)) for at in range(kind.num_fields))
     if isinstance(array, pa.ListArray | pa.LargeListArray):
-        items, offsets = _spelled_bytes(array.values), _integers(array.offsets).astype(np.int64)
+        items, offsets = _expanded_bytes(array.values), _integers(array.offsets).astype(np.int64)
         return np.diff(_running(items)[offsets] if np.ndim(items) else items * offsets)
     return array.get_total_buffer_size() // len(array)
 
 
 def _integers(array: Any) -> Any:
-    """Anything for a null. `to_numpy` would import pandas."""
+    """Returns the array's integers, which are undefined for nulls.
+
+    `to_numpy` would import pandas.
+    """
     kind = np.dtype(str(array.type))
     return np.frombuffer(array.buffers()[1], kind, len(array), kind.itemsize * array.offset)
 

@@ -66,7 +66,10 @@ def _root(stored: Ranges, start: int, size_bytes: int) -> _FlatTable:
 
 
 def is_file_form(stored: Ranges) -> bool:
-    """False for the stream form. Raises ArrowInvalid for what is plainly neither."""
+    """Returns True for the file form, and False for a stream.
+
+    It refuses what is plainly neither.
+    """
     head = stored.read_at(0, len(FILE_MAGIC))
     if not head:
         raise pa.ArrowInvalid("it is empty")
@@ -76,8 +79,10 @@ def is_file_form(stored: Ranges) -> bool:
 
 
 def batch_headers(stored: Ranges) -> Iterator[BatchHeader]:
-    """One for each record batch, in order, once it and its dictionaries are known to be no bomb.
-    Raises ArrowInvalid for one that is, and for a cut or damaged file."""
+    """Yields the header of each record batch, once it and its dictionaries are known to be no bomb.
+
+    It raises ArrowInvalid for a decompression bomb, and for a truncated or damaged file.
+    """
     try:
         if is_file_form(stored):
             end = stored.size_bytes - len(FILE_MAGIC) - 4
@@ -98,7 +103,10 @@ def batch_headers(stored: Ranges) -> Iterator[BatchHeader]:
 
 
 def _message(stored: Ranges, start: int) -> tuple[BatchHeader | None, int | None]:
-    """Its header if it is a record batch, and where the next starts unless it ends the stream."""
+    """Reads one message.
+
+    It returns its header if it is a record batch, and where the next starts.
+    """
     head = stored.read_at(start, 8)
     marked = 4 * head.startswith(b"\xff" * 4)  # Arrow before 0.15 wrote no such mark.
     (size_bytes,) = struct.unpack_from("<i", head, marked)

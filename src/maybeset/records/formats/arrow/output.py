@@ -10,7 +10,7 @@ _ZSTD_LEVEL = 3
 
 
 def level_for(codec: str, chosen: int | None) -> int | None:
-    """The nearest level that the codec has, or None for its default."""
+    """Returns the nearest compression level that the codec has, or None for its default."""
     if codec not in ("zstd", "gzip", "brotli", "lz4"):
         return None
     if chosen is None:

@@ -22,7 +22,7 @@ class Ranges:
         self.size_bytes: int = file.size()
 
     def read_at(self, start: int, size_bytes: int) -> bytes:
-        """Fewer bytes at the file's end, and none from outside it."""
+        """Reads up to `size_bytes` bytes: fewer at the file's end, and none from outside it."""
         size_bytes = min(size_bytes, self.size_bytes - start)
         return self._file.read_at(size_bytes, start) if start >= 0 and size_bytes > 0 else b""
 

@@ -101,7 +101,7 @@ def decoded_rows(rows: Any) -> list[dict[str, Any]]:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """Adds spaces to each name that an earlier column has, so that a whole record lacks neither."""
+    """Makes repeated column names unique by appending spaces, so that a record keeps them all."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:
@@ -116,7 +116,10 @@ def ids(rows: Any) -> Texts | None:
 
 
 def extra(rows: Any, path: str) -> Texts:
-    """As in `Batch.extras`. Arrow spells decimals and times, which are then strings."""
+    """Returns one column of `Batch.extras`.
+
+    Decimals and times become strings, as Arrow writes them.
+    """
     if (steps := _only_steps(rows.schema, path)) is None:
         return _cells(None, len(rows))[0]
     kind = (array := _bare(_array(rows, steps))).type
@@ -154,7 +157,7 @@ def kept(rows: Any, keep: Mask) -> Any:
 
 
 def taken(array: Any, indexes: Any) -> Any:
-    """`array.take`, which Arrow lacks for a view type."""
+    """Does what `array.take` does, also for the view types, for which Arrow lacks it."""
     if without_view(array.type) == array.type:
         return array.take(indexes)
     present, views, *data = array.buffers()
@@ -185,7 +188,7 @@ def naming_column(field: pa.Field) -> Iterator[None]:
 
 
 def dictionary_columns(schema: Any, paths: Sequence[str]) -> list[int]:
-    """The columns that hold one of the fields, or any if none is given, and a dictionary."""
+    """Returns the dictionary-encoded columns among those that hold `paths`, or among all."""
     return [
         at
         for at, field in enumerate(schema)
@@ -199,8 +202,11 @@ def _is_within(path: str, name: str) -> bool:
 
 
 def _without_dictionary(kind: Any) -> Any:
-    """An ordered dictionary is a list of categories, and so a part of the type. One of times
-    holds no text."""
+    """Returns a dictionary type's value type, if its entries may hold removed text.
+
+    An ordered dictionary is a list of categories, and so a part of the type. One of times holds no
+    text.
+    """
     if not pa.types.is_dictionary(kind) or kind.ordered or pa.types.is_temporal(kind.value_type):
         return kind
     return kind.value_type
@@ -261,7 +267,7 @@ def _only_steps(schema: Any, path: str) -> list[int] | None:
 
 
 def _steps(parent: Any, path: str) -> list[int] | None:
-    """The positions that lead to `path` through a schema or struct type, if it has the field."""
+    """Returns the child indexes that lead to `path` through a schema or struct type, or None."""
     for at, child in reversed(list(enumerate(parent))):
         if child.name == path:
             return [at]
@@ -306,7 +312,7 @@ def _cells(array: Any, count: int) -> tuple[Texts, Bytes]:
 
 
 def _to_python(array: Any, indexes: Indexes) -> list[Any]:
-    """A value that Python cannot hold becomes an UnusableError."""
+    """Converts the rows at `indexes`. A value that Python cannot hold becomes an UnusableError."""
     array, values = _decodable(array), []
     for index in indexes.tolist():
         try:
@@ -326,12 +332,12 @@ def _decodable(array: Any) -> Any:
 
 
 def _is_time(kind: Any) -> bool:
-    """Whether Arrow can spell it as a time. It has no spelling for an interval."""
+    """Returns whether Arrow can format the type as a time, which it cannot for an interval."""
     return bool(pa.types.is_temporal(kind)) and not pa.types.is_interval(kind)
 
 
 def _plain(kind: Any) -> Any:
-    """Times and map keys as text, since `datetime` has no nanoseconds and JSON no other keys."""
+    """Makes times and map keys strings: `datetime` lacks nanoseconds, and JSON other keys."""
     if _is_time(kind):
         return pa.string()
     if pa.types.is_struct(kind):

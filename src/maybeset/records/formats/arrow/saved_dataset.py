@@ -16,8 +16,9 @@ from maybeset.records.walking import FoundFile
 
 STATE, INFO, DICTIONARY = "state.json", "dataset_info.json", "dataset_dict.json"
 _MOST_BYTES = 64 << 20
-# They describe the rows as they were. Given no fingerprint, `datasets` makes one from the data;
-# given the old one, it could answer `map` from what it had cached for the input.
+# These keys describe the rows as they were, so they are cleared. Given no fingerprint, `datasets`
+# makes one from the data; given the old one, it could answer `map` from what it had cached for the
+# input.
 _OUTDATED = {STATE: ["_fingerprint"], INFO: ["splits", "dataset_size", "size_in_bytes"]}
 
 
@@ -36,7 +37,7 @@ class DatasetDescription(StoredFile):
                 raise self._damaged() from error
 
     def shards(self) -> list[str]:
-        """The Arrow files that a `state.json` lists."""
+        """Returns the Arrow files that a `state.json` lists."""
         try:
             return [str(entry["filename"]) for entry in self.content()["_data_files"]]
         except (KeyError, TypeError) as error:
@@ -58,7 +59,7 @@ class DatasetDescription(StoredFile):
 
 
 def descriptions(files: Sequence[FoundFile]) -> set[str]:
-    """The output names of those that describe a saved data set among them."""
+    """Returns the output names of those files that describe a saved data set."""
     names = {file.output_name for file in files}
     if not any(name.endswith(".arrow") for name in names):
         return set()

@@ -12,7 +12,7 @@ from maybeset.records.texts import Bytes
 class Codec(NamedTuple):
     suffixes: tuple[str, ...]
     magic: bytes
-    """A pattern for its first bytes."""
+    """A regular expression for the first bytes of such a file."""
     levels: range
 
 
@@ -56,7 +56,7 @@ class CountingReader(io.RawIOBase):
         return count
 
     def read(self, size: int = -1) -> bytes:
-        """Without the inherited method's copy, which holds the GIL."""
+        """Reads without the inherited method's extra copy, which would hold the GIL."""
         if size < 0 or self.limit is not None:
             return super().read(size)
         piece: bytes = self.file.read(size)
@@ -133,7 +133,7 @@ class _Members:
 
 
 def _unpack(stored: CountingReader, decompressor: Callable[[], Any]) -> Iterator[bytes]:
-    """Yields no empty piece."""
+    """Yields the decompressed bytes of all members, in pieces that are never empty."""
     member, packed = decompressor(), b""
     while True:
         if member.eof:
@@ -160,8 +160,10 @@ class Packing(NamedTuple):
         return Rendered(plain, self.member(plain) if compress and len(plain) else None)
 
     def member(self, plain: Bytes) -> bytes | bytearray | None:
-        """The text compressed on its own, on any thread, if the file is a run of such members.
-        A zstd file is not: it is one frame, since common readers stop after the first."""
+        """Compresses the text as one member of the file, on any thread; None if it has no members.
+
+        A zstd file has none: it is one frame, since common readers stop after the first.
+        """
         if self.compression == "gzip":
             import deflate
 
@@ -180,6 +182,8 @@ class Packing(NamedTuple):
 
 
 class Rendered(NamedTuple):
+    """A batch's output as text, for a `TextWriter`."""
+
     plain: Bytes
     packed: bytes | bytearray | None = None
     """`plain` as whole members of the compressed file, if that work is done already."""
@@ -213,7 +217,8 @@ class TextWriter:
             self._sink.write(rendered.packed or self._packing.member(rendered.plain) or b"")
 
     def finish(self) -> bool:
-        if self._packing.compression and not self._wrote:  # No bytes at all would be a cut file.
+        # An empty file would look like a truncated archive.
+        if self._packing.compression and not self._wrote:
             self._put(Rendered(np.empty(0, np.uint8)))
         if self._frame:
             self._frame.finish()

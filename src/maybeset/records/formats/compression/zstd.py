@@ -16,12 +16,13 @@ _SKIPPABLE_MAGIC, _SKIPPABLE_HEADER_BYTES = 0x184D2A5, 8
 _BLOCK_HEADER_BYTES, _RLE_BLOCK = 3, 1
 _CHECKSUM_BYTES, _HAS_CHECKSUM = 4, 0b100
 
-# By level. A compressor's tables take longer to set up than a small file takes to pack.
+# Idle compressors, by level. Their tables take longer to set up than a small file takes to
+# compress.
 _idle = defaultdict[int | None, deque[zstandard.ZstdCompressor]](lambda: deque(maxlen=4))
 
 
 def reader(read: Callable[[int], bytes]) -> Any:
-    """Its `readinto` raises EOFError or ZstdError unless `read` gives whole frames."""
+    """Returns a reader that raises EOFError or ZstdError unless frames are whole."""
     pieces = _whole_frames(read)
     source = cast(BinaryIO, SimpleNamespace(read=lambda _: next(pieces, b"")))
     decoder = zstandard.ZstdDecompressor(max_window_size=_MOST_WINDOW_BYTES)
@@ -29,8 +30,11 @@ def reader(read: Callable[[int], bytes]) -> Any:
 
 
 def _whole_frames(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    """The bytes, without any padding after a frame, in pieces that are not empty. It follows the
-    headers, since the library takes a cut file for a whole one."""
+    """Yields the compressed bytes without any padding after a frame, in pieces that are not empty.
+
+    It follows the headers and raises at a truncated frame, which the library would take for a whole
+    one.
+    """
     data, at = b"", 0  # `at` is where the next header starts, perhaps beyond `data`.
     has_begun, is_in_frame, trailer_bytes = False, False, 0
     while more := read(_PIECE_BYTES):

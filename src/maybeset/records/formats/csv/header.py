@@ -22,18 +22,18 @@ class Header:
     end: int
     """The offset of the row after it; 0 if there is no header, and the names are numbers."""
     fits: bool
-    """The next row that is not blank has as many cells."""
+    """Whether the next row that is not blank has as many cells."""
     below_titles: bool = True
-    """Every row above it has fewer cells filled."""
+    """Whether every row above this one has fewer cells filled."""
 
     def columns(self, field: str) -> list[int]:
-        """Those with that name; failing that, those that differ from it in case or spacing."""
+        """Returns the columns with that name or, failing that, in another case or spacing."""
         exact = [at for at, name in enumerate(self.names) if name == field]
         return exact or [at for at, name in enumerate(self.names) if loose(name) == loose(field)]
 
     @property
     def padded(self) -> bool:
-        """A space follows each separator, and so is no part of a cell."""
+        """Whether a space follows each separator, and so is no part of a cell."""
         return self.named > 1 and all(name.startswith(" ") for name in self.names[1:])
 
     @property
@@ -46,7 +46,7 @@ def is_blank(head: bytes) -> bool:
 
 
 def rows_by_separator(head: bytes, usual: str, quotes: bool) -> dict[str, list[Header]]:
-    """The first rows that are not blank, each as if it were the header. `usual` comes first."""
+    """Maps each separator, `usual` first, to the first non-blank rows, as candidate headers."""
     text = head.decode("utf-8", "surrogateescape")
     return {
         separator: list(_rows(text, separator, quotes))
@@ -55,7 +55,7 @@ def rows_by_separator(head: bytes, usual: str, quotes: bool) -> dict[str, list[H
 
 
 def find_header(head: bytes, usual: str, fields: Sequence[str], quotes: bool) -> Header:
-    """The row that has most of the fields. Raises LookupError, with the reason, if none has any."""
+    """Returns the row that names most of the fields. It raises LookupError if none names any."""
     rows = [row for table in rows_by_separator(head, usual, quotes).values() for row in table]
     counts = [sum(bool(row.columns(field)) for field in fields) for row in rows]
     most = max([1, *counts])
@@ -84,7 +84,7 @@ def cells_of(row: bytes, separator: str, quotes: bool) -> list[str]:
 
 
 def _likeliest(rows: list[Header]) -> Header:
-    """The first row, unless it looks like a title: one cell, or narrower than a table below."""
+    """Returns the first row, unless it is like a title: one cell, or narrower than rows below."""
     rows = sorted(rows, key=lambda row: (row.end, -row.named))
     first = rows[0]
     if first.named > 1 and first.fits:

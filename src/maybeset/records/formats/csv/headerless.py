@@ -16,13 +16,15 @@ _LEAST_AGREEMENT = 0.5
 
 
 def without_header(head: bytes, usual: str, quotes: bool) -> Header:
-    """The shape of a table whose every row is a record."""
+    """Returns the separator and numbered columns of a table whose every row is a record."""
     return _numbered(*_table(head, usual, quotes), usual)
 
 
 def guess_header(head: bytes, usual: str, quotes: bool) -> Header:
-    """The first full row if it clearly names the columns. In doubt there is no header, so that a
-    record is never taken for one."""
+    """Returns the first full row if it clearly names the columns, and otherwise numbered columns.
+
+    In doubt there is no header, so that a record is never taken for one.
+    """
     rows, width = _table(head, usual, quotes)
     for at, row in enumerate(rows):
         if row.named > width // 2:  # Anything narrower is a title.
@@ -34,12 +36,12 @@ def guess_header(head: bytes, usual: str, quotes: bool) -> Header:
 
 
 def separator_of(head: bytes, usual: str) -> str:
-    """The one that splits the first rows most evenly; in doubt, `usual`."""
+    """Returns the separator that splits the first rows most evenly or, in doubt, `usual`."""
     return without_header(head, usual, quotes=True).separator
 
 
 def _table(head: bytes, usual: str, quotes: bool) -> tuple[list[Header], int]:
-    """The first rows, split by the separator that fits them best, and their usual width."""
+    """Returns the first rows, split by the separator that fits them best, and their usual width."""
     tables = []
     for separator, rows in rows_by_separator(head, usual, quotes).items():
         widths = Counter(len(row.names) for row in rows)
@@ -82,6 +84,6 @@ def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
 
 
 def _stands_out(name: str, values: list[str]) -> bool:
-    """One word above nothing but prose."""
+    """Returns whether the name is one word above nothing but prose, as a header would be."""
     prose = all(len(value.split()) >= _LEAST_WORDS_OF_PROSE for value in values)
     return " " not in name and len(values) > 1 and prose

@@ -40,7 +40,7 @@ _LONG_HEADER = f"the header does not end within the limit of {HEAD_BYTES >> 20} 
 _ALL_CELLS, _LAST_CELL = -1, -2
 _NO_HEADER = Header([], ",", 0, False)
 _NO_COLUMN = _ANY_WIDTH = 1 << 40
-# By CsvFault.
+# These are the messages for each `CsvFault` of the scanner, in its order.
 _FAULTS = (
     "",
     'a quoted cell does not end with its quote; inside a cell, write "" for each quote, '
@@ -55,7 +55,7 @@ _FAULTS = (
 @dataclass
 class Delimited(TextSource):
     separator: str = ","
-    """What the format's name suggests. The header decides."""
+    """The separator that the format's name suggests. The header may show another."""
 
     def blocks(self) -> Iterator[Block]:
         table = _Table(self)
@@ -69,7 +69,10 @@ class Delimited(TextSource):
 
 
 class _Table:
-    """Learns the header from the first chunk, and is only read after that."""
+    """The header and dialect of one file.
+
+    It learns them from the first chunk, and is then constant.
+    """
 
     def __init__(self, source: Delimited) -> None:
         self.source, self.options = source, source.options
@@ -100,7 +103,10 @@ class _Table:
 
     @property
     def separator(self) -> int:
-        """A single column has none, so commas in it need no quotes."""
+        """The separator's byte.
+
+        For a single column it is LF, so that commas there need no quotes.
+        """
         header = self.header
         if header and (
             len(header.names) > 1
@@ -144,7 +150,7 @@ class _Table:
         return records.whole_rows_end(text, self.body_start, *self.dialect)
 
     def _find_header(self, head: bytes, may_grow: bool) -> Header | None:
-        """None asks for more rows. Raises LookupError if the fields are not to be found."""
+        """Returns the header, or None if more rows are needed. Absent fields raise LookupError."""
         options, usual = self.options, self.source.separator
         quotes = options.quoting != "none"
         takes_all = not self.paths or (options.checks_all and not options.fields)
@@ -291,7 +297,7 @@ class _Table:
 class _Cells(NamedTuple):
     rows: Texts
     cells: Texts
-    """Of the first field, as written."""
+    """Each row's cell of the first field, as written."""
     ids: Texts | None
     extras: list[Texts]
     decoded_extras: list[Texts]

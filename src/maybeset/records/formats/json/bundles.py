@@ -41,8 +41,10 @@ class SmallFile(NamedTuple):
 
 
 def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
-    """None for all but small, local JSON Lines in UTF-8. That includes a file which is damaged or
-    has changed, whose own reader then says so."""
+    """Reads a small, local JSON Lines file in UTF-8, and returns None for any other source.
+
+    A file that is damaged or has changed gives None too, so that its own reader reports that.
+    """
     if not isinstance(source, JsonLines) or codec_name(source.options.encoding) != "utf-8":
         return None
     if source.remote or source.span or not 0 < (source.size_bytes or 0) <= SMALL_FILE_BYTES:
@@ -71,7 +73,7 @@ def read_small(source: Source, *, digests_content: bool) -> SmallFile | None:
 
 
 def _stored_bytes(source: JsonLines) -> bytes:
-    """Nothing if it is not as it was listed. It makes fewer system calls than `source.open`."""
+    """Reads the file with few system calls. It returns no bytes if the file has changed."""
     fd = os.open(source.location or "", os.O_RDONLY | os.O_NONBLOCK)
     try:
         stored, status = os.read(fd, source.size_bytes or 0), os.fstat(fd)
@@ -85,12 +87,12 @@ class Bundle(NamedTuple):
     """Files whose lines, in this order, are the records of one batch."""
 
     files: Sequence[SmallFile]
-    """Without their text."""
+    """The files, whose `text` has been dropped."""
     bounds: Indexes
     """The index of each file's first record, and then the number of all."""
 
     def divide(self, rendered: Rendered, keep: Mask) -> Iterator[Rendered]:
-        """For each file, its part of what the batch has rendered without compression."""
+        """Yields each file's part of what the batch has rendered without compression."""
         line_ends = np.r_[0, Charset("utf-8").line_ends(rendered.plain)]
         offsets = line_ends[np.searchsorted(np.flatnonzero(keep), self.bounds)].tolist()
         keeps_last = keep[self.bounds[1:] - 1].tolist()

@@ -24,7 +24,7 @@ _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
 
 
 class Stretch(NamedTuple):
-    """Consecutive text of a document: what is no record, and then records of one array."""
+    """A piece of a document: text that is no record, followed by records of one array."""
 
     text: Bytes
     first: int
@@ -32,7 +32,7 @@ class Stretch(NamedTuple):
     starts: Indexes
     ends: Indexes
     opens: bool
-    """The first record is the first of its array, so its gap has no comma."""
+    """Whether the first record is the first of its array, so that its gap has no comma."""
     records_before: int
     input_bytes: int
     is_member: bool = False
@@ -40,7 +40,7 @@ class Stretch(NamedTuple):
 
 
 class Cutter:
-    """Finds the records without validating them. Raises InputError where it cannot go on."""
+    """Splits a document into stretches, without validating the records. It raises InputError."""
 
     def __init__(self, reader: ChunkReader, layout: JsonLayout, rule: HolderRule) -> None:
         self._rule = rule
@@ -69,7 +69,7 @@ class Cutter:
             self._at = self._find()
             raise self._error("more follows the end of the JSON document; put each in a file")
         self._at = len(self._text)
-        yield self._give(np.empty((0, 2), np.int64), opens=False)
+        yield self._take_chunk(np.empty((0, 2), np.int64), opens=False)
 
     def _members(self, path: str = "") -> Iterator[Stretch]:
         """Reads a holder, or the object within it that `path` and a dot lead to."""
@@ -97,7 +97,7 @@ class Cutter:
                 self._check_unread()
                 has_text = len(value) >= _LEAST_MEMBER_BYTES and ord('"') in value
                 if self._rule.options.writes_only_checked and has_text:
-                    yield self._give(spans, opens=False)._replace(is_member=True)
+                    yield self._take_chunk(spans, opens=False)._replace(is_member=True)
                 else:
                     self._at = int(spans[0, 1])
         self._expect("}")
@@ -109,14 +109,17 @@ class Cutter:
             self._unread.clear()
 
     def _values(self, closer: str) -> Iterator[Stretch]:
-        """The records up to `closer`, which it passes. Without one, they have no commas."""
+        """Yields the records up to `closer`, and consumes that.
+
+        Without a closer they have no commas.
+        """
         opens = True
         while (following := self._next()) != closer:
             comma = bool(closer) and not opens
             if comma and following != ",":
                 raise self._unexpected("',' or ']'")
             spans = self._spans(comma, bool(closer), MOST_BLOCK_LINES)
-            yield self._give(spans, opens)
+            yield self._take_chunk(spans, opens)
             opens = False
         if closer:
             self._expect(closer)
@@ -126,7 +129,7 @@ class Cutter:
         return self._text[start : self._at]
 
     def _spans(self, comma_first: bool, commas: bool, most: int) -> Indexes:
-        """The starts and ends of the next values, of which there must be one."""
+        """Returns the starts and ends of up to `most` next values, of which there must be one."""
         if self._next(skip=comma_first) in ("", ",", ":", "]", "}"):
             self._at = self._find(skip=comma_first)
             raise self._unexpected("a value")
@@ -139,7 +142,7 @@ class Cutter:
                 )
         return np.frombuffer(found, np.int64).reshape(-1, 2)
 
-    def _give(self, spans: Indexes, opens: bool) -> Stretch:
+    def _take_chunk(self, spans: Indexes, opens: bool) -> Stretch:
         end = int(spans[-1, 1]) if len(spans) else self._at
         text, read_bytes = self._text[:end], self._reader.tally.count
         starts, ends = np.ascontiguousarray(spans.T)
@@ -151,7 +154,7 @@ class Cutter:
         return stretch
 
     def _find(self, skip: int = 0) -> int:
-        """Where the next byte that is not space is, after `skip` such bytes; or the file's end."""
+        """Returns the offset of the next non-space byte after `skip` such, or the end."""
         at = self._at
         while True:
             if found := _NOT_SPACE.search(self._text.data, at):
@@ -215,19 +218,22 @@ def as_utf8(reader: ChunkReader) -> Iterator[Bytes]:
 
 class RenderedStretch(NamedTuple):
     lead: bytes
-    """What is no record."""
+    """The text before the records, which is copied as it is."""
     indent: bytes | None
     """If an array opens here, the gap before its first record."""
     gap: bytes
     kept: Rendered
     """The kept records, without the `gap` before the first of them."""
     bare: bool
-    """The records are all that the file has, so that without them there is no file."""
+    """Whether the records are all that the file has, so that without them there is no file."""
 
 
 class DocumentWriter:
-    """Gives the first record that stays in an array the gap of the array's first, which has no
-    comma. What JSON Lines render passes through."""
+    """Writes a JSON document's stretches, and passes rendered JSON Lines through.
+
+    The first record that stays in an array gets the gap of the array's original first, which has no
+    comma.
+    """
 
     def __init__(self, inner: Writer) -> None:
         self._inner, self._wanted = inner, True

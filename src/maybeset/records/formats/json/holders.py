@@ -1,7 +1,8 @@
 """The rules for a corpus file that is one JSON object: is it a record, or does it hold records?
 
-Taking a record for a holder would delete items from inside it, and the reverse would leave a whole
-file uncompared. So a key or the user must say where the records are, and doubt is an error.
+An object of the second kind is a *holder*. Taking a record for a holder would delete items from
+inside it, and the reverse would leave a whole file uncompared. So a key or the user must say where
+the records are, and doubt is an error.
 """
 
 import json

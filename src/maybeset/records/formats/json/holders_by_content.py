@@ -73,7 +73,7 @@ class ByContent(HolderRule):
 
 
 def _members(head: str) -> Iterator[tuple[str, Any]]:
-    """Those of the opening object, as far as `head` goes. Of an array, only the first element."""
+    """Yields the members of the object that opens `head`. An array has only its first element."""
     at = 0
     with suppress(ValueError, RecursionError):
         while member := _MEMBER.match(head, at):

@@ -89,7 +89,7 @@ def layout_of(head: str, rule: HolderRule, *, head_bytes: int, whole: bool) -> J
         return None if closed and not final else JsonLayout.ARRAY
     is_one_line = closed or not ending
     if not is_one_line and line != "{" and _breaks_early(head, whole):
-        return JsonLayout.LINES  # Whose first is malformed.
+        return JsonLayout.LINES  # It is JSON Lines whose first line is malformed.
     if not (is_one_line or final):
         return None
     holds = rule.is_holder(head, is_all=whole or head_bytes >= MOST_RECORD_BYTES)

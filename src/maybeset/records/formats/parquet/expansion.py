@@ -18,8 +18,8 @@ from maybeset.records.formats.parquet.page_headers import (
 
 MOST_READ_BYTES = 16 << 20
 """What one read may take if each of its rows is as long as the longest."""
-# Besides, it may take this much from dictionaries that are this small even when spelled out.
-_MOST_SPELLED_BYTES = 32 << 20
+# A read may take this much more from dictionaries that stay this small when they are expanded.
+_MOST_EXPANDED_BYTES = 32 << 20
 # Text packs about 4 to 1, and gzip cannot pass 1,032 to 1.
 _MOST_RATIO = 500
 _VALUE_BYTES, _LENGTH_BYTES = 8, 4
@@ -39,10 +39,12 @@ def require_no_bomb(what: str, packed_bytes: int, unpacked_bytes: int) -> None:
 def rows_per_read(
     stored: Ranges, rows: int, chunks: Sequence[tuple[Any, ColumnChunk]], target_bytes: int
 ) -> int:
-    """Rows that usually fill `target_bytes`, or all if they fill twice that, and at worst about
-    MOST_READ_BYTES. Each chunk comes with pyarrow's ColumnSchema.
+    """Returns how many rows to decode at once. A decompression bomb raises ArrowInvalid.
 
-    Raises ArrowInvalid for a bomb, without unpacking it."""
+    That many rows usually fill `target_bytes`, and at worst about MOST_READ_BYTES. All rows are
+    read at once if they fill at most twice the target. Each of `chunks` comes with pyarrow's
+    ColumnSchema.
+    """
     columns = [_Column(stored, schema, chunk, rows) for schema, chunk in chunks]
     if not columns:
         return rows
@@ -62,7 +64,7 @@ def rows_per_read(
     if any(column.schema.max_repetition_level for column in columns):
         step = min(step, _MOST_ROWS_WITH_LISTS)
     # Unpacking a page twice has a cost, so the columns that may expand most are looked at first.
-    most, room_bytes = sum(column.most_row_bytes for column in columns), _MOST_SPELLED_BYTES
+    most, room_bytes = sum(column.most_row_bytes for column in columns), _MOST_EXPANDED_BYTES
     for column in sorted(columns, key=lambda column: -column.most_row_bytes):
         if step * most > MOST_READ_BYTES:
             most -= column.most_row_bytes
@@ -74,13 +76,13 @@ def rows_per_read(
 
 
 def _cannot_expand(schema: Any, chunk: ColumnChunk) -> bool:
-    """One number a row, whose pages need no look: Snappy cannot pass 22 to 1."""
+    """Returns True for one number a row in Snappy, which cannot pass 22 to 1, or uncompressed."""
     is_number = not schema.physical_type.endswith("BYTE_ARRAY")
     return is_number and not schema.max_repetition_level and chunk.codec in ("none", "snappy")
 
 
 def _memory_bytes(page: Page) -> int:
-    """These pages' lengths or entries are all decoded as soon as the page is opened."""
+    """Returns the memory for an open page, including any lengths or entries decoded at once."""
     eager = page.is_dictionary or page.encoding in (DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY)
     return page.unpacked_bytes + eager * _VALUE_BYTES * page.values
 
@@ -104,7 +106,7 @@ class _Column:
         own_bytes = max(sum(page.unpacked_bytes for page in data), self._width * values)
         self.usual_row_bytes = (own_bytes + entry_bytes * copies) // rows
         self._values_per_row = -(-values // rows)
-        self._data, self._spelled_bytes = data, self._width * values
+        self._data, self._expanded_bytes = data, self._width * values
         self.densest_bytes = max((p.unpacked_bytes // max(p.values, 1) for p in data), default=0)
         """A value's size, in the page where values are longest."""
         self.copy_bytes = max((page.unpacked_bytes for page in self._copying), default=0)
@@ -119,16 +121,22 @@ class _Column:
         return max(self._values_per_row * self._width, self.copy_bytes + self.densest_bytes)
 
     def measure_lists(self) -> None:
-        """Runs of nulls or of one value take next to no room, and may all lie in one row."""
+        """Measures the longest row if the lists are suspiciously well compressed.
+
+        Runs of nulls or of one value take next to no room, and may all lie in one row.
+        """
         packed_bytes = sum(page.packed_bytes for page in self._data)
-        is_suspect = self._spelled_bytes > max(MOST_READ_BYTES, _MOST_RATIO * packed_bytes)
+        is_suspect = self._expanded_bytes > max(MOST_READ_BYTES, _MOST_RATIO * packed_bytes)
         if self.schema.max_repetition_level and is_suspect:
             longest = page_headers.longest_row(self._stored, self._data, self.schema)
             self._values_per_row = max(self._values_per_row, longest)
 
     def measure_copies(self, room_bytes: int) -> int:
-        """Lowers `copy_bytes`. If all copies together fit the room, it becomes 0, and the result is
-        their most bytes. That spares unpacking a dictionary of documents, which is all the text."""
+        """Tightens `copy_bytes`, and returns how much of `room_bytes` that has used.
+
+        If all copies from the dictionary together fit in the room, `copy_bytes` becomes 0. That
+        spares decompressing a dictionary of documents, which is all of the text.
+        """
         users = [page for page in self._data if page.encoding in DICTIONARY_ENCODINGS]
         if len(self._copying) == 1 and (held := self._copying[0]).is_dictionary:
             allowed_uses = room_bytes // (held.unpacked_bytes + 1)

@@ -37,7 +37,10 @@ class RowGroup(NamedTuple):
 
 
 class FileMetadata:
-    """Raises ArrowInvalid for a file that is empty, cut, encrypted or not Parquet."""
+    """A file's footer.
+
+    It raises ArrowInvalid if the file is empty, cut, encrypted or not Parquet.
+    """
 
     def __init__(self, stored: Ranges) -> None:
         if not stored.size_bytes:
@@ -91,14 +94,14 @@ def decode(encoded: bytes, wanted: dict[int, Any]) -> dict[int, Any]:
 
 
 def items(decoded: Any) -> list[Any]:
-    """The items of a Thrift list."""
+    """Returns the items of a decoded Thrift list."""
     if not isinstance(decoded, dict):
         raise pa.ArrowInvalid("its metadata lacks a list")
     return list(decoded.values())
 
 
 def counts(decoded: Any, *ids: int) -> list[int]:
-    """Those fields of a Thrift struct, each of which must be a whole number from 0."""
+    """Returns those fields of a Thrift struct, each of which must be a non-negative integer."""
     found: list[Any] = list(map((decoded if isinstance(decoded, dict) else {}).get, ids))
     if set(map(type, found)) != {int} or min(found) < 0:
         raise pa.ArrowInvalid("its metadata lacks a size or a count")

@@ -60,7 +60,7 @@ class Element(NamedTuple):
 
 
 def schema_of(elements: Sequence[bytes]) -> Element:
-    """The root, whose children are the file's columns. pyarrow must have accepted the file."""
+    """Returns the root element, whose children are the columns. pyarrow must accept the file."""
     nodes = (decode(encoded, _WANTED) for encoded in elements)
 
     def node(depth: int) -> Element:
@@ -83,7 +83,7 @@ def _footer(file: bytes) -> FileMetadata:
 
 
 def restored(written: Element, original: Element) -> Element | None:
-    """The column `written` with the types of `original`, or None if it cannot have them."""
+    """Returns the column `written` with the types of `original`, or None if it cannot have them."""
     result = written.copy()
     if len(result.leaves()) != len(original.leaves()):
         return None
@@ -107,7 +107,9 @@ def restored(written: Element, original: Element) -> Element | None:
 
 
 def _groups(column: Element) -> Iterator[tuple[tuple[int | str, ...], Element]]:
-    """Each with what tells it in another layout: the leaves before it, and its children's names."""
+    """Yields each group after a key that survives rewriting: the leaves before it, and its
+    children.
+    """
     leaves = 0
     for node in column.walk():
         if node.children:
@@ -132,7 +134,7 @@ def _time_unit(leaf: Element) -> int | None:
 
 
 def _equivalent(written: Element, original: Element) -> bool:
-    """Writers give one decimal type different widths."""
+    """Returns whether both are decimals, which writers may store with different widths."""
     is_decimal = original.fields.get(_CONVERTED) == _DECIMAL or _DECIMAL in original.logical
     return is_decimal and written.fields.get(_CONVERTED) == _DECIMAL
 
@@ -153,7 +155,7 @@ def has_other_order(written: Element, original: Element) -> bool:
 
 
 def with_columns(tail: bytes, columns: Sequence[Element]) -> bytes:
-    """The end of a file, footer included, with `columns` in place of those in its schema."""
+    """Returns the end of a file, footer included, with `columns` as its schema."""
     footer = _footer(tail)
     old = b"".join(footer.schema)
     new = footer.schema[0] + b"".join(_encode(n.fields) for c in columns for n in c.walk())

@@ -33,12 +33,12 @@ class Page(NamedTuple):
     unpacked_bytes: int
     has_checksum: bool
     level_bytes: int | None
-    """In version 2, what comes before the values, and is never packed."""
+    """In a version 2 page, the size of the levels before the values, which are never compressed."""
     codec: str
 
 
 def pages(stored: Ranges, chunk: ColumnChunk) -> Iterator[Page]:
-    """Those that a reader would unpack. Raises ArrowInvalid for a damaged header."""
+    """Yields the pages that a reader would decompress. A damaged header raises ArrowInvalid."""
     at, left = chunk.start, chunk.values
     while left > 0:
         encoded = _header(stored, at)
@@ -73,8 +73,11 @@ def _header(stored: Ranges, at: int) -> bytes:
 
 
 def longest_copy(stored: Ranges, page: Page, column: Any) -> int:
-    """The most bytes that one value takes from this dictionary, or from the value before it in
-    this DELTA_BYTE_ARRAY page. It unpacks the page. `column` is pyarrow's ColumnSchema."""
+    """Returns the most bytes that one value copies from elsewhere, by decompressing the page.
+
+    That is a dictionary's longest entry, or the longest prefix in a DELTA_BYTE_ARRAY page. `column`
+    is pyarrow's ColumnSchema.
+    """
     if page.codec not in _UNPACKABLE:
         return page.unpacked_bytes
     body = _unpacked(stored, page)
@@ -88,8 +91,10 @@ def longest_copy(stored: Ranges, page: Page, column: Any) -> int:
 
 
 def most_uses(stored: Ranges, data: Iterable[Page], entries: int, column: Any) -> int | None:
-    """At least how often these pages use any one entry of their dictionary, or None if they do not
-    tell. It unpacks them, but not the dictionary."""
+    """Returns an upper bound on how often the pages use one dictionary entry, or None if unknown.
+
+    It decompresses the pages, but not the dictionary.
+    """
     uses = np.zeros(entries, np.uint64)
     for page in data:
         if page.codec not in _UNPACKABLE:
@@ -108,7 +113,7 @@ def _after_levels(body: memoryview, page: Page, column: Any) -> memoryview:
 
 
 def longest_row(stored: Ranges, data: Iterable[Page], column: Any) -> int:
-    """The most values in one row of a list column's data pages. It may unpack them."""
+    """Returns the most values in one row of a list column. It may decompress the pages."""
     longest = last = 0
     for page in data:
         if page.level_bytes is not None:
@@ -127,7 +132,7 @@ def longest_row(stored: Ranges, data: Iterable[Page], column: Any) -> int:
 
 
 def _unpacked(stored: Ranges, page: Page) -> memoryview:
-    """In version 2, without the levels."""
+    """Returns the page's decompressed body which, in version 2, excludes the levels."""
     skipped = page.level_bytes or 0
     body = stored.read_at(page.start + skipped, page.packed_bytes - skipped)
     if body and page.unpacked_bytes > skipped and page.codec != "none":

@@ -17,9 +17,9 @@ _CHECK_BYTES = 4 << 20
 
 
 class ParquetReader:
-    """Its calls raise ArrowException or OSError for a file that cannot be read.
+    """Reads a Parquet file. Its calls raise ArrowException or OSError if it cannot be read.
 
-    A *leaf* is a column as Parquet stores it: `user.id`, not `user`. Leaves go by position.
+    A *leaf* is a column as Parquet stores it: `user.id`, not `user`. Leaves are given by position.
     """
 
     def __init__(self, stored: Ranges, int96_unit: str = "ns") -> None:
@@ -61,7 +61,9 @@ class ParquetReader:
         for group in groups:
             for leaf in self.int96_leaves:
                 both = (self._read(file, group, [leaf], _CHECK_BYTES) for file in (fine, coarse))
-                for nanos, micros in zip(*(map(_moments, rows) for rows in both), strict=True):
+                for nanos, micros in zip(
+                    *(map(_timestamp_integers, rows) for rows in both), strict=True
+                ):
                     if (nanos // 1000 != micros).any():
                         far = self.leaves[leaf].path
                     if (nanos != micros * 1000).any():  # Both sides wrap alike.
@@ -77,7 +79,7 @@ class ParquetReader:
     def batches(
         self, group: int, leaves: Sequence[int] | None, target_bytes: int, *, threads: bool = False
     ) -> Iterator[Any]:
-        """A row group's record batches, of about that size. No `leaves` means all."""
+        """Yields a row group's record batches, of about that size. None for `leaves` means all."""
         chosen = range(len(self.leaves)) if leaves is None else leaves
         return self._read(self.file, group, chosen, target_bytes, threads)
 
@@ -104,8 +106,8 @@ class ParquetReader:
             raise pa.ArrowInvalid("a row group does not hold the rows that the footer says")
 
 
-def _moments(rows: Any) -> Any:
-    """The stored integers of a batch's one leaf, without its nulls."""
+def _timestamp_integers(rows: Any) -> Any:
+    """Returns the stored integers of a batch's one timestamp leaf, without its nulls."""
     values = rows.column(0)
     while values.type.num_fields:
         values = values.field(0) if pa.types.is_struct(values.type) else values.values

@@ -93,7 +93,7 @@ class Parquet(ColumnarFile):
 def _gather(
     reader: ParquetReader, groups: range, index: RangeIndex | None = None
 ) -> Iterator[tuple[list[Any], bool, int]]:
-    """Record batches that fill about a block, whether they end their row group, and their size."""
+    """Yields about a block of record batches, whether they end their row group, and their size."""
     row = reader.first_row(groups.start) if index else 0
     for group in groups:
         left, size, pieces = reader.footer.row_group(group).rows, 0, []

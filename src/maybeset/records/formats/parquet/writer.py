@@ -30,7 +30,7 @@ _CODECS = {"legacy lz4": "lz4", "lz4_raw": "lz4"}
 
 
 class ParquetWriter:
-    """Raises ArrowInvalid, naming the column, at once if it cannot keep a column's type."""
+    """Writes a Parquet file. It raises ArrowInvalid at once if it cannot keep a column's type."""
 
     def __init__(
         self,
@@ -98,14 +98,14 @@ def require_types_kept(original: ParquetReader) -> None:
 
 
 def _without_rows(schema: pa.Schema, layout: dict[str, Any]) -> bytes:
-    """A file that shows how pyarrow would write these columns."""
+    """Returns an empty Parquet file, whose schema shows how pyarrow would write these columns."""
     trial = io.BytesIO()
     pq.ParquetWriter(trial, schema, **layout).close()
     return trial.getvalue()
 
 
 def _with_columns(pairs: dict[bytes, bytes], new: Sequence[AddedField]) -> dict[bytes, bytes]:
-    """The file's metadata. pyarrow ignores a stored schema that lacks any of the columns."""
+    """Adds the new columns to the metadata, as pyarrow ignores a stored schema without them."""
     pairs = added_columns.described(pairs, new)
     if _ARROW_SCHEMA in pairs:
         stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(pairs[_ARROW_SCHEMA])))
@@ -146,7 +146,10 @@ def _layout(original: ParquetReader) -> dict[str, Any]:
 
 
 def _packing(original: ParquetReader, paths: list[str], level: int | None) -> dict[str, Any]:
-    """Codecs, pages, dictionaries and checksums, after the first row group that has rows."""
+    """Returns the settings for codecs, pages, dictionaries and checksums that the original has.
+
+    They are taken from its first row group that has rows.
+    """
     groups = map(original.footer.row_group, range(len(original.footer)))
     if not (first := next((group for group in groups if group.rows), None)):
         return {}

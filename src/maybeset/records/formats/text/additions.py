@@ -18,7 +18,7 @@ from maybeset.records.texts import Indexes, Texts
 
 
 def spelled(prefix: str, values: Column, spell: Callable[[object], str] = json.dumps) -> Texts:
-    """Each value after `prefix`, as JSON has it. `spell` can write those of `Choices` otherwise."""
+    """Returns each value as JSON text, after `prefix`."""
     if isinstance(values, Choices):
         texts = [(prefix + spell(value)).encode(errors="replace") for value in values.values]
         return Texts.from_list(texts).take(values.indexes)
@@ -42,12 +42,15 @@ class Additions(Protocol):
     def patches(
         self, chosen: Indexes, columns: Sequence[Column], edited: Indexes
     ) -> Iterator[Patch]:
-        """For the `chosen` records. Each of `columns` has a value for every record. The compared
-        field of the `edited` records is being written anew."""
+        """Yields the patches that write the added fields into the `chosen` records.
+
+        Each of `columns` has a value for every record. `edited` are the records whose compared
+        field is being rewritten.
+        """
 
 
 class JsonAdditions:
-    """A new field goes last in its object. A record that has the field gets the new value there."""
+    """Adds each field at the end of its object or, if the record has it, replaces its value."""
 
     def __init__(
         self, name: str, options: ReadOptions, rows: Texts, extras: Sequence[Texts], readable: Mask
@@ -79,7 +82,7 @@ class JsonAdditions:
 
 
 def csv_places(name: str, header: Header, added: Sequence[AddedField]) -> list[int]:
-    """The column of each added field. New ones come after those that the header names."""
+    """Returns the column of each added field. New ones come after those that the header names."""
     if not header.end:
         raise InputError(f"{name} has no header, so a new column could have no name")
     places: list[int] = []
@@ -91,7 +94,7 @@ def csv_places(name: str, header: Header, added: Sequence[AddedField]) -> list[i
 
 
 class CsvAdditions(NamedTuple):
-    """A row that ends before its new cell's column gets empty cells up to there."""
+    """Adds cells to rows. A row that ends before the new column gets empty cells up to there."""
 
     name: str
     options: ReadOptions
@@ -101,7 +104,7 @@ class CsvAdditions(NamedTuple):
     rows: Texts
     extras: Sequence[Texts]
     last_cells: Texts
-    """Both have cells as they are written."""
+    """Each row's last cell. Like `extras`, it is as written, with any quotes."""
     last_columns: Indexes
 
     @property
@@ -140,7 +143,9 @@ class CsvAdditions(NamedTuple):
         return Patch.inserting(line, np.array([place]), Texts.from_list([titles.encode()]))
 
     def _quoted(self, rows: Texts, cells: Texts) -> Patch:
-        """A single column could hold the separator without quotes."""
+        """Quotes the cells of a one-column table that hold the separator, as a column is being
+        added.
+        """
         separator, quotes = self.header.separator, self.options.quoting != "none"
         bare = [separator.encode() in cell and not (quotes and is_quoted(cell)) for cell in cells]
         if any(bare) and not quotes:

@@ -1,4 +1,4 @@
-"""Scanners read UTF-8 whose lines end in LF. This maps other stored text to that and back."""
+"""Converts stored text to UTF-8 with LF line endings, which the scanners read, and back."""
 
 import codecs
 from dataclasses import dataclass
@@ -14,8 +14,10 @@ _BOM = "\ufeff"
 
 
 def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
-    """A surrogate is not UTF-8, so scanners report the record. One unit is skipped, never a
-    line's ending."""
+    """Replaces an undecodable unit by a lone surrogate, so that the scanners report its record.
+
+    Only one unit is skipped, and so never a line's ending.
+    """
     assert isinstance(error, UnicodeDecodeError)
     unit = {"utf-16": 2, "utf-32": 4}.get(error.encoding[:6], 1)
     return "\udcff", min(error.start + unit, len(error.object))
@@ -63,7 +65,7 @@ class Charset:
         return text.decode("utf-8", "surrogatepass").replace("\n", self.newline).encode(self.codec)
 
     def line_ends(self, stored: Bytes) -> Indexes:
-        """The offset after each line ending."""
+        """Returns the offset after each line ending."""
         endings = [ending.encode(self.codec) for ending in {"\n", self.newline}]
         width = len(endings[0])
         units = stored[: len(stored) - len(stored) % width].view(f"<u{width}")
@@ -71,15 +73,16 @@ class Charset:
         return (np.flatnonzero(hits) + 1) * width
 
     def end_of_lines(self, stored: Bytes, most: int) -> int:
-        """Where `stored`, which is whole lines, is cut so that about `most` of them come first;
-        0 if not even one is sure to."""
+        """Returns the offset in `stored` after about `most` lines, or 0 if no line surely ends by
+        then.
+        """
         marks = {max(ending.encode(self.codec)) for ending in ("\n", self.newline)}
         end = min(records.end_of_count(stored, mark, most) for mark in marks)
         # The rest of a wide character may follow its mark.
         return end if end == len(stored) else self.last_line_end(stored[: end + 3])
 
     def last_line_end(self, stored: Bytes, start: int = 0) -> int:
-        """Or 0, if no line ends after `start`."""
+        """Returns the offset after the last line ending, or 0 if no line ends after `start`."""
         window = 1 << 12
         while True:
             begin = max(start, len(stored) - window) & ~3  # Whole units, in any encoding.
@@ -93,7 +96,7 @@ class Charset:
             window *= 8
 
     def stored_offsets(self, stored: Bytes, text: Bytes, start: int, offsets: Indexes) -> Indexes:
-        """Where the lines at `offsets` of `text` are in `stored`. `start` is past any BOM."""
+        """Converts the offsets of lines in `text` to those in `stored`. `start` is past any BOM."""
         bom_bytes = len(_BOM.encode(self.codec)) if start else 0
         in_text = np.r_[start, Charset("utf-8").line_ends(text), len(text)]
         in_stored: Indexes = np.r_[bom_bytes, self.line_ends(stored), len(stored)]

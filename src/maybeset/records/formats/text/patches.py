@@ -33,8 +33,11 @@ _NO_PATCH = Patch(*[Texts.from_list([])] * 3)
 
 
 def patched(chunk: Chunk, rows: Texts, keep: Mask, patches: Sequence[Patch]) -> Bytes:
-    """The stored bytes. No patch may touch another, or a row that goes; of several at one place,
-    the earlier comes first."""
+    """Returns the chunk's stored bytes without the rows that go, and with the patches applied.
+
+    No patch may overlap another, or a row that goes. Of several at one place, the earlier comes
+    first.
+    """
     if not chunk.charset.is_native:
         rows, patches = _as_stored(chunk, rows), [_stored_patch(chunk, p) for p in patches]
     _, old, new = patches[0] if patches else _NO_PATCH
@@ -55,7 +58,10 @@ def _as_stored(chunk: Chunk, rows: Texts) -> Texts:
 
 
 def _stored_patch(chunk: Chunk, patch: Patch) -> Patch:
-    """Measures what stands before and after each span, whose own bytes then stay."""
+    """Converts a patch from UTF-8 to the file's charset.
+
+    Offsets come from the encoded length of what stands before and after each span in its row.
+    """
     encode, rows, old = chunk.charset.encode, patch.rows, patch.old
     before, after = (
         np.array([len(encode(text)) for text in side], np.int64)

@@ -139,7 +139,7 @@ class TextBatch:
         return self._packing.rendered(plain, compress)
 
     def spell(self, old: Texts, new: Texts) -> Texts:
-        """The `new` texts as they are written in place of the cells `old`."""
+        """Returns the `new` texts, quoted or escaped as they must be to replace the cells `old`."""
         return new
 
     def render(
