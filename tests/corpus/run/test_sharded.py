@@ -45,6 +45,12 @@ def test_every_file_is_as_streaming_writes_it(tmp_path, room, mode):
     assert 0 < report["in_reference"] < report["removed"] < report["records"]
 
 
+def test_the_verdicts_of_an_earlier_pass_may_wait_on_disk(tmp_path, room):
+    corpus = write_shards(tmp_path / "in", documents(1, 300) + families(20), 3)
+    report = as_streamed("sharded", tmp_path, corpus, ms.dedup, mode="near", keep="longest")
+    assert 0 < report["removed"] < report["records"]
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_shards_and_workers_change_nothing(tmp_path, request, mode):
     corpus = write_shards(tmp_path / "in", documents(1, 900) + families(60), 9)

@@ -114,6 +114,11 @@ class Accountant:
             rows = self._journals[step].with_survivors(
                 verdict.removal_rows(np.arange(piece.records))
             )
+            # The arrays of a piece that has waited on disk are read-only.
+            verdict.causes, verdict.similarities = (
+                verdict.causes.copy(),
+                verdict.similarities.copy(),
+            )
             verdict.causes[verdict.removed] = rows["cause"]
             verdict.similarities[verdict.removed] = rows["similarity"]
         return verdict
