@@ -46,7 +46,8 @@ def require_fit(size_bytes: float) -> None:
 def allocate(size_bytes: int) -> Section:
     if size_bytes < HUGE_PAGE_BYTES // 2:
         return _aligned(np.zeros(size_bytes + LINE_BYTES, np.uint8), LINE_BYTES)[:size_bytes]
-    require_fit(size_bytes)
+    if size_bytes > 2 * HUGE_PAGE_BYTES:  # The check reads files, which is slow for each buffer.
+        require_fit(size_bytes)
     # Under `ulimit -v`, the slack for aligning to a huge page would count as memory.
     alignment = LINE_BYTES if system.address_space_is_capped() else HUGE_PAGE_BYTES
     try:

@@ -43,6 +43,8 @@ def streams(job: Job) -> bool:
         return False
     serial = sum(size for size, s in zip(sizes, job.sources, strict=True) if s.is_written_serially)
     streamed = _STREAMING_CORES_IF_SERIAL if 2 * serial > sum(sizes) else _STREAMING_CORES
+    # Each further step adds to the work that is shared out, and not to the reader's or writer's.
+    streamed += (len(job.steps) - 1) / 2
     return min(threads, sum(sizes) / max(sizes)) <= streamed
 
 

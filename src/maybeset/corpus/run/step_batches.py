@@ -38,7 +38,9 @@ class StepBatches:
 
     @property
     def size_bytes(self) -> int:
-        return sum(batch.size_bytes for batch in self._batches.values()) or self.block_bytes
+        """Batches with the same fields share their memory, as a rule."""
+        sizes = {id(batch.values.data): batch.size_bytes for batch in self._batches.values()}
+        return sum(sizes.values()) or self.block_bytes
 
     def _last_cut(self, step: int) -> int:
         return max((earlier for earlier in self.cuts if earlier < step), default=-1)

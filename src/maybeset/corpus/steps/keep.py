@@ -126,10 +126,11 @@ def _chosen(case: Case[Any], indexes: Indexes) -> _Records:
     *fingerprints, ranks = case.fingerprints
     columns = [_as_texts(_take(column, indexes)) for column in _columns(fingerprints)]
     by_record = np.arange(len(indexes) * len(columns)).reshape(len(columns), -1).T.ravel()
-    cells = Texts.joined(columns).take(by_record).compacted() if columns[1:] else columns[0]
+    cells = (Texts.joined(columns).take(by_record) if columns[1:] else columns[0]).compacted()
     empty = (_take(column, indexes[:0]) for column in _columns(fingerprints))
-    like = _rebuilt(tuple(fingerprints), map(_as_texts, empty))
-    return _Records(case.numbers[indexes], cells, _take(ranks, indexes), like)
+    like = _rebuilt(tuple(fingerprints), (_as_texts(column).compacted() for column in empty))
+    ranks = ranks.take(indexes).compacted() if isinstance(ranks, Texts) else ranks[indexes]
+    return _Records(case.numbers[indexes], cells, ranks, like)
 
 
 def _columns(fingerprints: Any) -> list[Any]:
@@ -139,9 +140,7 @@ def _columns(fingerprints: Any) -> list[Any]:
 
 
 def _take(column: Texts | Array, indexes: Indexes) -> Any:
-    if isinstance(column, Texts):
-        return column.take(indexes).compacted()
-    return column.take(indexes, axis=0)
+    return column.take(indexes) if isinstance(column, Texts) else column.take(indexes, axis=0)
 
 
 def _as_texts(column: Texts | Array) -> Texts:

@@ -168,26 +168,11 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
     wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
     if fields.is_auto(options):  # The scanner only has to find and check each record.
         wanted = (fields.DEFAULT_FIELD,)
-    paths, own = _encoded(*(wanted or ("",)), *options.extras, "id"), len(wanted) or 1
-    most = chunk.lines if by_lines else len(bounds) // 2
-    spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
-    kinds = np.empty((1 + len(paths), most), np.uint8)
+    paths, own = (*(wanted or ("",)), *options.extras, "id"), len(wanted) or 1
     leaves = _Leaves.NAMED if options.purpose is Purpose.FIELDS else _Leaves.PLAIN
-    count, room = _NO_ROOM, len(chunk.text) + 16
-    while count == _NO_ROOM:  # Each item of a list repeats the list's name.
-        out, room = borrow(room), 4 * room
-        count = records.scan_json(
-            chunk.text,
-            chunk.start if by_lines else len(chunk.text),
-            bounds,
-            paths,
-            _Leaves.NONE if wanted else leaves,
-            MOST_NESTING,
-            spans,
-            kinds,
-            out,
-        )
-    spans, faults, kinds = spans[:, :, :count], kinds[0, :count], kinds[1:, :count]
+    if (asked := (paths, _Leaves.NONE if wanted else leaves)) not in chunk.scans:
+        chunk.scans[asked] = _find_paths(chunk, bounds, *asked)
+    spans, faults, kinds, out = chunk.scans[asked]
 
     def written(path: int) -> Texts:
         return Texts(chunk.text, spans[1 + 2 * path, 0], spans[1 + 2 * path, 1])
@@ -214,6 +199,32 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
     has_ids = np.count_nonzero(ids.ends > ids.starts)
     extras = list(map(written, range(own, len(paths) - 1)))
     return picked, _Found(rows, cells, ids if has_ids else None, extras)
+
+
+def _find_paths(
+    chunk: Chunk, bounds: Indexes, paths: tuple[str, ...], leaves: _Leaves
+) -> tuple[Indexes, Bytes, Bytes, Bytes]:
+    """Returns the spans of the records and of each path, the records' faults, each path's kinds,
+    and the decoded text."""
+    by_lines = bounds is _BY_LINES
+    most = chunk.lines if by_lines else len(bounds) // 2
+    spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
+    kinds = np.empty((1 + len(paths), most), np.uint8)
+    count, room = _NO_ROOM, len(chunk.text) + 16
+    while count == _NO_ROOM:  # Each item of a list repeats the list's name.
+        out, room = borrow(room), 4 * room
+        count = records.scan_json(
+            chunk.text,
+            chunk.start if by_lines else len(chunk.text),
+            bounds,
+            _encoded(*paths),
+            leaves,
+            MOST_NESTING,
+            spans,
+            kinds,
+            out,
+        )
+    return spans[:, :, :count], kinds[0, :count], kinds[1:, :count], out
 
 
 @lru_cache(maxsize=16)

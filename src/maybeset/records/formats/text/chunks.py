@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,6 +48,8 @@ class Chunk:
     charset: Charset
     lines: int
     input_bytes: int
+    scans: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
+    """What a format has found in `text`, by what it looked for. A pipeline's steps share these."""
 
     def stored_offsets(self, offsets: Indexes) -> Indexes:
         return self.charset.stored_offsets(self.stored, self.text, self.start, offsets)
