@@ -12,8 +12,9 @@ from maybeset.records.inputs import discover
 from maybeset.records.texts import Texts
 
 QUESTION = "Où était le phare 𠀋 où Марина dînait chaque été après la fête du village"
-BROKEN = rb"""\ \\ \u \u00e \u+123 \ud83d \ude00 \ud83d\u0041 \ud83d\ \U0011ffff \U0000d800 \Uffffffff
-    \x \xc \xc3 \xe2\x82 \xf4\x90\x80\x80 \xed\xa0\x80 \xe0\x80\x80 \xff \x00 \n \t \q a""".split()
+BROKEN = rb"""\ \\ \u \u00e \u+123 \ud83d \ude00 \ud83d\u0041 \ud83d\ \U0011ffff \U0000d800
+    \Uffffffff \x \xc \xc3 \xe2\x82 \xf4\x90\x80\x80 \xed\xa0\x80 \xe0\x80\x80 \xff \x00
+    \n \t \q a""".split()
 
 
 def _spelled(rng, character):

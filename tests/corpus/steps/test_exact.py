@@ -59,7 +59,7 @@ def test_records_and_evidence_are_the_same_at_any_workers_and_memory(tmp_path):
             if (earlier := first.setdefault(record["text"], name)) is name:
                 kept.append(line)
             else:
-                removed.append({**name, "duplicate_of": earlier, "similarity": 1.0})
+                removed.append({**name, "duplicate_of": earlier, "similarity": 1.0, "step": 1})
         assert (tmp_path / "a" / path.name).read_bytes() == b"".join(kept)
     assert read_jsonl(tmp_path / ".maybeset/a/removed.log") == removed
 

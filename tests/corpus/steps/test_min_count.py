@@ -75,7 +75,7 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
     corpus, seen = write_shards(tmp_path / "in", PAGES, 3), []
 
     def stop(now):
-        if now.records == 3:
+        if now.records == 3 and not now.steps:  # It is in the pass that writes.
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
