@@ -72,6 +72,15 @@ def test_it_is_found_among_many_small_files_and_within_one(tmp_path):
         ms.dedup(joined, tmp_path / "joined", field=FIELDS, mode="near")
 
 
+def test_an_input_that_renames_a_field_of_the_references(tmp_path):
+    old, new = (
+        save(tmp_path / "a.jsonl", quiz("question")),
+        save(tmp_path / "b.jsonl", quiz("query")),
+    )
+    with pytest.raises(ms.InputError, match=r"b\.jsonl has records with 'query' and without"):
+        ms.dedup(new, tmp_path / "out", field=FIELDS, against=old)
+
+
 def test_a_nested_field_and_decontamination(tmp_path):
     for name, key in ("a", "question"), ("b", "query"):
         save(tmp_path / f"in/{name}.jsonl", [{"qa": record} for record in quiz(key)])

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -197,6 +198,7 @@ def _job(
     named = [_paths(step.against) + against * step.finds_copies for step in steps]
     readings = (step.reference_reading(run.reading()) for step in steps)
     references = list(map(discover, named, readings))
+    require_use_of_records(list(chain(sources, *references)), first)
     if run.state and steps[0].rules_version < RULES_VERSION:
         sources, *references = (
             as_state_read_them(s, Path(run.state)) for s in (sources, *references)
@@ -204,7 +206,6 @@ def _job(
     given = [*inputs, *(name for own in named for name in own)]
     access = access_of_paths(filter(os.path.isdir, given))
     job = Job(steps, run, sources, references, None if output == "-" else output, access)
-    require_use_of_records([*sources, *job.against], first)
     safety.check(job, given)
     threads = thread_count("workers", run.workers)
     ready = (

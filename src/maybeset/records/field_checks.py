@@ -2,6 +2,7 @@
 that is mistyped, that some file has renamed, or whose numbers two files write differently."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -51,6 +52,12 @@ class FieldChecks:
         self._spellings, self._renames = NumberSpellings(self._fields), RenameCheck(self._fields)
         self._unsampled, self._first_lacking = list(finished), ""
         self._file, self._sample = Presence(), FieldSample()
+
+    def follow(self, references: "FieldChecks") -> None:
+        """Has the inputs checked against what the references have shown, too."""
+        self._spellings = replace(references._spellings, fields=self._fields)
+        if references._fields == self._fields:
+            self._renames = references._renames
 
     def take(self, facts: FieldFacts, names: Sequence[str], lines_before: int) -> None:
         """`names` are those of the batch's files."""

@@ -22,6 +22,7 @@ class Planner:
         self._files, self._job, self._readers = files, files.job, len(team.readers)
         self._spans: dict[int, list[FilePart]] = {}
         """The spans into which the first pass has split some inputs, by the input's position."""
+        self._reference_checks: dict[int, FieldChecks] = {}
 
     def first_progress(self) -> Progress:
         """Counts the passes that an interrupted run has made as done."""
@@ -42,8 +43,14 @@ class Planner:
         job, finished = self._job, self._job.sources[: self._files.tally.files]
         if current.is_references:
             step = current.steps.start
-            return {step: FieldChecks(job.reference_readings[step], are_references=True)}
-        return {step: FieldChecks(job.readings[step], finished) for step in current.steps}
+            own = FieldChecks(job.reference_readings[step], are_references=True)
+            if job.steps[step].finds_copies:
+                self._reference_checks[step] = own
+            return {step: own}
+        checks = {step: FieldChecks(job.readings[step], finished) for step in current.steps}
+        for step in checks.keys() & self._reference_checks:
+            checks[step].follow(self._reference_checks[step])
+        return checks
 
     def parts(self, current: Pass, is_left: bool) -> list[FilePart]:
         """Returns what is left to read in a pass, in order and with the units assigned."""

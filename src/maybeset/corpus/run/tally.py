@@ -78,7 +78,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True, dict=True):
         `output` then takes up its files."""
         try:
             tally = msgspec.convert(stored, cls)
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, UnicodeError):
             return None
         if tally.job != _describe(job, output) or tally.passes >= len(job.passes):
             return None
