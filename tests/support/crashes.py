@@ -20,6 +20,7 @@ import maybeset as ms
 from maybeset.corpus import job
 from maybeset.corpus.run import driver, file_tasks, launch
 from maybeset.lsm import shards
+from maybeset.steps import Decontaminate, Exact, Near, Paragraph
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden/states"
@@ -101,6 +102,12 @@ def main(fault, options):
     write_jsonl("earlier.jsonl", texts[:third])
     write_shards(Path("in"), texts[third:], 2)
     os.mkdir("run")
+    steps = ()
+    if options.pop("pipeline", False):
+        write_jsonl("evals.jsonl", texts[5::20])
+        checking = Decontaminate(against="evals.jsonl")
+        steps = Exact(keep="longest"), checking, Paragraph(), Near(threshold=0.5)
+    dedup = ms.Pipeline(steps).run if steps else ms.dedup
     state = options.pop("state", None) and "run/state"
     if stored := options.pop("stored", None):
         # Its index is whole, and splits as soon as it is opened.
@@ -108,7 +115,7 @@ def main(fault, options):
         shards.SPLIT_DIGESTS, shards.SPLIT_MEMORY_BYTES = 1, 0
         write_shards(Path("in"), documents(5, 14)[6:], 2)
     elif state:
-        ms.dedup("earlier.jsonl", "earlier", state=state, **options)
+        dedup("earlier.jsonl", "earlier", state=state, **options)
     shutil.copytree("run", "start")
     resumed = set()
 
@@ -116,7 +123,7 @@ def main(fault, options):
         def note(now):
             resumed.add(now.resumed_files)
 
-        return ms.dedup("in", "run/out", state=state, progress=note, **options)
+        return dedup("in", "run/out", state=state, progress=note, **options)
 
     assert run()["removed"] and texts_in(Path("run/out"))
     gc.freeze()
@@ -147,7 +154,8 @@ def main(fault, options):
         if state:
             known = remembered()
             assert known and known == inputs[: len(known)], step
-            assert {Path(name).name for name, *_ in known[1:]} <= delivered, step
+            names = {Path(name).name for name, *_ in known}
+            assert names - {"earlier.jsonl", "evals.jsonl"} <= delivered, step
         run()
         assert outcome(options) == whole, step
         assert not state or remembered() == inputs, step

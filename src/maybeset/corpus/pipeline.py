@@ -15,6 +15,7 @@ from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.run.launch import carry_out
 from maybeset.corpus.state.earlier_reading import as_state_read_them
 from maybeset.corpus.state.parts import stored_rules
+from maybeset.corpus.steps.decontaminate import Decontaminate
 from maybeset.corpus.steps.step import Step
 from maybeset.corpus.totals import Report
 from maybeset.errors import InputError
@@ -64,7 +65,9 @@ class Pipeline:
         for number, step in enumerate(self.steps, 1):
             if not isinstance(step, Step):
                 raise TypeError(f"step {number} is {step!r:.60}; give one such as Near()")
-            if cutting and not step.finds_copies:
+            if isinstance(step, Decontaminate) and not step.against:
+                raise ValueError(f"step {number}: give at least one benchmark to compare against")
+            if cutting and isinstance(step, Decontaminate):
                 raise ValueError(
                     f"step {number} ({step.mode}) follows {cutting}, which may cut a repeated "
                     "question and leave its answer unrecognised; decontaminate first"

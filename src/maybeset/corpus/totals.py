@@ -134,4 +134,4 @@ def how_read(benchmark: BenchmarkCounts) -> str:
 def step_name(step: StepReport) -> str:
     """Returns a step's mode, and its fields unless they are the usual one."""
     mode, fields = step["settings"]["mode"], step["settings"]["fields"]
-    return str(mode) if fields == ["text"] else f"{mode} on {', '.join(fields)}"
+    return str(mode) if fields in ([], ["text"]) else f"{mode} on {', '.join(fields)}"

@@ -1,5 +1,6 @@
 """Runs a worker on each node of a Ray cluster, as an actor."""
 
+import gc
 import math
 import os
 import threading
@@ -22,6 +23,9 @@ from maybeset.execution.team import Result, Team, Worker, WorkerLostError
 # One thread of an actor takes the driver's calls, and the others serve its peers.
 _ACTOR_THREADS = 16
 _CLOSING_SECONDS = 30
+# An actor takes a second or two to start, so those of a finished run wait here for the next. The
+# key is the ids of the Ray job and of the node.
+_idle_actors: dict[tuple[str, str], list[Any]] = defaultdict(list)
 
 
 class Node(NamedTuple):
@@ -89,6 +93,7 @@ class _RayPeers(Peers):
 class _Actor:
     def __init__(self) -> None:
         self._stack, self._busy = ExitStack(), threading.Lock()
+        self._peers, self._worker = _RayPeers(0, 1, ()), None
 
     def sees(self, version: str, paths: Sequence[str]) -> list[bool]:
         require_version(version)
@@ -113,20 +118,19 @@ class _Actor:
         with self._busy, suppress(InterruptedError), self._stack:
             if has_failed:
                 raise InterruptedError
+        self._peers, self._worker = _RayPeers(0, 1, ()), None
+        gc.collect()  # A worker's parts refer to each other, and may hold gigabytes.
 
 
 class RayTeam(Team[Worker]):
-    """An actor on each node. They are ended when `stack` is closed."""
+    """An actor on each node. They give up all that they hold when `stack` is closed."""
 
     def __init__(self, nodes: Sequence[Node], stack: ExitStack) -> None:
         self._nodes, self.size = list(nodes), len(nodes)
-        self._actors = [
-            _Actor.options(  # type: ignore[attr-defined]
-                num_cpus=0,
-                max_concurrency=_ACTOR_THREADS,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False),
-            ).remote()
-            for node in nodes
+        job = ray.get_runtime_context().get_job_id()
+        self._actors = [_actor_on(node.id, _idle_actors[job, node.id]) for node in nodes]
+        self._homes = [
+            (a, _idle_actors[job, n.id]) for a, n in zip(self._actors, nodes, strict=True)
         ]
         stack.push(self._close)
 
@@ -170,11 +174,26 @@ class RayTeam(Team[Worker]):
 
     def _close(self, kind: object, error: BaseException | None, traceback: object) -> None:
         closing = [actor.close.remote(error is not None) for actor in self._actors]
-        with suppress(RayError):
-            seconds = 1 if isinstance(error, KeyboardInterrupt) else _CLOSING_SECONDS
-            ray.wait(closing, num_returns=len(closing), timeout=seconds)
-        for actor in self._actors:
-            ray.kill(actor)
+        is_reusable = False
+        try:
+            with suppress(RayError):
+                ray.get(
+                    closing, timeout=1 if isinstance(error, KeyboardInterrupt) else _CLOSING_SECONDS
+                )
+                is_reusable = self.is_usable
+        finally:
+            for actor, idle in self._homes:
+                (idle.append if is_reusable else ray.kill)(actor)
+
+
+def _actor_on(node: str, idle: list[Any]) -> Any:
+    with suppress(IndexError):
+        return idle.pop()
+    return _Actor.options(  # type: ignore[attr-defined]
+        num_cpus=0,
+        max_concurrency=_ACTOR_THREADS,
+        scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+    ).remote()
 
 
 def _results(references: list[Any]) -> list[Any]:

@@ -100,13 +100,14 @@ class Stop(Exception):
 
 
 @pytest.mark.parametrize("change", ["nothing", "later input", "option"])
-def test_a_run_resumes_only_if_every_input_is_as_it_was(tmp_path, change):
+def test_a_run_resumes_only_if_every_input_is_as_it_was(tmp_path, monkeypatch, change):
+    monkeypatch.setattr("maybeset.corpus.run.driver.CHECKPOINT_RATIO", 0)
     source = write_records(tmp_path / "in", records := scored(7, 240), 4)
     against = write_jsonl(tmp_path / "reference.jsonl", [records[100]["text"]])
     options = {"mode": "near", "keep": "max:score", "count_field": "n", "against": against}
 
     def stop(now):
-        if now.records > 60:
+        if not now.steps and now.records > 60:
             raise Stop
 
     with pytest.raises(Stop):

@@ -22,7 +22,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
-from maybeset.corpus.steps.registry import MODES
 from ray.cluster_utils import Cluster
 from support import cli, references
 from support.corpora import (
@@ -51,6 +50,7 @@ from maybeset.records.contract import Purpose, ReadOptions
 from maybeset.records.inputs import discover
 
 GOLDEN = Path(__file__).resolve().parents[2] / "golden/states"
+MODES = ["exact", "near", "paragraph", "ngram", "substring"]
 NODE = {"num_cpus": 1, "object_store_memory": 300 << 20}
 
 

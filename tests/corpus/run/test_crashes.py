@@ -17,6 +17,8 @@ RUNS = {
     "approximate": {"state": True, "mode": "paragraph", "approximate": 0.01},
     "no state": {"mode": "near"},
     "spilling": {"state": True, "mode": "ngram", "documents": 330, "memory": "130kB"},
+    "pipeline": {"state": True, "pipeline": True},
+    "counting pipeline": {"pipeline": True, "count_field": "copies"},
     "0.1.0": {"state": True, "stored": "exact"},
 }
 # Each engine meets each fault, and each kind of part meets a kill and a full disk.
@@ -28,6 +30,8 @@ CASES = [
     ("kill", "streaming", "spilling"),
     ("kill", "streaming", "0.1.0"),
     ("kill", "sharded", "substring"),
+    ("kill", "sharded", "pipeline"),
+    ("fill", "streaming", "counting pipeline"),
     ("fill", "sharded", "near"),
     ("fill", "streaming", "ngram"),
     ("fill", "sharded", "approximate"),

@@ -189,6 +189,9 @@ class Reader:
     def _pieces_of(self, part: FilePart, digests: bool) -> Iterator[Piece]:
         is_digested = digests and not part.span and part.whole.size_bytes is not None
         content = part.whole.content_digest() if is_digested else None
+        if self._pass.is_references and not digests:
+            # Only a resumed run must know it again, and that has the same references.
+            content = f"reference {part.position}"
         opens, first = True, part.first
         for block in part.source.blocks() if self._needs_records(part, content) else ():
             piece = Piece([part], [content], opens, False, self._batches(block), first=first)
