@@ -28,15 +28,22 @@ build_sanitized = PATH="$(BIN):$$PATH" && \
 	cmake -S . -B $(VENV)/$(1) -G Ninja -DMAYBESET_SANITIZE=$(2) -DPython_EXECUTABLE=$(BIN)/python && \
 	ninja --quiet -C $(VENV)/$(1) $(3)
 
-.PHONY: demo test docs sanitize fuzz lint format bench clean
+.PHONY: demo test test-here test-cluster docs sanitize fuzz lint format bench clean
 
 demo: $(VENV)/.built
-	$(BIN)/maybeset dedup examples/sample.jsonl --mode near -o build/demo
-	@cat build/.maybeset/demo/removed.log
+	$(BIN)/maybeset run examples/pretraining/pipeline.toml examples/pretraining/raw -o build/demo
 
-# SYSTEM_TESTS=1 adds the tests that need Debian's programs, which .ci/run installs.
+# SYSTEM_TESTS=1 adds the tests that need Debian's programs, which .ci/run installs. Those on a Ray
+# cluster wait much of the time, so they run beside the others.
 test: $(VENV)/.built $(VENV)/.test
+	$(MAKE) --no-print-directory --keep-going test-here \
+		$(if $(SYSTEM_TESTS),$(if $(TESTS),,test-cluster --jobs 2 --output-sync))
+
+test-here:
 	$(BIN)/pytest --numprocesses auto $(if $(SYSTEM_TESTS),,-m 'not system') $(TESTS)
+
+test-cluster: $(VENV)/.built $(VENV)/.test
+	$(BIN)/python tests/support/offline.py $(BIN)/pytest -p no:cacheprovider tests/cluster
 
 # A broken link or anchor fails the build.
 docs: $(VENV)/.built $(VENV)/.docs

@@ -50,6 +50,7 @@ nav:
           - decontamination.md
           - rephrased.md
           - curating.md
+          - pipelines.md
           - pretraining.md
           - fine-tuning.md
       - Run it on your data:

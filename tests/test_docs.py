@@ -15,13 +15,11 @@ import maybeset as ms
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# tests/examples/ runs these, and checks their output files too.
-TESTED_ELSEWHERE = ["pretraining.md", "fine-tuning.md"]
 
 
 def pages_with_examples():
     for page in PAGES:
-        if transcripts.has_examples(text := page.read_text()) and page.name not in TESTED_ELSEWHERE:
+        if transcripts.has_examples(text := page.read_text()):
             marks = [pytest.mark.system] * transcripts.needs_redis(text)
             yield pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)).split("docs/")[-1])
 

@@ -1,12 +1,16 @@
-"""Ray calls out by default, so its tests run where there is nothing but loopback."""
+"""Ray calls out by default, so its tests run where there is nothing but loopback.
+
+As a script, it runs the command that it is given in that way.
+"""
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 
-def run_offline(command, **options):
+def run_offline(command, capture_output=True, **options):
     """No process that the command starts outlives it."""
     namespaces = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
     # The shell stays, as the first process of a namespace must reap the orphans.
@@ -25,8 +29,12 @@ def run_offline(command, **options):
         return subprocess.run(
             [*namespaces, *shell, *map(str, command)],
             env=environment,
-            capture_output=True,
+            capture_output=capture_output,
             text=True,
             timeout=1200,
             **options,
         )
+
+
+if __name__ == "__main__":
+    sys.exit(run_offline(sys.argv[1:], capture_output=False).returncode)

@@ -39,8 +39,8 @@ class Bucket:
         return [item["Key"] for item in listed]
 
 
-@pytest.fixture(scope="module")
-def s3_port():
+def serve():
+    """Yields the server's port."""
     """Child processes inherit the environment that keeps clients on this server."""
     with pytest.MonkeyPatch.context() as patch:
         for name, value in _ENVIRONMENT.items():
@@ -53,6 +53,9 @@ def s3_port():
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
         yield port
         server.stop()
+
+
+s3_port = pytest.fixture(serve, scope="module", name="s3_port")
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
@@ -38,7 +37,7 @@ def read_steps(path: StrPath) -> list[Step]:
     steps = []
     for number, table in enumerate(tables, 1):
         try:
-            steps.append(_step(table, Path(path).parent))
+            steps.append(_step(table, os.path.dirname(path)))
         except (ValueError, TypeError) as error:
             raise ValueError(f"step {number}: {error}") from None
     return steps
@@ -50,7 +49,7 @@ def _refuse_run_option(name: str) -> None:
         raise ValueError(f"{name!r} is an option of the whole run; give --{flag} to the command")
 
 
-def _step(table: dict[str, Any], folder: Path) -> Step:
+def _step(table: dict[str, Any], folder: str) -> Step:
     options = {name.replace("-", "_"): value for name, value in table.items()}
     kinds = dedup_modes() | Step.modes
     if not isinstance(mode := options.pop("mode", None), str):

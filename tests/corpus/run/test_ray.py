@@ -1,8 +1,7 @@
-"""The Ray engine. The checks that need a cluster share one, in on_two_nodes.py."""
+"""The Ray engine. The tests that need a cluster are in tests/cluster/."""
 
 import json
 import sys
-from pathlib import Path
 
 import pytest
 from support import cli
@@ -10,13 +9,6 @@ from support.corpora import contents, texts_in, write_jsonl
 from support.offline import run_offline
 
 pytestmark = pytest.mark.system
-
-
-def test_on_two_nodes(tmp_path):
-    checks = Path(__file__).with_name("on_two_nodes.py")
-    options = ["-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
-    done = run_offline([sys.executable, "-m", "pytest", *options, checks])
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 OWN_RAY = """
