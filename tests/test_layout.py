@@ -22,7 +22,7 @@ LAYERS = """
     core.clocked
     filters sketches core.loading records
     planning lsm gate blocklist filter_files
-    corpus.hits corpus.rule_versions
+    corpus.hits corpus.rule_versions corpus.sizing
     corpus.verdicts corpus.totals
     corpus.state
     corpus.steps

@@ -27,7 +27,10 @@ def reader_of(path, **options):
 def test_a_filter_built_in_parts_answers_as_one_built_whole(tmp_path, kind):
     keys = [f"key {n}" for n in range(20_000)]
     (tmp_path / "keys.txt").write_text("\n".join(keys))
-    recipe, path = building.Recipe(kind, secret=b"0123456789abcdef"), str(tmp_path / "f.mset")
+    recipe, path = (
+        building.FilterOptions(kind, secret=b"0123456789abcdef"),
+        str(tmp_path / "f.mset"),
+    )
     whole = building.build_file(path, recipe, reader_of(tmp_path / "keys.txt"))
     on_ray.build_file(path, recipe, reader_of(tmp_path / "keys.txt"), None, 3)
     merged, others = ms.load(path, secret=recipe.secret), np.arange(20_000)
@@ -38,12 +41,14 @@ def test_a_filter_built_in_parts_answers_as_one_built_whole(tmp_path, kind):
 def test_a_build_tells_the_line_of_a_bad_key_and_a_full_filter(tmp_path):
     path, target = write_jsonl(tmp_path / "in.jsonl", [*range(900), 1.5]), str(tmp_path / "f")
     with pytest.raises(ms.MaybesetError, match="line 901: "):
-        on_ray.build_file(target, building.Recipe(), reader_of(path), None, None)
+        on_ray.build_file(target, building.FilterOptions(), reader_of(path), None, None)
     reader = reader_of(path, skips_bad=True)
     with pytest.raises(ms.FilterFullError, match="--capacity"):
-        on_ray.build_file(target, building.Recipe(capacity=100), reader, None, None)
+        on_ray.build_file(target, building.FilterOptions(capacity=100), reader, None, None)
     assert not os.path.exists(target)
-    on_ray.build_file(target, building.Recipe(), reader := reader_of(path, skips_bad=True), None, 2)
+    on_ray.build_file(
+        target, building.FilterOptions(), reader := reader_of(path, skips_bad=True), None, 2
+    )
     assert (reader.keys, reader.skipped) == (900, 1) and "line 901" in reader.first_skipped
 
 

@@ -25,6 +25,11 @@ def test_pretraining(tmp_path):
 
 def test_fine_tuning(tmp_path):
     chats = run("fine-tuning", "mix", tmp_path / "clean")
-    assert {id: chat["copies"] for id, chat in chats.items()} == {"s3": 1, "m2": 3, "m3": 1, "m4": 1}
+    assert {id: chat["copies"] for id, chat in chats.items()} == {
+        "s3": 1,
+        "m2": 3,
+        "m3": 1,
+        "m4": 1,
+    }
     alpaca = json.loads((tmp_path / "clean/1-alpaca.json").read_bytes())
     assert [record["copies"] for record in alpaca] == [2, 1, 2, 1]

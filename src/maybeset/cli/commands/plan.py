@@ -3,11 +3,11 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from maybeset.core.arguments import format_size, positive_int
+from maybeset.core.arguments import format_size, positive_int, size_bytes
 from maybeset.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_DEDUP = "For dedup"
 _FIELDS = ("size_bytes", "bits_per_key", "error_rate", "cells", "cell_bits", "hashes")
 
 
@@ -60,9 +61,36 @@ def _summary(capacity: int, filter_: "Textbook") -> str:
     )
 
 
+def _print_dedup(
+    mode: str, documents: int, text_size: str | None, memory: str, disk: str, as_json: bool
+) -> None:
+    from maybeset.corpus.sizing import ID_BYTES, index_size
+
+    text_bytes = None if text_size is None else size_bytes("--text-size", text_size)
+    size = index_size(mode, documents, text_bytes)
+    nodes = size.nodes(size_bytes("--node-memory", memory), size_bytes("--node-disk", disk))
+    is_possible, each = size.is_spread or nodes == 1, -(-size.memory_bytes // nodes)
+    if as_json:
+        fields = {"disk_bytes": size.disk_bytes, "memory_bytes": size.memory_bytes}
+        print(json.dumps(fields | {"nodes": nodes if is_possible else None}, indent=2))
+        return
+    print(f"Disk: {format_size(size.disk_bytes)}, with ids of {ID_BYTES} bytes")
+    print(f"Memory: {format_size(size.memory_bytes)}")
+    if is_possible:
+        print(
+            f"Nodes with {memory} and {disk}: {nodes:,}, with --memory {format_size(each)} or more"
+        )
+    else:
+        print(f"{mode} keeps its index on one node, which must be {nodes:,} times that large")
+    print("That is the most, for a corpus in which nothing repeats. The output is not counted.")
+
+
 @app.command()
 def plan(
-    capacity: Annotated[str, typer.Argument(help="The number of distinct keys, such as 1e9.")],
+    capacity: Annotated[
+        str,
+        typer.Argument(help="The number of distinct keys, such as 1e9; with --mode, of documents."),
+    ],
     error_rate: Annotated[
         float | None,
         typer.Option(metavar="P", help="The chance of a false positive.", show_default="0.01"),
@@ -89,15 +117,38 @@ def plan(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.svg", help="Draw error rate against fill.")
     ] = None,
+    mode: Annotated[
+        Literal["exact", "near", "paragraph", "ngram", "substring"] | None,
+        typer.Option(help="Instead, size the index of a dedup.", rich_help_panel=_DEDUP),
+    ] = None,
+    text_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Of all the text, unpacked.", rich_help_panel=_DEDUP),
+    ] = None,
+    node_memory: Annotated[
+        str, typer.Option(metavar="SIZE", help="Of each machine.", rich_help_panel=_DEDUP)
+    ] = "128GB",
+    node_disk: Annotated[
+        str, typer.Option(metavar="SIZE", help="Of each machine.", rich_help_panel=_DEDUP)
+    ] = "2TB",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show what each kind of filter would cost, beside a hash set.
+    """Show what each kind of filter would cost beside a hash set, or what a dedup needs.
 
     Examples:
         maybeset plan 1e9 --error-rate 1e-6
         maybeset plan 1e9 --size 2GB
         maybeset plan 1000 --bits 10000 --hashes 3
+        maybeset plan 25e9 --mode near --node-memory 256GB --node-disk 4TB
     """
+    if mode:
+        if plot or {error_rate, size, bits, hashes} != {None}:
+            raise ValueError("--mode sizes a dedup, which takes no options of filters")
+        documents = _whole("the number of documents", capacity)
+        _print_dedup(mode, documents, text_size, node_memory, node_disk, as_json)
+        return
+    if text_size:
+        raise ValueError("--text-size is for sizing a dedup; give --mode too")
     from maybeset import planning
     from maybeset.cli import plan_plot
 
