@@ -40,7 +40,7 @@ class WholeFile(TextSource):
         """The first block holds the record, and the others none."""
         done = 0
         for piece in reader.pieces():
-            size = reader.tally.count - done
+            size = reader.counting_reader.count - done
             chunk = Chunk(piece, piece, 0, reader.charset, 0, size)
             yield TextBlock(self, chunk, (not done, not reader.source.compression))
             done += size

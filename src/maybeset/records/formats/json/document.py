@@ -23,7 +23,7 @@ _LEAST_MEMBER_BYTES = 16
 _NOT_SPACE = re.compile(rb"[^ \t\r\n]")
 
 
-class Stretch(NamedTuple):
+class DocumentChunk(NamedTuple):
     """A piece of a document: text that is no record, followed by records of one array."""
 
     text: Bytes
@@ -39,8 +39,8 @@ class Stretch(NamedTuple):
     """Its one record is the value of a holder's other member, which becomes null if it goes."""
 
 
-class Cutter:
-    """Splits a document into stretches, without validating the records. It raises InputError."""
+class DocumentSplitter:
+    """Splits a document into chunks, without validating the records. It raises InputError."""
 
     def __init__(self, reader: ChunkReader, layout: JsonLayout, rule: HolderRule) -> None:
         self._rule = rule
@@ -54,7 +54,7 @@ class Cutter:
         """What has been read and not given out."""
         self._at = self._lines = self._records = self._reported_bytes = 0
 
-    def __iter__(self) -> Iterator[Stretch]:
+    def __iter__(self) -> Iterator[DocumentChunk]:
         if self._next() == "\xef":
             self._at += len(codecs.BOM_UTF8)
         if self._layout is JsonLayout.OBJECTS:
@@ -71,7 +71,7 @@ class Cutter:
         self._at = len(self._text)
         yield self._take_chunk(np.empty((0, 2), np.int64), opens=False)
 
-    def _members(self, path: str = "") -> Iterator[Stretch]:
+    def _members(self, path: str = "") -> Iterator[DocumentChunk]:
         """Reads a holder, or the object within it that `path` and a dot lead to."""
         self._expect("{")
         is_first = True
@@ -108,7 +108,7 @@ class Cutter:
                 self._rule.check_unread(key, value, self._holding_key)
             self._unread.clear()
 
-    def _values(self, closer: str) -> Iterator[Stretch]:
+    def _values(self, closer: str) -> Iterator[DocumentChunk]:
         """Yields the records up to `closer`, and consumes that.
 
         Without a closer they have no commas.
@@ -142,12 +142,12 @@ class Cutter:
                 )
         return np.frombuffer(found, np.int64).reshape(-1, 2)
 
-    def _take_chunk(self, spans: Indexes, opens: bool) -> Stretch:
+    def _take_chunk(self, spans: Indexes, opens: bool) -> DocumentChunk:
         end = int(spans[-1, 1]) if len(spans) else self._at
-        text, read_bytes = self._text[:end], self._reader.tally.count
+        text, read_bytes = self._text[:end], self._reader.counting_reader.count
         starts, ends = np.ascontiguousarray(spans.T)
         input_bytes, self._reported_bytes = read_bytes - self._reported_bytes, read_bytes
-        stretch = Stretch(text, self._at, starts, ends, opens, self._records, input_bytes)
+        stretch = DocumentChunk(text, self._at, starts, ends, opens, self._records, input_bytes)
         self._text, self._at = self._text[end:], 0
         self._lines += records.newlines(text)
         self._records += len(spans)
@@ -216,7 +216,7 @@ def as_utf8(reader: ChunkReader) -> Iterator[Bytes]:
         ) from None
 
 
-class RenderedStretch(NamedTuple):
+class RenderedDocumentChunk(NamedTuple):
     lead: bytes
     """The text before the records, which is copied as it is."""
     indent: bytes | None
@@ -229,7 +229,7 @@ class RenderedStretch(NamedTuple):
 
 
 class DocumentWriter:
-    """Writes a JSON document's stretches, and passes rendered JSON Lines through.
+    """Writes a JSON document's chunks, and passes rendered JSON Lines through.
 
     The first record that stays in an array gets the gap of the array's original first, which has no
     comma.
@@ -240,7 +240,7 @@ class DocumentWriter:
         self._indent: bytes | None = None
         self._waiting = b""
 
-    def write(self, rendered: Rendered | RenderedStretch) -> None:
+    def write(self, rendered: Rendered | RenderedDocumentChunk) -> None:
         if isinstance(rendered, Rendered):
             return self._inner.write(rendered)
         self._waiting += rendered.lead

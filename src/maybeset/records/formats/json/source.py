@@ -28,7 +28,12 @@ from maybeset.records.contract import (
 )
 from maybeset.records.formats import nested
 from maybeset.records.formats.buffers import borrow
-from maybeset.records.formats.json.document import Cutter, DocumentWriter, RenderedStretch, Stretch
+from maybeset.records.formats.json.document import (
+    DocumentChunk,
+    DocumentSplitter,
+    DocumentWriter,
+    RenderedDocumentChunk,
+)
 from maybeset.records.formats.json.holders import ByGivenKey, ByUsualKey, NeverHolder
 from maybeset.records.formats.json.holders_by_content import ByContent
 from maybeset.records.formats.json.layout import HEAD_BYTES, HolderRule, JsonLayout, layout_of
@@ -42,14 +47,14 @@ from maybeset.records.texts import Bytes, Indexes, Texts
 
 _TOO_DEEP = 2  # JsonFault::depth
 _NO_ROOM = -1
-_GLANCE_BYTES = 1 << 16
+_FIRST_PEEK_BYTES = 1 << 16
 _BY_LINES = np.empty(0, np.int64)
-_InDocument: TypeAlias = tuple[Stretch, JsonLayout, str]
+_InDocument: TypeAlias = tuple[DocumentChunk, JsonLayout, str]
 """Where a chunk of a JSON document has its records, the document's layout, and its codec."""
 
 
 class _Leaves(enum.IntEnum):
-    """What is gathered of a whole record. native/kernel/formats/json_scanner.hpp agrees."""
+    """What is gathered of a whole record. It must match `JsonLeaves` in the native scanner."""
 
     NONE = 0
     NAMED = 1
@@ -59,7 +64,8 @@ class _Leaves(enum.IntEnum):
 @dataclass
 class JsonLines(LineSource):
     assumed: bool = False
-    """Neither the name nor the user said so; only that there are fields."""
+    """Whether JSON was only assumed because fields were given, and not named by suffix or option.
+    """
     as_in_0_2: bool = False
     """A state has read this file as maybeset 0.2.0 did, and must find the same records again."""
 
@@ -86,7 +92,7 @@ class JsonLines(LineSource):
             yield reader, JsonLayout.LINES if self.span and self.span[0] else self._layout(reader)
 
     def _layout(self, reader: ChunkReader) -> JsonLayout:
-        layout, size, rule = None, _GLANCE_BYTES, self.holder_rule
+        layout, size, rule = None, _FIRST_PEEK_BYTES, self.holder_rule
         while layout is None:
             stored, more = reader.peek(size)
             while more and size > max(HEAD_BYTES, len(stored)):
@@ -117,7 +123,7 @@ class JsonLines(LineSource):
         if layout is JsonLayout.LINES:
             yield from (TextBlock(self, chunk) for chunk in reader)
             return
-        for stretch in Cutter(reader, layout, self.holder_rule):
+        for stretch in DocumentSplitter(reader, layout, self.holder_rule):
             text, size = stretch.text, stretch.input_bytes
             chunk = Chunk(text, text, 0, Charset("utf-8"), records.newlines(text), size)
             yield TextBlock(self, chunk, (stretch, layout, reader.charset.codec))
@@ -139,7 +145,7 @@ class JsonLines(LineSource):
 
 
 def is_json_document(source: object) -> bool:
-    """Reads the file's start. False for a pipe, which cannot be looked into."""
+    """Returns whether the source is one JSON document, by its start. A pipe gives False."""
     if not isinstance(source, JsonLines) or source.size_bytes is None:
         return False
     with source.opened() as (_, layout):
@@ -164,7 +170,10 @@ class _Found(NamedTuple):
 
 
 def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
-    """`bounds` are the starts of a document's records, followed by their ends."""
+    """Scans a chunk's records.
+
+    For a document, `bounds` are their starts, followed by their ends.
+    """
     wanted, by_lines = fields.paths_of(options), bounds is _BY_LINES
     if fields.is_auto(options):  # The scanner only has to find and check each record.
         wanted = (fields.DEFAULT_FIELD,)
@@ -233,8 +242,10 @@ def _encoded(*paths: str) -> Texts:
 
 
 def _absent(text: Bytes, paths: tuple[str, ...], spans: Indexes) -> Mask:
-    """For each path, the objects that certainly lack it. The scanner gives a field that it did
-    not find an empty span at the record's start."""
+    """Returns, for each path, a mask of the objects that certainly lack it.
+
+    The scanner gives a field that it did not find an empty span at the record's start.
+    """
     starts, ends = spans[1::2][: len(paths)].swapaxes(0, 1)
     is_key = np.array([["." not in path and "[]" not in path] for path in paths])
     absent: Mask = is_key & (starts == ends) & (text.take(starts, mode="clip") == ord("{"))
@@ -263,7 +274,12 @@ class _JsonBatch(TextBatch):
 
 class _DocumentBatch(_JsonBatch):
     def __init__(
-        self, source: JsonLines, stretch: Stretch, layout: JsonLayout, codec: str, chunk: Chunk
+        self,
+        source: JsonLines,
+        stretch: DocumentChunk,
+        layout: JsonLayout,
+        codec: str,
+        chunk: Chunk,
     ) -> None:
         bounds, options = np.concatenate([stretch.starts, stretch.ends]), source.options
         if stretch.is_member:
@@ -293,7 +309,9 @@ class _DocumentBatch(_JsonBatch):
             null = np.frombuffer(b"null", np.uint8)
             text = stretch.text if keep[0] else np.r_[stretch.text[: stretch.starts[0]], null]
             nothing = self.rendered(text[:0], compress)
-            return RenderedStretch(self._stored(text).tobytes(), None, b"", nothing, self._bare)
+            return RenderedDocumentChunk(
+                self._stored(text).tobytes(), None, b"", nothing, self._bare
+            )
         plain = self.plain(keep, edits, added)
         gap_bytes = (stretch.starts - gaps)[keep][:1].sum()
         lead, gap, kept = map(self._stored, np.split(plain, stretch.first + np.r_[0, gap_bytes]))
@@ -301,7 +319,7 @@ class _DocumentBatch(_JsonBatch):
         if stretch.opens:
             indent = self._stored(stretch.text[gaps[0] : stretch.starts[0]]).tobytes()
         rendered = self.rendered(kept, compress)
-        return RenderedStretch(lead.tobytes(), indent, gap.tobytes(), rendered, self._bare)
+        return RenderedDocumentChunk(lead.tobytes(), indent, gap.tobytes(), rendered, self._bare)
 
     def _stored(self, text: Bytes) -> Bytes:
         if self._codec == "utf-8":

@@ -23,11 +23,14 @@ from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage import system
 
 Cutter: TypeAlias = Callable[[Bytes, int, bool], int]
-"""Given whole lines, where they start and whether more follow: where their last record ends."""
+"""A function that returns where the last whole record ends in some lines.
+
+It is given the lines, the offset at which they start, and whether more follow.
+"""
 
 HOLDS_NUL = "the record holds a NUL byte, so it is damaged or not text"
 
-_PATIENCE_SECONDS = 0.05
+_PIPE_WAIT_SECONDS = 0.05
 _HEAD_BYTES = 4096
 
 _BOMS = {
@@ -39,10 +42,12 @@ _BOMS = {
 
 @dataclass(frozen=True)
 class Chunk:
+    """Whole records of a text file, both as stored and as UTF-8."""
+
     stored: Bytes
-    """As in the file, but decompressed."""
+    """The bytes as they are in the file, but decompressed."""
     text: Bytes
-    """As UTF-8 with LF or CRLF; as a rule, the same memory."""
+    """The same as UTF-8 with LF or CRLF. As a rule it is the same memory."""
     start: int
     """Where the records begin in `text`: past a BOM."""
     charset: Charset
@@ -55,7 +60,7 @@ class Chunk:
         return self.charset.stored_offsets(self.stored, self.text, self.start, offsets)
 
     def lines_at(self, offsets: Indexes) -> list[int]:
-        """The line, from 1, of each of the ascending offsets."""
+        """Returns the line number, from 1, of each of the ascending offsets."""
         stops = offsets.tolist()
         spans = zip([0, *stops], stops, strict=False)
         counts = [records.newlines(self.text[start:stop]) for start, stop in spans]
@@ -69,7 +74,7 @@ class Chunk:
         )
 
     def undecodable_rows(self, rows: Texts) -> dict[int, str]:
-        """The reason for each of `rows` that holds a bad byte."""
+        """Maps the index of each of `rows` that holds an invalid byte to the reason."""
         offsets = np.frombuffer(records.bad_bytes(self.text), np.int64)
         found = np.searchsorted(rows.starts, offsets, "right") - 1
         inside = offsets < np.r_[rows.ends, 0][found]
@@ -82,7 +87,10 @@ class Chunk:
 
 @contextmanager
 def open_unpacked(source: StoredFile) -> Iterator[io.BufferedReader]:
-    """The decompressed bytes, for a reader with its own idea of records. Raises InputError."""
+    """Opens the decompressed bytes, for a reader that finds records itself.
+
+    It raises InputError.
+    """
     with source.open() as file:
         stream: Any = CountingReader(file, None)
         try:
@@ -98,7 +106,7 @@ def open_unpacked(source: StoredFile) -> Iterator[io.BufferedReader]:
 def read_chunks(
     source: StoredFile, span: tuple[int, int] | None = None, cutter: Cutter | None = None
 ) -> Iterator[Chunk]:
-    """`span` is a range of whole lines in an uncompressed file."""
+    """Yields the file's chunks. `span` limits them to a range of whole lines of a plain file."""
     with open_reader(source, span, cutter) as reader:
         yield from reader
 
@@ -114,17 +122,22 @@ def open_reader(
 
 
 class ChunkReader:
-    """Gives a file once, as chunks or as `pieces`. Before that, `peek` may look at its start."""
+    """Reads a file once, as chunks or as `pieces`. Before that, `peek` may look at its start."""
 
     def __init__(
         self, source: StoredFile, file: Any, span: tuple[int, int] | None, cutter: Cutter | None
     ) -> None:
         self.source, self.cutter = source, cutter
         self.offset = span[0] if span else 0
-        if source.remote and source.compression:  # Or each small read would be a request.
+        # Without a buffer, each small read would be a request.
+        if source.remote and source.compression:
             file = io.BufferedReader(CountingReader(file, None), 2 * BLOCK_BYTES)
-        self.tally = CountingReader(file, span[1] - span[0] if span else None)
-        self.stream = Unpacked(self.tally, source.compression) if source.compression else self.tally
+        self.counting_reader = CountingReader(file, span[1] - span[0] if span else None)
+        self.stream = (
+            Unpacked(self.counting_reader, source.compression)
+            if source.compression
+            else self.counting_reader
+        )
         self.charset = Charset.of(source.options.encoding, b"")
         self.at_head = self.offset == 0
         self.lines = self.reported_bytes = self.shown_bytes = self.filled = 0
@@ -138,7 +151,10 @@ class ChunkReader:
             system.widen_pipe(file.fileno())
 
     def peek(self, most_bytes: int) -> tuple[Bytes, bool]:
-        """The file's start, and whether more follows. Each call gives more, up to `most_bytes`."""
+        """Returns the file's start, and whether more follows.
+
+        Each call gives more, to `most_bytes`.
+        """
         if self.peeked is None or (self.peeked and self.filled <= self.shown_bytes):
             if self.filled == len(self.buffer):
                 self.move(self.buffer, 2 * self.filled)
@@ -148,7 +164,7 @@ class ChunkReader:
         return self.buffer[: self.shown_bytes], self.peeked or self.shown_bytes < self.filled
 
     def pieces(self) -> Iterator[Bytes]:
-        """The decompressed bytes, cut anywhere."""
+        """Yields the decompressed bytes in pieces that may end anywhere."""
         more = True
         while more:
             more = self.advance()
@@ -167,7 +183,8 @@ class ChunkReader:
             more = self.advance()
             stored = self.buffer[: self.filled]
             if not more and self.filled < len(self.buffer) // 8:
-                stored = stored.copy()  # Or each small compressed file would hold a whole buffer.
+                # Without a copy, each small compressed file would hold a whole buffer.
+                stored = stored.copy()
             if self.at_head:
                 self.examine(stored, more, searched if searched >= BLOCK_BYTES else 0)
             end = self.charset.last_line_end(stored, searched) if more else self.filled
@@ -184,7 +201,7 @@ class ChunkReader:
             searched = self.filled
 
     def chunks(self, stored: Bytes, more: bool) -> Generator[Chunk, None, int]:
-        """Cuts whole lines, and returns how many bytes of them made whole records."""
+        """Yields the chunks in some whole lines, and returns how many bytes they used."""
         used, most = 0, MOST_BLOCK_LINES
         while len(rest := stored[used:]):
             # As a rule all lines make one chunk, and are then counted just once.
@@ -217,7 +234,7 @@ class ChunkReader:
                     break
             elif self.pipe_fd is not None:
                 system.wait_for_input(self.pipe_fd)
-                deadline = time.monotonic() + _PATIENCE_SECONDS
+                deadline = time.monotonic() + _PIPE_WAIT_SECONDS
             try:
                 count = self.stream.readinto(self.buffer[self.filled : limit])
             except DamagedError as error:
@@ -227,15 +244,18 @@ class ChunkReader:
                     f"({error}); fetch the file again"
                 ) from error
             if not count:
-                if not self.source.remote:  # Before the half of a record is given out.
+                # This is checked before half of a record could be yielded.
+                if not self.source.remote:
                     self.source.require_unchanged()
                 return False
             self.filled += count
         return True
 
     def examine(self, stored: Bytes, more: bool, searched: int) -> None:
-        """Settles the charset, and refuses what is not text in it. No line ends in the `searched`
-        bytes."""
+        """Decides the charset and line ending, and refuses a file that is not text in that charset.
+
+        The first `searched` bytes are known to hold no line ending.
+        """
         name, head = self.source.name, stored[:_HEAD_BYTES].tobytes()
         self.charset = charset = Charset.of(self.source.options.encoding, head)
         if self.source.options.whole_files:
@@ -247,7 +267,7 @@ class ChunkReader:
         if marked and not charset.codec.startswith(marked):
             raise InputError(f"{name} opens with a {marked} mark; pass --encoding {marked}")
         text = head.decode(charset.codec, "replace")
-        # One NUL, or some further on amid valid text, is a record's matter.
+        # One NUL, or some further on amid valid text, make only their own records bad.
         garbled = text.count("\ufffd") > len(text) // 16
         opening = text if garbled or "\n" not in text else text[: text.index("\n") + 2]
         if opening.count("\0") > 1:
@@ -266,7 +286,10 @@ class ChunkReader:
             self.charset = with_cr
 
     def cut(self, stored: Bytes, more: bool, newlines: int | None) -> Chunk | None:
-        """`newlines` is how many `stored` holds, if that is known."""
+        """Makes a chunk of the whole records in `stored`, if any.
+
+        `newlines` is its count, if known.
+        """
         text = self.charset.decode(stored)
         start = 3 if self.at_head and text[:3].tobytes() == codecs.BOM_UTF8 else 0
         end = self.cutter(text, start, more) if self.cutter else len(text)
@@ -279,7 +302,10 @@ class ChunkReader:
             stored, text, newlines = stored[:stored_end], text[:end], None
         newlines = records.newlines(text) if newlines is None else newlines
         lines = newlines + int(len(text) > start and text[-1] != ord("\n"))
-        input_bytes, self.reported_bytes = self.tally.count - self.reported_bytes, self.tally.count
+        input_bytes, self.reported_bytes = (
+            self.counting_reader.count - self.reported_bytes,
+            self.counting_reader.count,
+        )
         return Chunk(stored, text, start, self.charset, lines, input_bytes)
 
     def error(self, reason: str) -> InputError:
