@@ -65,13 +65,20 @@ size_t split_lines(Text text, size_t from, std::span<i64> starts, std::span<i64>
     without_gil([&] {
         const char *const base = text.data(), *const end = end_of(text);
         size_t line = 0;
-        for (const char* at = base + from; at < end; ++line) {
+        const char* start = base + from;
+        const auto end_line = [&](const char* stop) {
             require(line < ends.size(), NO_ROOM);
-            const char* stop = find_byte(at, end, '\n');
-            starts[line] = at - base;
-            ends[line] = stop - base - (stop > at && stop[-1] == '\r');
-            at = stop + (stop != end);
+            starts[line] = start - base;
+            ends[line++] = stop - base - (stop > start && stop[-1] == '\r');
+            start = stop + (stop != end);
+        };
+        // For short lines this is much faster than a call of memchr for each.
+        const auto is_newline = [](const char* at) { return load<Sixteen>(at) == '\n'; };
+        for (const char* at = start; end - at >= 64; at += 64) {
+            for (u64 bits = hit_bits(at, is_newline); bits; bits &= bits - 1)
+                end_line(at + std::countr_zero(bits));
         }
+        while (start < end) end_line(find_byte(start, end, '\n'));
         starts[count = line] = end - base;
     });
     return count;

@@ -1,5 +1,6 @@
 """The `maybeset` command: gathers the subcommands, and tells any error in one plain line."""
 
+import copy
 import gc
 import logging
 import signal
@@ -65,13 +66,22 @@ def make_app(wanted: str = "") -> typer.Typer:
     )
     app.callback()(_root)
     modules = [(panel, *module) for panel, own in _PANELS.items() for module in own.items()]
-    for panel, name, _ in [module for module in modules if wanted in module[2]] or modules:
+    for panel, name, commands in [module for module in modules if wanted in module[2]] or modules:
         own = import_module(f"maybeset.cli.commands.{name}").app
+        if wanted in commands and own.registered_commands:  # Typer is slow to build each command.
+            own = copy.copy(own)
+            own.registered_commands = [
+                command for command in own.registered_commands if _name_of(command) == wanted
+            ]
         for command in (*own.registered_commands, *own.registered_groups):
             command.rich_help_panel = panel
         _use_own_help(own)
         app.add_typer(own)
     return app
+
+
+def _name_of(command: Any) -> str:
+    return str(command.name or command.callback.__name__)
 
 
 def _use_own_help(app: typer.Typer) -> None:

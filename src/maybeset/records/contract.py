@@ -12,7 +12,7 @@ from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.permissions import Access
 
 MOST_RECORD_BYTES = 128 << 20
-MOST_BLOCK_LINES = 1 << 16
+MOST_BLOCK_LINES = 1 << 17
 """The most lines in a block, since even a short record takes memory. One record may exceed it."""
 MOST_NESTING = 128
 MOST_VALUES = 1 << 23
