@@ -1,7 +1,9 @@
 """The corpus in the forms in which corpora are kept: compressed, Parquet, chats and crumbs."""
 
 import gzip
+import itertools
 import json
+import random
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +12,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks import copies
+from benchmarks import copies, data
 from benchmarks.harness import Bench
 
-TURN_CHARACTERS = 600
+TURN_CHARACTERS, PAGE_CHARACTERS = 600, 2000
 
 
 def _gzip(lines: bytes, path: Path) -> None:
@@ -73,6 +75,48 @@ def in_form(bench: Bench, form: str, times: int = 4) -> Path:
 def one_record(bench: Bench, form: str) -> Path:
     line = b'{"id": 1, "text": "The only record."}\n'
     return _made_once(bench, f"one-{form}", lambda folder: FORMS[form](line, folder / "a.jsonl"))
+
+
+def web_pages(bench: Bench) -> Path:
+    """The corpus cut into pages, as zstd shards. Each has a date and a URL, and one URL in ten is
+    an earlier one in another spelling."""
+    rng, numbers = random.Random(0), itertools.count()
+
+    def page(text: str) -> str:
+        number = next(numbers)
+        url = data.urls([number])[0]
+        if number % 10 == 9:
+            url = data.urls([rng.randrange(number)])[0] + "?utm_source=feed"
+        date = f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"
+        record = {"id": number, "url": url, "date": date, "text": text}
+        return json.dumps(record, ensure_ascii=False) + "\n"
+
+    def fill(folder: Path) -> None:
+        for path in sorted(bench.corpus.iterdir()):
+            texts = (json.loads(line)["text"] for line in path.read_bytes().splitlines())
+            pages = (
+                page(text[start : start + PAGE_CHARACTERS])
+                for text in texts
+                for start in range(0, len(text), PAGE_CHARACTERS)
+            )
+            _zstd("".join(pages).encode(), folder / path.name)
+
+    return _made_once(bench, f"{bench.corpus.name}-web-pages", fill)
+
+
+def unleaked_items(bench: Bench) -> Path:
+    """A benchmark of GSM8K's size and shape, in made-up words that no corpus has."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("bcdfghjklmnpqrstvwxz", k=rng.randint(3, 8))) for _ in range(5000)]
+
+    def fill(folder: Path) -> None:
+        items = (
+            {name: " ".join(rng.choices(words, k=50)) for name in ("question", "answer")}
+            for _ in range(1319)
+        )
+        (folder / "test.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
+
+    return _made_once(bench, "unleaked-items", fill)
 
 
 def crumbs(bench: Bench, count: int) -> Path:

@@ -4,8 +4,9 @@ One whole process each, with `--workers 32`, on the shards of the suite `shards`
 process's CPU time samples the running thread. Serial is all that the main thread does, start-up and
 exit included; all time with the GIL held; the longest call of each step that the judges share out;
 and the time under the lock of the busiest shard. Start-up is what is serial in a run on one record,
-and weighs less in a larger job. The speed-up is **a prediction** by Amdahl's law for 32 cores, with
-storage that keeps pace. The most anonymous memory may be `--memory` and 50 MB for each worker.
+and the result leaves it out, as it weighs less in a larger job. The speed-up is **a prediction** by
+Amdahl's law for 32 cores, with start-up and with storage that keeps pace. The most anonymous memory
+may be `--memory` and 50 MB for each worker.
 """
 
 import os
@@ -58,10 +59,10 @@ def run(bench: Bench) -> Iterator[Row]:
             yield at_most(
                 f"`{mode}`, {shown}",
                 f"{seconds:.3g} CPU s, {format_size(peak_bytes)}",
-                f"{(serial - start_up) / (seconds - start_up):.1%} without start-up; "
+                f"{share:.1%} with start-up; "
                 f"predicts {1 / (share + (1 - share) / WORKERS):.0f}x one core",
-                100 * share,
-                5,
+                100 * (serial - start_up) / (seconds - start_up),
+                4,
                 "% serial",
             )
     yield at_most("the most memory", "", "", max(peaks) / 1e9, PROMISED_BYTES / 1e9, " GB")

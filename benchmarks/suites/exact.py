@@ -1,8 +1,8 @@
 """Exact dedup.
 
 Whole processes, with their peak anonymous memory; the median of 3. Inputs are in the page cache.
-Only maybeset waits for its output to reach the disk, and only it writes evidence. The URL lines
-are 1.3 GB. The JSON Lines are four copies of the corpus, each under another Caesar cipher.
+Only maybeset waits for its output to reach the disk, and only it writes evidence. A URL line has
+64 bytes. The JSON Lines are four copies of the corpus, each under another Caesar cipher.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,12 @@ from maybeset.core.arguments import format_size
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    urls = data.url_lines(bench.data, 10_000_000, 0.3)
+    contenders = jobs.ours(bench, "dedup", urls), jobs.peer(bench, "duckdb_lines", urls)
+    ours, peer = interleave(dict(enumerate(contenders)), 3).values()
+    beside, ratio = f"DuckDB `DISTINCT` {jobs.shown(peer)}", peer.seconds / ours.seconds
+    yield at_least("10M URL lines, 30% repeats", jobs.shown(ours), beside, ratio, 2.7)
+
     urls = data.url_lines(bench.data, 20_000_000, 0.3)
     used = interleave(
         {
