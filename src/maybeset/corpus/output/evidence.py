@@ -22,6 +22,7 @@ from maybeset.storage import system
 from maybeset.storage.append import write_all
 
 REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
+_SMALL_BYTES = 1 << 16
 
 
 def json_line(value: object) -> bytes:
@@ -92,12 +93,13 @@ class EvidenceLists:
     def write(self, offsets: Sequence[Sequence[int]], *, syncs: bool) -> None:
         """Writes as many pieces' lines as there are rows of offsets."""
         for at, lines in enumerate(zip(*(self._held.popleft() for _ in offsets), strict=True)):
-            # One worker's pieces often follow one another, and are then written as one.
+            # Small pieces that follow one another are written as one. Joining large ones would cost
+            # more than it saves.
             runs: list[tuple[int, list[Bytes]]] = []
             end = -1
             for row, own in zip(offsets, lines, strict=True):
                 if len(own):
-                    if row[at] != end:
+                    if row[at] != end or max(len(own), len(runs[-1][1][-1])) > _SMALL_BYTES:
                         runs.append((row[at], []))
                     runs[-1][1].append(own)
                     end = row[at] + len(own)
