@@ -15,6 +15,7 @@ from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_
 from maybeset.corpus.steps.benchmarks import Items, benchmark_reading
 from maybeset.corpus.steps.decontaminate import Decontaminate
 from maybeset.corpus.steps.item_roles import role_of, speaker_role
+from maybeset.corpus.steps.step import repeatable
 from maybeset.records.any_table import AnyTable, is_path, is_table
 from maybeset.records.contract import ReadOptions
 from maybeset.records.inputs import discover
@@ -97,7 +98,7 @@ def contaminated(
     threads = thread_count("workers", options.pop("workers", None))
     step = Decontaminate(field=field, **options)
     rows = AnyTable(table, step.reading(ReadOptions()))
-    step = step.with_items(_items(against, tuple(step.against_field), threads), threads)
+    step = step.with_items(_items(repeatable(against), tuple(step.against_field), threads), threads)
     leaks: list[dict[str, Any]] = []
     with ExitStack() as stack:
         for _, verdict in MemoryRun(step, stack, workers=threads).judge_records(rows):

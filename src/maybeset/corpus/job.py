@@ -139,7 +139,7 @@ class Pass(NamedTuple):
 
     @property
     def numbers_records(self) -> bool:
-        """Whether it is the first to read its files."""
+        """Whether it is the first pass over its files, which gives their records numbers."""
         return self.is_references or self.steps.start == 0
 
 
@@ -229,6 +229,7 @@ class Job:
 
     @property
     def keeps(self) -> str:
+        """The steps' `keep` options, joined by commas."""
         return ",".join(getattr(step, "keep", "first") for step in self.steps)
 
     @property
@@ -248,9 +249,10 @@ class Job:
         """Whether anything will read the steps' decisions after their batch has been written."""
         return self.tracks_causes or self.reads_again or self.options.state is not None
 
-    @property
+    @cached_property
     def can_resume(self) -> bool:
-        """A pipe cannot be read again, so with one nothing may count as done until all is."""
+        """Whether it makes checkpoints. That needs an output folder, no pipe among the inputs, and
+        more than one input or pass."""
         stored = all(source.size_bytes is not None for source in (*self.sources, *self.against))
         has_stops = len(self.sources) > 1 or self.reads_again
         return stored and has_stops and self.output is not None and not self.options.dry_run

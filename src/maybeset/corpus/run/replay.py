@@ -32,7 +32,8 @@ def require_references(state: State, step: int, given: Sequence[Source]) -> None
 
 
 class EarlierInputs:
-    """It is asked about a run's references first, and then about its inputs, in order."""
+    """Finds a run's files in the ledger, so that a file which the state has judged gets the same
+    verdicts again. Ask it about the references first, and then about the inputs, in order."""
 
     def __init__(self, entries: Sequence[Entry], used: Iterable[int], keep: str) -> None:
         """`used` are the places of the inputs that a resumed run has finished, and `keep` is this
@@ -40,6 +41,7 @@ class EarlierInputs:
         self._keep = keep
         self._entries, used = list(entries), set(used)
         self._references: dict[tuple[str, str | None, int], int] = {}
+        reference_contents: dict[tuple[str | None, int], set[str]] = defaultdict(set)
         self._inputs: dict[tuple[str | None, str], deque[int]] = defaultdict(deque)
         self._contents: dict[str | None, set[str]] = defaultdict(set)
         self._newest_reference, self._next_place = (-1, ""), len(entries)
@@ -47,10 +49,13 @@ class EarlierInputs:
         for place, entry in enumerate(entries):
             if entry.content is not None and entry.reference:
                 self._references.setdefault((entry.content, entry.read_as, entry.step), place)
+                reference_contents[entry.read_as, entry.step].add(entry.content)
                 self._newest_reference = place, entry.name
             elif entry.content is not None and place not in used:
                 self._inputs[entry.location, entry.content].append(place)
                 self._contents[entry.location].add(entry.content)
+        # All references of a step share one set, as a copy for each would take quadratic memory.
+        self._reference_contents = {key: frozenset(own) for key, own in reference_contents.items()}
 
     def has_judged(self, content: str | None) -> bool:
         return content in self._all_contents
@@ -59,9 +64,7 @@ class EarlierInputs:
         """Returns the digests of its bytes for which the next `find` would give a place."""
         if step is None:
             return frozenset(self._contents.get(source.location, ()))
-        return frozenset(
-            known[0] for known in self._references if known[1:] == (source.read_as, step)
-        )
+        return self._reference_contents.get((source.read_as, step), frozenset())
 
     def find(self, source: Source, content: str | None, step: int | None) -> int | None:
         """Returns its place in the ledger, if the verdicts of then are to be given again. `step` is

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias
 
@@ -57,14 +57,15 @@ class Stage(NamedTuple, Generic[Fingerprints]):
     learn: Judge[Fingerprints] | None = None
     """Remembers all live records of references, if `judge` would not."""
     sure_to_remove: Callable[[Fingerprints], Mask] | None = None
-    """Spares later stages their work. Any thread may ask it about a batch yet to be judged."""
+    """Returns the records that `judge` is sure to remove, so that later stages need not fingerprint
+    them. Any thread may ask it about a batch yet to be judged."""
     group: Callable[[Fingerprints], Array] | None = None
     """Returns an integer for each record that all its copies share, so that `keep` can be shared
     out among the workers."""
     reference_set: ReferenceSet[Fingerprints] | None = None
     conclude: Callable[[], Verdicts] | None = None
-    """The last stage of a step that `looks_ahead` has it. It is collective, and is called once all
-    is judged."""
+    """Gives the final verdicts, once all records have been judged. It is collective, and only the
+    last stage of a step that `looks_ahead` needs it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,7 @@ class Step(ABC):
 
     def __post_init__(self) -> None:
         self._set(field=names_given(self.field), against_field=names_given(self.against_field))
+        self._set(against=repeatable(self.against))
 
     def _set(self, **checked: object) -> None:
         """For `__post_init__`, to store an option in its usual type."""
@@ -177,7 +179,9 @@ class Step(ABC):
         """Returns the options that a state must keep, as JSON."""
         free = {"field", "against", "against_field", "keep"}
         names = (option.name for option in dataclasses.fields(self) if option.compare)
-        return {name: getattr(self, name) for name in names if name not in free}
+        values = {name: getattr(self, name) for name in names if name not in free}
+        # A tuple would differ from the list that is read back from the state.
+        return {name: list(own) if isinstance(own, tuple) else own for name, own in values.items()}
 
     def continuing(self, stored_rules: Mapping[str, Any]) -> Self:
         """Returns this step as it must be to go on with a state that has those rules."""
@@ -224,6 +228,13 @@ class WholeRecordStep(Step):
     def preference(self) -> Preference | None:
         end, _, field = self.keep.partition(":")
         return None if end == "first" else Preference(field or None, end != "min")
+
+
+def repeatable(against: Any) -> Any:
+    """Makes a list of an iterator, such as `Path.glob` returns, so that it can be looked at and
+    used again. A stream of Arrow batches is a table, and stays as it is."""
+    is_iterator = isinstance(against, Iterator) and not hasattr(against, "__arrow_c_stream__")
+    return list(against) if is_iterator else against
 
 
 def as_cutter_gives(
