@@ -73,15 +73,19 @@ def merged_options(kinds: Iterable[type[Step]]) -> dict[str, Option]:
 
 
 def make_step(mode: str, options: Mapping[str, Any], kinds: Mapping[str, type[Step]]) -> Step:
-    """Makes the step of one of the `kinds`. Options that are None or False count as not given.
+    """Makes the step of one of the `kinds`. An option that is None counts as not given, and so
+    does one that is False, unless it is True by default.
 
     Raises ValueError for an option of another mode, or one out of range, and TypeError for one that
     no mode has.
     """
     if mode not in kinds:
         raise ValueError(f"mode must be one of {', '.join(kinds)}, not {mode!r}")
+    switches = {name for name, own in options_of(kinds[mode]).items() if own.default is True}
     given = {
-        name: value for name, value in options.items() if value is not None and value is not False
+        name: value
+        for name, value in options.items()
+        if value is not None and (value is not False or name in switches)
     }
     if given.get("keep") == "first":
         del given["keep"]
