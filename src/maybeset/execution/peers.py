@@ -81,8 +81,11 @@ class Peers:
     def serve(
         self, requests: Sequence[Item], function: Callable[[list[Item]], Sequence[Answer]]
     ) -> list[Answer]:
-        """Collective: sends `requests[r]` to worker `r`, for the first few, and returns their
-        answers. Each of those calls `function` once, with all workers' requests in `order`."""
+        """Collective: sends `requests[r]` to worker `r`, and returns those workers' answers.
+
+        There may be fewer requests than workers, but all must give equally many. Each worker that
+        is asked calls `function` once, with all workers' requests in `order`.
+        """
         incoming = self.exchange([*requests, *[None] * (self.size - len(requests))])
         outgoing: list[Any] = [None] * self.size
         if self.rank < len(requests):

@@ -10,7 +10,7 @@ import numpy as np
 from maybeset.execution.peers import Array, Peers
 from maybeset.storage.shelves import Shelf
 
-# The owners take turns at this many rows, as a power of two.
+# Rows are dealt to the owners in turn, in stripes of 2 ** _STRIPE_BITS.
 _STRIPE_BITS = 12
 
 

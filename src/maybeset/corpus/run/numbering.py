@@ -39,8 +39,8 @@ class Numbered(NamedTuple):
 
 
 class Numbering:
-    """It is given the summaries of all pieces of one pass, in order. The ledger is always just as
-    far as those."""
+    """Numbers the pieces of one pass, whose summaries it must be given in order. The ledger never
+    counts a record beyond the last piece taken, so a checkpoint can store it as it is."""
 
     def __init__(
         self,
@@ -59,7 +59,8 @@ class Numbering:
         self._next_ids = {e.log: e.first_id + e.records for e in entries if e.first_id is not None}
 
     def take(self, piece: Summary, log: int) -> Numbered:
-        """`log` is the one to use if the piece begins new files."""
+        """Numbers the next piece. If it begins new files, their ids and verdicts will be stored in
+        the log with the number `log`."""
         parts = self._parts[self._next_part : self._next_part + len(piece.contents)]
         self._next_part += len(parts) * piece.closes
         placements, places = [], []

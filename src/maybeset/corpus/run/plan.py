@@ -18,6 +18,8 @@ _UNIT_SHARE, _UNIT_FILES = 1 / 16, 4096
 
 
 class Planner:
+    """Lists the parts of each pass, and groups them into units, which the workers take in turn."""
+
     def __init__(self, files: RunFiles, team: Team[Worker]) -> None:
         self._files, self._job, self._readers = files, files.job, len(team.readers)
         self._spans: dict[int, list[FilePart]] = {}
