@@ -10,19 +10,23 @@ texts under 20 words are left out. A removal by maybeset is measured against the
 names, and a peer's against the most similar document that the peer kept.
 """
 
+import itertools
 import json
 import shutil
+import statistics
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import harness, jaccard, jobs
+from benchmarks import harness, jaccard, jobs, states
 from benchmarks.harness import Bench, Row, at_least, at_most
 
 PEERS = Path(__file__).parent.parent / "peers"
+PAGE_CHARACTERS = 2000
 DATATROVE = ("datatrove==0.10.1", "orjson", "regex", "spacy", "tokenizers", "xxhash<4")
 
 
@@ -98,12 +102,25 @@ def datatrove(bench: Bench) -> float:
     return harness.run_process(command).seconds
 
 
-def state_row(bench: Bench, threshold: float) -> Row:
+def state_row(bench: Bench, threshold: float, unit: str = "document") -> Row:
     maybeset(bench, "--threshold", threshold, "--state", state := fresh(bench, "state"))
     kept = jobs.last_report(bench)["kept"]
-    size = sum(path.stat().st_size for path in state.rglob("*") if path.is_file())
-    work = f"threshold {threshold}: `--state` for each kept document"
-    return at_most(work, f"{size / 1e6:.1f} MB for {kept:,}", "", size / kept / 1000, 2, " kB")
+    size = states.size_bytes(state) - states.size_bytes(state / "ledger")
+    work = f"threshold {threshold}: `--state` for each kept {unit}, without ids"
+    return at_most(work, f"{size / 1e6:.1f} MB for {kept:,}", "", size / kept, 600, " bytes")
+
+
+def in_pages(bench: Bench) -> Path:
+    """Returns the corpus with each text cut into pages, as short as those of a web crawl."""
+    (folder := bench.scratch / "pages").mkdir()
+    numbers = itertools.count()
+    for path in sorted(bench.corpus.iterdir()):
+        with open(path) as lines, open(folder / path.name, "w") as file:
+            for text in (json.loads(line)["text"] for line in lines):
+                for start in range(0, len(text), PAGE_CHARACTERS):
+                    page = {"id": next(numbers), "text": text[start : start + PAGE_CHARACTERS]}
+                    print(json.dumps(page, ensure_ascii=False), file=file)
+    return folder
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -122,3 +139,8 @@ def run(bench: Bench) -> Iterator[Row]:
     rensa(bench, 0.5)
     yield from quality_rows(bench, 0.5, ["rensa"])
     yield state
+    paged = replace(bench, corpus=in_pages(bench))
+    seconds = statistics.median(maybeset(paged) for _ in range(5))
+    speed = f"{seconds:.3g} s, {jobs.size_bytes(paged.corpus) / 1e6 / seconds:.3g} MB/s"
+    yield Row(f"`--mode near` on pages of {PAGE_CHARACTERS:,} characters", speed)
+    yield state_row(paged, 0.8, "page")

@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "kernel/damage.hpp"
 #include "kernel/integers.hpp"
 
 namespace maybeset {
@@ -40,6 +41,13 @@ inline void check_signals() {
     } catch (const PythonError&) {
     } catch (const std::bad_alloc&) {
         PyErr_NoMemory();
+    } catch (const DamagedFile& error) {
+        PyObject* const errors = PyImport_ImportModule("maybeset.errors");
+        PyObject* const type =
+            errors ? PyObject_GetAttrString(errors, "CorruptFileError") : nullptr;
+        PyObject* const message = type ? PyUnicode_DecodeFSDefault(error.what()) : nullptr;
+        if (message) PyErr_SetObject(type, message);
+        for (PyObject* const object : {errors, type, message}) Py_XDECREF(object);
     } catch (const std::system_error& error) {
         errno = error.code().value();
         PyErr_SetFromErrno(PyExc_OSError);

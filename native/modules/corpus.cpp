@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "binding/block_checks.hpp"
 #include "binding/texts.hpp"
 #include "kernel/formats/json_scanner.hpp"
 #include "kernel/hash/record_digest.hpp"
@@ -93,12 +94,17 @@ struct [[gnu::packed]] Removal {
 };
 
 // Where the sorted `journal` has a removal of a cause, takes its cause and similarity instead.
-void follow_causes(std::span<const Removal> journal, std::span<Removal> removals) {
+void follow_causes(std::span<const Removal> journal, int fd, BlockChecks checks,
+                   std::span<Removal> removals) {
     without_gil([&] {
         for (Removal& removal : removals) {
             const i64 cause = removal.cause;
             const auto row = std::ranges::partition_point(
                 journal, [=](const Removal& other) { return other.number < cause; });
+            // The search is right if the rows on both sides of its result are whole.
+            const size_t at = size_t(row - journal.begin());
+            check_by_reading(checks, fd, (at - (at > 0)) * sizeof(Removal),
+                             (at + 1) * sizeof(Removal));
             if (row != journal.end() && row->number == cause)
                 removal.cause = row->cause, removal.similarity = row->similarity;
         }

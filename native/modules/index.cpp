@@ -1,23 +1,59 @@
 // maybeset._native.index: the loops of the exact index, maybeset.lsm.tree.
 #include "binding/batch.hpp"
+#include "binding/block_checks.hpp"
 #include "binding/bloom_geometry.hpp"
 #include "binding/clock.hpp"
-#include "kernel/marks.hpp"
+#include "kernel/index/marks.hpp"
 
 namespace maybeset {
 namespace {
 
 using Tree = Structure<Lsm>;
 
-size_t entry_bytes(bool valued) { return valued ? sizeof(ValueEntry) : sizeof(KeyEntry); }
+size_t entry_bytes(EntryType type) {
+    return with_entry(type, [](auto entry) { return sizeof entry; });
+}
 
-// The caller points the filter at its bits.
-Run bind_run(PyObject* params, std::span<const u64> slots, bool valued) {
-    const Run run{const_cast<u64*>(slots.data()), Layout::param(params, "homes"),
-                  slots.size_bytes() / entry_bytes(valued), read_bloom_geometry(params),
-                  Layout::param<bool>(params, "marked")};
-    require(0 < run.homes && run.homes < run.size, "a run is shorter than its home slots");
+EntryType read_entry_type(PyObject* params) {
+    const u8 type = Layout::param<u8>(params, "entry_type");
+    require(type <= u8(EntryType::short_key_with_value), "there is no such type of entry");
+    return EntryType(type);
+}
+
+// The result reads only entries, until the caller points it at the filter and the first keys.
+Run bind_entries(PyObject* params, std::span<const u64> words, EntryType type) {
+    const std::span file(reinterpret_cast<const u8*>(words.data()), words.size_bytes());
+    const u64 size_bytes = Layout::param(params, "entries_bytes");
+    const bool packed = type == EntryType::short_key_with_value;
+    const Run run{file,
+                  Layout::param(params, "homes"),
+                  size_bytes / (packed ? BLOCK_BYTES : entry_bytes(type)),
+                  nullptr,
+                  read_bloom_geometry(params),
+                  Layout::param<bool>(params, "marked"),
+                  false,
+                  {}};
+    require(size_bytes <= file.size() && run.homes < run.size, "a run is too short");
     require(run.filter.block_words == 8 && run.filter.probes == 1, "a run's filter is one line");
+    return run;
+}
+
+// A run's sections are its file up to the checksums, its filter, and the three of its checks.
+constexpr size_t TABLE_SECTIONS = 4, RUN_SECTIONS = 5;
+
+Run bind_run(PyObject* params, const Layout& layout, size_t first, EntryType type) {
+    require(first + RUN_SECTIONS <= layout.buffers.size(), "a section is missing");
+    const Buffer* const sections = &layout.buffers[first];
+    const auto words = sections[0].as<const u64>();
+    Run run = bind_entries(params, words, type);
+    const u64 filter_start = Layout::param(params, "entries_bytes") / 8;
+    const u64 filter_end = filter_start + 8 * run.filter.blocks();
+    const u64 first_keys = type == EntryType::short_key_with_value ? run.size : 0;
+    require(filter_end + first_keys == words.size(), "a run's size disagrees with its parameters");
+    run.first_keys = words.data() + filter_end;
+    run.filter.bits = layout.section<u64>(first + 1, 8 * run.filter.blocks());
+    run.filter_is_mapped = run.filter.bits == words.data() + filter_start;
+    run.checks = bind_block_checks(sections[2], sections[3], sections[4]);
     return run;
 }
 
@@ -28,13 +64,16 @@ std::span<u8> writable(const Layout& layout, size_t index) {
     return {reinterpret_cast<u8*>(words.data()), words.size_bytes()};
 }
 
-// The sections are the counters, the table, the journal, scratch space, two for each run and, if
+// The sections are the counters, the table, the journal, scratch space, those of each run and, if
 // the tree has marks, their counts.
 Lsm bind_tree(const Layout& layout) {
-    Lsm tree{layout.param<bool>("values"), layout.section<Lsm::Counters>(0, 1),
-             writable(layout, 1),          writable(layout, 2),
-             writable(layout, 3),          {}};
-    const size_t entry = entry_bytes(tree.valued), piece = tree.scratch.size() / Lsm::SCRATCH_BYTES;
+    Lsm tree{read_entry_type(layout.params()),
+             layout.section<Lsm::Counters>(0, 1),
+             writable(layout, 1),
+             writable(layout, 2),
+             writable(layout, 3),
+             {}};
+    const size_t entry = entry_bytes(tree.type), piece = tree.scratch.size() / Lsm::SCRATCH_BYTES;
     const Lsm::Counters& counters = *tree.counters;
     require(!writable(layout, 0).empty() && 0 < counters.homes && counters.homes < counters.size &&
                 counters.size <= tree.slots.size() / entry,
@@ -43,14 +82,13 @@ Lsm bind_tree(const Layout& layout) {
     require(tree.journal.empty() || tree.journal.size() / entry >= piece, "the journal is short");
     const Ref runs(PySequence_Tuple(Ref(PyMapping_GetItemString(layout.params(), "runs")).get()));
     for (size_t i = 0; i < size_t(PyTuple_GET_SIZE(runs.get())); ++i) {
-        require(5 + 2 * i < layout.buffers.size(), "a section is missing");
-        Run run = bind_run(PyTuple_GET_ITEM(runs.get(), i),
-                           layout.buffers[4 + 2 * i].as<const u64>(), tree.valued);
-        run.filter.bits = layout.section<u64>(5 + 2 * i, 8 * run.filter.blocks());
-        tree.runs.push_back(run);
+        tree.runs.push_back(bind_run(PyTuple_GET_ITEM(runs.get(), i), layout,
+                                     TABLE_SECTIONS + RUN_SECTIONS * i, tree.type));
     }
-    if (const size_t last = 4 + 2 * tree.runs.size(); last < layout.buffers.size()) {
-        require(!tree.valued && !writable(layout, last).empty(), "values and marks do not mix");
+    const size_t last = TABLE_SECTIONS + RUN_SECTIONS * tree.runs.size();
+    if (last < layout.buffers.size()) {
+        require(tree.type == EntryType::digest && !writable(layout, last).empty(),
+                "values and marks do not mix");
         tree.marks = layout.section<Marks>(last, 1);
     }
     require(tree.marks || std::ranges::none_of(tree.runs, &Run::marked), "a run has marks");
@@ -67,35 +105,44 @@ Lsm& held(Tree& self) {
     return opened(self);
 }
 
-// In a new child: whether the fork came in the middle of a change.
+// Tells a new child process whether the fork came in the middle of a change.
 bool is_held(Tree& self) { return self.state.guard.held_for_writing(); }
 
 // Returns how far it came: short of the end if it needs room, or to let Python look at Ctrl-C.
-size_t answer(Tree& self, std::span<const Hash> digests, size_t at, u64 code, std::span<u8> absent,
+size_t answer(Tree& self, std::span<const u64> keys, size_t at, u64 code, std::span<u8> absent,
               std::span<i64> values) {
-    require(absent.size() == digests.size() && at <= digests.size(), "the sizes disagree");
-    require(code <= u64(Operation::replay), "there is no such operation");
+    const size_t size = absent.size();
+    require(at <= size, "the sizes disagree");
+    require(code <= u64(Operation::insert), "there is no such operation");
     const Operation operation = Operation(code);
-    const Queries all{digests.data(), digests.size(), absent.data(), values.data()};
     const auto step = [&](Lsm& tree) {
-        require(values.size() == (tree.valued ? digests.size() : 0), "the sizes disagree");
-        const Queries rest = all.slice(at, all.size - at);
+        const size_t key_words = tree.type == EntryType::short_key_with_value ? 1 : 2;
+        const bool valued = tree.type != EntryType::digest;
+        require(keys.size() == key_words * size && values.size() == (valued ? size : 0),
+                "the sizes disagree");
+        const Queries rest{keys.data() + key_words * at, size - at, absent.data() + at,
+                           valued ? values.data() + at : nullptr};
         if (tree.marks) return MarkedLsm{tree, *tree.marks}.answer_some(operation, rest);
         if (operation == Operation::discard) return size_t(0);
-        return tree.with_entry([&]<class Entry>(Entry) {
-            const bool add = operation != Operation::ask;
-            return add ? tree.answer_some<Entry, true>(rest) : tree.answer_some<Entry, false>(rest);
+        return with_entry(tree.type, [&]<class Entry>(Entry) {
+            if (operation == Operation::ask) return tree.answer_some<Entry, false>(rest, true);
+            return tree.answer_some<Entry, true>(rest, operation == Operation::add);
         });
     };
     // Taking the GIL back can cost more than a small batch does.
-    if (all.size - at <= CHUNK_KEYS)
+    if (size - at <= CHUNK_KEYS)
         return at + self.state.guard.run(Access::write, [&] { return step(opened(self)); });
     self.state.guard.run(Access::write, [] {});  // A turn would wait for this thread's own hold.
     self.state.guard.release_gil([&] {
-        const size_t end = std::min(all.size, at + SLICE_KEYS);
-        for (size_t taken = 1; taken && at < end; at += taken) {
-            const Guard::Turn turn(self.state.guard, Access::write);
-            taken = step(opened(self));
+        const size_t start = at, end = std::min(size, at + SLICE_KEYS);
+        try {
+            for (size_t taken = 1; taken && at < end; at += taken) {
+                const Guard::Turn turn(self.state.guard, Access::write);
+                taken = step(opened(self));
+            }
+        } catch (const DamagedFile&) {
+            // Python first learns which keys are done. Its next call meets the damage again.
+            if (at == start) throw;
         }
     });
     return at;
@@ -105,17 +152,18 @@ void grow(Tree& self, u64 homes, u64 size, u64 limit) {
     Lsm& tree = held(self);
     Lsm::Counters& counters = *tree.counters;
     require(counters.homes <= homes && homes < size && counters.size <= size &&
-                size <= tree.slots.size() / entry_bytes(tree.valued),
+                size <= tree.slots.size() / entry_bytes(tree.type),
             "the table does not fit its memory");
     without_gil([&] {
-        tree.with_entry([&]<class Entry>(Entry) {
+        with_entry(tree.type, [&]<class Entry>(Entry) {
             tree.table<Entry>().spread({tree.table<Entry>().slots, homes, size});
         });
     });
     counters.homes = homes, counters.size = size, counters.limit = limit;
 }
 
-// Merges the table and the last runs, one for each of `cursors` after the first.
+// Merges the table and the last runs, one for each of `cursors` after the first. The caller has
+// checked those runs.
 bool merge(Tree& self, std::span<u64> cursors, u64 homes, u64 first, std::span<u64> window) {
     Lsm& tree = held(self);
     require(cursors.size() - 1 <= tree.runs.size(), "there are not so many runs");
@@ -126,30 +174,54 @@ bool merge(Tree& self, std::span<u64> cursors, u64 homes, u64 first, std::span<u
         without_gil([&] { more = marked.merge(cursors, homes, first, slots); });
         return more;
     }
-    return tree.with_entry([&]<class Entry>(Entry) {
-        std::vector sources{tree.table<Entry>()};
-        for (const Run& run : std::span(tree.runs).last(cursors.size() - 1))
-            sources.push_back(run.table<Entry>());
-        const std::span slots(reinterpret_cast<Entry*>(window.data()),
-                              window.size_bytes() / sizeof(Entry));
-        const auto keep_all = [](auto&&...) { return true; };
-        without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots, keep_all); });
+    return with_entry(tree.type, [&]<class Entry>(Entry) {
+        if constexpr (Packed<Entry>) {
+            const std::span blocks(reinterpret_cast<PackedBlock*>(window.data()),
+                                   window.size_bytes() / BLOCK_BYTES);
+            without_gil([&] { more = tree.merge_packed(cursors, blocks); });
+        } else {
+            std::vector sources{tree.table<Entry>()};
+            for (const Run& run : std::span(tree.runs).last(cursors.size() - 1))
+                sources.push_back(run.table<Entry>());
+            const std::span slots(reinterpret_cast<Entry*>(window.data()),
+                                  window.size_bytes() / sizeof(Entry));
+            const auto keep = [](auto&&...) { return true; };
+            without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots, keep); });
+        }
         return more;
     });
 }
 
-u64 fill_filter(PyObject* params, std::span<const u64> slots, bool valued, u64 at, u64 first,
+u64 fill_filter(PyObject* params, std::span<const u64> file, u64 at, u64 first,
                 std::span<u64> window) {
-    const Run run = bind_run(params, slots, valued);
+    const EntryType type = read_entry_type(params);
+    const Run run = bind_entries(params, file, type);
     without_gil([&] {
-        at = valued ? run.fill_filter<ValueEntry>(at, first, window)
-                    : run.fill_filter<KeyEntry>(at, first, window);
+        at = with_entry(
+            type, [&]<class Entry>(Entry) { return run.fill_filter<Entry>(at, first, window); });
     });
     return at;
 }
 
+// Returns the entries of the chosen blocks of a packed run, which the caller has checked.
+std::vector<ShortEntry> unpack(PyObject* params, std::span<const u64> file,
+                               std::span<const u8> path, std::span<const u64> blocks) {
+    Run run = bind_entries(params, file, EntryType::short_key_with_value);
+    run.checks.path = {reinterpret_cast<const char*>(path.data()), path.size()};
+    std::vector<ShortEntry> entries;
+    without_gil([&] {
+        BlockEntries own;
+        for (const u64 block : blocks) {
+            const i64 count = run.unpack(block, own);
+            require(count >= 0, "there is no such block");
+            entries.insert(entries.end(), own.begin(), own.begin() + count);
+        }
+    });
+    return entries;
+}
+
 Lsm& key_set(Tree& self) {
-    require(!opened(self).valued, "an index with values takes digests, not keys");
+    require(opened(self).type == EntryType::digest, "an index with values takes digests, not keys");
     return self.state.view;
 }
 
@@ -295,7 +367,8 @@ Ref make_tree_type() {
 }  // namespace
 
 PyMODINIT_FUNC PyInit_index() {
-    return make_module("maybeset._native.index", {function<fill_filter>("fill_filter")},
+    return make_module("maybeset._native.index",
+                       {function<fill_filter>("fill_filter"), function<unpack>("unpack")},
                        {make_tree_type});
 }
 

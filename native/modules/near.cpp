@@ -57,17 +57,49 @@ size_t fingerprint(Texts texts, size_t version, size_t ngram, size_t least_words
     return i;
 }
 
-// Moves the chosen places one key along their paths.
-void advance(size_t count, size_t rows, Texts signatures, std::span<const u64> chosen,
-             std::span<Place> places) {
+// Fills `keys` with equally many for each of the chosen places: the one at which it stands, and
+// those that follow it on its path.
+void path_keys(size_t count, size_t rows, Texts signatures, std::span<const u64> chosen,
+               std::span<const Place> places, std::span<u64> keys) {
     const Bands bands = checked_bands(count, rows);
     const SignedDocuments documents(signatures);
     require(places.size() == documents.size() * count, "places and signatures differ in length");
-    for (const u64 at : chosen) {
+    const size_t width = keys.size() / std::max<size_t>(chosen.size(), 1);
+    for (auto next = keys.begin(); const u64 at : chosen) {
+        require(at < places.size(), "there is no such place");
+        auto [key, step] = places[at];
+        for (size_t i = 0; i < width; ++i) {
+            if (i) key = bands.next_key(key, step++, documents[at / count], at % count);
+            *next++ = key;
+        }
+    }
+}
+
+// `slots` has the stored document, or -1, for each key that `path_keys` gave. This moves each
+// chosen place past its taken keys. It returns the places that have not come to a free key or to
+// the end of their path, and pairs of a document and a slot that it has passed.
+auto advance(size_t count, size_t rows, Texts signatures, std::span<const u64> chosen,
+             std::span<Place> places, std::span<const i64> slots) {
+    const Bands bands = checked_bands(count, rows);
+    const SignedDocuments documents(signatures);
+    require(places.size() == documents.size() * count, "places and signatures differ in length");
+    const size_t width = slots.size() / std::max<size_t>(chosen.size(), 1);
+    std::vector<u64> walking;
+    std::vector<std::array<i64, 2>> passed;
+    for (size_t i = 0; i < chosen.size(); ++i) {
+        const u64 at = chosen[i];
         require(at < places.size(), "there is no such place");
         auto& [key, step] = places[at];
-        key = bands.next_key(key, step++, documents[at / count], at % count);
+        size_t taken = 0;
+        for (; taken < width && step < Bands::PATH_KEYS && slots[i * width + taken] >= 0; ++taken) {
+            const std::array pair{i64(at / count), slots[i * width + taken]};
+            // A similar document turns up in many bands.
+            if (passed.empty() || passed.back() != pair) passed.push_back(pair);
+            key = bands.next_key(key, step++, documents[at / count], at % count);
+        }
+        if (taken == width && step < Bands::PATH_KEYS) walking.push_back(at);
     }
+    return std::tuple(std::move(walking), std::move(passed));
 }
 
 void count_agreements(Texts ones, Texts others, std::span<i64> out) {
@@ -83,6 +115,7 @@ void choose_among(size_t count, size_t rows, Texts signatures, std::span<const i
     require(places.size() == documents.size() * count && numbers.size() == documents.size() &&
                 best.size() == documents.size(),
             "the lengths differ");
+    require(places.size() < UINT32_MAX, "there are too many documents");
     without_gil([&] { choose(bands, documents, numbers, needed, places, best); });
 }
 
@@ -185,16 +218,13 @@ bool compare(Texts signatures, std::span<const u64> chosen, std::span<const Reco
     bool whole = true;
     without_gil([&] {
         std::vector<PackedSignature> packed;
-        u64 packed_document = ~u64(0), last_record = 0;
+        u64 packed_document = ~u64(0);
         for (size_t next = 0; const u64 document : chosen) {
             require(document < documents.size(), "there is no such document");
             const Signatures parts = documents[document];
             require(next + parts.size() <= which.size(), "the lengths differ");
             const auto own = which.subspan(std::exchange(next, next + parts.size()), parts.size());
             require(std::ranges::max(own) < records.size(), "there is no such record");
-            // A similar document turns up in many bands.
-            if (std::exchange(last_record, own[0]) == own[0] && packed_document == document)
-                continue;
             if (std::exchange(packed_document, document) != document) {
                 packed.resize(parts.size());
                 std::ranges::transform(parts, packed.begin(), PackedSignature::of);
@@ -219,11 +249,12 @@ bool compare(Texts signatures, std::span<const u64> chosen, std::span<const Reco
 PyMODINIT_FUNC PyInit_near() {
     return make_module(
         "maybeset._native.near",
-        {function<fingerprint>("fingerprint"), function<advance>("advance"),
-         function<count_agreements>("count_agreements"), function<choose_among>("choose"),
-         function<connect>("connect"), function<make_records>("make_records"),
-         function<convert_records>("convert_records"), function<seal_records>("seal_records"),
-         function<read_records>("read_records"), function<compare>("compare")});
+        {function<fingerprint>("fingerprint"), function<path_keys>("path_keys"),
+         function<advance>("advance"), function<count_agreements>("count_agreements"),
+         function<choose_among>("choose"), function<connect>("connect"),
+         function<make_records>("make_records"), function<convert_records>("convert_records"),
+         function<seal_records>("seal_records"), function<read_records>("read_records"),
+         function<compare>("compare")});
 }
 
 }  // namespace maybeset

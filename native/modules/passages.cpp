@@ -1,6 +1,5 @@
 // maybeset._native.passages: the per-word work of `substring`.
-#include <unistd.h>
-
+#include "binding/block_checks.hpp"
 #include "binding/texts.hpp"
 #include "kernel/dedup/passage_cuts.hpp"
 #include "kernel/formats/json_scanner.hpp"
@@ -63,8 +62,8 @@ public:
     };
 
     // The batch's words come from `start` on.
-    StoredWords(int fd, size_t start, std::span<const Word> batch)
-        : fd_(fd), start_(start), batch_(batch) {}
+    StoredWords(int fd, BlockChecks checks, size_t start, std::span<const Word> batch)
+        : fd_(fd), checks_(checks), start_(start), batch_(batch) {}
 
     // At least so many words before and after `place`, as far as they are of its document.
     Window around(size_t place, size_t before, size_t after) {
@@ -75,6 +74,7 @@ public:
             first_ = first;
             read_.resize(std::min(end + READ_AHEAD, start_) - first);
             const size_t size = read_.size() * sizeof(Word);
+            check_by_reading(checks_, fd_, first * sizeof(Word), first * sizeof(Word) + size);
             const ssize_t got = pread(fd_, read_.data(), size, off_t(first * sizeof(Word)));
             if (got < 0) throw std::system_error(errno, std::generic_category());
             require(size_t(got) == size, "the stored words are cut short");
@@ -87,6 +87,7 @@ private:
     static constexpr size_t READ_AHEAD = 384;
 
     const int fd_;
+    const BlockChecks checks_;
     const size_t start_;
     const std::span<const Word> batch_;
     std::vector<Word> read_;
@@ -97,10 +98,11 @@ private:
 // anchor first stood.
 void compare_anchors(std::span<const Counts> documents, std::span<const Word> words,
                      std::span<const Anchor> anchors, std::span<const i64> places, int fd,
-                     size_t start, size_t min_words, size_t rules_version, std::span<u8> statuses) {
+                     BlockChecks checks, size_t start, size_t min_words, size_t rules_version,
+                     std::span<u8> statuses) {
     require_length(min_words);
     without_gil([&] {
-        StoredWords stored(fd, start, words);
+        StoredWords stored(fd, checks, start, words);
         each_document(documents, words, statuses, [&](size_t i, size_t offset, auto own, auto out) {
             // States before version 3 hold no digests of extended runs.
             const bool is_plain = has_equal_weights(own);

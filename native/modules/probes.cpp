@@ -1,4 +1,4 @@
-// maybeset._native.probes: where keys fall in a Bloom filter whose bits are kept on a server.
+// maybeset._native.probes: where keys fall in a Bloom filter whose bits are not all at hand.
 #include <charconv>
 #include <cstring>
 
@@ -11,6 +11,17 @@ std::vector<u64> regions(PyObject* geometry, std::span<const Hash> hashes) {
     const BloomBits bits = read_bloom_geometry(geometry);
     std::vector<u64> found;
     for (const Hash hash : hashes) found.push_back(bits.probe(hash, 0).block / bits.region_blocks);
+    return found;
+}
+
+// For each probe of each key: the number of its block, and a byte for each word that names its bit.
+std::vector<BloomBits::Probe> places(PyObject* geometry, std::span<const Hash> hashes) {
+    const BloomBits bits = read_bloom_geometry(geometry);
+    std::vector<BloomBits::Probe> found;
+    for (const Hash hash : hashes) {
+        for (unsigned index = 0; index < bits.probes; ++index)
+            found.push_back(bits.probe(hash, index));
+    }
     return found;
 }
 
@@ -77,9 +88,10 @@ std::string describe_layers(std::span<const Hash> hashes, std::span<const u64> b
 }  // namespace
 
 PyMODINIT_FUNC PyInit_probes() {
-    return make_module("maybeset._native.probes",
-                       {function<regions>("regions"), function<describe>("describe"),
-                        function<describe_layers>("describe_layers")});
+    return make_module(
+        "maybeset._native.probes",
+        {function<regions>("regions"), function<places>("places"), function<describe>("describe"),
+         function<describe_layers>("describe_layers")});
 }
 
 }  // namespace maybeset

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from maybeset.corpus.deduper import Deduper
     from maybeset.corpus.frames import contaminated, duplicates
     from maybeset.corpus.pipeline import Pipeline
+    from maybeset.corpus.state.checking import check_state
     from maybeset.corpus.state.undo import list_runs, undo_runs
     from maybeset.filters.classic import ClassicBloomFilter
     from maybeset.filters.counting import CountingBloomFilter
@@ -59,6 +60,7 @@ _MODULES = {
     "duplicates": "corpus.frames",
     "list_runs": "corpus.state.undo",
     "plan": "planning",
+    "check_state": "corpus.state.checking",
     "undo_runs": "corpus.state.undo",
 }
 
@@ -84,6 +86,7 @@ __all__ = [
     "SeenSet",
     "TopK",
     "WindowFilter",
+    "check_state",
     "contaminated",
     "decontaminate",
     "dedup",

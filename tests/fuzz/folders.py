@@ -25,7 +25,11 @@ from maybeset._native.parquet import (
     row_lengths,
     thrift_size,
 )
+from maybeset.core.keys import hash_many
+from maybeset.corpus.state.stored_filter import ShardFilter
 from maybeset.integrations import parquet
+from maybeset.lsm.index import DigestIndex
+from maybeset.storage.blocks import BlockChecksummer
 
 MODES = [{}, {"mode": "near"}, {"mode": "paragraph"}, {"mode": "ngram", "approximate": 0.1}]
 MODES.append({"mode": "substring", "min_words": 5})
@@ -36,14 +40,35 @@ def _fresh_copy(original, copy):
     return Path(shutil.copytree(original, copy))
 
 
+def _block_checksums(data):
+    checksummer = BlockChecksummer()
+    return checksummer.update(data) + checksummer.finish()
+
+
+def _damage_run(rng, data):
+    """Returns a run with a change, and with checksums of its blocks that vouch for it."""
+    if data[-72:-64] != b"MSETRUN3":
+        cut = rng.choice([0, len(data) - 48])
+        return (data := data[:cut] + overwritten(rng, data[cut:])), checksum(data)
+    body, footer = data[: len(data) - 72 - 4 * -(-(len(data) - 72) // 4100)], data[-72:]
+    start = rng.randrange(0, len(body), 4096)
+    end = min(start + rng.choice([24, 4096]), len(body))
+    if rng.random() < 0.3:
+        footer = footer[:16] + overwritten(rng, footer[16:])
+    else:
+        body = body[:start] + overwritten(rng, body[start:end]) + body[end:]
+    return body + _block_checksums(body) + footer, checksum(footer)
+
+
 def _damage_index(rng, folder, snapshot):
     """Changes a run or the log, and the snapshot so that it vouches for the change."""
-    named = rng.choice([*snapshot["runs"], snapshot["log"]])
+    if not (files := list(filter(None, [*snapshot["runs"], snapshot["log"]]))):
+        return
+    named = rng.choice(files)
     data = (path := folder / named["name"]).read_bytes()
     if path.suffix == ".run":
-        cut = rng.choice([0, len(data) - 48])
-        data = data[:cut] + overwritten(rng, data[cut:])
-        total, count = checksum(data), int.from_bytes(data[-40:-32], "little")
+        data, total = _damage_run(rng, data)
+        count = int.from_bytes(data[-40:-32], "little")
         snapshot["count"] += count - int.from_bytes(path.read_bytes()[-40:-32], "little")
     else:
         data, total, at = damaged(rng, data), 0, 0
@@ -58,7 +83,9 @@ def _damage_index(rng, folder, snapshot):
 def seen_set(folder):
     def attempt(rng):
         path = (
-            _fresh_copy(GOLDEN / rng.choice(["seen-set", "seen-set-2"]), folder / "set")
+            _fresh_copy(
+                GOLDEN / rng.choice(["seen-set", "seen-set-2", "seen-set-3"]), folder / "set"
+            )
             / "seen-set.json"
         )
         fields = json.loads(path.read_text())
@@ -83,18 +110,62 @@ def seen_set(folder):
     return attempt
 
 
+def packed_index(folder):
+    def attempt(rng):
+        path = _fresh_copy(GOLDEN / "index-3", folder / "index")
+        snapshot = json.loads((path / "snapshot.json").read_text())
+        if rng.random() < 0.2:
+            snapshot = lying(rng, snapshot)
+        else:
+            _damage_index(rng, path, snapshot)
+        keys = hash_many(np.arange(4000), None)[:, :1]
+        index = DigestIndex(path, 20_000, values=True, short_keys=True, snapshot=snapshot)
+        index.get_many(keys), list(index.entries())
+        index.setdefault_many(keys, np.arange(4000))  # Enough to merge the stored run.
+
+    return attempt
+
+
+def stored_filter(folder):
+    digests = hash_many(np.arange(60), None)
+    ShardFilter(ms.ScalableBloomFilter(initial_capacity=100_000)).save(folder / "0.mset")
+    (first := ShardFilter.open(folder / "0.mset", has_changes=True)).add_many(digests[:5])
+    first.save(folder / "1.mset")
+    whole, changes = (folder / "1.mset").read_bytes(), (folder / "1.changes").read_bytes()
+    end = 16 + 72 * int.from_bytes(changes[8:16], "little")
+
+    def attempt(rng):
+        data, lines = whole, overwritten(rng, changes[16:end])
+        if rng.random() < 0.5:
+            data, lines = resealed(rng, whole), changes[16:end]
+        header = struct.pack("<Q", checksum(data[:64] + lines)) + changes[8:16]
+        own = header + lines + _block_checksums(data)
+        (folder / "2.mset").write_bytes(data)
+        (folder / "2.changes").write_bytes(damaged(rng, own) if rng.random() < 0.2 else own)
+        shard = ShardFilter.open(folder / "2.mset", has_changes=True)
+        shard.contains_many(digests[:5]), shard.add_many(digests[5 : rng.choice([9, 60])])
+        shard.save(folder / "3.mset")
+
+    return attempt
+
+
+def _damage_growing_file(rng, path):
+    """Returns the snapshot that vouches for the change."""
+    path.write_bytes(data := damaged(rng, path.read_bytes()))
+    if rng.random() < 0.5:
+        return {"bytes": len(data), "crc32": zlib.crc32(data)}
+    path.with_name(f"{path.name}-checksums").write_bytes(_block_checksums(data))
+    return {"bytes": len(data), "tail_crc32": zlib.crc32(data[len(data) // 4096 * 4096 :])}
+
+
 def _damage_part(rng, state, parts):
     name = rng.choice(sorted(parts))
     folder, snapshot = state / name, parts[name]
     if name in ("ledger", "journal"):
         file = rng.choice(sorted(snapshot.keys() - {"inputs"}))
-        path = folder / file.replace("_", "-")
-        path.write_bytes(data := damaged(rng, path.read_bytes()))
-        snapshot[file] = {"bytes": len(data), "crc32": zlib.crc32(data)}
-    elif "crc32" in snapshot:
-        (path,) = folder.iterdir()
-        path.write_bytes(data := damaged(rng, path.read_bytes()))
-        parts[name] = {"bytes": len(data), "crc32": zlib.crc32(data)}
+        snapshot[file] = _damage_growing_file(rng, folder / file.replace("_", "-"))
+    elif "bytes" in snapshot:
+        parts[name] = _damage_growing_file(rng, folder / "hashes")
     elif "generation" in snapshot:
         path = rng.choice(sorted(folder.iterdir()))
         path.write_bytes(resealed(rng, path.read_bytes()))
@@ -133,6 +204,8 @@ def dedup_state(folder):
 
         number = rng.randrange(len(MODES))
         _change_state(_fresh_copy(folder / str(number), work) / "state", change)
+        if rng.random() < 0.2:
+            ms.check_state(work / "state")
         if rng.random() < 0.3:
             ms.undo_runs(work / "state")
         _dedup(inputs, work, MODES[number])
@@ -281,6 +354,8 @@ def side_index(folder):
 
 TARGETS = {
     "seen-set": seen_set,
+    "packed-index": packed_index,
+    "stored-filter": stored_filter,
     "dedup-state": dedup_state,
     "first-release-state": state_of_first_release,
     "interrupted-run": interrupted_run,

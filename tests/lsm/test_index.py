@@ -115,7 +115,7 @@ def test_misuse_is_refused(tmp_path):
         keys.add_many(np.zeros(4, np.uint64))
     with pytest.raises(ValueError, match="sizes disagree"):
         mapping.setdefault_many(digests([1, 2]), np.arange(3))
-    with pytest.raises(IncompatibleError, match="values False, not True"):
+    with pytest.raises(IncompatibleError, match="DIGEST, not DIGEST_WITH_VALUE"):
         DigestIndex(tmp_path, SMALL, values=True, snapshot=keys.prepare())
     keys.close()
     with pytest.raises(ValueError, match="closed"):

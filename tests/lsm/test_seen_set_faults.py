@@ -141,8 +141,11 @@ def test_damage_anywhere_is_refused(stored, pattern):
     for at in {*range(16), *range(0, size, size // 60), *range(size - 60, size)}:
         for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]:
             path.write_bytes(damaged)
-            with pytest.raises(ms.CorruptFileError, match=path.name):
-                ms.SeenSet(stored, TINY)
+            with (
+                pytest.raises(ms.CorruptFileError, match=path.name),
+                ms.SeenSet(stored, TINY) as seen,
+            ):
+                seen.check()
     path.unlink()
     with pytest.raises(ms.CorruptFileError, match="missing"):
         ms.SeenSet(stored, TINY)
@@ -200,12 +203,12 @@ def test_marks_that_lie_under_a_valid_checksum_are_refused(tmp_path, lie):
 
 
 @pytest.mark.parametrize("lie", [0, 1, 2**32, 2**64 - 1])
-@pytest.mark.parametrize("field", range(6))
+@pytest.mark.parametrize("field", [2, 4, 5, 6, 7, 8])
 def test_a_run_whose_footer_lies_is_refused(stored, field, lie):
     (path,) = stored.glob("*.run")
-    words = np.fromfile(path, np.uint64)
-    words[field - 6] = lie + (int(words[field - 6]) == lie)
-    words.tofile(path)
+    words = np.frombuffer(data := bytearray(path.read_bytes()), np.uint64, offset=len(data) - 72)
+    words[field] = lie + (int(words[field]) == lie)
+    path.write_bytes(data)
     checksum = f"{core.checksum([words]):016x}"
     rewrite_manifest(stored, lambda fields: fields["index"]["runs"][0].update(checksum=checksum))
     with pytest.raises(ms.CorruptFileError):

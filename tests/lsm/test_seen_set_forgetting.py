@@ -153,18 +153,19 @@ def test_a_wrong_ttl_or_clock_is_refused_and_leaves_the_folder_free(tmp_path, op
     assert ms.SeenSet(tmp_path).ttl is None
 
 
-def test_a_version_1_set_stays_so_until_it_forgets(tmp_path):
+def test_a_version_1_set_stays_so_until_it_changes(tmp_path):
     folder, clock = shutil.copytree(GOLDEN / "seen-set", tmp_path / "set"), MovingClock()
     with ms.SeenSet(folder) as seen:
         assert not seen.discard("absent") and not seen.discard_many(["absent"]).any()
+        seen.commit()
+    assert version(folder) == 1
+    with ms.SeenSet(folder) as seen:
         seen.add("cat")
         seen.commit()
         assert seen.discard("cat")
         seen.rollback()
-    assert version(folder) == 1
-    with ms.SeenSet(folder) as seen:
         assert seen.discard_many(urls(0, 600)[::6]).all()
-    assert version(folder) == 2
+    assert version(folder) == 3
     with ms.SeenSet(folder, ttl=100, clock=clock) as seen:
         clock.now += 100
         assert seen.contains_many(urls(0, 600)).tolist() == [n % 6 > 0 for n in range(600)]

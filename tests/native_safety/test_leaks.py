@@ -113,7 +113,7 @@ def test_no_entry_point_leaks(tmp_path):
             getattr(ms, name)
         for owner, name in entry_points():
             _replace(owner, name, *watch(owner, name))
-        for part in tour.structures, tour.corpora, tour.tables, tour.the_rest:
+        for part in tour.structures, tour.corpora, tour.tables, tour.stored_blocks, tour.the_rest:
             part(tmp_path)
         assert not leaking, " ".join(leaking)
         assert not waiting, f"the tour must reach {waiting}"

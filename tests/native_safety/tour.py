@@ -1,5 +1,7 @@
 """A small use of the library that reaches every native function and method."""
 
+from contextlib import closing
+
 import numpy as np
 from contract.each import KINDS
 from support.corpora import documents, write_jsonl
@@ -13,7 +15,10 @@ from maybeset.corpus.report import sizes
 from maybeset.filters import geometry
 from maybeset.integrations import parquet
 from maybeset.integrations.guava import GuavaBloomFilter
+from maybeset.lsm.index import DigestIndex
 from maybeset.records.texts import Texts
+from maybeset.storage import append
+from maybeset.storage.append import CheckedFile
 
 KEYS = [f"key {n}" for n in range(60)]
 
@@ -74,10 +79,24 @@ def the_rest(folder):
     records.whole_rows_end(b'a,"b"\nc,"d', 0, ord(","), False, True, 2)
     records.end_of_count(b"a\nb\n", ord("\n"), 1), records.bad_bytes(b"a\0\n\xff")
     digests, counts, places = np.ones((3, 2), np.uint64), np.zeros(32, int), np.zeros(3, int)
-    shards.count_by_shard(digests, counts), shards.deal(digests, counts * 0, digests + 1, places)
+    shards.count_by_shard(2, digests, counts)
+    shards.group_by_shard(2, digests, counts * 0, digests + 1, places)
     sizes.of_measured_removals(np.ones((2, 2), np.uint32), np.ones(2, bool))
     signatures = np.zeros((2, 1024), np.uint8)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))
+
+
+def stored_blocks(folder):
+    """Packed runs, and the checks of files that were stored before."""
+    keys, options = hash_many(np.arange(3000), None), {"values": True, "short_keys": True}
+    index = DigestIndex(folder / "packed", 50_000, **options)
+    index.insert_many(keys[:, :1], np.arange(3000))
+    index = DigestIndex(folder / "packed", 50_000, snapshot=index.prepare(), **options)
+    index.get_many(keys[:3, :1]), list(index.entries())
+    with closing(CheckedFile(folder / "growing", None)) as file:
+        file.append(keys)
+        append.verify(file.path, file.prepare())
+    probes.places(geometry.size(100, 0.01)._asdict(), keys[:3])
 
 
 def corpora(folder):

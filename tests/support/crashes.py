@@ -19,6 +19,7 @@ from pathlib import Path
 import maybeset as ms
 from maybeset.corpus import job
 from maybeset.corpus.run import driver, file_tasks, launch
+from maybeset.corpus.state import digest_filter
 from maybeset.lsm import shards
 from maybeset.steps import Decontaminate, Exact, Near, Paragraph
 from support.corpora import documents, results, texts_in, write_jsonl, write_shards
@@ -96,6 +97,7 @@ def main(fault, options):
     is_sharded, file_tasks._TASK_FILES = options.pop("sharded", False), 1
     launch.streams = lambda job: not is_sharded
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    digest_filter.SHARDS = 2  # More would only repeat the same steps.
     options.setdefault("memory", "1MB")
     texts = documents(4, options.pop("documents", 60))
     third = len(texts) // 3

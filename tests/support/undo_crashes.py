@@ -14,13 +14,14 @@ from pathlib import Path
 
 import maybeset as ms
 from maybeset.corpus import job
-from maybeset.corpus.state import history
+from maybeset.corpus.state import digest_filter, history
 from support.corpora import documents, texts_in, write_jsonl
 from support.crashes import UNBROKEN, break_at
 
 
 def main(options):
     job.MIN_MEMORY_BYTES = 0
+    digest_filter.SHARDS = 2  # More would only repeat the same steps.
     os.fsync = lambda fd: None  # A kill loses nothing that was written.
     if options.pop("pruned", False):
         history.point_at = lambda folder, parts: None

@@ -9,6 +9,7 @@
 // a band with another at least as often as its least similar part would.
 #pragma once
 
+#include <ranges>
 #include <utility>
 
 #include "kernel/dedup/minhash.hpp"
@@ -72,34 +73,42 @@ struct Place {
 // `signatures[i]` gives those of document `i`.
 inline void choose(Bands bands, const auto& signatures, std::span<const i64> numbers, i64 needed,
                    std::span<Place> places, std::span<Match> best) {
-    struct Holder {
-        u64 key;
-        size_t document_plus_one;
+    // An open-addressed set of the places whose keys have been taken. Each item is one more than
+    // the place's index, and the low half of its key, which spares most visits to the place.
+    struct Item {
+        u32 place_plus_one, tag;
     };
-    std::vector<Holder> taken(std::bit_ceil(2 * places.size() + 1));
-    const auto find = [&](u64 key) -> Holder& {
-        size_t at = scale(key, taken.size());
-        while (taken[at].document_plus_one && taken[at].key != key) ++at &= taken.size() - 1;
-        return taken[at];
+    std::vector<Item> taken(std::bit_ceil(2 * places.size() + 1));
+    const auto find = [&](u64 key) -> Item& {
+        for (size_t at = scale(key, taken.size());; ++at &= taken.size() - 1) {
+            Item& item = taken[at];
+            if (!item.place_plus_one) return item;
+            if (item.tag == u32(key) && places[item.place_plus_one - 1].key == key) return item;
+        }
     };
     std::vector<size_t> last_compared_with(signatures.size(), ~size_t(0));
     for (size_t document = 0; document < signatures.size(); ++document) {
         const Signatures signature = signatures[document];
         const auto own = places.subspan(document * bands.count, bands.count);
+        for (const Place& next :
+             places.subspan((document + 1) * bands.count) | std::views::take(bands.count))
+            prefetch_near(&taken[scale(next.key, taken.size())]);
         for (size_t band = 0; band < bands.count; ++band) {
             for (auto& [key, step] = own[band]; step < Bands::PATH_KEYS; ++step) {
-                const size_t holder = find(key).document_plus_one;
-                if (!holder) break;
-                if (std::exchange(last_compared_with[holder - 1], document) != document) {
+                const size_t place_plus_one = find(key).place_plus_one;
+                if (!place_plus_one) break;
+                const size_t holder = (place_plus_one - 1) / bands.count;
+                if (std::exchange(last_compared_with[holder], document) != document) {
                     best[document].consider(
-                        {agreements(signature, signatures[holder - 1]), numbers[holder - 1]});
+                        {agreements(signature, signatures[holder]), numbers[holder]});
                 }
                 key = bands.next_key(key, step, signature, band);
             }
         }
         if (best[document].agreements >= needed) continue;
-        for (const auto& [key, step] : own) {
-            if (step < Bands::PATH_KEYS) find(key) = {key, document + 1};
+        for (const Place& place : own) {
+            if (place.step < Bands::PATH_KEYS)
+                find(place.key) = {u32(&place - places.data() + 1), u32(place.key)};
         }
     }
 }

@@ -19,9 +19,12 @@ def fingerprint(
     digests: _Array,
     /,
 ) -> int: ...
-def advance(
-    count: int, rows: int, signatures: Texts, chosen: _Array, places: _Array, /
+def path_keys(
+    count: int, rows: int, signatures: Texts, chosen: _Array, places: _Array, keys: _Array, /
 ) -> None: ...
+def advance(
+    count: int, rows: int, signatures: Texts, chosen: _Array, places: _Array, slots: _Array, /
+) -> tuple[bytes, bytes]: ...
 def count_agreements(ones: Texts, others: Texts, out: _Array, /) -> None: ...
 def choose(
     count: int,

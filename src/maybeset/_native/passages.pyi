@@ -18,6 +18,7 @@ def compare_anchors(
     anchors: _Rows,
     places: Indexes,
     fd: int,
+    checks: object,
     start: int,
     min_words: int,
     rules_version: int,

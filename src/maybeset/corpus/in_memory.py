@@ -28,6 +28,7 @@ from maybeset.records.any_table import AnyTable, is_path
 from maybeset.records.contract import ReadOptions, Records, Status
 from maybeset.records.inputs import discover
 from maybeset.storage import system
+from maybeset.storage.blocks import BlockChecks
 from maybeset.storage.memory import affordable
 
 RESOURCE_OPTIONS = {name: options_of(RunOptions)[name] for name in ("memory", "workers")}
@@ -143,5 +144,5 @@ class MemoryRun:
             verdicts = [verdict_on(first, end - first) for first, end in pairwise(firsts)]
         numbers = map(np.arange, firsts, firsts[1:])
         rows = np.concatenate([np.empty(0, REMOVAL), *map(Verdict.removal_rows, verdicts, numbers)])
-        native.follow_causes(rows.copy(), rows)
+        native.follow_causes(rows.copy(), -1, BlockChecks.of(Path()), rows)
         return Verdict.from_rows(firsts[0], firsts[-1] - firsts[0], rows, np.empty(0, CUT))

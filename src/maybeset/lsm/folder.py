@@ -1,4 +1,4 @@
-"""A SeenSet's folder: whose it is, its one writer, and the manifest that names the last commit."""
+"""A SeenSet's folder, with the lock of its one writer and the manifest of its last commit."""
 
 import errno
 import os
@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from maybeset.errors import CorruptFileError, MaybesetError
-from maybeset.lsm.forgetting import MARKED_VERSION
-from maybeset.lsm.snapshots import FILE_NAME
-from maybeset.lsm.tree import FORMAT_VERSION, Snapshot
+from maybeset.lsm.snapshots import FILE_NAME, FORMAT_VERSION, Snapshot
 from maybeset.storage.atomic import StrPath, make_folder
 from maybeset.storage.manifest import Manifest, take_lock
 from maybeset.storage.permissions import ANYONE, Access
@@ -20,16 +18,16 @@ from maybeset.storage.permissions import ANYONE, Access
 MANIFEST, LOCK = "seen-set.json", "seen-set.lock"
 # A run takes some 60 bytes of it, and a set has a few dozen at most.
 MAX_MANIFEST_BYTES = 1 << 20
-_SEAL = Manifest(MANIFEST, LOCK, "a SeenSet's", (FORMAT_VERSION, MARKED_VERSION))
+_MANIFEST_FORMAT = Manifest(MANIFEST, LOCK, "a SeenSet's", (1, 2, FORMAT_VERSION))
 
 
 def read_manifest(file: BinaryIO) -> tuple[bytes, Snapshot | None]:
-    """The set's secret, and the snapshot of its last commit."""
-    fields = _SEAL.verify(file.read(MAX_MANIFEST_BYTES), file.name)
+    """Returns the set's secret, and the snapshot of its last commit."""
+    fields = _MANIFEST_FORMAT.verify(file.read(MAX_MANIFEST_BYTES), file.name)
     with suppress(LookupError, TypeError, ValueError):
         if len(secret := bytes.fromhex(fields["secret"])) == 32:
             return secret, fields["index"]
-    raise _SEAL.damaged(file.name)
+    raise _MANIFEST_FORMAT.damaged(file.name)
 
 
 def _release(lock_fd: int, temporary: Path | None, owner: int) -> None:
@@ -56,7 +54,7 @@ class Folder:
         # An exit handler that was registered earlier runs later, and may still commit.
         self.release.atexit = self.temporary
         try:
-            _SEAL.drop_drafts(self.path)
+            _MANIFEST_FORMAT.drop_drafts(self.path)
             if not (self.path / MANIFEST).exists():
                 self.secret = os.urandom(32)
                 self.store(None)
@@ -66,7 +64,7 @@ class Folder:
             raise
 
     def _require_ours(self) -> None:
-        if not (others := _SEAL.strangers(self.path)):
+        if not (others := _MANIFEST_FORMAT.strangers(self.path)):
             return
         if (self.path / LOCK).exists() and any(map(FILE_NAME.fullmatch, others)):
             raise CorruptFileError(f"{self.path / MANIFEST} is missing")
@@ -80,7 +78,9 @@ class Folder:
 
     def store(self, snapshot: Snapshot | None) -> None:
         version = snapshot["version"] if snapshot else FORMAT_VERSION
-        # The first is private, for the secret. Later manifests keep the mode.
+        # The first manifest is private, because it holds the secret. Later ones keep its mode.
         access = Access(0o600) if snapshot is None else ANYONE
-        _SEAL.commit(self.path, version, {"secret": self.secret.hex(), "index": snapshot}, access)
+        _MANIFEST_FORMAT.commit(
+            self.path, version, {"secret": self.secret.hex(), "index": snapshot}, access
+        )
         self.snapshot = snapshot

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from maybeset.core.secret import derive
 from maybeset.errors import CorruptFileError, MaybesetError
+from maybeset.lsm.entries import EntryType
 from maybeset.lsm.folder import MANIFEST, read_manifest
 from maybeset.lsm.forgetting import ForgettingTree
 from maybeset.lsm.marks import Marks
 from maybeset.lsm.runs import SortedRun
-from maybeset.lsm.snapshots import named_log, named_path, reporting_damage
+from maybeset.lsm.snapshots import Snapshot, named_log, named_runs, reporting_damage
 from maybeset.lsm.table import MemoryTable
-from maybeset.lsm.tree import Snapshot
 from maybeset.storage.atomic import StrPath
 
 
 class Replica(ForgettingTree):
-    """One commit of a set. A log too long for its table spills to nameless temporary files."""
+    """A reader's copy of one commit. If the log is too long for its table, it spills to temporary
+    files that have no name."""
 
     def _new_path(self, suffix: str) -> Path:
         return Path(tempfile.gettempdir(), f"maybeset-{os.urandom(12).hex()}.{suffix}")
@@ -56,13 +57,14 @@ class Follower:
         self.snapshot: Snapshot | None = None
         self.replica: Replica | None = None
         self._secret: bytes | None = None
-        self._runs: dict[tuple[str, str], SortedRun] = {}
+        self._runs: dict[tuple[Path, int], SortedRun] = {}
         self._inode: int | None = None
         self._unpin: Callable[[], object] = lambda: None
 
     @property
     def behind(self) -> bool:
-        """Every commit is a new manifest. The last one is held open, so its inode is not reused."""
+        """Whether there is a newer commit. Each commit replaces the manifest, and the last one that
+        was read is held open, so that its inode cannot be used again."""
         return os.stat(self._manifest_path).st_ino != self._inode
 
     def follow(self) -> None:
@@ -86,13 +88,14 @@ class Follower:
             raise MaybesetError(f"{self.path} holds another set now; open it again")
         with reporting_damage(self.path):
             if not self._caught_up(snapshot):
-                table = MemoryTable(self._memory_bytes, values=False, durable=False, expected=0)
+                table = MemoryTable(self._memory_bytes, EntryType.DIGEST, durable=False)
                 replica = Replica()
-                replica._open(self.path, table, snapshot, derive(secret), self._checked(snapshot))
+                replica._open(self.path, table, snapshot, derive(secret), self._open_runs(snapshot))
                 self.replica = replica
         self._secret, self.snapshot = secret, snapshot
 
     def _caught_up(self, snapshot: Snapshot | None) -> bool:
+        """Tries to reach that snapshot by replaying more of the log, and returns whether it did."""
         if self.replica and self.snapshot and snapshot and _extends(snapshot, self.snapshot):
             # A set that was empty in between may have given the name to another log.
             with suppress(CorruptFileError):
@@ -100,14 +103,13 @@ class Follower:
                 return True
         return False
 
-    def _checked(self, snapshot: Snapshot | None) -> list[SortedRun]:
-        """Each run is read once, however many commits name it or retries need it."""
-        named = [(run["name"], run["checksum"]) for run in snapshot["runs"]] if snapshot else []
+    def _open_runs(self, snapshot: Snapshot | None) -> list[SortedRun]:
+        """Each run is opened and checked once, however many commits name it or retries need it."""
+        named = named_runs(self.path, snapshot) if snapshot else []
         self._runs = {key: run for key, run in self._runs.items() if key in named}
-        for name, checksum in named:
-            if (name, checksum) not in self._runs:
-                path = named_path(self.path, name)
-                self._runs[name, checksum] = SortedRun.open(path, int(checksum, 16), values=False)
+        for key in named:
+            if key not in self._runs:
+                self._runs[key] = SortedRun.open(*key, EntryType.DIGEST)
         return list(self._runs.values())
 
     def release(self) -> None:

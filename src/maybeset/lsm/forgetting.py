@@ -1,6 +1,5 @@
 """A tree whose keys can be discarded and can expire, and which takes their disk space back."""
 
-import errno
 import math
 import time
 from collections.abc import Callable
@@ -9,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from maybeset.core.structure import Layout
+from maybeset.lsm.entries import NO_VALUES
 from maybeset.lsm.log import Log
 from maybeset.lsm.marks import Marks
 from maybeset.lsm.runs import Fill, SortedRun
-from maybeset.lsm.tree import FORMAT_VERSION, NO_VALUES, Operation, Snapshot, Tree
+from maybeset.lsm.snapshots import FORMAT_VERSION, Snapshot
+from maybeset.lsm.tree import Operation, Tree, unless_disk_is_full
 
-MARKED_VERSION = 2
 # A compaction rewrites the live entries, so it waits for this share of dead ones. Old and new files
 # lie side by side until the commit: at twice the share, they pass three times the live size.
 DEAD_SHARE = 0.25
@@ -23,27 +23,28 @@ MIN_DEAD = 512
 
 
 class ForgettingTree(Tree):
-    """It is a plain Tree, with the same files, until its first discard or `ttl` gives it marks.
+    """A tree that is a plain `Tree`, with the same files, until its first discard or `ttl`.
 
-    From then on its runs are in order of age, and the newest entry for a key decides.
+    From then on each entry has a *mark*, which says that its key was discarded, or in which time
+    slice it was added. The runs are in order of age, and the newest entry for a key decides.
     """
 
+    _versions = 1, 2, FORMAT_VERSION
     _marks: Marks | None = None
     _clock: Callable[[], float] = time.time
     _last_reading = -math.inf
 
     def _read_snapshot(
-        self, snapshot: Snapshot, checked: dict[Path, SortedRun]
+        self, snapshot: Snapshot, open_runs: dict[Path, SortedRun]
     ) -> tuple[Log | None, int]:
-        if snapshot["version"] == MARKED_VERSION:
+        if snapshot["version"] == 2 or "marks" in snapshot:
             self._marks = Marks.from_json(snapshot["marks"])
-            snapshot = {**snapshot, "version": FORMAT_VERSION}
-        return super()._read_snapshot(snapshot, checked)
+        return super()._read_snapshot(snapshot, open_runs)
 
     def _snapshot(self, log: Log | None) -> Snapshot:
         snapshot = super()._snapshot(log)
         if self._marks:
-            snapshot.update(version=MARKED_VERSION, marks=self._marks.to_json())
+            snapshot["marks"] = self._marks.to_json()
         return snapshot
 
     def _layout(self) -> Layout:
@@ -67,7 +68,7 @@ class ForgettingTree(Tree):
             self._detach()
             table.clear()
             for run in runs:
-                run.filter = run.mapped_filter
+                run.drop_filter()
             # The replay takes the lock that this block holds, so another tree does it.
             restored = ForgettingTree()
             restored._open(self._folder, table, snapshot, self._secret, runs)
@@ -77,13 +78,13 @@ class ForgettingTree(Tree):
         if not self._marks:
             super()._replay_frame(frame)
             return
-        self._apply(np.frombuffer(frame, np.uint64).reshape(-1, 2), NO_VALUES, Operation.REPLAY)
+        self._apply(np.frombuffer(frame, np.uint64).reshape(-1, 2), NO_VALUES, Operation.INSERT)
 
     def _keys(self) -> int:
         return self._marks.count if self._marks else self._entries()
 
     def _now(self) -> float:
-        """Never call it under the lock: the clock is the user's code."""
+        """Reads the clock if keys expire. The lock must not be held, as the clock is user code."""
         if not (marks := self._marks) or marks.ttl == math.inf:
             return 0.0
         return self._read_clock()
@@ -95,7 +96,7 @@ class ForgettingTree(Tree):
         return now
 
     def _before(self, operation: int) -> None:
-        """Brings the slices up to the present. Native code calls this before a single call."""
+        """Expires and opens time slices as the clock requires. Native code calls it too."""
         if (marks := self._marks) is None:
             return
         now, adding = self._now(), operation == Operation.ADD
@@ -136,16 +137,16 @@ class ForgettingTree(Tree):
                 self._require_marks()
                 return
             # In a replay, the counts are ahead of the entries.
-            if operation != Operation.REPLAY and self._compact_if_wasteful():
+            if operation != Operation.INSERT and self._compact_if_wasteful():
                 return
         super()._make_room()
 
     def _wasteful(self) -> bool:
+        """Whether enough stored entries are discarded, expired or renewed for a compaction."""
         if not self._marks:
             return False
         table, live = self._opened(), self._marks.count
-        logged = len(table.journaled()) + (self._log.end[0] if self._log else 0)
-        stored = logged // table.entry_bytes + sum(run.count for run in self._runs)
+        stored = self._logged_bytes() // table.entry_bytes + sum(run.count for run in self._runs)
         return stored - live > max(live * DEAD_SHARE, MIN_DEAD)
 
     def _compact(self) -> None:
@@ -156,18 +157,15 @@ class ForgettingTree(Tree):
         self._marks.free_expired()
 
     def _compact_if_wasteful(self) -> bool:
-        """A disk with no room for a compaction may still have enough for the log."""
-        if not self._wasteful():
-            return False
-        try:
-            self._compact()
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            return False
-        return True
+        """Returns whether it did. A disk with no room for that may have enough for the log."""
+        if self._wasteful():
+            with unless_disk_is_full():
+                self._compact()
+                return True
+        return False
 
     def _reclaim(self) -> None:
+        """Gives back the disk space of dead entries, if there are enough of them."""
         self._before(Operation.ASK)
         with self._exclusive():
             self._compact_if_wasteful()
@@ -180,7 +178,7 @@ class ForgettingTree(Tree):
         return [*self._runs[:kept], self._write_run(count, self._merger(kept), marked=True)]
 
     def _count_entries(self, fill: Fill) -> int:
-        """A trial merge. With no home slots, it packs the entries without gaps."""
+        """Counts by a trial merge, which leaves no gaps because it is given no home slots."""
         window = self._table.scratch[: min(len(self._table.scratch), 1 << 18) // 16 * 16]
         count = 0
         while fill(0, count, window):

@@ -1,4 +1,4 @@
-"""An exact set or map of 128-bit digests that may be larger than memory."""
+"""An exact set or map of hashes that may be larger than memory."""
 
 from collections.abc import Iterator, Set
 from pathlib import Path
@@ -6,25 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from maybeset.core.keys import Mask
+from maybeset.lsm.entries import NO_VALUES, Digests, Entries, EntryType, Values, table_entries
+from maybeset.lsm.snapshots import Snapshot
 from maybeset.lsm.table import MemoryTable
-from maybeset.lsm.tree import NO_VALUES, Digests, Snapshot, Tree, Values
+from maybeset.lsm.tree import MOST_OPENING_BYTES, Operation, Tree
 
 ABSENT = -1
 
 
 class DigestIndex(Tree):
-    """Exact, within `memory_bytes` of anonymous memory.
+    """An exact set or map that takes no more than `memory_bytes` of anonymous memory.
 
-    Digests are the rows of an (n, 2) array of uniform hashes. A batch gives the answers that its
-    digests would get one by one. If a batch raises, some of it may have been added.
-
-    It opens at `snapshot`, or empty, and drops whatever else `folder` holds of an index. With
-    `durable=False` there is no `prepare`, and nothing is written until the budget is used up.
-    `expected` is a hint for the size of the first table. It never removes the files in `spared`,
-    which are absolute paths.
+    Its keys are the rows of an array of uniform hashes: two words each, or one with `short_keys`.
+    A batch gives the answers that its keys would get one by one. If a batch raises, some of it may
+    have been added.
     """
 
-    _piece_slots = 1 << 20
+    _piece_bytes = 1 << 24
 
     def __init__(
         self,
@@ -32,60 +30,76 @@ class DigestIndex(Tree):
         memory_bytes: int,
         *,
         values: bool = False,
+        short_keys: bool = False,
         snapshot: Snapshot | None = None,
         durable: bool = True,
         expected: int = 0,
         spared: Set[Path] = frozenset(),
     ) -> None:
-        self._spared = spared
-        table = MemoryTable(memory_bytes, values=values, durable=durable, expected=expected)
+        """Opens at `snapshot`, or empty, and removes the files of any other index in `folder`.
+
+        Args:
+            values: Whether each key has a value of 64 bits.
+            short_keys: Whether keys have 64 bits. The runs then take about 9 bytes for an entry.
+            durable: If false there is no `prepare`, and nothing is written while memory lasts.
+            expected: A guess at the number of keys, for the size of the first table.
+            spared: The absolute paths of files that it must never remove.
+        """
+        self._spared, self._type = spared, EntryType.of(values=values, short_keys=short_keys)
+        table = MemoryTable(memory_bytes, self._type, durable=durable, expected=expected)
         self._open(folder.absolute(), table, snapshot)
 
     def __len__(self) -> int:
         return self._count()
 
-    def add_many(self, digests: Digests) -> Mask:
-        """True where new. For an index without values."""
-        return self._absent(_checked(digests), NO_VALUES, add=True)
+    def add_many(self, keys: Digests) -> Mask:
+        """Adds the keys to an index without values, and returns True for each that is new."""
+        return self._apply(self._checked(keys), NO_VALUES, Operation.ADD)
 
-    def contains_many(self, digests: Digests) -> Mask:
-        values = np.empty(len(digests), np.int64) if self._opened().values else NO_VALUES
-        return ~self._absent(_checked(digests), values, add=False)
+    def contains_many(self, keys: Digests) -> Mask:
+        values = np.empty(len(keys), np.int64) if self._type.has_values else NO_VALUES
+        return ~self._apply(self._checked(keys), values, Operation.ASK)
 
-    def setdefault_many(self, digests: Digests, values: Values) -> Values:
-        """The value now stored for each digest: the earlier one, for a repeat."""
+    def setdefault_many(self, keys: Digests, values: Values) -> Values:
+        """Adds the keys that are new, and returns the value that each key now has."""
         stored = np.array(values, np.int64)
-        self._absent(_checked(digests), stored, add=True)
+        self._apply(self._checked(keys), stored, Operation.ADD)
         return stored
 
-    def get_many(self, digests: Digests) -> Values:
-        """The stored values, and ABSENT for the other digests."""
-        stored = np.full(len(digests), ABSENT, np.int64)
-        self._absent(_checked(digests), stored, add=False)
+    def insert_many(self, keys: Digests, values: Values = NO_VALUES) -> None:
+        """Adds keys that the caller knows to be new, which saves looking for them in the runs."""
+        self._apply(self._checked(keys), np.array(values, np.int64), Operation.INSERT)
+
+    def get_many(self, keys: Digests) -> Values:
+        """Returns the value of each key, or ABSENT."""
+        stored = np.full(len(keys), ABSENT, np.int64)
+        self._apply(self._checked(keys), stored, Operation.ASK)
         return stored
 
-    def entries(self) -> Iterator[tuple[Digests, Values]]:
-        """All digests, a piece at a time, each with its values if the index has any."""
-        table = self._opened()
-        for slots in table.slots, *(run.slots for run in self._runs):
-            words = slots.view(np.uint64).reshape(-1, table.entry_bytes // 8)
-            for start in range(0, len(words), self._piece_slots):
-                piece = words[start : start + self._piece_slots]
-                piece = piece.compress(piece[:, 0] != 0, axis=0)
-                yield np.ascontiguousarray(piece[:, :2]), piece[:, 2:].ravel().view(np.int64)
+    def entries(self) -> Iterator[Entries]:
+        """Yields all entries, a piece at a time, in an order that another index takes quickly."""
+        yield from table_entries(self._opened().slots, self._type, self._piece_bytes)
+        for run in self._runs:
+            yield from run.entries(self._piece_bytes)
+
+    def flush(self, most_bytes: int = MOST_OPENING_BYTES) -> None:
+        """Makes sure that opening the next snapshot reads no more than `most_bytes` of logs and of
+        older formats, unless the disk is too full for that."""
+        self._flush(most_bytes)
 
     def prepare(self) -> Snapshot:
-        """Makes the present state durable, at a cost in proportion to what is new."""
+        """Makes the present entries durable, at a cost in proportion to what is new."""
         return self._prepare()
 
     def committed(self) -> None:
+        """Tells it that the last snapshot has been stored, so that earlier ones need no files."""
         self._committed()
 
     def close(self) -> None:
         self._close()
 
-
-def _checked(digests: Digests) -> Digests:
-    if digests.dtype != np.uint64 or digests.shape[1:] != (2,):
-        raise TypeError(f"digests are (n, 2) of uint64, not {digests.shape} of {digests.dtype}")
-    return np.ascontiguousarray(digests)
+    def _checked(self, keys: Digests) -> Digests:
+        width = self._type.key_words
+        if keys.dtype != np.uint64 or keys.shape[1:] != (width,):
+            raise TypeError(f"keys are (n, {width}) of uint64, not {keys.shape} of {keys.dtype}")
+        return np.ascontiguousarray(keys)

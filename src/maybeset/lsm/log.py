@@ -1,4 +1,4 @@
-"""The log: the entries of the table in the order that they came, so a commit writes only news."""
+"""The log: the table's entries in the order of their arrival, so a commit writes only new ones."""
 
 import os
 from collections.abc import Iterator
@@ -15,14 +15,17 @@ def _word(number: int) -> bytes:
 
 
 class Log:
-    """Frames of entries, each after its length. The checksum is chained from frame to frame."""
+    """A file of frames, each of which is a length and that many bytes of entries.
+
+    `end` has the size of the frames so far, and a checksum that is chained from each to the next.
+    """
 
     def __init__(self, path: Path, size_bytes: int = 0, checksum: int = 0) -> None:
         self.path = path
         self.end = size_bytes, checksum
 
     def append(self, entries: Section) -> None:
-        """After a failure it may be called again: it writes over what that left."""
+        """Writes one frame. After a failure, another call overwrites what that left."""
         size_bytes, checksum = self.end
         try:
             with open(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
@@ -38,7 +41,10 @@ class Log:
             pass
 
     def frames(self, entry_bytes: int, after: "Log | None" = None) -> Iterator[bytes]:
-        """All, or those past an earlier state of this log. Raises at the end if any was damaged."""
+        """Yields all frames, or those that follow an earlier state of this log.
+
+        Damage raises CorruptFileError only after the last frame, so call `check` first.
+        """
         size_bytes, checksum = after.end if after else (0, 0)
         with open(self.path, "rb") as file:
             file.seek(size_bytes)

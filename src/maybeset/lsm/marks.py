@@ -1,4 +1,4 @@
-"""The time slices of a set that forgets. native/kernel/marks.hpp keeps their counts."""
+"""The time slices of a set that forgets. native/kernel/index/marks.hpp keeps their counts."""
 
 import math
 from typing import Any, Self
@@ -26,7 +26,7 @@ class Marks:
     """
 
     def __init__(self, count: int) -> None:
-        """For a set that holds `count` keys without marks."""
+        """Starts with one slice, for the `count` keys that the set holds without marks."""
         self.ttl = math.inf
         self._words = np.zeros(_MARKS + 4, np.uint64)
         self._words[[_FIRST, _CHANGES]] = count
@@ -109,7 +109,8 @@ class Marks:
         self._times[_NEXT_EXPIRY] = next(iter(self._ends.values()), math.inf) + self.ttl
 
     def open_slice(self, now: float) -> None:
-        """A clock that has stepped back stays in the last slice, so no key is forgotten early."""
+        """Chooses the slice for keys that are added `now`. A clock that has stepped back stays in
+        the last slice, so that no key is forgotten early."""
         self._times[_NEXT_EXPIRY] = -math.inf
         mark = next(reversed(self._ends), None)
         if mark is None or now >= self._ends[mark]:
@@ -125,7 +126,8 @@ class Marks:
         self._words[_CURRENT] = 0
 
     def set_ttl(self, ttl: float, now: float) -> None:
-        """What has expired stays forgotten. Keys from a time without a `ttl` count as added now."""
+        """Changes the `ttl` of all keys. Those that have expired stay forgotten, and those from a
+        time without a `ttl` count as added now."""
         self.expire(now)
         self._close_slice()
         self.ttl, self._times[_NEXT_EXPIRY] = ttl, -math.inf
@@ -133,7 +135,7 @@ class Marks:
             self._ends[mark] = ttl if ttl == math.inf else min(end, now + ttl / SLICES_PER_TTL)
 
     def free_expired(self) -> None:
-        """For when no entry bears the mark of an expired slice any more."""
+        """Lets the marks of expired slices be used again. No entry may still bear them."""
         self._expired.clear()
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from maybeset.core.arguments import positive_seconds, size_bytes
 from maybeset.core.keys import Key, Keys, Mask, batch, hash_many, name_position
 from maybeset.core.nulls import call_without_nulls, items_and_keys
+from maybeset.lsm.entries import NO_VALUES, Digests
 from maybeset.lsm.transactions import TransactionalTree
-from maybeset.lsm.tree import NO_VALUES, Digests, Operation
+from maybeset.lsm.tree import Operation
 from maybeset.storage.atomic import StrPath
 
 Item = TypeVar("Item")

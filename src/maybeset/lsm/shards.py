@@ -1,4 +1,4 @@
-"""An exact index of digests that many threads work on at once."""
+"""An exact index in shards, which many threads can work on at once."""
 
 import math
 import shutil
@@ -15,23 +15,25 @@ from maybeset._native import shards as native
 from maybeset.core.keys import Mask
 from maybeset.errors import IncompatibleError
 from maybeset.execution.threads import ALONE, MANY_ITEMS, Crew
+from maybeset.lsm.entries import Digests, EntryType, Values
 from maybeset.lsm.index import DigestIndex
-from maybeset.lsm.snapshots import FILE_NAME, reporting_damage, shard_folder
+from maybeset.lsm.snapshots import FILE_NAME, Snapshot, reporting_damage, shard_folder
 from maybeset.lsm.table import MIN_MEMORY_BYTES
-from maybeset.lsm.tree import Digests, Snapshot, Values
+from maybeset.lsm.tree import MOST_OPENING_BYTES
 from maybeset.lsm.unmapping import UnmappingIndex
 from maybeset.storage.memory import mappable_bytes
 
 # An index that is made on a cluster has more, so that the owners' shares differ by a tenth at most.
 SHARDS, _SHARDS_AN_OWNER, _MOST_SHARDS = 32, 10, 4096
-# Of a snapshot that has shards. One without is that of a `DigestIndex`.
+# The version of a snapshot that has shards. A snapshot without is that of a `DigestIndex`.
 FORMAT_VERSION = 2
 # Shards cost memory and files, which a small index or a small budget would not repay.
-SPLIT_DIGESTS, SPLIT_MEMORY_BYTES = 1 << 20, 256_000_000
+SPLIT_DIGESTS, SPLIT_MEMORY_BYTES = 1 << 20, 64_000_000
 
 _Answers: TypeAlias = npt.NDArray[Any]
-_Question: TypeAlias = Callable[..., _Answers]
-"""A method of `DigestIndex`, which takes digests and perhaps their values."""
+_Question: TypeAlias = Callable[..., Any]
+"""A method of `DigestIndex`, which takes digests and perhaps their values. It returns an
+answer for each, or None."""
 
 
 def shard_count(snapshot: Snapshot | None, owners: int) -> int:
@@ -55,7 +57,7 @@ class ShardedIndex:
     On a cluster it holds only the `owned` shards, whose range ends at the number of all. It must
     then be asked about no other digests, and its snapshot has None for the other shards.
 
-    Its owner commits it as a `DigestIndex`, and the whole one's files stay until a snapshot with
+    It is committed like a `DigestIndex`. The files from before a split stay until a snapshot with
     shards has been committed. One thread at a time may add, and any may ask meanwhile.
     """
 
@@ -66,6 +68,7 @@ class ShardedIndex:
         crew: Crew = ALONE,
         *,
         values: bool = False,
+        short_keys: bool = False,
         snapshot: Snapshot | None = None,
         durable: bool = True,
         expected: int = 0,
@@ -73,7 +76,8 @@ class ShardedIndex:
         owned: range | None = None,
     ) -> None:
         self._folder, self._memory_bytes, self._crew = folder, memory_bytes, crew
-        self._values, self._durable, self._expected = values, durable, expected
+        self._type = EntryType.of(values=values, short_keys=short_keys)
+        self._durable, self._expected = durable, expected
         self._spared = spared
         self._shards: list[Any] = []
         self._owned = range(shard_count(snapshot, 1)) if owned is None else owned
@@ -115,7 +119,8 @@ class ShardedIndex:
         return kind(
             folder,
             max(memory_bytes, MIN_MEMORY_BYTES),
-            values=self._values,
+            values=self._type.has_values,
+            short_keys=self._type.has_short_keys,
             snapshot=snapshot,
             durable=self._durable,
             expected=expected,
@@ -149,11 +154,9 @@ class ShardedIndex:
     def _split(self) -> None:
         (whole,), shards = self._shards, self._open_shards(None)
         for digests, values in whole.entries():
-            if self._values:
-                ask_shards(shards, self._crew, DigestIndex.setdefault_many, [digests], [values])
-            else:
-                ask_shards(shards, self._crew, DigestIndex.add_many, [digests])
-        # The whole one is not closed, as another thread may still be asking it.
+            columns = ([digests], [values]) if self._type.has_values else ([digests],)
+            ask_shards(shards, self._crew, DigestIndex.insert_many, *columns)
+        # The unsplit index is not closed, as another thread may still be asking it.
         self._shards = shards
 
     def _remove_whole(self) -> None:
@@ -172,21 +175,30 @@ class ShardedIndex:
         return ask_shards(self._shards, self._crew, question, *columns)
 
     def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
-        """For each batch in turn, True where a digest is new. For an index without values."""
+        """Adds the batches in turn to an index without values. Returns True for each new digest."""
         return self._add(DigestIndex.add_many, digests)
 
     def setdefault_batches(
         self, digests: Sequence[Digests], values: Sequence[Values]
     ) -> list[Values]:
-        """For each batch in turn, the value now stored for each digest."""
+        """Adds the batches in turn, and returns the value that each digest now has."""
         return self._add(DigestIndex.setdefault_many, digests, values)
+
+    def insert_batches(self, digests: Sequence[Digests], values: Sequence[Values]) -> None:
+        """Adds digests that the caller knows to be new, which is faster."""
+        self._add(DigestIndex.insert_many, digests, values)
 
     def contains_many(self, digests: Digests) -> Mask:
         return ask_shards(self._shards, ALONE, DigestIndex.contains_many, [digests])[0]
 
     def get_many(self, digests: Digests) -> Values:
-        """The stored values, and ABSENT for the other digests."""
+        """Returns the value of each digest, or ABSENT."""
         return ask_shards(self._shards, ALONE, DigestIndex.get_many, [digests])[0]
+
+    def flush(self) -> None:
+        """Leaves little for the next opening to read. Call it before the last `prepare`."""
+        most_bytes = MOST_OPENING_BYTES // len(self._shards)
+        self._crew.map(lambda shard: shard.flush(most_bytes), self._own_shards())
 
     def prepare(self) -> Snapshot:
         snapshots: list[Any] = self._crew.map(
@@ -211,42 +223,41 @@ class ShardedIndex:
 def ask_shards(
     shards: Sequence[Any], crew: Crew, question: _Question, *columns: Sequence[_Answers]
 ) -> list[_Answers]:
-    """Asks each shard about its digests, and returns the answers for each batch.
+    """Asks each shard about its digests, and returns the answers for each batch, if there are any.
 
     `columns` are batches of digests, and perhaps batches of their values."""
-    batches, sizes = columns[0], list(map(len, columns[0]))
+    batches, sizes = list(map(np.ascontiguousarray, columns[0])), list(map(len, columns[0]))
     if not batches:
         return []
     if len(batches) > 1 and (len(shards) == 1 or sum(sizes) < MANY_ITEMS):
-        (answers,) = ask_shards(shards, ALONE, question, *([np.concatenate(c)] for c in columns))
+        joined = ask_shards(shards, ALONE, question, *([np.concatenate(c)] for c in columns))
         ends = np.cumsum(sizes).tolist()
-        return [answers[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+        spans = list(zip(sizes, ends, strict=True))
+        return [answers[end - size : end] for answers in joined for size, end in spans]
     if len(shards) == 1 or not sum(sizes):
-        return [
-            question(
-                next(own for own in shards if own is not None), *(column[0] for column in columns)
-            )
-        ]
-    crew = crew.for_items(sum(sizes))
+        shard = next(own for own in shards if own is not None)
+        only = question(shard, *(column[0] for column in columns))
+        return [] if only is None else [only]
+    crew, width = crew.for_items(sum(sizes)), batches[0].shape[1]
 
-    # In `dealt`, each shard's digests lie together, in their order.
+    # In `grouped`, each shard's digests lie together, in their order.
     counts = np.empty((len(batches), len(shards)), np.int64)
-    crew.map(native.count_by_shard, batches, counts)
+    crew.map(partial(native.count_by_shard, width), batches, counts)
     ends = counts.T.cumsum().reshape(len(shards), -1)
-    dealt = [np.empty((sum(sizes), *c[0].shape[1:]), c[0].dtype) for c in columns]
+    grouped = [np.empty((sum(sizes), *c[0].shape[1:]), c[0].dtype) for c in columns]
 
-    def deal(batch: int, starts: Values) -> Values:
+    def group(batch: int, starts: Values) -> Values:
         places = np.empty(sizes[batch], np.int64)
-        native.deal(batches[batch], starts, dealt[0], places)
-        for column, target in zip(columns[1:], dealt[1:], strict=True):
+        native.group_by_shard(width, batches[batch], starts, grouped[0], places)
+        for column, target in zip(columns[1:], grouped[1:], strict=True):
             target[places] = column[batch]
         return places
 
-    places = crew.map(deal, range(len(batches)), np.ascontiguousarray(ends.T - counts))
+    places = crew.map(group, range(len(batches)), np.ascontiguousarray(ends.T - counts))
     bounds = [0, *ends[:, -1].tolist()]
 
-    def ask(shard: int) -> _Answers:
-        return question(shards[shard], *(c[bounds[shard] : bounds[shard + 1]] for c in dealt))
+    def ask(shard: int) -> Any:
+        return question(shards[shard], *(c[bounds[shard] : bounds[shard + 1]] for c in grouped))
 
-    answers = np.concatenate(crew.map(ask, np.flatnonzero(np.diff(bounds)).tolist()))
-    return crew.map(answers.take, places)
+    found = crew.map(ask, np.flatnonzero(np.diff(bounds)).tolist())
+    return [] if found[0] is None else crew.map(np.concatenate(found).take, places)

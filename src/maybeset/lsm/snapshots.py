@@ -4,16 +4,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from maybeset.errors import CorruptFileError
 from maybeset.lsm.log import Log
 
+Snapshot: TypeAlias = dict[str, Any]
+
+# Version 1 has only runs without checksums of blocks, and version 2 adds marks to that.
+FORMAT_VERSION = 3
 FILE_NAME = re.compile(r"([0-9]{8,20})\.(run|log)")
 
 
 def describe(path: Path, checksum: int, **more: int) -> dict[str, Any]:
-    """A file's entry in a snapshot."""
+    """Returns a file's entry in a snapshot."""
     return {"name": path.name, "checksum": f"{checksum:016x}", **more}
 
 
@@ -27,7 +31,12 @@ def named_path(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def named_log(folder: Path, snapshot: dict[str, Any]) -> Log | None:
+def named_runs(folder: Path, snapshot: Snapshot) -> list[tuple[Path, int]]:
+    """Returns the path and the checksum of each run."""
+    return [(named_path(folder, run["name"]), int(run["checksum"], 16)) for run in snapshot["runs"]]
+
+
+def named_log(folder: Path, snapshot: Snapshot) -> Log | None:
     if not (named := snapshot["log"]):
         return None
     return Log(named_path(folder, named["name"]), named["size_bytes"], int(named["checksum"], 16))

@@ -7,8 +7,8 @@ import numpy as np
 
 from maybeset.core.keys import Mask
 from maybeset.execution.peers import Array, Peers
+from maybeset.lsm.entries import Digests, Values
 from maybeset.lsm.shards import shards_of
-from maybeset.lsm.tree import Digests, Values
 
 
 class SpreadIndex:
@@ -18,9 +18,10 @@ class SpreadIndex:
     `Peers.order`.
     """
 
-    def __init__(self, own: Any, shards: int, peers: Peers) -> None:
+    def __init__(self, own: Any, shards: int, peers: Peers, key_words: int = 2) -> None:
         """`own` holds this worker's share of the `shards`. It is None unless that is an owner."""
         self._own, self._shards, self._peers = own, shards, peers
+        self._no_keys = np.empty((0, key_words), np.uint64)
         self._contains = peers.register(lambda digests: own.contains_many(digests))
         self._get = peers.register(lambda digests: own.get_many(digests))
 
@@ -32,10 +33,13 @@ class SpreadIndex:
     ) -> list[Values]:
         return self._send(lambda *given: self._own.setdefault_batches(*given), digests, values)
 
+    def insert_batches(self, digests: Sequence[Digests], values: Sequence[Values]) -> None:
+        self._send(lambda *given: self._own.insert_batches(*given), digests, values)
+
     def _send(
         self, function: Callable[..., Any], digests: Sequence[Digests], *values: Sequence[Values]
     ) -> list[Array]:
-        columns = [np.concatenate([np.empty((0, 2), np.uint64), *digests])]
+        columns = [np.concatenate([self._no_keys, *digests])]
         columns += (np.concatenate([np.empty(0, np.int64), *own]) for own in values)
         answers = self._peers.send_rows(shards_of(columns[0], self._shards), columns, function)
         return np.split(answers, np.cumsum(list(map(len, digests)), dtype=np.int64))[:-1]

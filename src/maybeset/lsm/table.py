@@ -1,13 +1,18 @@
-"""The memory of an exact index, and how a budget is divided. native/kernel/lsm.hpp works on it."""
+"""The memory of an exact index, and how its budget is divided.
+
+native/kernel/index/lsm_tree.hpp works on this memory.
+"""
 
 import numpy as np
 
 from maybeset.core.arguments import format_size
+from maybeset.lsm.entries import EntryType
 from maybeset.storage.memory import HUGE_PAGE_BYTES, Section, allocate
 
 MIN_MEMORY_BYTES = 16_000
-# The rest of a budget is for buffers and the runs' filters.
-TABLE_SHARE = 0.75
+# The runs' filters come first, and the table takes what they and the buffers leave of the budget,
+# within these shares of it.
+LEAST_TABLE_SHARE, MOST_TABLE_SHARE = 1 / 8, 3 / 4
 # The most digests that are sorted, or written to the log, at once.
 MAX_PIECE = 1 << 17
 SCRATCH_BYTES = 24
@@ -22,19 +27,15 @@ OVERFLOW_SLOTS = 64
 _HOMES, _SIZE, _LIMIT, _COUNT, _JOURNALED = range(5)
 
 
-def entry_bytes(values: bool) -> int:
-    return 24 if values else 16
-
-
 def resident_bytes(size_bytes: int) -> int:
-    """What `allocate` takes once every byte is used."""
+    """Returns the memory that an allocation of that size takes once all of it is used."""
     if size_bytes < HUGE_PAGE_BYTES // 2:
         return size_bytes
     return -(-size_bytes // HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES
 
 
 def _within(size_bytes: int) -> int:
-    """The largest allocation that takes no more than `size_bytes`."""
+    """Returns the size of the largest allocation that takes no more than `size_bytes`."""
     if size_bytes < HUGE_PAGE_BYTES:
         return min(size_bytes, HUGE_PAGE_BYTES // 2 - 1)
     return size_bytes - size_bytes % HUGE_PAGE_BYTES
@@ -46,24 +47,46 @@ class MemoryTable:
     The largest table is reserved at once and grows in place: pages cost nothing until touched.
     """
 
-    def __init__(self, memory_bytes: int, *, values: bool, durable: bool, expected: int) -> None:
+    def __init__(
+        self, memory_bytes: int, entry_type: EntryType, *, durable: bool, expected: int = 0
+    ) -> None:
+        """Only a `durable` table has a journal. It starts with room for `expected` entries."""
         if memory_bytes < MIN_MEMORY_BYTES:
             raise ValueError(
                 f"memory must be at least {format_size(MIN_MEMORY_BYTES)}, "
                 f"not {format_size(memory_bytes)}"
             )
-        self.values, self.durable = values, durable
-        self.entry_bytes = entry_bytes(values)
-        self._most_slots = _within(int(memory_bytes * TABLE_SHARE)) // self.entry_bytes
+        self.entry_type, self.entry_bytes, self.durable = entry_type, entry_type.size_bytes, durable
         self.piece = min(_within(memory_bytes // 24) // SCRATCH_BYTES, MAX_PIECE)
         self._counters = np.zeros(5, np.uint64)
-        self._slots = allocate(self._most_slots * self.entry_bytes)
         self._journal = allocate(self.piece * self.entry_bytes if durable else 0)
         self.scratch = allocate(self.piece * SCRATCH_BYTES)
-        self._counters[:_COUNT] = self._shape(max(int(expected / GROWING_LOAD), FIRST_SLOTS))
-        reserved = sum(resident_bytes(section.nbytes) for section in self.sections)
         # A piece of hashes or of the log is in memory besides, while it is added.
-        self.filter_budget = memory_bytes - reserved - 2 * self.piece * self.entry_bytes
+        buffers = resident_bytes(self._journal.nbytes) + resident_bytes(self.scratch.nbytes)
+        self._shared_bytes = memory_bytes - buffers - 2 * self.piece * self.entry_bytes
+        self._least_bytes = _within(int(memory_bytes * LEAST_TABLE_SHARE))
+        self._most_bytes = int(memory_bytes * MOST_TABLE_SHARE)
+        self._slots = allocate(0)
+        self._counters[_SIZE] = max(int(expected / GROWING_LOAD), FIRST_SLOTS)
+        self.leave_room(0)
+
+    @property
+    def filter_budget(self) -> int:
+        """The most memory that the runs' filters can have now. Only an empty table can shrink."""
+        own = self._slots.nbytes if self.count else self._least_bytes
+        return self._shared_bytes - resident_bytes(own)
+
+    def leave_room(self, filter_bytes: int) -> None:
+        """If the table is empty, resizes it to the memory that filters of that size leave."""
+        left = _within(min(self._shared_bytes - filter_bytes, self._most_bytes))
+        slots = max(left, self._least_bytes) // self.entry_bytes
+        if not self.count and slots != self._most_slots:
+            self._slots = allocate(slots * self.entry_bytes)
+            self._counters[:_COUNT] = self._shape(int(self._counters[_SIZE]))
+
+    @property
+    def _most_slots(self) -> int:
+        return len(self._slots) // self.entry_bytes
 
     @property
     def sections(self) -> tuple[Section, ...]:
@@ -75,7 +98,7 @@ class MemoryTable:
 
     @property
     def slots(self) -> Section:
-        """Those that are in use."""
+        """The part of the reserved slots that the table has grown to."""
         return self._slots[: self.size_bytes]
 
     @property
@@ -87,13 +110,14 @@ class MemoryTable:
         return bool(self._counters[_COUNT] >= self._counters[_LIMIT])
 
     def _shape(self, slots: int) -> tuple[int, int, int]:
-        """Home slots, all slots, and the entries that they may hold."""
+        """Returns the home slots, all slots and most entries of a table of about that size."""
         final = slots * 1.25 >= self._most_slots
         slots = self._most_slots if final else slots
-        homes = slots - OVERFLOW_SLOTS
+        homes = slots - min(OVERFLOW_SLOTS, slots // 2)
         return homes, slots, int(homes * (FINAL_LOAD if final else GROWING_LOAD))
 
     def next_shape(self) -> tuple[int, int, int] | None:
+        """Returns the shape to grow to, or None if the table has its final size."""
         slots = int(self._counters[_SIZE])
         return self._shape(slots * GROWTH) if slots < self._most_slots else None
 
@@ -107,7 +131,7 @@ class MemoryTable:
         self._counters[_JOURNALED] = 0
 
     def shrink(self) -> None:
-        """For an empty table: a merge reads every slot in use, however few entries there are."""
+        """Takes an empty table back to its first size, since a merge reads every slot in use."""
         self._counters[:_COUNT] = self._shape(FIRST_SLOTS)
 
     def clear(self) -> None:

@@ -1,19 +1,23 @@
-"""The life of a SeenSet in its folder: opening, commits, rollbacks, forks and closing."""
+"""How a SeenSet opens its folder, commits, rolls back, survives a fork, and closes."""
 
 import math
 import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from maybeset.core.secret import derive
 from maybeset.core.structure import Layout
-from maybeset.errors import MaybesetError
-from maybeset.lsm.folder import Folder
+from maybeset.errors import CorruptFileError, MaybesetError
+from maybeset.lsm import index_files
+from maybeset.lsm.entries import EntryType
+from maybeset.lsm.folder import MANIFEST, Folder, read_manifest
 from maybeset.lsm.follower import Follower
 from maybeset.lsm.forgetting import ForgettingTree
 from maybeset.lsm.forking import guard_forks
+from maybeset.lsm.snapshots import reporting_damage
 from maybeset.lsm.table import MemoryTable
 from maybeset.lsm.tree import Operation
 from maybeset.storage.atomic import StrPath, require_local
@@ -34,6 +38,20 @@ class SeenSetStats(NamedTuple):
     """The bytes of the runs and the log."""
 
 
+def check_folder(folder: Path) -> None:
+    """Reads all files of the last commit of the SeenSet there. Raises CorruptFileError."""
+    while True:
+        with reporting_damage(folder), open(folder / MANIFEST, "rb") as file:
+            try:
+                if snapshot := read_manifest(file)[1]:
+                    index_files.verify(folder, snapshot)
+                return
+            except CorruptFileError:
+                # Otherwise the writer has committed again, and may have removed files.
+                if os.path.samestat(os.fstat(file.fileno()), os.stat(file.name)):
+                    raise
+
+
 class TransactionalTree(ForgettingTree):
     """Either the one writer of a folder, or a reader that follows that writer's commits."""
 
@@ -50,7 +68,7 @@ class TransactionalTree(ForgettingTree):
         require_local(path or "")
         self._clock, self._owner = clock, os.getpid()
         self._transaction, self._step = threading.RLock(), threading.Lock()
-        table = MemoryTable(memory_bytes, values=False, durable=True, expected=0)
+        table = MemoryTable(memory_bytes, EntryType.DIGEST, durable=True)
         if not read_only:
             self._place = Folder(path)
         elif path is None:
@@ -102,10 +120,14 @@ class TransactionalTree(ForgettingTree):
             OSError: The disk cannot be written.
         """
         folder = self._require_writer()
-        with self._transaction, self._undisturbed():
+        with self._transaction, self._no_reentry():
             self._reclaim()
             snapshot = self._prepare()
-            if snapshot != folder.snapshot:
+            # A set that has not changed keeps its version, so that older releases still open it.
+            if (
+                not folder.snapshot
+                or folder.snapshot | {"version": snapshot["version"]} != snapshot
+            ):
                 folder.store(snapshot)
             self._committed()
 
@@ -116,7 +138,7 @@ class TransactionalTree(ForgettingTree):
             MaybesetError: The set is read-only, or this process is a fork of its writer.
         """
         folder = self._require_writer()
-        with self._transaction, self._undisturbed():
+        with self._transaction, self._no_reentry():
             with self._exclusive():
                 changed = self._stats().uncommitted
             if changed:
@@ -124,13 +146,27 @@ class TransactionalTree(ForgettingTree):
                 folder.load()
                 self._revert(folder.snapshot)
 
-    def _undisturbed(self) -> AbstractContextManager[bool]:
-        """A commit that went on after a signal handler's commit would put the older state back."""
+    def _no_reentry(self) -> AbstractContextManager[bool]:
+        """Refuses a commit within a commit, as from a signal handler. When the outer one went on,
+        it would put the older state back."""
         if self._step.locked():
             raise RuntimeError(
                 "a signal handler cannot commit or roll back in the middle of either"
             )
         return self._step
+
+    def check(self) -> None:
+        """Reads every file of the last commit, to find damage that no look-up has met yet.
+
+        Opening a set reads little of it, and each block is checked when it is first needed. So
+        damage never gives a wrong answer, but it may go unnoticed for long. Other threads, and a
+        writer in another process, may go on meanwhile.
+
+        Raises:
+            CorruptFileError: A file is damaged, cut short or missing.
+        """
+        self._count()  # Raises if the set is closed.
+        check_folder(self._place.path)
 
     def close(self) -> None:
         """Commits, and frees the folder for another writer. A temporary set is removed.
@@ -144,8 +180,11 @@ class TransactionalTree(ForgettingTree):
         commit = commit and self._writes and not self._place.temporary
         with self._transaction:
             try:
-                if commit and self._marks and not self._closed:
-                    self.commit()  # Keys may have expired, though nothing was changed.
+                if commit and not self._closed:
+                    self._reclaim()
+                    # Keys may have expired, though nothing was changed.
+                    if self._flush() or self._marks:
+                        self.commit()
                 while commit and not self._close_if_committed():
                     self.commit()
             finally:
@@ -153,7 +192,7 @@ class TransactionalTree(ForgettingTree):
                 self._place.release()
 
     def _close_if_committed(self) -> bool:
-        """In one step, since another thread may add a key after a commit."""
+        """Tests and closes under one lock, since another thread may add a key after a commit."""
         with self._exclusive():
             if not self._closed and not self._stats().uncommitted:
                 self._detach()
@@ -175,7 +214,7 @@ class TransactionalTree(ForgettingTree):
     def _stats(self) -> SeenSetStats:
         table, runs, stored = self._opened(), self._runs, self._place.snapshot or {}
         changes = self._marks.changes if self._marks else self._keys()
-        filters = sum(run.filter.nbytes for run in runs if run.filter is not run.mapped_filter)
+        filters = sum(run.filter_bytes for run in runs if run.has_loaded_filter)
         return SeenSetStats(
             self._keys(),
             changes - (stored["marks"]["changes"] if "marks" in stored else stored.get("count", 0)),
@@ -223,6 +262,7 @@ class TransactionalTree(ForgettingTree):
         return self._place
 
     def _leave_to_parent(self) -> None:
+        """Makes a forked child's copy read-only, and gives up its share of the folder's lock."""
         self._transaction = threading.RLock()
         if self._is_held():
             self._detach()  # A signal handler forked halfway through a change.

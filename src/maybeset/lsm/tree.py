@@ -1,13 +1,13 @@
 """The log-structured merge tree under SeenSet and DigestIndex."""
 
-from collections.abc import Iterable, Set
+import errno
+from collections.abc import Iterable, Iterator, Set
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from maybeset._native.index import Lsm
 from maybeset.core.keys import Mask
@@ -15,36 +15,58 @@ from maybeset.core.lock import Hold
 from maybeset.core.secret import Secret
 from maybeset.core.structure import Layout
 from maybeset.errors import CorruptFileError, IncompatibleError
+from maybeset.lsm.entries import Digests, Entries, EntryType, Values
 from maybeset.lsm.log import Log
 from maybeset.lsm.runs import Fill, SortedRun
-from maybeset.lsm.snapshots import FILE_NAME, describe, named_log, named_path, reporting_damage
+from maybeset.lsm.snapshots import (
+    FILE_NAME,
+    FORMAT_VERSION,
+    Snapshot,
+    describe,
+    named_log,
+    named_runs,
+    reporting_damage,
+)
 from maybeset.lsm.table import MemoryTable, resident_bytes
 from maybeset.storage import system
 from maybeset.storage.atomic import sync_folder
+from maybeset.storage.blocks import BLOCK_BYTES
 
-Digests: TypeAlias = npt.NDArray[np.uint64]
-Values: TypeAlias = npt.NDArray[np.int64]
-Snapshot: TypeAlias = dict[str, Any]
-
-FORMAT_VERSION = 1
 # Runs of about one size merge when there would be this many.
 FAN_IN = 4
-NO_VALUES: Values = np.empty(0, np.int64)
+# When its work is done, an index leaves no more than this for the next opening to read whole.
+MOST_OPENING_BYTES = 1 << 20
 
 
 class Operation(IntEnum):
-    """What native code does with a digest. A tree without marks only asks and adds."""
+    """What native code does with a key. Only a tree with marks can discard.
 
-    ASK, ADD, DISCARD, REPLAY = range(4)
+    INSERT adds without asking the runs. It is for a log, and for keys that are known to be new.
+    """
+
+    ASK, ADD, DISCARD, INSERT = range(4)
+
+
+@contextmanager
+def unless_disk_is_full() -> Iterator[None]:
+    """Gives up a step that is not essential if there is no room for its files."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 class Tree(Lsm):
-    """New digests go to a table in memory. A full table becomes a run, and runs merge.
+    """New entries go to a table in memory. A full table becomes a run, and runs merge.
 
     What a snapshot names stays as it is until a later one has been committed.
     """
 
     _spared: Set[Path] = frozenset()
+    """Files that it must never remove."""
+    _versions: tuple[int, ...] = 1, FORMAT_VERSION
+    """Those of the snapshots that it can open."""
 
     def _open(
         self,
@@ -52,25 +74,26 @@ class Tree(Lsm):
         table: MemoryTable,
         snapshot: Snapshot | None,
         secret: Secret | None = None,
-        checked: Iterable[SortedRun] = (),
+        open_runs: Iterable[SortedRun] = (),
     ) -> None:
-        """`checked` runs are open already, and are not read again."""
+        """Opens at `snapshot`, or empty. It takes over those of `open_runs` that this names."""
         self._folder, self._secret, self._table = folder, secret, table
         self._runs: list[SortedRun] = []
         self._log: Log | None = None
         self._unsynced: set[Path] = set()
+        self._lookups, self._next_review = 0, 0
         self._serial = max(map(_serial, self._files()), default=0)
         try:
-            self._restore(snapshot, {run.path: run for run in checked})
+            self._restore(snapshot, {run.path: run for run in open_runs})
         except BaseException:
             self._close()
             raise
 
-    def _restore(self, snapshot: Snapshot | None, checked: dict[Path, SortedRun]) -> None:
+    def _restore(self, snapshot: Snapshot | None, open_runs: dict[Path, SortedRun]) -> None:
         log, count = None, 0
         with reporting_damage(self._folder):
             if snapshot is not None:
-                log, count = self._read_snapshot(snapshot, checked)
+                log, count = self._read_snapshot(snapshot, open_runs)
             with self._exclusive():
                 self._bind()
         self._committed_files = self._prepared_files = self._live_files(log)
@@ -84,59 +107,86 @@ class Tree(Lsm):
         self._remove_unneeded()
 
     def _read_snapshot(
-        self, snapshot: Snapshot, checked: dict[Path, SortedRun]
+        self, snapshot: Snapshot, open_runs: dict[Path, SortedRun]
     ) -> tuple[Log | None, int]:
-        for name, ours in ("version", FORMAT_VERSION), ("values", self._table.values):
-            if snapshot[name] != ours:
-                raise IncompatibleError(
-                    f"the index in {self._folder} has {name} {snapshot[name]}, not {ours}"
-                )
-        self._runs = []
-        for run in snapshot["runs"]:
-            path = named_path(self._folder, run["name"])
-            self._runs.append(
-                checked.get(path)
-                or SortedRun.open(path, int(run["checksum"], 16), self._table.values)
+        """Opens the runs, and returns the checked log and the number of keys."""
+        if (version := snapshot["version"]) not in self._versions:
+            raise IncompatibleError(
+                f"the index in {self._folder} has version {version}; upgrade maybeset"
             )
+        if (stored := EntryType.of_snapshot(snapshot)) != (ours := self._table.entry_type):
+            raise IncompatibleError(
+                f"the index in {self._folder} has entries of type {stored.name}, not {ours.name}"
+            )
+        self._runs = [
+            open_runs.get(path) or SortedRun.open(path, checksum, ours)
+            for path, checksum in named_runs(self._folder, snapshot)
+        ]
         if log := named_log(self._folder, snapshot):
             log.check(self._table.entry_bytes)
         return log, int(snapshot["count"])
 
     def _replay(self, log: Log, after: Log | None = None) -> None:
-        """These entries are logged again only if a smaller budget than before makes them spill."""
+        """Puts the log's entries into the table. They are logged again only if the table is
+        smaller than it was, and spills."""
         for frame in log.frames(self._table.entry_bytes, after):
             self._replay_frame(frame)
         self._write_journal()
 
     def _replay_frame(self, frame: bytes) -> None:
-        words = np.frombuffer(frame, np.uint64).reshape(-1, self._table.entry_bytes // 8)
-        values = words[:, 2].astype(np.int64) if self._table.values else NO_VALUES
-        self._absent(np.ascontiguousarray(words[:, :2]), values, add=True)
+        # A frame may repeat earlier entries, and after a spill those are in a run.
+        operation = Operation.ADD if self._log else Operation.INSERT
+        self._apply(*Entries.from_slots(frame, self._table.entry_type), operation)
 
     def _exclusive(self) -> Hold[None]:
         return Hold(self, lambda: None, write=True)
 
     def _bind(self) -> None:
-        """Shows native code the present runs. The largest filters that fit are held in memory."""
-        room, chosen = self._table.filter_budget, []
-        for run in self._runs:
-            if (cost := resident_bytes(run.filter.nbytes)) <= room:
-                room -= cost
-                chosen.append(run)
-            else:
-                run.filter = run.mapped_filter
-        self._attach(self._layout())  # Frees the other filters before these take their place.
-        for run in chosen:
-            run.load_filter()
+        """Divides the memory between the filters and the table, and shows both to native code."""
+        fitting = self._fitting_filters()
+        for run in set(self._runs) - set(fitting):
+            run.drop_filter()
+        self._table.leave_room(sum(resident_bytes(run.filter_bytes) for run in fitting))
+        self._attach(self._layout())  # Frees the other memory before filters take its place.
+        self._load_filters(fitting)
+
+    def _fitting_filters(self) -> list[SortedRun]:
+        """Each filter saves a look-up one read, whatever its size, so the smallest come first."""
+        room, fitting = self._table.filter_budget, []
+        for run in sorted(self._runs, key=lambda run: run.filter_bytes):
+            if (room := room - resident_bytes(run.filter_bytes)) >= 0:
+                fitting.append(run)
+        return fitting
+
+    def _load_filters(self, runs: list[SortedRun]) -> None:
+        """A stored filter stays on the disk until there have been as many look-ups as it has
+        blocks, so that a small job reads only the blocks that it needs."""
+        for run in runs:
+            if not run.checks.blocks or self._lookups * BLOCK_BYTES >= run.filter_bytes:
+                run.load_filter()
         self._attach(self._layout())
+
+    def _expect_lookups(self, count: int) -> None:
+        """Reads whole those stored filters and runs for which that has become the cheaper way."""
+        self._lookups += count
+        if self._lookups < self._next_review or not any(run.checks.blocks for run in self._runs):
+            return
+        with self._exclusive():
+            self._next_review = self._lookups * 5 // 4
+            self._opened()
+            for run in self._runs:
+                # A few look-ups say nothing about how many will follow.
+                if self._lookups * BLOCK_BYTES >= run.size_bytes:
+                    run.check_if_repaid()
+            self._load_filters(self._fitting_filters())
 
     def _layout(self) -> Layout:
         params = {
-            "values": self._table.values,
+            "entry_type": self._table.entry_type,
             "watched": False,
             "runs": [run.params for run in self._runs],
         }
-        of_runs = (section for run in self._runs for section in (run.slots, run.filter))
+        of_runs = (section for run in self._runs for section in run.sections)
         return Layout(params, (*self._table.sections, *of_runs), self._secret)
 
     def _count(self) -> int:
@@ -159,14 +209,16 @@ class Tree(Lsm):
             raise ValueError("this structure is closed")
         return self._table
 
-    def _absent(self, digests: Digests, values: Values, *, add: bool) -> Mask:
-        return self._apply(digests, values, Operation.ADD if add else Operation.ASK)
-
     def _apply(self, digests: Digests, values: Values, operation: Operation) -> Mask:
-        """True where a digest was absent; the others get their `values`. An error says how far."""
+        """Returns True where a key was absent. Each other key's stored value is put in `values`.
+
+        An error has the attributes `consumed` and `answers`, which say how far it came.
+        """
         absent = np.empty(len(digests), np.bool_)
         at = 0
         try:
+            if operation != Operation.INSERT:
+                self._expect_lookups(len(digests))
             while (reached := self._answer(digests, at, operation, absent, values)) < len(digests):
                 if reached == at:
                     self._make_room(operation)
@@ -177,6 +229,7 @@ class Tree(Lsm):
         return absent
 
     def _make_room(self, operation: int = Operation.ADD) -> None:
+        """Grows or spills a full table, or empties the journal. Native code calls it too."""
         with self._exclusive():
             # Another thread may have made room already.
             if self._opened().full:
@@ -194,21 +247,42 @@ class Tree(Lsm):
             self._log.append(entries)
         self._table.clear_journal()
 
-    def _spill(self) -> None:
-        """Writes the table, merged with the runs of its size and then with those of theirs."""
-        kept, count = len(self._runs), self._table.count
-        while kept >= FAN_IN - 1 and self._runs[kept - FAN_IN + 1].count < 2 * count:
+    def _spill(self, kept: int | None = None) -> None:
+        """Writes the table as a run, merged with the runs of its size and then with those of
+        theirs. No more than the first `kept` runs stay as they are."""
+        kept = len(self._runs) if kept is None else kept
+        while kept >= FAN_IN - 1 and self._runs[kept - FAN_IN + 1].count < 2 * self._merging(kept):
             kept -= FAN_IN - 1
-            count = self._table.count + sum(run.count for run in self._runs[kept:])
         self._merge_from(kept)
+
+    def _merging(self, kept: int) -> int:
+        """Counts the entries of the table and of all runs but the first `kept`."""
+        return self._table.count + sum(run.count for run in self._runs[kept:])
+
+    def _flush(self, most_bytes: int = MOST_OPENING_BYTES) -> bool:
+        """Turns the log, and any runs of an older format, into a new run if opening the index
+        would have to read more than `most_bytes` of them. Returns whether it did."""
+        with self._exclusive(), unless_disk_is_full():
+            self._opened()
+            old = [at for at, run in enumerate(self._runs) if run.is_old]
+            if self._logged_bytes() + sum(self._runs[at].size_bytes for at in old) > most_bytes:
+                self._spill(min(old, default=None))
+                return True
+        return False
+
+    def _logged_bytes(self) -> int:
+        """Returns the size that the log will have once the journal has been written to it."""
+        return len(self._table.journaled()) + (self._log.end[0] if self._log else 0)
 
     def _merge_from(self, kept: int) -> None:
         """Puts one run in the place of the table and of all runs but the first `kept`."""
+        with ExitStack() as stack:
+            for old in self._runs[kept:]:
+                old.check()
+                stack.enter_context(old.read_in_order())
+            runs = self._merged(kept)
         for old in self._runs[kept:]:
-            old.expect_sweep(True)
-        runs = self._merged(kept)
-        for old in self._runs[kept:]:
-            old.filter = old.mapped_filter
+            old.drop_filter()
         try:
             self._move_to(runs)
         except BaseException:
@@ -218,8 +292,8 @@ class Tree(Lsm):
         self._remove_unneeded()
 
     def _merged(self, kept: int) -> list[SortedRun]:
-        count = self._table.count + sum(run.count for run in self._runs[kept:])
-        run = self._write_run(count, self._merger(kept), marked=False)
+        """Writes the merged run, and returns all the runs that the tree is to have."""
+        run = self._write_run(self._merging(kept), self._merger(kept), marked=False)
         return sorted([*self._runs[:kept], run], key=lambda run: -run.count)
 
     def _merger(self, kept: int) -> Fill:
@@ -229,7 +303,7 @@ class Tree(Lsm):
         self._make_folder()
         table = self._table
         run = SortedRun.write(
-            self._new_path("run"), count, table.values, fill, table.scratch, marked
+            self._new_path("run"), count, table.entry_type, fill, table.scratch, marked
         )
         self._unsynced.add(run.path)
         return run
@@ -240,6 +314,7 @@ class Tree(Lsm):
         self._bind()
 
     def _prepare(self) -> Snapshot:
+        """Makes the present entries durable, and returns the snapshot that names their files."""
         with self._exclusive():
             table = self._opened()
             if not table.durable:
@@ -261,13 +336,15 @@ class Tree(Lsm):
     def _snapshot(self, log: Log | None) -> Snapshot:
         return {
             "version": FORMAT_VERSION,
-            "values": self._table.values,
+            "values": self._table.entry_type.has_values,
+            **({"short_keys": True} if self._table.entry_type.has_short_keys else {}),
             "count": self._keys(),
             "runs": [describe(run.path, run.checksum) for run in self._runs],
             "log": log and describe(log.path, log.end[1], size_bytes=log.end[0]),
         }
 
     def _committed(self) -> None:
+        """Removes the files that only snapshots before the last prepared one need."""
         with self._exclusive():
             self._opened()
             if self._committed_files != self._prepared_files:

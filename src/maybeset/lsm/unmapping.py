@@ -6,17 +6,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from maybeset.core.keys import Mask
+from maybeset.lsm.entries import Digests, Entries, Values
 from maybeset.lsm.index import DigestIndex
-from maybeset.lsm.tree import Digests, Operation, Values
+from maybeset.lsm.tree import MOST_OPENING_BYTES, Operation
 
 
 class UnmappingIndex(DigestIndex):
     """Once its runs exceed `mappable_bytes`, they are mapped only while a batch is answered.
 
-    Those batches take `turn`, so that of all the indexes that share it one is mapped at a time.
+    Such a batch holds the lock `turn`, so the indexes that share it are mapped one at a time.
     """
 
-    _piece_slots = 1 << 16
+    _piece_bytes = 1 << 20
 
     def __init__(
         self, mappable_bytes: float, turn: AbstractContextManager[Any], *given: Any, **options: Any
@@ -59,6 +60,10 @@ class UnmappingIndex(DigestIndex):
         with self._turn if self.is_too_large else nullcontext(), self._mapped():
             return super()._apply(digests, values, operation)
 
-    def entries(self) -> Iterator[tuple[Digests, Values]]:
+    def _flush(self, most_bytes: int = MOST_OPENING_BYTES) -> bool:
+        with self._turn, self._mapped():
+            return super()._flush(most_bytes)
+
+    def entries(self) -> Iterator[Entries]:
         with self._mapped():
             yield from super().entries()

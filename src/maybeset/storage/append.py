@@ -3,18 +3,24 @@
 import mmap
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import numpy.typing as npt
 
 from maybeset.errors import CorruptFileError
 from maybeset.storage import system
+from maybeset.storage.blocks import BLOCK_BYTES, CHECKSUM_BYTES, BlockChecks, BlockChecksummer
 from maybeset.storage.manifest import Count
+from maybeset.storage.memory import map_file
 
 # macOS refuses a write of 2 GiB.
 _MOST_WRITE_BYTES = 1 << 30
+# A job that has read no more blocks of a file than this may well be a small one.
+_FEW_BLOCKS = 1024
 
 
 def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> int:
@@ -35,13 +41,15 @@ def write_all(fd: int, data: Any, name: object, offset: int | None = None) -> in
 
 
 class AppendFile:
+    _advice = mmap.MADV_NORMAL
+
     def __init__(self, path: Path, size_bytes: int) -> None:
         self.path, self.size_bytes = path, size_bytes
         self._synced_bytes = -1
         self._mapped: npt.NDArray[np.uint8] = np.empty(0, np.uint8)
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         if (found := os.fstat(self._fd).st_size) < size_bytes:
-            self.close()
+            os.close(self._fd)
             raise CorruptFileError(f"{path} has {found} bytes and should have {size_bytes}")
         os.ftruncate(self._fd, size_bytes)
         os.lseek(self._fd, size_bytes, os.SEEK_SET)
@@ -58,6 +66,7 @@ class AppendFile:
             del mapped
             self._mapped = np.empty(0, np.uint8)  # Or both mappings would need room at once.
             pages = mmap.mmap(self._fd, self.size_bytes, access=mmap.ACCESS_READ)
+            pages.madvise(self._advice)
             self._mapped = mapped = np.frombuffer(pages, np.uint8)
         return mapped.view(dtype)
 
@@ -76,27 +85,100 @@ class CheckedSize(TypedDict):
     """The snapshot of a `CheckedFile`."""
 
     bytes: Count
-    crc32: Count
+    tail_crc32: NotRequired[Count]
+    """Of the bytes after the last whole block."""
+    crc32: NotRequired[Count]
+    """Of all the bytes. Only 0.1.0 and 0.2.0 stored it, and they kept no checksums of blocks."""
 
 
 class CheckedFile(AppendFile):
-    """An AppendFile whose committed bytes are verified when it is opened."""
+    """An AppendFile with a checksum for each whole block, in a second file beside it.
+
+    Opening it reads only its last bytes. Whoever reads others must `check` them before relying on
+    them, which costs little for a block that has passed before.
+    """
+
+    _advice = mmap.MADV_RANDOM
 
     def __init__(self, path: Path, snapshot: CheckedSize | None) -> None:
         """`snapshot` is what `prepare` returned, or None to start empty."""
-        super().__init__(path, snapshot["bytes"] if snapshot else 0)
-        self._crc = zlib.crc32(self.view(np.uint8).data)
-        if snapshot and self._crc != snapshot["crc32"]:
-            self.close()
-            raise CorruptFileError(f"{path} is damaged: it fails its checksum")
+        snapshot = snapshot or {"bytes": 0, "tail_crc32": 0}
+        super().__init__(path, snapshot["bytes"])
+        with ExitStack() as on_error:
+            on_error.callback(super().close)
+            blocks = 0 if "crc32" in snapshot else self.size_bytes // BLOCK_BYTES
+            self._checksums = AppendFile(_checksums_path(path), blocks * CHECKSUM_BYTES)
+            on_error.callback(self._checksums.close)
+            self._checksummer = BlockChecksummer(blocks)
+            for piece in _unblocked_pieces(self._fd, path, snapshot):
+                self._checksums.append(self._checksummer.update(piece))
+            self._checks = _stored_checks(path, blocks)
+            system.expect_random_reads(self._fd)
+            on_error.pop_all()
+
+    @property
+    def checks(self) -> BlockChecks:
+        """For native code that reads the file. The first use after many single blocks have been
+        read checks all others, since reading in order is faster."""
+        if self._checks.passed_blocks > _FEW_BLOCKS and self._checks.repays_reading_all():
+            self._checks.check_span(self._fd)
+        return self._checks
+
+    def check(self, starts: npt.ArrayLike, ends: npt.ArrayLike) -> None:
+        """Raises CorruptFileError unless the bytes from each start up to its end are whole."""
+        self.checks.check(self._fd, starts, ends)
 
     def append(self, data: Any) -> None:
         super().append(data)
-        self._crc = zlib.crc32(data, self._crc)
+        self._checksums.append(self._checksummer.update(data))
 
     def prepare(self) -> CheckedSize:
-        return {"bytes": self.sync(), "crc32": self._crc}
+        if self._checksums.size_bytes:
+            self._checksums.sync()
+        return {"bytes": self.sync(), "tail_crc32": zlib.crc32(self._checksummer.tail)}
 
     def snapshot_at(self, size_bytes: int) -> CheckedSize:
-        """What `prepare` returned, or would have, when the file had that size."""
-        return {"bytes": size_bytes, "crc32": zlib.crc32(self.view(np.uint8)[:size_bytes].data)}
+        """Returns what `prepare` did, or would have, when the file had that size."""
+        self.prepare()
+        self.check(start := size_bytes - size_bytes % BLOCK_BYTES, size_bytes)
+        tail = os.pread(self._fd, size_bytes - start, start)
+        return {"bytes": size_bytes, "tail_crc32": zlib.crc32(tail)}
+
+    def close(self) -> None:
+        self._checksums.close()
+        super().close()
+
+
+def verify(path: Path, snapshot: CheckedSize) -> None:
+    """Reads all of a `CheckedFile`, and changes nothing. Raises CorruptFileError."""
+    with open(path, "rb") as file:
+        for _ in _unblocked_pieces(file.fileno(), path, snapshot):
+            pass
+        if "crc32" not in snapshot:
+            _stored_checks(path, snapshot["bytes"] // BLOCK_BYTES).check_span(file.fileno())
+
+
+def _checksums_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}-checksums")
+
+
+def _stored_checks(path: Path, blocks: int) -> BlockChecks:
+    if not blocks:
+        return BlockChecks.of(path)
+    with open(_checksums_path(path), "rb") as file:
+        if os.fstat(file.fileno()).st_size < blocks * CHECKSUM_BYTES:
+            raise CorruptFileError(f"{file.name} is cut short")
+        pages = map_file(file.fileno(), blocks * CHECKSUM_BYTES)
+    pages.madvise(mmap.MADV_RANDOM)
+    return BlockChecks.of(path, np.frombuffer(pages, np.uint8))
+
+
+def _unblocked_pieces(fd: int, path: Path, snapshot: CheckedSize) -> Iterator[bytes]:
+    """Yields the bytes that have no checksums of blocks, and then raises if they are damaged."""
+    end, crc = snapshot["bytes"], 0
+    start = 0 if "crc32" in snapshot else end - end % BLOCK_BYTES
+    while start < end and (piece := os.pread(fd, min(end - start, 1 << 22), start)):
+        start, crc = start + len(piece), zlib.crc32(piece, crc)
+        yield piece
+    if start < end or crc != snapshot.get("crc32", snapshot.get("tail_crc32")):
+        raise CorruptFileError(f"{path} is damaged: it fails its checksum")

@@ -44,7 +44,7 @@ def day(name, texts=None, **options):
 
 def drop_points(monkeypatch):
     monkeypatch.setattr(history, "point_at", lambda folder, parts: None)
-    monkeypatch.setattr(index_files, "_PIECE_SLOTS", 64)
+    monkeypatch.setattr(index_files, "_PIECE_BYTES", 2048)
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["whole", "split"])

@@ -1,4 +1,4 @@
-"""`maybeset state list` and `maybeset state undo`."""
+"""`maybeset state list`, `undo` and `check`."""
 
 import json
 from collections.abc import Iterator
@@ -17,11 +17,12 @@ _INPUTS_SHOWN = 10
 
 app = typer.Typer()
 state = typer.Typer(
-    help="""List the runs that a --state remembers, and undo them.
+    help="""List the runs that a --state remembers, undo them, or check its files.
 
     Examples:
         maybeset state list seen/
         maybeset state undo seen/
+        maybeset state check seen/
     """
 )
 app.add_typer(state, name="state")
@@ -92,3 +93,16 @@ def undo(
     if forgotten[0]["time"] is None and forgotten[0]["run"] > 1:
         tell("maybeset 0.1.0 did not record its runs, so each of its inputs counts as one")
     tell("Output files stay as they are. Run again to replace them, or delete them")
+
+
+@state.command()
+def check(folder: Folder) -> None:
+    """Read every file of a state, or of a SeenSet, and fail if one is damaged or missing.
+
+    Examples:
+        maybeset state check seen/
+    """
+    from maybeset.corpus.state.checking import check_state
+
+    check_state(folder)
+    tell(f"No damage found in {printable(folder)}")

@@ -58,7 +58,7 @@ class Driver:
                 tally.passes, tally.files = at + 1, 0
                 if self._job.can_resume and not current.is_references:
                     self._commit(self._prepare())
-        return self._prepare() if self._files.keeps_state else {}
+        return self._prepare(is_last=True) if self._files.keeps_state else {}
 
     def _make_pass(self, current: Pass, *, is_left: bool) -> None:
         """References that an interrupted run has read are read again if a judge needs that."""
@@ -213,9 +213,11 @@ class Driver:
         # A run that resumes takes it that every field has been found.
         return is_due and all(checks.has_found_fields for checks in self._checks.values())
 
-    def _prepare(self) -> dict[str, Snapshot]:
+    def _prepare(self, *, is_last: bool = False) -> dict[str, Snapshot]:
         start = time.monotonic()
-        snapshots = self._files.with_ledger(merged_snapshots(self._team.call_all(Worker.prepare)))
+        snapshots = self._files.with_ledger(
+            merged_snapshots(self._team.call_all(Worker.prepare, is_last))
+        )
         self._checkpoint_seconds = time.monotonic() - start
         return snapshots
 

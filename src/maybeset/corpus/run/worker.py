@@ -271,8 +271,10 @@ class Worker:
                 self._peers.order = order
                 self._journals[step].add([(first, verdict_on(first, n)) for first, n in ranges])
 
-    def prepare(self) -> dict[str, Snapshot]:
+    def prepare(self, is_last: bool) -> dict[str, Snapshot]:
         """Makes its parts durable, and returns their snapshots."""
+        if is_last:
+            self._stores.flush()
         return {name: part.prepare() for name, part in self._stores.parts.items()}
 
     def committed(self) -> None:

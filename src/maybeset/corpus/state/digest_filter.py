@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from maybeset.core.keys import Mask
-from maybeset.core.loading import load
+from maybeset.corpus.state.stored_filter import ShardFilter, changes_path
 from maybeset.errors import CorruptFileError
 from maybeset.execution.threads import ALONE, Crew
 from maybeset.filters import geometry
 from maybeset.filters.scalable import ScalableBloomFilter
+from maybeset.lsm.entries import Digests
 from maybeset.lsm.shards import SHARDS, ask_shards
-from maybeset.lsm.snapshots import shard_folder
-from maybeset.lsm.tree import Digests, Snapshot
+from maybeset.lsm.snapshots import Snapshot, shard_folder
 from maybeset.storage.atomic import sync_folder
 from maybeset.storage.manifest import Count, typed
 
@@ -26,6 +26,8 @@ class _Stored(msgspec.Struct, forbid_unknown_fields=True):
     generation: Count
     filters: Count = 1
     """Their number is fixed, since it decides which mistakes are made. 0.2.0 had one."""
+    changes: bool = False
+    """Whether each filter has a .changes file, as it has from 0.3.0 on."""
 
 
 def filter_paths(folder: Path, snapshot: Snapshot) -> list[Path]:
@@ -37,12 +39,16 @@ def filter_paths(folder: Path, snapshot: Snapshot) -> list[Path]:
     return [own / f"filter-{stored.generation}.mset" for own in folders]
 
 
-def _add(filter: ScalableBloomFilter, digests: Digests) -> Mask:
-    return filter.add_many(digests.view("V16").reshape(-1))
+def filter_files(folder: Path, snapshot: Snapshot) -> list[Path]:
+    """Returns all the files that the snapshot names."""
+    paths = filter_paths(folder, snapshot)
+    return paths + [changes_path(path) for path in paths if snapshot.get("changes")]
 
 
-def _contains(filter: ScalableBloomFilter, digests: Digests) -> Mask:
-    return filter.contains_many(digests.view("V16").reshape(-1), threads=1)
+def verify(folder: Path, snapshot: Snapshot, skipped: Set[Path]) -> None:
+    """Reads all the filters but the `skipped`. Raises CorruptFileError if one is damaged."""
+    for path in set(filter_paths(folder, snapshot)) - skipped:
+        ShardFilter.open(path, has_changes=snapshot.get("changes", False)).check()
 
 
 class DigestFilter:
@@ -62,12 +68,14 @@ class DigestFilter:
         self._folder, self._spared, self._crew = folder, spared, crew
         self._snapshot = snapshot or {"generation": 0, "filters": SHARDS}
         paths, capacity = self._paths(), int(np.clip(expected, *_FIRST_CAPACITY)) // SHARDS
-        self._filters: list[ScalableBloomFilter | None] = [None] * len(paths)
+        self._filters: list[ShardFilter | None] = [None] * len(paths)
         for shard in owned:
             self._filters[shard] = (
-                _stored(paths[shard])
+                ShardFilter.open(paths[shard], has_changes=snapshot.get("changes", False))
                 if snapshot
-                else ScalableBloomFilter(error_rate=error_rate, initial_capacity=capacity)
+                else ShardFilter(
+                    ScalableBloomFilter(error_rate=error_rate, initial_capacity=capacity)
+                )
             )
 
     @staticmethod
@@ -77,45 +85,36 @@ class DigestFilter:
     def _paths(self) -> list[Path]:
         return filter_paths(self._folder, self._snapshot)
 
-    def _own(self) -> list[tuple[ScalableBloomFilter, Path]]:
+    def _own(self) -> list[tuple[ShardFilter, Path]]:
         pairs = zip(self._filters, self._paths(), strict=True)
         return [(filter, path) for filter, path in pairs if filter is not None]
 
     def add_batches(self, digests: Sequence[Digests]) -> list[Mask]:
-        return ask_shards(self._filters, self._crew, _add, digests)
+        return ask_shards(self._filters, self._crew, ShardFilter.add_many, digests)
 
     def contains_many(self, digests: Digests) -> Mask:
-        return ask_shards(self._filters, ALONE, _contains, [digests])[0]
+        return ask_shards(self._filters, ALONE, ShardFilter.contains_many, [digests])[0]
 
     def expected_mistakes(self) -> list[float]:
         """Returns for each of its shards how many new digests it has taken for seen ones since it
         was empty, on average."""
-        return [_expected_mistakes(filter) for filter, _ in self._own()]
+        return [_expected_mistakes(shard.filter) for shard, _ in self._own()]
 
     def prepare(self) -> Snapshot:
-        def save(filter: ScalableBloomFilter, path: Path) -> None:
-            path.parent.mkdir(exist_ok=True)
-            filter.save(path)
-
-        self._snapshot = self._snapshot | {"generation": self._snapshot["generation"] + 1}
-        self._crew.map(save, *zip(*self._own(), strict=True))
+        generation = self._snapshot["generation"] + 1
+        self._snapshot = self._snapshot | {"generation": generation, "changes": True}
+        self._crew.map(ShardFilter.save, *zip(*self._own(), strict=True))
         sync_folder(self._folder)
         return self._snapshot
 
     def committed(self) -> None:
         for _, present in self._own():
-            for path in set(present.parent.iterdir()) - {present}:
+            for path in set(present.parent.iterdir()) - {present, changes_path(present)}:
                 if path.absolute() not in self._spared:
                     path.unlink()
 
     def close(self) -> None:
         self._filters.clear()
-
-
-def _stored(path: Path) -> ScalableBloomFilter:
-    if path.exists() and type(stored := load(path)) is ScalableBloomFilter:
-        return stored
-    raise CorruptFileError(f"{path} is missing, or is not the state's filter")
 
 
 def _expected_mistakes(filter: ScalableBloomFilter) -> float:

@@ -136,9 +136,11 @@ class Documents:
         offsets = files["id_offsets"].view(np.int64)
         if ((positions < 0) | (positions >= len(offsets) - 1)).any():
             raise _damaged()
+        files["id_offsets"].check(8 * positions, 8 * positions + 16)
         ids = Texts(files["ids"].view(np.uint8), offsets[positions], offsets[positions + 1])
         if ((ids.starts < 0) | (ids.starts > ids.ends) | (ids.ends > len(ids.data))).any():
             raise _damaged()
+        files["ids"].check(ids.starts, ids.ends)
         return ids.compacted()
 
 

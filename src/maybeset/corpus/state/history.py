@@ -16,10 +16,9 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from maybeset.corpus.state.digest_filter import filter_paths
+from maybeset.corpus.state.digest_filter import filter_files
 from maybeset.lsm import index_files
-from maybeset.lsm.snapshots import FILE_NAME, reporting_damage
-from maybeset.lsm.tree import Snapshot
+from maybeset.lsm.snapshots import FILE_NAME, Snapshot, reporting_damage
 from maybeset.storage.manifest import Count
 
 Parts: TypeAlias = dict[str, Snapshot]
@@ -28,7 +27,7 @@ Parts: TypeAlias = dict[str, Snapshot]
 # take no more than the state's own indexes and filters, or than `FREE_BYTES`.
 LEAST_POINTS, MOST_POINTS, FREE_BYTES = 3, 100, 1_000_000_000
 
-_FILTER_NAME = re.compile(r"filter-[0-9]+\.mset")
+_FILTER_NAME = re.compile(r"filter-[0-9]+\.(mset|changes)")
 
 
 class Point(msgspec.Struct, forbid_unknown_fields=True):
@@ -110,7 +109,7 @@ def replaceable_files(folder: Path, parts: Parts) -> set[Path]:
     files = {path for index in indexes(folder, parts) for path in index_files.named_files(*index)}
     for name, snapshot in parts.items():
         if "generation" in snapshot:
-            files.update(filter_paths(folder / name, snapshot))
+            files.update(filter_files(folder / name, snapshot))
     return files
 
 

@@ -14,15 +14,21 @@ from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.verdicts import CUT, REMOVAL, Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.execution.peers import Array
+from maybeset.storage.append import CheckedFile
 from maybeset.storage.shelves import PIECE_ROWS
 
 JOURNAL_FILES = {"removals": REMOVAL, "cuts": CUT}
 
 
-def rows_between(rows: Array, first: int, end: int) -> Array:
-    """Returns those of the sorted rows whose numbers are from `first` up to `end`."""
+def rows_between(file: CheckedFile, row: np.dtype[Any], first: int, end: int) -> Array:
+    """Returns those of the file's sorted rows whose numbers are from `first` up to `end`."""
+    rows = file.view(row)
     numbers = rows["number"]  # np.searchsorted would copy the whole column first.
-    return rows[bisect_left(numbers, first) : bisect_left(numbers, end)]
+    start = bisect_left(numbers, first)
+    stop = bisect_left(numbers, end, start)
+    # The searches are right if the rows on both sides of each result are whole.
+    file.check(max(start - 1, 0) * row.itemsize, (stop + 1) * row.itemsize)
+    return rows[start:stop]
 
 
 class NumberedRows:
@@ -65,7 +71,7 @@ class NumberedRows:
 
     def _own_between(self, log: int, name: str, first: int, end: int) -> Array:
         file = self._logs[log][name]
-        rows = rows_between(file.view(self._types[name]), first, end)
+        rows = rows_between(file, self._types[name], first, end)
         if (np.diff(rows["number"], prepend=first, append=end - 1) < 0).any():
             raise CorruptFileError(f"{file.path} is damaged: its rows are out of order")
         return rows
@@ -113,7 +119,7 @@ class Journal(NumberedRows):
     def _follow_own(self, logs: Array, removals: Array) -> Array:
         removals = removals.copy()
         for log in set(logs.tolist()):
-            own = removals[logs == log]
-            native.follow_causes(self._logs[log]["removals"].view(np.uint8), own)
+            own, file = removals[logs == log], self._logs[log]["removals"]
+            native.follow_causes(file.view(np.uint8), file.fileno(), file.checks, own)
             removals[logs == log] = own
         return removals

@@ -16,8 +16,9 @@ from maybeset.corpus.state.stores import Index, Stores
 from maybeset.errors import CorruptFileError
 from maybeset.execution.peers import Array
 from maybeset.execution.spread_array import SpreadArray
+from maybeset.lsm.entries import NO_VALUES
 from maybeset.lsm.index_files import stored_entries
-from maybeset.lsm.tree import Snapshot
+from maybeset.lsm.snapshots import Snapshot
 from maybeset.storage.manifest import Count, typed
 from maybeset.storage.shelves import pieces
 
@@ -55,20 +56,23 @@ def migrate(
         slots.put(piece.start + chosen, signatures.add(records[chosen]))
     source = stored_entries(folder, stored.index) if not peers.rank else iter(())
     while any(peers.share((entries := next(source, None)) is not None)):
-        entries = np.empty((0, 3), np.uint64) if entries is None else entries
+        digests, values = entries or (np.empty((0, 2), np.uint64), NO_VALUES)
+        if len(values) != len(digests):
+            raise CorruptFileError(f"{folder} is damaged: its index has no values")
         # A band's key leads to a slot, and a short text's digest to a number.
-        is_key, values = entries[:, 0] * _GOLDEN == entries[:, 1], entries[:, 2].view(np.int64)
+        is_key = digests[:, 0] * _GOLDEN == digests[:, -1]
         if ((values < 0) | is_key & (values >= stored.signatures)).any():
             raise CorruptFileError(f"{folder} is damaged: its index and its signatures disagree")
         own = slots.take(values[is_key])
-        bands.setdefault_batches([key_digests(entries[is_key, 0][own >= 0])], [own[own >= 0]])
+        bands.setdefault_batches([digests[is_key, :1][own >= 0]], [own[own >= 0]])
         is_short = ~is_key & (values < below)
-        short_texts.setdefault_batches([entries[is_short, :2]], [values[is_short]])
+        short_texts.setdefault_batches([digests[is_short]], [values[is_short]])
 
 
-def key_digests(keys: Array) -> Array:
-    """Returns band keys in the form that an index takes."""
-    return np.column_stack([keys, keys * _GOLDEN])
+def verify(folder: Path, snapshot: Snapshot) -> None:
+    """Reads all the signatures of an old part. Raises CorruptFileError."""
+    for piece in pieces(typed(snapshot, _Stored, folder).signatures, _PIECE_RECORDS):
+        _converted(folder / "signatures", piece)
 
 
 def _converted(path: Path, piece: slice) -> Array:

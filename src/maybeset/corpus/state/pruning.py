@@ -20,7 +20,8 @@ from maybeset.corpus.state.signatures import RECORD, SignatureFile, Signatures
 from maybeset.corpus.state.stores import Stores
 from maybeset.errors import CorruptFileError
 from maybeset.execution.threads import ALONE
-from maybeset.lsm.index_files import Entries, pruned
+from maybeset.lsm.entries import Values
+from maybeset.lsm.index_files import pruned
 
 _MEMORY_BYTES = 500_000_000
 
@@ -42,15 +43,19 @@ def point_before(state: State, place: int) -> Point:
             point.parts[name] = {"records": count}
             point.file_bytes[f"{name}/records"] = count * RECORD.itemsize
         elif kind in ("exact", "short-texts"):
-            point.parts[name] = pruned(folder / name, snapshot, lambda rows: rows[:, 2] < first)
+            point.parts[name] = pruned(
+                folder / name, snapshot, lambda own: own < first, _MEMORY_BYTES
+            )
 
-    def leads_to_earlier(entries: Entries) -> Mask:
-        positions, logs = np.divmod(entries[:, 2].view(np.int64), MOST_LOGS)
+    def leads_to_earlier(slots: Values) -> Mask:
+        positions, logs = np.divmod(slots, MOST_LOGS)
         is_earlier: Mask = positions < signatures[logs]
         return is_earlier
 
     if "bands" in state.snapshots:
-        point.parts["bands"] = pruned(folder / "bands", state.snapshots["bands"], leads_to_earlier)
+        point.parts["bands"] = pruned(
+            folder / "bands", state.snapshots["bands"], leads_to_earlier, _MEMORY_BYTES
+        )
     if near_migration.OLD_PART in state.snapshots:
         point.parts |= _migrated_before(state, first)
     return point
@@ -62,11 +67,12 @@ def _log_before(
     """`later` are the entries in this log that are to be forgotten."""
     with closing(Log(ID_FILES if kind == "ledger" else list(JOURNAL_FILES), folder, stored)) as log:
         if kind == "journal":
-            rows = {name: log[name].view(row) for name, row in JOURNAL_FILES.items()}
-            sizes = {name: rows_between(own, 0, first).nbytes for name, own in rows.items()}
+            rows = JOURNAL_FILES.items()
+            sizes = {name: rows_between(log[name], row, 0, first).nbytes for name, row in rows}
         else:
             offsets = log["id_offsets"].view(np.int64)
             ids = next((e.first_id for e in later if e.first_id is not None), len(offsets) - 1)
+            log["id_offsets"].check(8 * ids, 8 * ids + 8)
             if not (0 <= ids < len(offsets) and 0 <= offsets[ids] <= log["ids"].size_bytes):
                 raise CorruptFileError(f"{folder} disagrees with the rest of its state")
             sizes = {"ids": int(offsets[ids]), "id_offsets": 8 * (ids + 1)}
@@ -94,6 +100,8 @@ def _migrated_before(state: State, first: int) -> dict[str, Snapshot]:
             folder_mode=state.folder_mode,
             durable=True,
         )
-        indexes = (stores.index(name, 1 / 2, 0, values=True) for name in ("bands", "short-texts"))
-        near_migration.migrate(stores, Signatures(stores), *indexes, below=first)
+        bands = stores.index("bands", 1 / 2, 0, values=True, short_keys=True)
+        short_texts = stores.index("short-texts", 1 / 2, 0, values=True)
+        near_migration.migrate(stores, Signatures(stores), bands, short_texts, below=first)
+        stores.flush()
         return {name: part.prepare() for name, part in stores.parts.items()}

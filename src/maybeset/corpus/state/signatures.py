@@ -16,9 +16,11 @@ from maybeset.storage import system
 from maybeset.storage.append import AppendFile
 from maybeset.storage.atomic import sync_folder
 from maybeset.storage.manifest import Count, typed
+from maybeset.storage.shelves import pieces
 
 RECORD = np.dtype([("checksum", "<u4"), ("number", "<i8"), ("signature", "u1", 256)])
 """One long part of a kept document. A document's records follow one another."""
+_PIECE_RECORDS = 1 << 14
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -56,6 +58,18 @@ class SignatureFile(AppendFile):
 
     def committed(self) -> None:
         pass
+
+
+def verify(folder: Path, snapshot: Snapshot) -> None:
+    """Reads all records of one log, and changes nothing. Raises CorruptFileError."""
+    with open(folder / "records", "rb") as file:
+        for piece in pieces(typed(snapshot, _Stored, folder).records, _PIECE_RECORDS):
+            records = np.empty(piece.stop - piece.start, RECORD)
+            is_whole = file.readinto(records.view(np.uint8).data) == records.nbytes
+            stored = records["checksum"].copy()
+            native.seal_records(records, piece.start)
+            if not is_whole or (stored != records["checksum"]).any():
+                raise CorruptFileError(f"{file.name} is cut short or damaged")
 
 
 class Signatures:

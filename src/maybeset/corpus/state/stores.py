@@ -68,13 +68,16 @@ class Stores:
         self.stack.callback(part.close)
         return part
 
-    def index(self, name: str, share: float, expected: int, *, values: bool) -> Index:
+    def index(
+        self, name: str, share: float, expected: int, *, values: bool, short_keys: bool = False
+    ) -> Index:
         """Opens an exact set or map of digests, with that `share` of the step's memory."""
         peers, snapshot = self.peers, self.snapshots.get(self.prefix + name)
 
         def make(folder: Path, snapshot: Snapshot | None, **more: Any) -> ShardedIndex:
             memory_bytes = int(self.memory_bytes * share)
             options: dict[str, Any] = {"durable": self.durable, "spared": self.spared} | more
+            options["short_keys"] = short_keys
             return ShardedIndex(
                 folder, memory_bytes, self.crew, values=values, snapshot=snapshot, **options
             )
@@ -90,7 +93,7 @@ class Stores:
         own, owned = None, range(peers.rank, shards, peers.owners)
         if peers.rank < peers.owners:
             own = self.open(name, lambda at, _: make(at, snapshot, expected=expected, owned=owned))
-        return SpreadIndex(own, shards, peers)
+        return SpreadIndex(own, shards, peers, key_words=1 if short_keys else 2)
 
     def digest_set(
         self, name: str, share: float, expected: int, approximate: float | None
@@ -105,6 +108,12 @@ class Stores:
             own = self.open(name, lambda at, stored: DigestFilter(at, stored, *options))
             self.filters.append(own)
         return own if own and peers.size == 1 else SpreadIndex(own, shards, peers)
+
+    def flush(self) -> None:
+        """Has the indexes leave little for the next run to read, before they are last prepared."""
+        for part in self.parts.values():
+            if isinstance(part, ShardedIndex):
+                part.flush()
 
     def temporary(self) -> Self:
         """Returns stores for parts that last for this run alone."""

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import TypedDict
 
 from maybeset.core.arguments import positive_int
-from maybeset.core.loading import load
 from maybeset.corpus.state import history
+from maybeset.corpus.state.checking import check_replaceable_files
 from maybeset.corpus.state.ledger import Entry, stored_entries
 from maybeset.corpus.state.parts import MANIFEST, State, locked, read_manifest
 from maybeset.corpus.verdicts import REMOVAL
 from maybeset.errors import CorruptFileError, MaybesetError
-from maybeset.lsm import index_files
 from maybeset.records.locations import as_path
 from maybeset.storage.append import CheckedSize
 from maybeset.storage.atomic import StrPath, require_local
@@ -158,7 +157,8 @@ def _go_back(state: State, kept_runs: int) -> None:
     if not place:
         point = history.Point(parts={}, file_bytes={})
     elif point:
-        _verify(folder, point, history.replaceable_files(folder, present))
+        # No run checks the files that only a point needs, and a sound state must stay so.
+        check_replaceable_files(folder, point.parts, history.replaceable_files(folder, present))
     else:
         from maybeset.corpus.state.pruning import point_before
 
@@ -174,14 +174,3 @@ def _go_back(state: State, kept_runs: int) -> None:
     for path in folder.iterdir():
         if path.name in present.keys() - parts.keys():
             shutil.rmtree(path)
-
-
-def _verify(folder: Path, point: history.Point, in_use: set[Path]) -> None:
-    """Runs do not check the files that only a point needs, and a sound state must stay so."""
-    for index in history.indexes(folder, point.parts):
-        index_files.verify(*index, in_use)
-    for path in history.replaceable_files(folder, point.parts) - in_use:
-        if not path.is_file():
-            raise CorruptFileError(f"{path} is missing")
-        if path.suffix == ".mset":
-            load(path)

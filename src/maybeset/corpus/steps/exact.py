@@ -17,8 +17,8 @@ from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.state.stores import DigestSet, Index, Stores
 from maybeset.corpus.steps.step import Stage, WholeRecordStep
 from maybeset.corpus.verdicts import Case
+from maybeset.lsm.entries import Digests
 from maybeset.lsm.shards import SHARDS
-from maybeset.lsm.tree import Digests
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Texts
 

@@ -10,7 +10,7 @@ from maybeset._native import lines as native
 from maybeset.core.keys import Mask
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.verdicts import Verdict
-from maybeset.lsm.tree import Digests
+from maybeset.lsm.entries import Digests
 from maybeset.records.texts import Texts
 
 _LINE = np.dtype([("document", "u4"), ("number", "u4"), ("end", "u4"), ("joined", "u4")])

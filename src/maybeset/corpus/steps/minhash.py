@@ -80,11 +80,6 @@ class Bands(NamedTuple):
         places["key"] = keys.ravel()
         return places
 
-    def advance(self, signatures: Texts, places: Places, chosen: Indexes) -> Indexes:
-        """Moves the chosen places to their next keys, and returns those whose paths go on."""
-        native.advance(*self, signatures, chosen, places)
-        return chosen[places["step"][chosen] < PATH_KEYS]
-
 
 class NearFingerprints(NamedTuple):
     """Columns with an item for each text. A text is long if any of its parts is."""

@@ -16,7 +16,6 @@ from maybeset._native import near as native
 from maybeset.core.keys import Mask
 from maybeset.corpus.state import near_migration
 from maybeset.corpus.state.logs import MOST_LOGS
-from maybeset.corpus.state.near_migration import key_digests
 from maybeset.corpus.state.signatures import RECORD, Signatures
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps import minhash
@@ -25,7 +24,6 @@ from maybeset.corpus.steps.minhash import BINS, Matches, NearFingerprinter, Near
 from maybeset.corpus.verdicts import Case, Verdict
 from maybeset.errors import CorruptFileError
 from maybeset.execution.peers import Array
-from maybeset.lsm.index import ABSENT
 from maybeset.records.texts import Indexes, Texts
 
 # A document takes this much memory during its turn, and a turn an eighth of the step's at most.
@@ -34,6 +32,8 @@ WORKING_BYTES = 4000
 MOST_AT_ONCE = 16_384
 # A thread looks up at least this many documents, since each look-up costs some work in Python.
 _SLICE_DOCUMENTS = 1024
+# A document that has a signature is seldom shorter than this on average.
+_LEAST_BYTES = 2048
 # Of the step's memory.
 _SHORT_TEXTS_SHARE = 1 / 16
 
@@ -66,7 +66,11 @@ class NearJudge:
         share -= _SHORT_TEXTS_SHARE + self._at_once * WORKING_BYTES / stores.memory_bytes
         self._signatures = Signatures(stores)
         self._short_texts = stores.index("short-texts", _SHORT_TEXTS_SHARE, 0, values=True)
-        self._slots = stores.index("bands", share, 0, values=True)
+        # A guess that half the records will be kept.
+        expected = (
+            stores.input_bytes // max(stores.record_bytes, _LEAST_BYTES) * self._bands.bands // 2
+        )
+        self._slots = stores.index("bands", share, expected, values=True, short_keys=True)
         if near_migration.OLD_PART in stores.stored_names():
             near_migration.migrate(stores, self._signatures, self._slots, self._short_texts)
 
@@ -130,25 +134,32 @@ class NearJudge:
     def _match_stored(self, documents: _Documents, span: slice) -> None:
         """Follows each path to its first free key, and compares with the documents on the way."""
         signatures, places = documents.signatures.take(span), documents.places[span].reshape(-1)
-        walking, parts = np.arange(len(places)), signatures.lengths // BINS
-        keys = places["key"]
+        walking, steps, passed = np.arange(len(places)), 0, list[Indexes]()
         while len(walking):
-            slots = self._slots.get_many(key_digests(keys))
-            if not len(held := np.flatnonzero(slots != ABSENT)):
-                break
-            walking, slots = walking[held], slots[held]
-            owners = walking // self._bands.bands
-            # A document's further parts are in the next records of the same log.
-            counts = parts[owners]
-            further = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-            wanted, which = np.unique(
-                slots.repeat(counts) + further * MOST_LOGS, return_inverse=True
-            )
-            records = self._signatures.read(wanted)
-            if not native.compare(signatures, owners, records, which, documents.best[span]):
-                raise CorruptFileError("the state's band keys and its signatures disagree")
-            walking = self._bands.advance(signatures, places, walking)
-            keys = places["key"][walking]
+            # Few paths are long. Asking for more keys at a time saves them many look-ups.
+            width = max(min(steps // 2, len(places) // len(walking)), 1)
+            keys = np.empty((len(walking) * width, 1), np.uint64)
+            native.path_keys(*self._bands, signatures, walking, places, keys)
+            slots = self._slots.get_many(keys)
+            found = native.advance(*self._bands, signatures, walking, places, slots)
+            walking, pairs = (np.frombuffer(own, np.int64) for own in found)
+            steps += width
+            passed.append(pairs.reshape(-1, 2))
+            if not len(walking) or sum(map(len, passed)) > 2 * len(signatures):
+                self._compare(signatures, np.concatenate(passed), documents.best[span])
+                passed.clear()
+
+    def _compare(self, signatures: Texts, pairs: Indexes, best: Matches) -> None:
+        """Updates `best` for each pair of a document's index and the slot of a stored one."""
+        if not len(pairs):
+            return
+        owners, slots = np.ascontiguousarray(pairs.T)
+        # A document's further parts are in the next records of the same log.
+        counts = signatures.lengths[owners] // BINS
+        further = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        wanted, which = np.unique(slots.repeat(counts) + further * MOST_LOGS, return_inverse=True)
+        if not native.compare(signatures, owners, self._signatures.read(wanted), which, best):
+            raise CorruptFileError("the state's band keys and its signatures disagree")
 
     def _match_each_other(self, documents: _Documents, needed: int) -> None:
         """Updates `best`, and moves `places` past the keys that documents of this turn take.
@@ -196,10 +207,10 @@ class NearJudge:
         def entries(span: slice) -> tuple[Array, Indexes]:
             keys, steps = documents.places.take(kept[span], 0).view(np.uint64).reshape(-1, 2).T
             free = steps < minhash.PATH_KEYS
-            return key_digests(keys[free]), slots[span].repeat(self._bands.bands)[free]
+            return keys[free, None], slots[span].repeat(self._bands.bands)[free]
 
         batches = self._crew.map(entries, self._slices(len(kept)))
-        self._slots.setdefault_batches(*zip(*batches, strict=True))
+        self._slots.insert_batches(*zip(*batches, strict=True))
 
 
 def _mark_repeated(batches: list[Array]) -> list[Mask]:

@@ -24,7 +24,7 @@ from maybeset.corpus.steps.exact import EXACT_SHARE, REFERENCE_SHARE, exact_stag
 from maybeset.corpus.steps.step import Stage, Step, as_cutter_gives
 from maybeset.corpus.verdicts import Case
 from maybeset.errors import CorruptFileError
-from maybeset.lsm.tree import Digests
+from maybeset.lsm.entries import Digests
 from maybeset.records.contract import Purpose
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage.append import CheckedFile, CheckedSize
@@ -242,7 +242,15 @@ class _SeenRuns:
         statuses, file = np.zeros(2 * len(batch.words), np.uint8), self._words.file
         of_batch = partial(native.compare_anchors, batch.documents, batch.words, batch.anchors)
         try:
-            of_batch(places, file.fileno(), start, self._min_words, self._rules_version, statuses)
+            of_batch(
+                places,
+                file.fileno(),
+                file.checks,
+                start,
+                self._min_words,
+                self._rules_version,
+                statuses,
+            )
         except ValueError as error:
             raise CorruptFileError(f"{file.path} disagrees with the rest of its state") from error
         digests, uses = native.digest_doubtful(

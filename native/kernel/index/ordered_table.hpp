@@ -1,4 +1,4 @@
-// The ordered hash table that an exact index keeps in memory and, unchanged, in its runs on disk.
+// The ordered hash table that an exact index keeps in memory and, for digests, in its runs on disk.
 //
 // Entries lie in falling order of `low`, each at its home slot or as soon after it as that order
 // allows. An empty slot is all zeros, so it ends a search as a smaller digest does. Being sorted, a
@@ -14,13 +14,24 @@
 
 namespace maybeset {
 
-struct KeyEntry {
+struct DigestEntry {
     Hash digest;
 };
 
 struct ValueEntry {
     Hash digest;
     i64 value;
+};
+
+// A key of 64 bits, in the place of a digest's `low`, with its value.
+struct ShortEntry {
+    struct {
+        u64 low;
+    } digest;
+    i64 value;
+
+    // Returns the digest under which a filter holds the key.
+    static Hash widened(u64 key) { return {key, mix(key)}; }
 };
 
 // The low byte of `high` is a mark, which leaves 120 bits to tell keys apart. See marks.hpp.
@@ -40,15 +51,19 @@ concept Valued = requires(Entry entry) { entry.value; };
 
 template <class Entry>
 [[gnu::always_inline]] inline bool holds(const Entry& entry, Hash digest) {
-    constexpr u64 IGNORED = std::is_same_v<Entry, MarkedEntry> ? MarkedEntry::MARK_BITS : 0;
-    return entry.digest.low == digest.low &&
-           (entry.digest.high | IGNORED) == (digest.high | IGNORED);
+    if constexpr (std::is_same_v<Entry, ShortEntry>) {
+        return entry.digest.low == digest.low;
+    } else {
+        constexpr u64 IGNORED = std::is_same_v<Entry, MarkedEntry> ? MarkedEntry::MARK_BITS : 0;
+        return entry.digest.low == digest.low &&
+               (entry.digest.high | IGNORED) == (digest.high | IGNORED);
+    }
 }
 
 // A `low` of zero marks an empty slot, so such a digest is stored under an arbitrary other one.
 inline Hash storable(Hash digest) { return {digest.low ? digest.low : GOLDEN, digest.high}; }
 
-// What a run's Bloom filter is given: its block rises with the slot.
+// Returns the hash that a run's Bloom filter is given, so that its lines follow the slots' order.
 inline Hash rising(Hash digest) { return {~digest.low, digest.high}; }
 
 inline u64 home_slot(Hash digest, u64 homes) { return scale(~digest.low, homes); }
@@ -93,7 +108,8 @@ struct DigestTable {
         }
         for (Entry* next = slots; packed < end; ++packed) {
             const Entry entry = std::exchange(*packed, Entry{});
-            next = std::min(packed, std::max(next, slots + home_slot(entry.digest, larger.homes)));
+            Entry* const home = slots + home_slot({entry.digest.low, 0}, larger.homes);
+            next = std::min(packed, std::max(next, home));
             *next++ = entry;
         }
     }

@@ -5,11 +5,9 @@
 #include <optional>
 #include <ranges>
 
-#include "kernel/lsm.hpp"
+#include "kernel/index/lsm_tree.hpp"
 
 namespace maybeset {
-
-enum class Operation : u8 { ask, add, discard, replay };
 
 // maybeset.lsm.marks.Marks reads and sets these.
 struct Marks {
@@ -46,14 +44,14 @@ struct MarkedLsm {
         return present;
     }
 
-    // As `Lsm::answer_some`. To `replay`, the digests are entries of the log, with their marks.
+    // As `Lsm::answer_some`. For `insert`, the digests are entries of the log, with their marks.
     size_t answer_some(Operation operation, Queries queries) const {
         queries.size = std::min(queries.size, tree.scratch.size() / Lsm::SCRATCH_BYTES);
         if (operation != Operation::ask && tree.journal_room<MarkedEntry>() < queries.size)
             return 0;
         // Until the table has been asked, each answer's byte holds the mark that the runs have.
         std::fill_n(queries.absent, queries.size, Marks::DISCARDED);
-        if (operation != Operation::replay && !tree.runs.empty()) {
+        if (operation != Operation::insert && !tree.runs.empty()) {
             tree.sweep_runs<MarkedEntry>(
                 queries, true, [](const Run& run, Hash digest) { return run.filter_key(digest); },
                 [&](const Run& run, size_t index, const MarkedEntry& slot, Hash digest) {
@@ -64,9 +62,9 @@ struct MarkedLsm {
         }
         const auto table = tree.table<MarkedEntry>();
         return pipeline(
-            queries.size, [&](size_t i) { table.prefetch(queries.digests[i]); },
+            queries.size, [&](size_t i) { table.prefetch(queries.digest<MarkedEntry>(i)); },
             [&](size_t i) {
-                const Hash digest = storable(queries.digests[i]);
+                const Hash digest = queries.digest<MarkedEntry>(i);
                 MarkedEntry* const slot = table.seek(digest);
                 const u8 mark = holds(*slot, digest) ? slot->mark() : queries.absent[i];
                 queries.absent[i] = !marks.alive(mark);
@@ -103,12 +101,8 @@ private:
 
     u8 mark_in_runs(Hash digest) const {
         for (const Run& run : tree.runs | std::views::reverse) {
-            const auto test = [&](auto lanes) {
-                return run.filter.may_contain(lanes, rising(run.filter_key(digest)));
-            };
-            if (!with_lanes(8, test)) continue;
-            if (const auto mark = mark_of(run, *run.table<MarkedEntry>().seek(digest), digest))
-                return *mark;
+            if (!run.may_contain(digest)) continue;
+            if (const auto mark = mark_of(run, run.find<MarkedEntry>(digest), digest)) return *mark;
         }
         return Marks::DISCARDED;
     }
@@ -117,7 +111,7 @@ private:
     [[gnu::always_inline]] bool change(Operation operation, MarkedEntry* slot, Hash digest,
                                        u8 old) const {
         if (operation == Operation::ask) return true;
-        if (operation == Operation::replay) return put(slot, {digest});
+        if (operation == Operation::insert) return put(slot, {digest});
         const bool present = marks.alive(old), adding = operation == Operation::add;
         const u8 mark = adding ? u8(marks.current) : Marks::DISCARDED;
         if (adding && mark == Marks::DISCARDED) return false;
