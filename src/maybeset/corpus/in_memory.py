@@ -53,8 +53,10 @@ def fingerprinted(step: Step, fingerprint: Fingerprinter, batch: Records) -> Fin
 
 
 class MemoryRun:
-    """Numbers the records as they come. What outgrows the memory goes under `TMPDIR`, until `stack`
-    is closed. One thread at a time may use it.
+    """Judges batches of records by one step, and numbers the records as they come.
+
+    What outgrows the memory goes under `TMPDIR`, until `stack` is closed. One thread at a time may
+    use it.
 
     Attributes:
         references: The number of records in the step's `against`, which are numbered first.

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from maybeset.corpus.job import Pass, Progress
@@ -35,6 +36,8 @@ class _Checkpoint(NamedTuple):
 
 
 class Driver:
+    """Directs the `team` of workers through one attempt at a job."""
+
     def __init__(self, files: RunFiles, team: Team[Worker]) -> None:
         self._files, self._job, self._tally, self._team = files, files.job, files.tally, team
         self._planner = Planner(files, team)
@@ -42,8 +45,9 @@ class Driver:
         """Each judged piece whose outcome has not come yet, after the rank of its worker."""
         self._outcomes: dict[int, deque[Outcome]] = defaultdict(deque)
         self._spans: list[Draft] = []
+        """The drafts of the spans that have been written of the present input, if it was split."""
         self._is_changed = False
-        """The drafts of the present input's spans, and whether any differs from the input."""
+        """Whether any piece of the present input differs from what was read."""
         self._checkpoint: _Checkpoint | None = None
         self._checkpointed_at, self._checkpoint_seconds = time.monotonic(), 0.0
 
@@ -61,7 +65,8 @@ class Driver:
         return self._prepare(is_last=True) if self._files.keeps_state else {}
 
     def _make_pass(self, current: Pass, *, is_left: bool) -> None:
-        """References that an interrupted run has read are read again if a judge needs that."""
+        """`is_left` is False for references that an interrupted run has already read. They are not
+        counted again, and are read again only if a judge needs them in each run."""
         team, files, readers = self._team, self._files, self._team.readers
         self._pass, self._is_left = current, is_left
         parts, self._checks = self._planner.parts(current, is_left), self._planner.checks(current)
@@ -98,7 +103,8 @@ class Driver:
         team.call_all(Worker.end_pass)
 
     def _round(self, offers: dict[int, Offer], numbering: Numbering) -> int:
-        """Has the offered pieces judged, up to the first gap. Returns the units that this ends."""
+        """Numbers the offered pieces and has the workers judge them. It stops after the first offer
+        that does not finish its unit, or at a checkpoint. Returns how many units are finished."""
         team, entries = self._team, self._files.entries
         placements: dict[int, list[Placement]] = {rank: [] for rank in (*offers, *range(team.size))}
         known, whole_units, records, input_bytes = len(entries), 0, 0, 0
@@ -173,7 +179,7 @@ class Driver:
                 (_, snapshots), self._checkpoint = self._checkpoint, None
                 self._commit(snapshots)
         self._append_evidence(offsets, syncs=wait)
-        in_turn = [failures[rank] for rank, _ in list(self._unwritten)[:1]]
+        in_turn = [failures[rank] for rank, _ in islice(self._unwritten, 1)]
         if failure := next(filter(None, (*in_turn, *failures.values())), None):
             raise failure
 
@@ -229,8 +235,8 @@ class Driver:
         self._checkpoint_seconds += self._checkpointed_at - start
 
     def _save_checkpoint(self) -> None:
-        """After an error, completes the checkpoint that waits, unless the error is in its way
-        too."""
+        """After an error, commits the checkpoint that has been prepared, if the output before it
+        can still be written."""
         if self._checkpoint and self._team.is_usable:
             with suppress(Exception):
                 self._collect(wait=True)

@@ -56,8 +56,11 @@ class Executor(Protocol):
 
 
 class Worker:
-    """The driver calls its methods one at a time. On a cluster `open`, `begin_pass`, `judge` and
-    `end_pass` are collective."""
+    """Reads, judges and writes one machine's share of a run.
+
+    The driver calls its methods one at a time. On a cluster `open`, `begin_pass`, `judge` and
+    `end_pass` are collective.
+    """
 
     def __init__(self, setup: Setup, peers: Peers, stack: ExitStack, threads: int) -> None:
         self._setup, self._peers, self._stack, self._threads = setup, peers, stack, threads
@@ -110,11 +113,12 @@ class Worker:
         self._passing = stack.enter_context(ExitStack())
 
     def expected_mistakes(self) -> list[list[float]]:
-        """Returns for each step what each shard of its filters here has cost."""
+        """Returns for each step the wrong removals to expect from each of its filters' shards."""
         return [stores.expected_mistakes() for stores in self._step_stores]
 
     def begin_pass(self, current: Pass, parts: Sequence[FilePart], totals: tuple[int, int]) -> None:
-        """`totals` count the records of all references, and of all files, that have been read."""
+        """Gets ready to read these parts. `totals` has two counts of the records in the ledger:
+        those of references, and all."""
         if current.writes and self._clusters:
             self._clusters.add_up(self._journals, *totals)
         self._writer = writer = PieceWriter(
@@ -185,7 +189,11 @@ class Worker:
         return Judged(removed, stop)
 
     def _decide(self, step: int, pieces: list[Piece]) -> list[tuple[int, str]]:
-        """Returns the number of each first record at which the run must stop, and the reason."""
+        """Collective: gives the pieces one step's verdicts, from its judges or from its journal.
+
+        Under `on_error="stop"`, returns the number of each piece's first unreadable record, with
+        the message for it.
+        """
         job, judges = self._job, self._judges[step]
         stops = list(
             filter(None, (_stop(p, step) for p in pieces if job.options.on_error == "stop"))
