@@ -1,13 +1,16 @@
 """Near-duplicate removal.
 
 Whole processes with default settings, from JSON Lines to JSON Lines. The rensa loop splits at
-spaces, takes 128 permutations and verifies its candidates, on one core. datatrove runs its four
-MinHash stages once, on all cores; it has no threshold, and its default bands stand beside 0.8.
+spaces, takes 128 permutations and verifies its candidates, on one core. rensa's batch pipeline,
+rho, samples each document's words or 5-grams and flags all that have a match, the first included;
+it is spared the exact repeats. datatrove runs its four MinHash stages once, on all cores; it has no
+threshold, and its default bands stand beside 0.8.
 
 Quality is measured against the exact Jaccard similarity of all pairs, over word 5-grams by
 maybeset's rule for words and operators, which the peers do not share. Byte-exact repeats and
 texts under 20 words are left out. A removal by maybeset is measured against the document that it
-names, and a peer's against the most similar document that the peer kept.
+names, and a peer's against the most similar document that the peer kept. The batch pipeline keeps
+no original, so there any document counts.
 """
 
 import itertools
@@ -17,6 +20,7 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +31,7 @@ from benchmarks.harness import Bench, Row, at_least, at_most
 
 PEERS = Path(__file__).parent.parent / "peers"
 PAGE_CHARACTERS = 2000
+BATCHES = {"rensa batch on words": 1, "rensa batch on 5-grams": 5}
 DATATROVE = ("datatrove==0.10.1", "orjson", "regex", "spacy", "tokenizers", "xxhash<4")
 
 
@@ -44,6 +49,7 @@ def quality(truth: jaccard.Truth, output: Path, threshold: float) -> Quality:
     kept = np.zeros(len(numbers), bool)
     kept[truth.original[[numbers[str(record["id"])] for record in jaccard.records(output)]]] = True
 
+    originals = np.ones_like(kept) if output.name in BATCHES else kept
     nearest = np.zeros(len(numbers))
     if (evidence := output.parent / ".maybeset" / output.name / "removed.log").exists():
         causes = np.full(len(numbers), -1)
@@ -53,9 +59,10 @@ def quality(truth: jaccard.Truth, output: Path, threshold: float) -> Quality:
         nearest[truth.later[named]] = truth.jaccard[named]
     else:
         for one, other in (truth.later, truth.earlier), (truth.earlier, truth.later):
-            np.maximum.at(nearest, one, truth.jaccard * kept[other])
+            np.maximum.at(nearest, one, truth.jaccard * originals[other])
     removals = nearest[truth.judged & ~kept]
-    should_go = np.unique(truth.later[kept[truth.earlier] & (truth.jaccard >= threshold + 0.05)])
+    has_match = originals[truth.earlier] & (truth.jaccard >= threshold + 0.05)
+    should_go = np.unique(truth.later[has_match])
     return Quality(
         len(removals),
         np.count_nonzero(removals < threshold - 0.1),
@@ -91,8 +98,13 @@ def maybeset(bench: Bench, *options: object) -> float:
 
 
 def rensa(bench: Bench, threshold: float) -> float:
-    arguments = bench.corpus, fresh(bench, "rensa"), threshold
+    arguments = bench.corpus, fresh(bench, "rensa loop"), threshold
     return harness.run_process([sys.executable, PEERS / "rensa_loop.py", *arguments]).seconds
+
+
+def rensa_batch(bench: Bench, name: str) -> float:
+    arguments = bench.corpus, fresh(bench, name), 0.8, BATCHES[name]
+    return harness.run_process([sys.executable, PEERS / "rensa_batch.py", *arguments]).seconds
 
 
 def datatrove(bench: Bench) -> float:
@@ -125,19 +137,21 @@ def in_pages(bench: Bench) -> Path:
 
 def run(bench: Bench) -> Iterator[Row]:
     megabytes = jobs.size_bytes(bench.corpus) / 1e6
-    contenders = {"maybeset": lambda: maybeset(bench), "rensa": lambda: rensa(bench, 0.8)}
+    contenders = {"maybeset": lambda: maybeset(bench), "rensa loop": lambda: rensa(bench, 0.8)}
+    contenders |= {name: partial(rensa_batch, bench, name) for name in BATCHES}
     seconds = harness.interleave(contenders, 3) | {"datatrove": datatrove(bench)}
     speeds = {
         name: f"{taken:.3g} s, {megabytes / taken:.3g} MB/s" for name, taken in seconds.items()
     }
-    for peer, target in ("rensa", 6), ("datatrove", 50):
+    targets = {"rensa loop": 6} | dict.fromkeys(BATCHES, 1) | {"datatrove": 50}
+    for peer, target in targets.items():
         work, ratio = f"`--mode near`, {megabytes:.0f} MB", seconds[peer] / seconds["maybeset"]
         yield at_least(work, speeds["maybeset"], f"{peer} {speeds[peer]}", ratio, target)
-    yield from quality_rows(bench, 0.8, ["rensa", "datatrove"])
+    yield from quality_rows(bench, 0.8, list(targets))
     yield state_row(bench, 0.8)
     state = state_row(bench, 0.5)
     rensa(bench, 0.5)
-    yield from quality_rows(bench, 0.5, ["rensa"])
+    yield from quality_rows(bench, 0.5, ["rensa loop"])
     yield state
     paged = replace(bench, corpus=in_pages(bench))
     seconds = statistics.median(maybeset(paged) for _ in range(5))
