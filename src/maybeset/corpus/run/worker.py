@@ -38,7 +38,7 @@ from maybeset.storage.memory import affordable
 # Of the memory, for what waits between the tasks of a `FileTaskExecutor`. The judges get the rest.
 WAITING_SHARE = 1 / 4
 # Input bytes for each record, roughly.
-_BYTES_A_LINE, _BYTES_A_DOCUMENT = 96, 2048
+_BYTES_A_LINE, _BYTES_A_DOCUMENT = 80, 2048
 
 
 class Executor(Protocol):
