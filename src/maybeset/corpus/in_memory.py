@@ -19,9 +19,8 @@ from maybeset.corpus.job import RunOptions, memory_budget
 from maybeset.corpus.options import options_of
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps.judges import AllFingerprints, Fingerprinter, Judges
-from maybeset.corpus.steps.ranks import UnusableValueError
 from maybeset.corpus.steps.step import Step
-from maybeset.corpus.verdicts import CUT, REMOVAL, Case, Verdict
+from maybeset.corpus.verdicts import CUT, REMOVAL, Case, UnusableValueError, Verdict
 from maybeset.errors import InputError
 from maybeset.execution.threads import Crew, ordered_groups
 from maybeset.records.any_table import AnyTable, is_path

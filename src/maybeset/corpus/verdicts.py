@@ -24,6 +24,10 @@ CUT = np.dtype([("number", "<i8"), ("line", "<i8")])
 Fingerprints = TypeVar("Fingerprints")
 
 
+class UnusableValueError(ValueError):
+    """Its arguments are the record's position in its batch, or its number, and the reason."""
+
+
 @dataclass(slots=True)
 class Verdict:
     """What one step does to each record of a batch.

@@ -9,7 +9,7 @@ from maybeset.corpus.run.reading import Piece
 from maybeset.corpus.state.documents import Documents
 from maybeset.corpus.state.journal import Journal, NumberedRows
 from maybeset.corpus.state.stores import Stores
-from maybeset.corpus.steps.ranks import UnusableValueError
+from maybeset.corpus.verdicts import UnusableValueError
 from maybeset.execution.peers import Array
 from maybeset.execution.spread_array import SpreadArray
 from maybeset.records.extras import decode_all

@@ -26,8 +26,7 @@ from maybeset.corpus.state.ledger import Entry
 from maybeset.corpus.state.parts import Snapshot
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps.judges import Judges
-from maybeset.corpus.steps.ranks import UnusableValueError
-from maybeset.corpus.verdicts import Case
+from maybeset.corpus.verdicts import Case, UnusableValueError
 from maybeset.errors import InputError
 from maybeset.execution.peers import Peers
 from maybeset.execution.threads import Crew

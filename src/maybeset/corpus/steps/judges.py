@@ -7,7 +7,6 @@ import numpy as np
 
 from maybeset.core.keys import Mask
 from maybeset.corpus.state.stores import Stores
-from maybeset.corpus.steps.keep import RankedJudging
 from maybeset.corpus.steps.step import Step, Verdicts
 from maybeset.corpus.verdicts import NO_CAUSE, REFERENCES, Case
 from maybeset.records.texts import Texts
@@ -55,6 +54,8 @@ class Judges:
             self.fingerprint = self.portable._replace(sure_to_remove=stages[0].sure_to_remove)
         self._ranked = None
         if preference := step.preference:
+            from maybeset.corpus.steps.keep import RankedJudging  # It is slow to import.
+
             group = None if self.is_staged else stages[0].group
             self._ranked = RankedJudging(preference, missing, self._judge_now, group, stores)
 

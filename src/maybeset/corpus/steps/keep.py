@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maybeset.corpus.state.stores import Stores
-from maybeset.corpus.steps.ranks import Ranking, UnusableValueError
+from maybeset.corpus.steps.ranks import Ranking
 from maybeset.corpus.steps.step import Judge, Preference, Verdicts
-from maybeset.corpus.verdicts import CUT, REMOVAL, Case, Verdict
+from maybeset.corpus.verdicts import CUT, REMOVAL, Case, UnusableValueError, Verdict
 from maybeset.errors import InputError
 from maybeset.execution.peers import Array
 from maybeset.execution.spread_array import SpreadArray

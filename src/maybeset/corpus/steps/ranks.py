@@ -13,6 +13,7 @@ import numpy.typing as npt
 
 from maybeset._native import curation as native
 from maybeset.corpus.steps.spellings import Reading, Readings, readings_of
+from maybeset.corpus.verdicts import UnusableValueError
 from maybeset.errors import InputError
 from maybeset.records.texts import Indexes
 from maybeset.storage.shelves import Shelf, pieces
@@ -20,10 +21,6 @@ from maybeset.storage.shelves import Shelf, pieces
 # A row is four words: a sort key's first 16 bytes, where the rest of it is, and a record's index.
 _HEAD_BYTES, _LENGTH_BITS = 16, 16
 Rows = npt.NDArray[np.uint64]
-
-
-class UnusableValueError(ValueError):
-    """Its arguments are the record's position in its batch, or its number, and the reason."""
 
 
 class Ranking:
