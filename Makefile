@@ -11,7 +11,7 @@ ADDRESS_TESTS = tests/native_safety tests/fuzz tests/contract/test_api.py \
 	tests/records/test_csv.py tests/records/test_jsonl.py tests/jvm/test_keys.py \
 	tests/corpus/steps/test_words.py -k 'not ctrl_c'
 THREAD_TESTS = tests/contract/test_threads.py tests/native_safety/test_races.py
-THREAD_MODULES = bloom core count_min counting cuckoo fuse index rate_limiter top_k window
+THREAD_MODULES = blocks bloom core count_min counting cuckoo fuse index rate_limiter top_k window
 ADDRESS_CHECKS = address,undefined,float-cast-overflow
 SECONDS = 5
 

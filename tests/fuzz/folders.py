@@ -167,8 +167,10 @@ def _damage_part(rng, state, parts):
     elif "bytes" in snapshot:
         parts[name] = _damage_growing_file(rng, folder / "hashes")
     elif "generation" in snapshot:
-        path = rng.choice(sorted(folder.iterdir()))
+        path = rng.choice(sorted(folder.rglob("*.mset")))
         path.write_bytes(resealed(rng, path.read_bytes()))
+    elif name == "signatures":
+        (folder / "records").write_bytes(damaged(rng, (folder / "records").read_bytes()))
     elif name == "near" and rng.random() < 0.5:
         (folder / "signatures").write_bytes(damaged(rng, (folder / "signatures").read_bytes()))
     else:

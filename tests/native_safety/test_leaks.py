@@ -3,6 +3,7 @@
 import copy
 import gc
 import sys
+import time
 import tracemalloc
 from contextlib import suppress
 from importlib import import_module
@@ -67,6 +68,7 @@ def leaks(call, watched):
             before, size_bytes = counts(), measure(0)
             if measure(ROUNDS) - size_bytes < MOST_BYTES and counts() == before:
                 return False
+            time.sleep(0.5)  # The run's other threads finish what they can without this one.
         return True
     finally:
         tracemalloc.stop()

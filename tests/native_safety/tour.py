@@ -1,6 +1,8 @@
 """A small use of the library that reaches every native function and method."""
 
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 from contract.each import KINDS
@@ -20,6 +22,7 @@ from maybeset.records.texts import Texts
 from maybeset.storage import append
 from maybeset.storage.append import CheckedFile
 
+STATES = Path(__file__).parents[1] / "golden/states"
 KEYS = [f"key {n}" for n in range(60)]
 
 
@@ -82,8 +85,9 @@ def the_rest(folder):
     shards.count_by_shard(2, digests, counts)
     shards.group_by_shard(2, digests, counts * 0, digests + 1, places)
     sizes.of_measured_removals(np.ones((2, 2), np.uint32), np.ones(2, bool))
-    signatures = np.zeros((2, 1024), np.uint8)
+    signatures = Texts.from_list([bytes(1024)] * 2)
     near.count_agreements(signatures, signatures, np.zeros(2, np.int64))
+    near.connect(np.arange(3), np.array([5, 5, 7], np.uint64), np.zeros(3, np.int64))
 
 
 def stored_blocks(folder):
@@ -105,11 +109,19 @@ def corpora(folder):
     path, options = write_jsonl(folder / "in.jsonl", texts), {"memory": "64MB", "workers": 1}
     for mode in "near", "ngram", "substring":
         ms.dedup(path, folder / mode, mode=mode, state=folder / f"{mode}-state", **options)
+    later = write_jsonl(folder / "later.jsonl", [f"{text} again" for text in texts])
+    ms.dedup(later, folder / "later", mode="near", state=folder / "near-state", **options)
+    shutil.unpack_archive(STATES / "near-chats-2.tar.gz", old := folder / "old", filter="data")
+    migrating = {"mode": "near", "field": "messages", "state": old}
+    ms.dedup(STATES / "chats.jsonl", folder / "migrated", **migrating, **options)
     ms.dedup(path, folder / "joined", field=["id", "text"], missing="NA", **options)
     for normalize in "text", "url":
         ms.dedup(path, folder / normalize, normalize=normalize, **options)
     ms.dedup(path, folder / "marked", keep="longest", annotate=True, **options)
     ms.decontaminate(path, folder / "clean", against=path, rephrased=True, **options)
+    quiz = folder / "quiz.jsonl"
+    quiz.write_text(f'{{"question": "{" ".join(KEYS)}", "answer": "yes"}}\n' * 2)
+    ms.decontaminate(path, folder / "quizzed", against=quiz, **options)
     chats = {"messages": [[{"role": "user", "content": "a b"}]] * 3}
     (folder / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "c"}]}\n')
     inputs = [folder / "chats.jsonl", write(folder / "chats.parquet", chats)]

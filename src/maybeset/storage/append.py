@@ -62,6 +62,8 @@ class AppendFile:
 
     def view(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         """The file so far, mapped."""
+        if self.size_bytes % np.dtype(dtype).itemsize:
+            raise CorruptFileError(f"{self.path} is damaged: its last row is cut")
         if len(mapped := self._mapped) != self.size_bytes:
             del mapped
             self._mapped = np.empty(0, np.uint8)  # Or both mappings would need room at once.
