@@ -115,6 +115,7 @@ def test_a_filter_that_is_read_in_part_answers_like_one_in_memory(
     added, links = digests[:10], 0
     for generation in range(14):
         shard = ShardFilter.open(tmp_path / f"{generation}.mset", has_changes=True)
+        assert not len(shard.add_many(digests[:0]))
         asked = np.concatenate([added[-8:], digests[rng.integers(0, len(digests), 8)]])
         assert np.array_equal(
             shard.contains_many(asked), model.contains_many(asked.view("V16")[:, 0])

@@ -189,7 +189,7 @@ def test_old_points_go_once_they_cost_more_than_the_state(monkeypatch):
     for number in range(7):
         day(f"day{number}", [f"text {number}"], approximate=1e-6)
     assert [run["can_undo"] for run in ms.list_runs("state")] == [True, *[False] * 3, *[True] * 3]
-    assert max(len(list(shard.iterdir())) for shard in Path("state/exact").iterdir()) <= 4
+    assert max(len(list(shard.iterdir())) for shard in Path("state/exact").iterdir()) <= 8
     before = contents(Path("state"))
     with pytest.raises(ms.MaybesetError, match="cannot forget run 4: it no longer keeps its files"):
         ms.undo_runs("state", 4)

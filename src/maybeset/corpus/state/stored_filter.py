@@ -177,7 +177,7 @@ class _MappedFile:
         layers, words = self.filter._params["layers"], self._bytes.view(np.uint64)
         for layer, start in zip(layers, self._starts[1::2], strict=True):
             found = np.frombuffer(probes.places(layer, hashes), np.int64)
-            found, steps = found.reshape(len(hashes), -1, 2), np.arange(layer["block_words"])
+            found, steps = found.reshape(-1, layer["probes"], 2), np.arange(layer["block_words"])
             for probe in range(layer["probes"]):
                 firsts, picks = start // 8 + found[:, probe, 0] * len(steps), found[:, probe, 1:]
                 self._fetch(lines := firsts * 8 // LINE_BYTES)
