@@ -199,7 +199,7 @@ def test_a_dry_run_writes_the_evidence_alone(tmp_path, mixed):
     report = as_locally(tmp_path, mixed, mode="paragraph", dry_run=True)
     assert not (tmp_path / "runs/out").exists() and report["edited"]
     alone = ms.dedup(mixed, mode="paragraph", dry_run=True, engine="ray")
-    del report["cluster_sizes"]  # They come with the evidence.
+    del report["cluster_sizes"], report["steps"][0]["cluster_sizes"]  # They come with the evidence.
     assert alone == report | {"evidence": None}
 
 

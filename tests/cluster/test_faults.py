@@ -2,7 +2,6 @@
 
 import errno
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -122,7 +121,7 @@ def test_a_full_disk_loses_nothing(tmp_path, small_steps, keeps_state):
     with pytest.raises(OSError, match=r"of \S*02\.jsonl on.*disk/out/02\.jsonl") as raised:
         ms.dedup(corpus, output.location, mode="paragraph", **options)
     assert raised.value.errno == errno.ENOSPC
-    assert shutil.disk_usage(disk).used < 200_000
+    assert not list(disk.rglob("2*.part")), "the draft that filled the disk is gone"
     assert output.files().items() <= contents(tmp_path / "whole").items()
     subprocess.run(["mount", "-o", "remount,size=8m", disk], check=True)
     resume(corpus, output, tmp_path / "whole", **options)

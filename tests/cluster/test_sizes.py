@@ -46,7 +46,7 @@ def test_a_run_outlives_a_node_that_dies_within_a_round(
 
     def kill_a_node(team, method, arguments):
         """The other nodes then wait for this one in the middle of their exchanges."""
-        if method is Worker.judge and len(cluster.worker_nodes) == 3 and next(rounds) == 12:
+        if method is Worker.judge and len(cluster.worker_nodes) == 3 and next(rounds) == 4:
             cluster.remove_node(next(iter(cluster.worker_nodes)))
         return call_each(team, method, arguments)
 

@@ -142,6 +142,6 @@ def parse_together(files: Sequence[SmallFile]) -> Bundled | None:
     block = TextBlock(files[0].source, Chunk(text, text, 0, Charset("utf-8"), lines, input_bytes))
     if (batch := block.parse()).problems or len(batch.status) != lines:
         return None
-    if batch.field_sample and batch.field_sample.instead:  # An error must name the right file.
+    if batch.field_sample and batch.field_sample.may_hide_a_rename:  # An error must name its file.
         return None
     return Bundled(Bundle([file._replace(text=b"") for file in files], bounds), block, batch)
