@@ -37,8 +37,6 @@ def public_names():
         module = import_module(module_name)
         for name in [*getattr(module, "__all__", []), *more]:
             thing = getattr(module, name)
-            if thing.__module__.startswith("maybeset.corpus"):
-                continue
             yield f"{module_name}.{name}", thing
             for member_name, member in inspect.getmembers(thing) if inspect.isclass(thing) else ():
                 function = member.fget if isinstance(member, property) else member
@@ -70,6 +68,8 @@ def parameters(thing):
 def faults(thing):
     """Yields what the docstring lacks. A property needs only its first sentence."""
     docstring = inspect.cleandoc(thing.__doc__ or "")
+    if inspect.isclass(thing) and "Args:" not in docstring and is_ours(thing.__init__):
+        docstring += "\n\n" + inspect.cleandoc(thing.__init__.__doc__ or "")
     summary = docstring.partition("\n\n")[0]
     if len(summary.split()) < 3 or not summary.endswith("."):
         yield "it does not begin with a sentence"

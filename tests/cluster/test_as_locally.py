@@ -191,7 +191,7 @@ def test_an_input_that_changes_between_the_passes_is_an_error(tmp_path):
             write_jsonl(path, ["a", "b"])
 
     with pytest.raises(ms.MaybesetError, match="changed while"):
-        ms.dedup(path, tmp_path / "out", engine="ray", workers=1, progress=change)
+        ms.dedup(path, tmp_path / "out", engine="ray", keep="longest", progress=change)
     assert contents(tmp_path / "out") == {}
 
 

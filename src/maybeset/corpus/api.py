@@ -66,6 +66,14 @@ def decontaminate(inputs: Paths, output: StrPath | None = None, **options: Any) 
         InputError: A file or a record cannot be read, or a benchmark has no usable item.
         ValueError: There is no benchmark, an option is out of range, or the run would harm an
             input.
+
+    Example:
+        >>> from pathlib import Path
+        >>> question = "Which river flows through the capital of Hungary and three other capitals?"
+        >>> _ = Path("eval.txt").write_text(question)
+        >>> _ = Path("pages.txt").write_text(f"Quiz: {question}\\nA page about bees.\\n")
+        >>> decontaminate("pages.txt", "clean", against="eval.txt")["removed"]
+        1
     """
     return _run_one_step(
         Decontaminate.mode, {Decontaminate.mode: Decontaminate}, inputs, output, options

@@ -94,6 +94,12 @@ def contaminated(
     Raises:
         ValueError: A row cannot be read, or an option is out of range.
         InputError: A benchmark cannot be read, or has no usable item.
+
+    Example:
+        >>> question = "Which river flows through the capital of Hungary and three other capitals?"
+        >>> marks = contaminated([f"Quiz: {question}", "A page about bees."], [question])
+        >>> marks["is_contaminated"].to_pylist()
+        [True, False]
     """
     threads = thread_count("workers", options.pop("workers", None))
     step = Decontaminate(field=field, **options)

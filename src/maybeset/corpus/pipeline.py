@@ -198,6 +198,8 @@ def _job(
     sources = discover(inputs, first)
     for reading in later:
         require_same_records(sources, reading)
+    if against and not any(step.finds_copies for step in steps):
+        raise ValueError("no step takes --against; list benchmarks in the step's own `against`")
     named = [_paths(step.against) + against * step.finds_copies for step in steps]
     readings = (step.reference_reading(run.reading()) for step in steps)
     references = list(map(discover, named, readings))

@@ -29,6 +29,12 @@ def check_state(state: StrPath) -> None:
         CorruptFileError: A file is damaged, cut short or missing. That includes the files that
             only `undo_runs` or the resumption of a run would need.
         MaybesetError: The folder holds no state, or a run is using it.
+
+    Example:
+        >>> import maybeset as ms
+        >>> _ = Path("pets.txt").write_text("cat\\ndog\\ncat\\n")
+        >>> _ = ms.dedup("pets.txt", "unique", state="seen")
+        >>> check_state("seen")
     """
     require_local(path := as_path(state))
     if ((folder := Path(path)) / seen_set_folder.LOCK).exists():

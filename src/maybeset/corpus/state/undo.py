@@ -48,9 +48,25 @@ class StoredRun(TypedDict):
 
 
 def list_runs(state: StrPath) -> list[StoredRun]:
-    """The runs that have added to a `state` of `dedup`, oldest first.
+    """Lists the runs that have added to a `state` of `dedup` or of a pipeline.
 
     It changes nothing, and may be called while a run uses the state.
+
+    Args:
+        state: The state's folder.
+
+    Returns:
+        The runs, oldest first, each with its inputs and counts.
+
+    Raises:
+        MaybesetError: The folder holds no state, or its manifest is damaged.
+
+    Example:
+        >>> import maybeset as ms
+        >>> _ = Path("pets.txt").write_text("cat\\ndog\\ncat\\n")
+        >>> _ = ms.dedup("pets.txt", "unique", state="seen")
+        >>> [run["can_undo"] for run in list_runs("seen")]
+        [True]
     """
     folder = _existing(state)
     manifest = read_manifest(folder)
@@ -58,11 +74,28 @@ def list_runs(state: StrPath) -> list[StoredRun]:
 
 
 def undo_runs(state: StrPath, runs: int = 1) -> list[StoredRun]:
-    """Makes a `state` of `dedup` forget its latest runs, and returns those, oldest first.
+    """Makes a `state` forget its latest runs, so that their records are new again.
 
     Their output files stay, and a run with this state may then replace them. After a kill, all
-    are forgotten or none. Raises MaybesetError, and changes nothing, if the state is in use, has
-    fewer runs, or holds too little to forget them.
+    are forgotten or none.
+
+    Args:
+        state: The state's folder.
+        runs: How many to forget.
+
+    Returns:
+        The forgotten runs, oldest first.
+
+    Raises:
+        MaybesetError: The state is in use, has fewer runs, or holds too little to forget them.
+            Nothing is then changed.
+
+    Example:
+        >>> import maybeset as ms
+        >>> _ = Path("pets.txt").write_text("cat\\ndog\\ncat\\n")
+        >>> _ = ms.dedup("pets.txt", "unique", state="seen")
+        >>> len(undo_runs("seen")), list_runs("seen")
+        (1, [])
     """
     runs, folder = positive_int("runs", runs), _existing(state)
     access = access_of_paths([folder / MANIFEST.name])
