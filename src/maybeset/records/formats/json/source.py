@@ -162,11 +162,22 @@ def require_use_of_records(sources: Sequence[Source], options: ReadOptions) -> N
         )
 
 
+@dataclass
+class _Scan:
+    """The spans of the records and of each path, the records' faults, and each path's kinds."""
+
+    spans: Indexes
+    faults: Bytes
+    kinds: Bytes
+    decoded: Bytes
+
+
 class _Found(NamedTuple):
     rows: Texts
     cells: Texts
     ids: Texts | None
     extras: list[Texts]
+    scan: _Scan
 
 
 def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, _Found]:
@@ -179,9 +190,9 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         wanted = (fields.DEFAULT_FIELD,)
     paths, own = (*(wanted or ("",)), *options.extras, "id"), len(wanted) or 1
     leaves = _Leaves.NAMED if options.purpose is Purpose.FIELDS else _Leaves.PLAIN
-    if (asked := (paths, _Leaves.NONE if wanted else leaves)) not in chunk.scans:
-        chunk.scans[asked] = _find_paths(chunk, bounds, *asked)
-    spans, faults, kinds, out = chunk.scans[asked]
+    if not (scan := chunk.scans.get(asked := (paths, _Leaves.NONE if wanted else leaves))):
+        scan = chunk.scans[asked] = _find_paths(chunk, bounds, *asked)
+    spans, faults, kinds, out = scan.spans, scan.faults, scan.kinds, scan.decoded
 
     def written(path: int) -> Texts:
         return Texts(chunk.text, spans[1 + 2 * path, 0], spans[1 + 2 * path, 1])
@@ -207,14 +218,10 @@ def _scan(chunk: Chunk, bounds: Indexes, options: ReadOptions) -> tuple[Picked, 
         ids = ids.without(is_null | (faults != 0))
     has_ids = np.count_nonzero(ids.ends > ids.starts)
     extras = list(map(written, range(own, len(paths) - 1)))
-    return picked, _Found(rows, cells, ids if has_ids else None, extras)
+    return picked, _Found(rows, cells, ids if has_ids else None, extras, scan)
 
 
-def _find_paths(
-    chunk: Chunk, bounds: Indexes, paths: tuple[str, ...], leaves: _Leaves
-) -> tuple[Indexes, Bytes, Bytes, Bytes]:
-    """Returns the spans of the records and of each path, the records' faults, each path's kinds,
-    and the decoded text."""
+def _find_paths(chunk: Chunk, bounds: Indexes, paths: tuple[str, ...], leaves: _Leaves) -> _Scan:
     by_lines = bounds is _BY_LINES
     most = chunk.lines if by_lines else len(bounds) // 2
     spans = np.empty((1 + 2 * len(paths), 2, most), np.int64)
@@ -233,7 +240,7 @@ def _find_paths(
             kinds,
             out,
         )
-    return spans[:, :, :count], kinds[0, :count], kinds[1:, :count], out
+    return _Scan(spans[:, :, :count], kinds[0, :count], kinds[1:, :count], out)
 
 
 @lru_cache(maxsize=16)
@@ -256,6 +263,7 @@ class _JsonBatch(TextBatch):
     def __init__(self, source: JsonLines, chunk: Chunk, picked: Picked, found: _Found) -> None:
         rows, decode = found.rows, partial(json.loads, parse_int=float)
         picked.take_sample(source.options, len(chunk.text), lambda at: decode(rows[at].decode()))
+        self._scan = found.scan  # The chunk shares it only while a batch holds it.
         self.json_records = rows
         """Each record as it is written."""
         additions = None

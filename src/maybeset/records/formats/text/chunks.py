@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -53,8 +54,11 @@ class Chunk:
     charset: Charset
     lines: int
     input_bytes: int
-    scans: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
-    """What a format has found in `text`, by what it looked for. A pipeline's steps share these."""
+    scans: WeakValueDictionary[Any, Any] = field(
+        default_factory=WeakValueDictionary, init=False, compare=False
+    )
+    """What the batches that are still in use have found in `text`, by what they looked for. A
+    pipeline's steps share these."""
 
     def stored_offsets(self, offsets: Indexes) -> Indexes:
         return self.charset.stored_offsets(self.stored, self.text, self.start, offsets)
