@@ -45,6 +45,22 @@ def test_every_file_is_as_streaming_writes_it(tmp_path, room, mode):
     assert 0 < report["in_reference"] < report["removed"] < report["records"]
 
 
+def test_a_file_is_written_a_block_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_tasks, "task_bytes", lambda *given: 1)
+    monkeypatch.setattr("maybeset.records.formats.text.chunks.BLOCK_BYTES", 1 << 14)
+    written, held, write = [], [], file_tasks.OutputFile.write
+
+    def noting(file, piece, rendered):
+        held.extend(earlier for earlier in written if earlier.batches)
+        written.append(piece)
+        write(file, piece, rendered)
+
+    monkeypatch.setattr(file_tasks.OutputFile, "write", noting)
+    corpus = write_shards(tmp_path / "in", documents(1, 900), 1)
+    on_engine("sharded", ms.dedup, corpus, tmp_path / "out", mode="paragraph", workers=1)
+    assert len(written) > 3 and not held
+
+
 def test_the_verdicts_of_an_earlier_pass_may_wait_on_disk(tmp_path, room):
     corpus = write_shards(tmp_path / "in", documents(1, 300) + families(20), 3)
     report = as_streamed("sharded", tmp_path, corpus, ms.dedup, mode="near", keep="longest")

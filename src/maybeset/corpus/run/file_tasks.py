@@ -155,10 +155,13 @@ def _write_part(reader: Reader, writer: PieceWriter, pieces: deque[Piece]) -> It
     with OutputFile(writer, part) as file:
         while pieces:
             piece = pieces.popleft()
-            if blocks:
-                reader.restore_text(piece, next(blocks, None))
-            rendered, written = writer.finish(piece, renders=renders)
-            file.write(piece, rendered)
-            closes = piece.closes
-            del piece, rendered
-            yield written._replace(drafts=[file.finish()]) if closes else written
+            block, rendered = next(blocks, None) if blocks else None, None
+            needs_text = writer.job.added or writer.accountant.needs_text(piece)
+            if block and piece.line_spans and renders and not needs_text:
+                rendered = piece.line_spans.render(block, piece.alive)
+            if blocks and not rendered:
+                reader.restore_text(piece, block)
+            parsed, written = writer.finish(piece, renders=renders)
+            file.write(piece, rendered or parsed)
+            piece.batches = block = rendered = parsed = None  # Others still refer to the piece.
+            yield written._replace(drafts=[file.finish()]) if piece.closes else written

@@ -19,6 +19,7 @@ from maybeset.errors import InputError
 from maybeset.records.contract import Batch, Block, Problem, Source, Status
 from maybeset.records.field_checks import FieldFacts
 from maybeset.records.formats.json.bundles import Bundle, Bundled, bundled
+from maybeset.records.formats.text.source import LineSpans, TextBatch
 from maybeset.records.texts import Bytes, Indexes, Texts
 
 
@@ -84,6 +85,8 @@ class Piece:
     """Both are as in `Placement`."""
     leaves_text_out: bool = False
     """Whether its output differs from its input even if all its records stay."""
+    line_spans: LineSpans | None = None
+    """Set when its text is dropped, if its format has them."""
     ids: Texts | None = None
     added: Sequence[Texts] = ()
     """In the first pass, what the records already have in each field that the run adds."""
@@ -105,7 +108,7 @@ class Piece:
     @property
     def fingerprint_bytes(self) -> int:
         views = tuple((v.status, v.fingerprints, v.sizes) for v in self.views.values())
-        return _array_bytes((self.alive, self.ids, *self.added, *views))
+        return _array_bytes((self.alive, self.ids, self.line_spans, *self.added, *views))
 
     @property
     def size_bytes(self) -> int:
@@ -131,7 +134,8 @@ class Piece:
         """Frees most of its memory. Writing it will read its block again."""
         if self.batches:
             for step, view in self.views.items():
-                view.sizes = of_records(self.batches.batch(step))
+                view.sizes = of_records(batch := self.batches.batch(step))
+            self.line_spans = batch.line_spans() if isinstance(batch, TextBatch) else None
             self.batches = None
 
 

@@ -60,6 +60,11 @@ class Chunk:
     """What the batches that are still in use have found in `text`, by what they looked for. A
     pipeline's steps share these."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out `scans`, which cannot be pickled."""
+        own = self.stored, self.text, self.start, self.charset, self.lines, self.input_bytes
+        return Chunk, own
+
     def stored_offsets(self, offsets: Indexes) -> Indexes:
         return self.charset.stored_offsets(self.stored, self.text, self.start, offsets)
 

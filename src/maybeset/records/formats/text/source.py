@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from maybeset.records.formats.text.additions import Additions
 from maybeset.records.formats.text.charset import Charset
 from maybeset.records.formats.text.chunks import Chunk, read_chunks
 from maybeset.records.formats.text.patches import Patch, patched
-from maybeset.records.texts import Bytes, Texts
+from maybeset.records.texts import Bytes, Indexes, Texts
 
 _PROBLEM_BYTES = 300
 
@@ -95,6 +95,25 @@ class LineSource(TextSource):
         return [replace(self, span=(a, b), size_bytes=b - a) for a, b in pairwise(cuts)]
 
 
+class LineSpans(NamedTuple):
+    """Where a batch's records lie in its block, so that a second reading need not parse it."""
+
+    starts: Indexes
+    ends: Indexes
+    stored_bytes: int
+
+    def render(self, block: Any, keep: Mask) -> Rendered | None:
+        """Returns what the batch would render without edits and added fields, or None if this is
+        not its block."""
+        chunk, plain = block.chunk, block.chunk.stored
+        if len(plain) != self.stored_bytes:
+            return None
+        if not keep.all():
+            plain = patched(chunk, Texts(chunk.text, self.starts, self.ends), keep, ())
+        rendered: Rendered = block.source.packing.rendered(plain, True)
+        return rendered
+
+
 class TextBatch:
     leaves_text_out = False
 
@@ -134,6 +153,12 @@ class TextBatch:
         )
         spans_bytes = 16 * len(columns) * len(self.status)
         return sum(buffers.values()) + spans_bytes + _PROBLEM_BYTES * len(self.problems)
+
+    def line_spans(self) -> LineSpans | None:
+        """Returns None unless its output is just a copy of the records that stay."""
+        if type(self).render is not TextBatch.render:
+            return None
+        return LineSpans(self._rows.starts.copy(), self._rows.ends.copy(), len(self._chunk.stored))
 
     def rendered(self, plain: Bytes, compress: bool) -> Rendered:
         return self._packing.rendered(plain, compress)
