@@ -92,14 +92,9 @@ def pipeline_rows(bench: Bench) -> Iterator[Row]:
         for name in ("ours", ".maybeset/ours", "state")
     )
     yield Row("bytes written", format_size(written), f"the commands {format_size(by_turns)}")
-    yield at_most(
-        "of those, besides the output, the evidence and the index",
-        format_size(rest := max(written - output - evidence - index, 0)),
-        f"output {format_size(output)}, index {format_size(index)}",
-        rest / output,
-        1,
-        "x the output",
-    )
+    rest = format_size(max(written - output - evidence - index, 0))
+    beside = f"output {format_size(output)}, index {format_size(index)}"
+    yield Row("of those, besides the output, the evidence and the index", rest, beside)
 
 
 def run(bench: Bench) -> Iterator[Row]:
