@@ -4,9 +4,10 @@ What a whole process reads from the disk, by `/proc/self/io`, after the state's 
 dropped from the page cache. The states are built from made-up records: pages of 2.5 kB of random
 words, or in `exact` keys of 16 characters. A near copy is a stored page with 2% of it changed. With
 `--keep`, the figure is for the first records that are read back from the temporary files of
-200,000 pages, which are dropped from the cache just before.
+200,000 pages with random scores. Those files are dropped from the cache just before.
 """
 
+import random
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -65,9 +66,11 @@ def ranked_row(bench: Bench) -> Row:
         costs.append((states.read_bytes() - before) / len(case.numbers))
         return case
 
-    source = written(bench, "pages", 0, RANKED_PAGES)
+    source, scores = bench.scratch / "scored.jsonl", random.Random(0)
+    with open(written(bench, "pages", 0, RANKED_PAGES), "rb") as pages, open(source, "wb") as file:
+        file.writelines(b'{"score": %d, %b' % (scores.getrandbits(30), page[1:]) for page in pages)
     with patch.object(RankedJudging, "_case", measured):
-        ms.dedup(source, bench.scratch / "ranked", mode="near", keep="longest", memory="64MB")
+        ms.dedup(source, bench.scratch / "ranked", mode="near", keep="max:score", memory="64MB")
     work = "`--mode near --keep`, for each record"
     return at_most(work, format_size(costs[0]), "", costs[0] / 1000, 16, " kB")
 

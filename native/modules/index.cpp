@@ -186,7 +186,11 @@ bool merge(Tree& self, std::span<u64> cursors, u64 homes, u64 first, std::span<u
             const std::span slots(reinterpret_cast<Entry*>(window.data()),
                                   window.size_bytes() / sizeof(Entry));
             const auto keep = [](auto&&...) { return true; };
-            without_gil([&] { more = merge_tables(sources, cursors, homes, first, slots, keep); });
+            without_gil([&] {
+                more = sources.size() == 1
+                           ? copy_table(sources[0], cursors[0], homes, first, slots)
+                           : merge_tables(sources, cursors, homes, first, slots, keep);
+            });
         }
         return more;
     });

@@ -150,4 +150,20 @@ bool merge_tables(const std::vector<DigestTable<Entry>>& sources, std::span<u64>
     }
 }
 
+// As `merge_tables`, for one source whose entries are all kept. It has no branch that depends on
+// whether a slot is empty, which the processor could not predict.
+template <class Entry>
+bool copy_table(DigestTable<Entry> source, u64& cursor, u64 homes, u64 first,
+                std::span<Entry> window) {
+    std::ranges::fill(window, Entry{});
+    for (u64 at = cursor, next = first; at < source.size; ++at) {
+        const Entry entry = source.slots[at];
+        const u64 is_used = entry.digest.low != 0;
+        next = std::max(next, home_slot({entry.digest.low, 0}, homes) & -is_used);
+        if (next - first < window.size()) window[next - first] = entry, next += is_used;
+        else if (is_used) return cursor = at, true;
+    }
+    return cursor = source.size, false;
+}
+
 }  // namespace maybeset
