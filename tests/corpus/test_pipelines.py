@@ -140,6 +140,19 @@ def test_one_state_serves_all_steps_and_undoes_them_together():
         ms.Pipeline(pipeline.steps[:2]).run("day0", "other", state="state")
 
 
+def test_an_optional_field_may_be_in_the_references_alone():
+    save(Path("old.jsonl"), [{"q": "a"}, {"q": "b", "hint": "x"}])
+    save(Path("in.jsonl"), [{"q": "a"}, {"q": "b"}])
+    assert ms.dedup("in.jsonl", "out", field=["q", "hint"], against="old.jsonl")["kept"] == 1
+
+
+def test_references_that_no_step_would_use_are_refused():
+    with pytest.raises(ValueError, match="no step takes --against"):
+        ms.Pipeline([Decontaminate(against="evals")]).run(
+            write_jsonl("in.jsonl", ["a"]), against="b"
+        )
+
+
 def test_a_reference_may_name_its_own_field():
     save(Path("old.csv"), [{"link": "a", "body": "x"}])
     save(Path("in.jsonl"), [{"url": url, "text": text} for url, text in ["ay", "bx", "cz"]])
@@ -250,7 +263,7 @@ def test_the_command_runs_a_file_of_steps(saved):
         "plans/p.toml",
         "--format",
         "jsonl",
-        input=b"".join(v for _, v in sorted(contents(Path("in")).items())),
+        stdin=b"".join(v for _, v in sorted(contents(Path("in")).items())),
     )
     assert piped.stdout == b"".join(v for _, v in sorted(contents(Path("out")).items()))
 

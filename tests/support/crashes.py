@@ -118,6 +118,7 @@ def main(fault, options):
         write_shards(Path("in"), documents(5, 14)[6:], 2)
     elif state:
         dedup("earlier.jsonl", "earlier", state=state, **options)
+    earlier_entries = len(remembered()) if state else 0
     shutil.copytree("run", "start")
     resumed = set()
 
@@ -156,8 +157,7 @@ def main(fault, options):
         if state:
             known = remembered()
             assert known and known == inputs[: len(known)], step
-            names = {Path(name).name for name, *_ in known}
-            assert names - {"earlier.jsonl", "evals.jsonl"} <= delivered, step
+            assert {Path(name).name for name, *_ in known[earlier_entries:]} <= delivered, step
         run()
         assert outcome(options) == whole, step
         assert not state or remembered() == inputs, step

@@ -58,6 +58,7 @@ class FieldChecks:
         self._spellings = replace(references._spellings, fields=self._fields)
         if references._fields == self._fields:
             self._renames = references._renames
+            self._presence.found |= references._presence.found
 
     def take(self, facts: FieldFacts, names: Sequence[str], lines_before: int) -> None:
         """`names` are those of the batch's files."""

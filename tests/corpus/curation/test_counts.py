@@ -117,7 +117,7 @@ def test_a_run_resumes_only_if_every_input_is_as_it_was(tmp_path, monkeypatch, c
     options |= {"annotate": change == "option"}
     seen = []
     ms.dedup(source, tmp_path / "out", progress=seen.append, **options)
-    assert seen[0].resumed_files == (change == "nothing")
+    assert bool(seen[0].resumed_files) == (change == "nothing")
     assert seen[-1].done_bytes == seen[-1].total_bytes
     ms.dedup(source, tmp_path / "unbroken", **options)
     assert results(tmp_path / "out") == results(tmp_path / "unbroken")
