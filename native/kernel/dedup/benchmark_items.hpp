@@ -37,7 +37,7 @@ inline u32 weight(Words words) {
     return sum;
 }
 
-// What a field is for. corpus/modes/item_roles.py explains each.
+// What a field is for. corpus/steps/item_roles.py explains each.
 enum class Role : u8 {
     question,
     prompt,

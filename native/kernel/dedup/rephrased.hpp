@@ -1,5 +1,5 @@
 // Finds the passages of a document that share many terms with a benchmark's question, and measures
-// them. corpus/modes/rephrased_index.py builds the tables, and rephrased.py judges the measures.
+// them. corpus/steps/rephrased_index.py builds the tables, and rephrased.py judges the measures.
 //
 // A *view* is the text by which an item is looked for, as its distinct terms in order. Its
 // *anchors* are the rarest of them. Only where enough anchors stand together is a view compared.
