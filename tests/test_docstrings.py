@@ -13,6 +13,7 @@ MORE_NAMES = {
     "maybeset.integrations.langchain": ["GatedStore"],
     "maybeset.integrations.parquet": [],
     "maybeset.integrations.parquet.indexing": ["IndexReport"],
+    "maybeset.integrations.ray": [],
     "maybeset.integrations.redis": [],
     "maybeset.integrations.redis.async_filter_map": ["OwnerFilter"],
     "maybeset.integrations.redis.asyncio": [],
@@ -21,6 +22,7 @@ MORE_NAMES = {
     "maybeset.integrations.spark": ["SparkBloomFilter"],
     "maybeset.planning": ["Sizing", "Textbook"],
     "maybeset.sketches.top_k": ["Hitter"],
+    "maybeset.steps": [],
 }
 # Users get these from other calls, so their constructors' arguments are not public.
 NOT_CONSTRUCTED = {"GateStats", "IndexReport", "OwnerFilter", "Sizing"}
@@ -38,7 +40,9 @@ def public_names():
         for name in [*getattr(module, "__all__", []), *more]:
             thing = getattr(module, name)
             yield f"{module_name}.{name}", thing
-            for member_name, member in inspect.getmembers(thing) if inspect.isclass(thing) else ():
+            # A step's members are for the pipeline that runs it.
+            has_members = inspect.isclass(thing) and module_name != "maybeset.steps"
+            for member_name, member in inspect.getmembers(thing) if has_members else ():
                 function = member.fget if isinstance(member, property) else member
                 if not member_name.startswith("_") and callable(function) and is_ours(function):
                     yield f"{module_name}.{name}.{member_name}", member

@@ -22,12 +22,12 @@ LAYERS = """
     core.clocked
     filters sketches core.loading records
     planning lsm gate blocklist filter_files
-    corpus.hits corpus.rule_versions corpus.sizing
+    corpus.hits corpus.rule_versions corpus.option_docs
     corpus.verdicts corpus.totals
     corpus.state
     corpus.steps
     steps
-    corpus.options corpus.job
+    corpus.options corpus.job corpus.sizing
     corpus.output
     corpus.report
     corpus.run

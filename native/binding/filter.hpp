@@ -88,7 +88,8 @@ inline constexpr const char* ADD_DOC = R"(add($self, key, /)
 Adds a key. Of racing adds of one key, at most one gets True.
 
 Args:
-    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those.
+    key: A `str`, `bytes`, `int`, `UUID`, or a tuple of those. A filter in the format of Guava or
+        Spark takes only the type that its `keys` names.
 
 Returns:
     True if the key is certainly new, and False if it may have been added before.

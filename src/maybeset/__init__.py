@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from maybeset.sketches.rate_limiter import RateLimiter
     from maybeset.sketches.top_k import TopK
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # These are imported on first use, so a program pays only for what it needs.
 _MODULES = {

@@ -11,7 +11,6 @@ from functools import cache
 from importlib import import_module
 from itertools import pairwise
 
-from maybeset.corpus.options import options_of
 from maybeset.corpus.steps.step import Step
 
 MODULES = [
@@ -217,14 +216,10 @@ def _default(parameter):
 
 
 def _text(value):
-    """The docstring. A class's includes its constructor's, and a step's its inherited options."""
+    """The docstring. A class's includes its constructor's."""
     text = inspect.getdoc(value) or ""
     if not inspect.isclass(value):
         return text
-    if issubclass(value, Step):
-        options = [f"    {name}: {each.help}\n" for name, each in options_of(value).items()]
-        summary, _, rest = re.sub(r"Args:\n(?: {4}.*\n?)+", "", text).partition("\nExample:")
-        return f"{summary}\n\nArgs:\n{''.join(options)}" + f"\nExample:{rest}" * bool(rest)
     constructor = inspect.cleandoc(value.__init__.__doc__ or "")
     return f"{text}\n\n{constructor}" if "Args:" in constructor else text
 

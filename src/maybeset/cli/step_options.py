@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 
 from maybeset.cli import engines, reading
-from maybeset.corpus.options import Option
+from maybeset.corpus.option_docs import Option
 
 # Commands that are not about corpora have these too, and all word them alike.
 _SHARED = {

@@ -3,7 +3,8 @@
 from typing import Any
 
 from maybeset.corpus.job import RunOptions
-from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options, options_of
+from maybeset.corpus.option_docs import documenting, options_of
+from maybeset.corpus.options import dedup_modes, make_step, merged_options
 from maybeset.corpus.pipeline import Paths, Pipeline
 from maybeset.corpus.steps.decontaminate import Decontaminate
 from maybeset.corpus.steps.step import Step

@@ -11,7 +11,8 @@ import numpy as np
 
 from maybeset.core.keys import Mask
 from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun
-from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options
+from maybeset.corpus.option_docs import documenting
+from maybeset.corpus.options import dedup_modes, make_step, merged_options
 from maybeset.corpus.verdicts import Verdict
 from maybeset.errors import MaybesetError
 from maybeset.records import fields, in_memory, text_columns

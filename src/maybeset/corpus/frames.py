@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from maybeset.core.arguments import thread_count
 from maybeset.corpus.in_memory import RESOURCE_OPTIONS, MemoryRun, with_ranks
-from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options, options_of
+from maybeset.corpus.option_docs import documenting, options_of
+from maybeset.corpus.options import dedup_modes, make_step, merged_options
 from maybeset.corpus.steps.benchmarks import Items, benchmark_reading
 from maybeset.corpus.steps.decontaminate import Decontaminate
 from maybeset.corpus.steps.item_roles import role_of, speaker_role

@@ -16,7 +16,7 @@ from maybeset._native import corpus as native
 from maybeset.core.arguments import thread_count
 from maybeset.core.keys import Mask
 from maybeset.corpus.job import RunOptions, memory_budget
-from maybeset.corpus.options import options_of
+from maybeset.corpus.option_docs import options_of
 from maybeset.corpus.state.stores import Stores
 from maybeset.corpus.steps.judges import AllFingerprints, Fingerprinter, Judges
 from maybeset.corpus.steps.step import Step

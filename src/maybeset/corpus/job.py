@@ -228,6 +228,11 @@ class Job:
         return {"mode": "pipeline", "steps": self.step_rules, "skips": skips}
 
     @property
+    def count_rows(self) -> int:
+        """The rows of counts for each input: one for each step, and a total of several steps."""
+        return len(self.steps) + (len(self.steps) > 1)
+
+    @property
     def keeps(self) -> str:
         """The steps' `keep` options, joined by commas."""
         return ",".join(getattr(step, "keep", "first") for step in self.steps)

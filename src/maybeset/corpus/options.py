@@ -3,36 +3,12 @@
 `dedup`, the commands, a pipeline's file and the calls for tables all take their options from here.
 """
 
-import dataclasses
-import inspect
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
+from maybeset.corpus.option_docs import Option, options_of
 from maybeset.corpus.steps.step import Step, WholeRecordStep
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Option(NamedTuple):
-    type: Any
-    default: Any
-    help: str
-
-
-def options_of(kind: type[Any]) -> dict[str, Option]:
-    """Returns a dataclass's options, with their descriptions under `Args:` in the docstrings."""
-    helps: dict[str, str] = {}
-    for base in reversed(kind.__mro__):
-        section = inspect.cleandoc(base.__doc__ or "").partition("Args:\n")[2].partition("\n\n")[0]
-        for name, text in re.findall(r"(?m)^    (\w+): (.*(?:\n     .*)*)", section):
-            helps[name] = " ".join(text.split())
-    return {
-        field.name: Option(field.type, field.default, helps.get(field.name, ""))
-        for field in dataclasses.fields(kind)
-        if field.init
-    }
 
 
 def dedup_modes(*, whole_records: bool = False) -> dict[str, type[Step]]:
@@ -100,22 +76,3 @@ def make_step(mode: str, options: Mapping[str, Any], kinds: Mapping[str, type[St
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} is not for mode {mode}, but for {', '.join(takers)}")
     return kinds[mode](**given)
-
-
-def documenting(options: Mapping[str, Option]) -> Callable[[Function], Function]:
-    """Lists the options that a function takes as `**options`, in its docstring and its
-    signature."""
-
-    def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        *own, _ = signature.parameters.values()
-        added = {name: o for name, o in options.items() if name not in signature.parameters}
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own += (inspect.Parameter(name, keyword, default=o.default) for name, o in added.items())
-        vars(function)["__signature__"] = signature.replace(parameters=own)
-        lines = "\n".join(f"    {name}: {option.help}" for name, option in added.items())
-        text = inspect.cleandoc(function.__doc__ or "")
-        function.__doc__ = re.sub(r"(?m)^    \*\*options: .*(\n     .*)*", lambda _: lines, text)
-        return function
-
-    return decorate

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 
 from maybeset.core.arguments import thread_count
 from maybeset.corpus.job import Job, RunOptions, folder_given, input_readings
-from maybeset.corpus.options import documenting, options_of
+from maybeset.corpus.option_docs import documenting, options_of
 from maybeset.corpus.output import safety
 from maybeset.corpus.rule_versions import RULES_VERSION
 from maybeset.corpus.run.launch import carry_out

@@ -8,7 +8,8 @@ from typing import Any, get_args
 import msgspec
 
 from maybeset.corpus.job import RunOptions
-from maybeset.corpus.options import dedup_modes, make_step, options_of
+from maybeset.corpus.option_docs import options_of
+from maybeset.corpus.options import dedup_modes, make_step
 from maybeset.corpus.steps.step import Step
 from maybeset.records.locations import is_remote
 from maybeset.storage.atomic import StrPath

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from maybeset.corpus.state.signatures import RECORD
+from maybeset.corpus.steps.minhash import MOST_BANDS
 from maybeset.lsm.runs import LOAD
 
 # Of usual prose.
@@ -12,8 +14,8 @@ ID_BYTES = 40
 # A stored entry is behind a filter with this many bytes for it.
 _FILTER_BYTES = 1.5
 _DIGEST_BYTES, _NUMBERED_DIGEST_BYTES = 16 / LOAD, 24 / LOAD
-# In `near` at its usual threshold: a signature's record, and the number and size of band entries.
-_SIGNATURE_BYTES, _BANDS, _BAND_BYTES = 268, 24, 10
+# A packed entry of `near`'s bands, at most.
+_BAND_BYTES = 10
 # In `substring` at its usual `min_words`.
 _WORDS_AN_ANCHOR = 15
 # Filters may take this share of `--memory`, and that may be this share of a node's memory.
@@ -43,8 +45,8 @@ def index_size(mode: str, documents: int, text_bytes: int | None) -> IndexSize:
     entries: float = documents
     disk_bytes = documents * (_NUMBERED_DIGEST_BYTES + ID_BYTES + 8)
     if mode == "near":
-        entries += documents * _BANDS
-        disk_bytes += documents * (_SIGNATURE_BYTES + _BANDS * _BAND_BYTES)
+        entries += documents * MOST_BANDS
+        disk_bytes += documents * (RECORD.itemsize + MOST_BANDS * _BAND_BYTES)
     elif mode in ("paragraph", "ngram", "substring"):
         if text_bytes is None:
             raise ValueError(f"the index of {mode} grows with the text; give --text-size")

@@ -17,7 +17,8 @@ from maybeset.corpus.in_memory import (
     fingerprinted,
     with_ranks,
 )
-from maybeset.corpus.options import dedup_modes, documenting, make_step, merged_options
+from maybeset.corpus.option_docs import documenting
+from maybeset.corpus.options import dedup_modes, make_step, merged_options
 from maybeset.corpus.steps.judges import Fingerprinter
 from maybeset.corpus.steps.step import Step
 from maybeset.execution import ray_session

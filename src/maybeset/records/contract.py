@@ -88,7 +88,7 @@ class AddedField(NamedTuple):
         return {bool: "bool", int: "int64", float: "float64", str: "string"}[self.type]
 
     @property
-    def in_the_way(self) -> str:
+    def conflict_message(self) -> str:
         """The message for a record that already has the field, when it may not be replaced."""
         return f"it has {self.name!r} already, which --annotate would overwrite; rename that field"
 

@@ -70,7 +70,7 @@ class Accountant:
         """Accounts for a piece that has every step's view and verdict. It completes the verdicts
         with their details, and with the survivors as their causes."""
         job, steps = self._job, range(len(self._job.steps))
-        counts = np.zeros((len(piece.parts), len(steps) + (len(steps) > 1), len(COUNTS)), np.int64)
+        counts = np.zeros((len(piece.parts), job.count_rows, len(COUNTS)), np.int64)
         explains = job.has_evidence and not piece.parts[0].source.plain_lines
         entering, errors = np.ones(piece.records, np.bool_), list[Error]()
         removals, edits = list[tuple[Indexes, bytes]](), list[tuple[Indexes, bytes]]()

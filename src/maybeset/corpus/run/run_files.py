@@ -236,7 +236,7 @@ class RunFiles:
         if current.writes:
             folder = None if self.job.options.dry_run else self.folder
             output = folder.accept(source.output_name, draft) if folder else None
-            tally.end_output(output, len(self.job.steps))
+            tally.end_output(output, self.job.count_rows)
 
     def with_ledger(self, snapshots: dict[str, Snapshot]) -> dict[str, Snapshot]:
         return with_entries(snapshots, self.entries)

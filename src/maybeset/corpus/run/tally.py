@@ -82,7 +82,7 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True, dict=True):
             return None
         if tally.job != _describe(job, output) or tally.passes >= len(job.passes):
             return None
-        current, rows = job.passes[tally.passes], len(job.steps) + (len(job.steps) > 1)
+        current, rows = job.passes[tally.passes], job.count_rows
         numbered = job.sources[: tally.files] if current.numbers_records else job.sources
         names = [source.output_name for source in job.sources[: tally.files * current.writes]]
         lists = zip(FILES, tally.evidence_bytes, strict=False)
@@ -118,10 +118,10 @@ class Tally(msgspec.Struct, forbid_unknown_fields=True, dict=True):
         if account.matches:
             self.matches = weakest([*self.matches, *account.matches])
 
-    def end_output(self, output: list[int] | None, steps: int) -> None:
-        """Closes the counts of the next input."""
+    def end_output(self, output: list[int] | None, rows: int) -> None:
+        """Closes the counts of the next input. `rows` is `Job.count_rows`."""
         if self._unfinished is None:
-            self._unfinished = np.zeros((1, steps + (steps > 1), len(COUNTS)), np.int64)
+            self._unfinished = np.zeros((1, rows, len(COUNTS)), np.int64)
         self.outputs.append(output)
         self.counts.append(self._unfinished[0].tolist())
         self._unfinished = self._unfinished[1:] if len(self._unfinished) > 1 else None

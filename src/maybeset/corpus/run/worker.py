@@ -315,4 +315,6 @@ def _require_room_for_added(job: Job, pieces: Sequence[Piece]) -> None:
     for piece in pieces:
         for field, values in zip(job.added, piece.added, strict=True):
             if not field.replaces and (has := values.ends > values.starts).any():
-                raise UnusableValueError((piece.first or 0) + int(has.argmax()), field.in_the_way)
+                raise UnusableValueError(
+                    (piece.first or 0) + int(has.argmax()), field.conflict_message
+                )

@@ -45,6 +45,9 @@ class Decontaminate(Step):
         ngram: An unbroken run of this many of an item's words removes a document too. By default
             30, or 13 if `min_overlap` is 0.
         rephrased: Also remove what asks a question in other words. For English; it misses some.
+
+    Raises:
+        ValueError: An option is out of range.
     """
 
     mode = "decontaminate"
@@ -88,8 +91,6 @@ class Decontaminate(Step):
         )
 
     def with_references(self, references: Sequence[Source], threads: int) -> Self:
-        if not references:
-            raise ValueError("give at least one benchmark to compare against")
         return self.with_items(Items.read(references, tuple(self.against_field), threads), threads)
 
     def with_items(self, items: Items, threads: int) -> Self:

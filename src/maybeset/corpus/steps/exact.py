@@ -39,6 +39,9 @@ class Exact(WholeRecordStep):
             and disk, and removes a few records that are no copies.
         normalize: Ignore case, spacing and punctuation (`text`), or how a page's address is
             spelt (`url`). By default every byte counts.
+
+    Raises:
+        ValueError: An option is out of range, or `keep` is `longest` and `normalize` is `url`.
     """
 
     mode = "exact"

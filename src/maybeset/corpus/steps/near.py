@@ -21,6 +21,9 @@ class Near(WholeRecordStep):
     Args:
         threshold: The share of their n-grams that two documents must have in common.
         ngram: The words in an n-gram.
+
+    Raises:
+        ValueError: An option is out of range.
     """
 
     mode = "near"

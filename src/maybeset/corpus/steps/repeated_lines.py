@@ -93,6 +93,9 @@ class Paragraph(_LineStep):
 
     Args:
         min_count: Cut only the lines that this many documents hold.
+
+    Raises:
+        ValueError: An option is out of range, or `min_count` comes with `approximate`.
     """
 
     mode = "paragraph"
@@ -122,6 +125,9 @@ class Ngram(_LineStep):
     Args:
         threshold: The share of a line's n-grams that must have been seen.
         ngram: The words in an n-gram.
+
+    Raises:
+        ValueError: An option is out of range.
     """
 
     mode = "ngram"

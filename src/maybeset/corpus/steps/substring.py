@@ -57,6 +57,9 @@ class Substring(Step):
         min_words: Shorter runs of words are never cut.
         boundary: Cut whole sentences and lines, or exactly the run of words.
         code: Cut indented and fenced lines too.
+
+    Raises:
+        ValueError: An option is out of range.
     """
 
     mode = "substring"

@@ -25,7 +25,7 @@ def widened(name: str, schema: Any, added: Sequence[AddedField]) -> Any:
         if field.name not in schema.names:
             new.append(field)
         elif not field.replaces:
-            raise InputError(f"{name}: {field.in_the_way}")
+            raise InputError(f"{name}: {field.conflict_message}")
         elif not _holds_counts(kind := schema.field(field.name).type):
             raise InputError(f"{name}: {field.name!r} is of type {kind}, and cannot hold a count")
     if not new:

@@ -74,7 +74,7 @@ class JsonAdditions:
             inserted = Patch.inserting(rows, places, replace(new, starts=new.starts + is_first))
             if (has := old.ends > old.starts).any():
                 if not field.replaces:
-                    raise InputError(f"{self._name}: in some record, {field.in_the_way}")
+                    raise InputError(f"{self._name}: in some record, {field.conflict_message}")
                 yield Patch(rows, old, spelled("", values[chosen])).take(has)
                 inserted = inserted.take(~has)
             is_first = np.zeros_like(is_first)
@@ -88,7 +88,7 @@ def csv_places(name: str, header: Header, added: Sequence[AddedField]) -> list[i
     places: list[int] = []
     for field in added:
         if (named := header.columns(field.name)) and not field.replaces:
-            raise InputError(f"{name}: {field.in_the_way}")
+            raise InputError(f"{name}: {field.conflict_message}")
         places.append(named[0] if named else max([len(header.names) - 1, *places]) + 1)
     return places
 
