@@ -193,3 +193,28 @@ def test_the_command_takes_urls_and_names_what_it_left_out_once(tmp_path, bucket
     assert run("blocklist", "build", bucket.url("lists"), "-o", out).stderr.count(b"README") == 1
     checked = run("blocklist", "check", out, "evil.example", "good.example")
     assert checked.stdout == b"evil.example\tevil.example\n"
+
+
+def test_stale_lists_do_not_clear_a_listed_entry(saved, tmp_path):
+    monday, today = saved("old.example\n", "monday"), saved("new.example\n", "today")
+    base, update = tmp_path / "base.mset", tmp_path / "update.mset"
+    run("blocklist", "build", monday, "-o", base)
+    run("blocklist", "update", base, today, "--base-list", monday, "-o", update)
+    check = "blocklist", "check", base, "--update", update, "new.example", "--confirm"
+    assert "hold 0 of the 1 entries" in error_of(*check, monday)
+    assert run(*check, today, "--confirm", monday).stdout == b"new.example\tnew.example\n"
+
+
+def test_a_file_of_urls_is_not_checked_as_a_domain(saved, tmp_path):
+    run("blocklist", "build", saved("evil.example\n"), "-o", out := tmp_path / "b.mset")
+    saved("http://evil.example/x\n", "urls.txt")
+    assert "urls.txt is a file" in error_of("blocklist", "check", out, "urls.txt", cwd=tmp_path)
+
+
+def test_an_update_drops_the_allow_lists_only_when_told(saved, tmp_path):
+    lists, base, out = saved("evil.example\n"), tmp_path / "base.mset", tmp_path / "update.mset"
+    run("blocklist", "build", lists, "--allow", saved("ok.evil.example", "ok"), "-o", base)
+    update = "blocklist", "update", base, lists, "--base-list", lists, "-o", out
+    assert "built with --allow" in error_of(*update)
+    run(*update, "--allow", saved("", "none"))
+    assert run("blocklist", "check", base, "--update", out, "ok.evil.example").stdout

@@ -55,7 +55,7 @@ def test_two_crawlers_fetch_each_page_once(site, crawl, tmp_path, clustered):
 
 
 def test_the_filter_is_emptied_with_the_queue(site, crawl, port):
-    assert "first crawler to stop" in crawl(SCHEDULER_PERSIST=False)
+    crawl(SCHEDULER_PERSIST=False)
     assert len(RedisSeenSet(redis_server.client(port), NAME, create=False)) == 0
     crawl()
     crawl()
@@ -106,6 +106,7 @@ def test_a_full_server_loses_no_page(site, crawl):
         ({"MAYBESET_REDIS_URL": ""}, "set MAYBESET_REDIS_URL"),
         ({"SCHEDULER": "scrapy.core.scheduler.Scheduler"}, "needs SCHEDULER"),
         ({"MAYBESET_HISTORY": "history"}, "folder for one crawler"),
+        ({"SCHEDULER_PERSIST": None}, "first crawler to stop"),
     ],
 )
 def test_settings_that_do_not_go_together_are_explained(site, crawl, settings, advice):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import cli
 from support.reading import read, run, source_of
 
 from maybeset.errors import InputError
@@ -206,3 +207,34 @@ def test_whole_files(tmp_path, small_blocks):
     )
     assert edited.output == "new\n".encode("utf-16")
     assert list(read(path, b"a\nb\n\xff\n", whole_files=True).problems) == [3]
+
+
+@pytest.mark.parametrize(
+    ("stdin", "options", "format"),
+    [
+        (b'id,text\n1,"Hello\nRegards\nAnn"\n2,"Other\nRegards\nBob"\n', (), "csv or tsv"),
+        (b'\xef\xbb\xbf"id";"text"\r\n1;a\r\n2;"b\r\nc"\r\n', (), "csv or tsv"),
+        (b'\n[\n  {\n    "a": 1\n  },\n  {\n    "a": 2\n  }\n]\n', (), "json"),
+        (b'[{"a": 1},\n{"a": 1},\n{"a": 2}]\n', (), "json"),
+        (b'{"id": 1, "text": "a"}\n{"id": 2, "text": "a"}\n', (), "jsonl"),
+        (b'{"body": "a"}\n', ("--mode", "substring"), "jsonl"),
+    ],
+)
+def test_a_pipe_of_records_is_not_taken_for_lines(stdin, options, format):
+    assert f"pass --format {format} to" in cli.error_of("dedup", *options, stdin=stdin)
+    distinct = b"".join(dict.fromkeys(stdin.splitlines(keepends=True)))
+    assert cli.run("dedup", *options, "--format", "lines", stdin=stdin).stdout == distinct
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        b'{"level": "info"}\n{"level": "warning"}\n',
+        b'id,text\n1,"a, ""b"""\n',
+        b'Well, then\n"he said\n',
+        b"[2024-01-01] started\n{braces}\n",
+        b"\n",
+    ],
+)
+def test_a_pipe_whose_lines_are_whole_records_needs_no_format(lines):
+    assert cli.run("dedup", stdin=2 * lines).stdout == lines

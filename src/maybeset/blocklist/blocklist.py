@@ -132,7 +132,7 @@ class Blocklist(Filter, EntryFilter):
         base_lists: Lists = (),
         entries: Iterable[str] = (),
         base_entries: Iterable[str] = (),
-        allow: Lists = (),
+        allow: Lists | None = None,
         column: str | None = None,
         secret: bytes | None = None,
         date: Date | None = None,
@@ -151,7 +151,8 @@ class Blocklist(Filter, EntryFilter):
                 needed because a filter cannot name its entries.
             entries: More new lines, given directly.
             base_entries: The `entries` that the base was built from.
-            allow: The whole new allow lists. Those of the base no longer apply.
+            allow: The whole new allow lists. Those of the base no longer apply, so if it has any,
+                this must be given, if only as `[]`.
             column: As in `build`, for both the old and the new lists.
             secret: The base's secret, if `base` is the path of a file that has one.
             date: When the new lists were current, as in `build`.
@@ -163,10 +164,16 @@ class Blocklist(Filter, EntryFilter):
             IncompatibleError: The base was not built from `base_lists` and `base_entries`.
             InputError: A file is no list, or no entry blocks anything.
             CorruptFileError: The base's file is damaged.
+            ValueError: The base has allow lists, and `allow` is not given.
         """
         dated = date_param(date)
         name = "the base" if isinstance(base, Blocklist) else os.fspath(base)
         layout = (base if isinstance(base, Blocklist) else cls.load(base, secret=secret))._base()
+        if allow is None and Effect.ALLOW in unpack_effects(layout.sections[-1]).values():
+            raise ValueError(
+                f"{name} was built with --allow, and an update without it would block those "
+                "entries; give the allow lists again, or an empty one"
+            )
         try:
             old = compile_lists(base_lists, base_entries, (), column, layout.secret)
         except InputError as error:
@@ -177,7 +184,7 @@ class Blocklist(Filter, EntryFilter):
                 f"{layout.params['keys']:,} entries came from. If these are they, an earlier "
                 "maybeset read them differently; then publish a new base"
             )
-        new = compile_lists(lists, entries, allow, column, layout.secret)
+        new = compile_lists(lists, entries, allow or (), column, layout.secret)
         return make_update(layout, old, new, dated)
 
     @classmethod
@@ -337,6 +344,18 @@ class Blocklist(Filter, EntryFilter):
             if entry := self._covering_entry(target):
                 return entry
         return None if targets else self.UNPARSABLE
+
+    def _confirming_entries(self, lists: Lists, column: str | None) -> set[str]:
+        """Returns what `read_entries` yields. Raises IncompatibleError if the lists lack entries of
+        this blocklist, since confirming against them would pass those."""
+        rules = read_rules(lists, column, ListReport())
+        keys = {rule.entry.key for rule in rules if rule.effect in BLOCKING_EFFECTS}
+        if (held := sum(map(super().__contains__, keys))) < self.estimated_count:
+            raise IncompatibleError(
+                f"the lists to confirm with hold {held:,} of the {self.estimated_count:,} entries; "
+                "give all those that the blocklist, or its update, was built from"
+            )
+        return set(map(entry_text, keys))
 
     def _covering_entry(self, target: Target) -> str | None:
         for key in filter(super().__contains__, candidate_keys(self._shapes, target)):

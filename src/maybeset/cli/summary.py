@@ -25,9 +25,6 @@ def _details(report: StepReport) -> Iterator[str]:
         unnamed = settings["fields"] in ([], ["auto"]) or "otherwise" in settings
         where = "to compare" if unnamed else f"in {', '.join(settings['fields'])}"
         yield f"{counted(report['empty'], 'record')} with nothing {where}: kept"
-    compares_bytes = settings["mode"] == "exact" and not settings.get("normalize")
-    if compares_bytes and settings.get("keep") == "longest":
-        yield "--keep longest kept first copies: it measures the compared fields, which are equal"
     if report["binary"]:
         fate = "left out unchecked" if "benchmarks" in report else "copied without comparison"
         yield f"{counted(report['binary'], 'binary file')} {fate}"

@@ -168,7 +168,7 @@ def _source(file: FoundFile, options: ReadOptions) -> Source:
             "leave out --field, or pass --format jsonl, csv or tsv"
         )
     _refuse_extras(file, "as plain lines", options)
-    return Lines(**shared)
+    return Lines(**shared, assumed=not kind)
 
 
 def _refuse_extras(file: FoundFile, how: str, options: ReadOptions) -> None:

@@ -13,7 +13,6 @@ from support.corpora import evidence_of, read_jsonl, scored, write_jsonl, write_
 from support.engines import as_streamed
 
 import maybeset as ms
-from maybeset.cli.summary import summary
 from maybeset.corpus.steps.ranks import Ranking
 
 ORDERS = {
@@ -253,10 +252,9 @@ def test_a_state_does_not_pass_off_its_old_choice_as_a_new_one(tmp_path, then, n
 def test_longest_does_not_pass_for_the_longest_page_of_a_url(tmp_path):
     records = [{"url": "a.example", "text": "short"}, {"url": "a.example", "text": "much longer"}]
     source = write_records(tmp_path / "in", records, 1)
-    options = {"field": "url", "keep": "longest", "normalize": "url"}
-    with pytest.raises(ValueError, match="the longest URL"):
-        ms.dedup(source, tmp_path / "out", **options)
-    with pytest.raises(ValueError, match="the longest URL"):
-        ms.duplicates(records, **options)
-    report = ms.dedup(source, tmp_path / "out", field="url", keep="longest")
-    assert "--keep longest kept first copies" in "".join(summary(report, None, 0))
+    for normalize in "url", None:
+        options = {"field": "url", "keep": "longest", "normalize": normalize}
+        with pytest.raises(ValueError, match="the longest page of a URL"):
+            ms.dedup(source, tmp_path / "out", **options)
+        with pytest.raises(ValueError, match="the longest page of a URL"):
+            ms.duplicates(records, **options)

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+from itertools import permutations
 from pathlib import Path
 
 import pandas as pd
@@ -363,3 +364,16 @@ def test_every_planted_question_is_removed_or_counted(tmp_path, seed):
     # A short question is looked for if it has a passage or a title beside it.
     assert (counts["items"], counts["leaked"]) == (len(questions), len(questions) - len(short))
     assert counts["too_short"] == len(short) or re.search("context|title", str(records))
+
+
+@pytest.mark.parametrize("keys", list(permutations(["title", "body", "explanation"])))
+def test_a_question_without_a_telling_name_is_found_in_any_position(tmp_path, keys):
+    texts = {
+        "title": "Rivers of the north",
+        "body": QUESTION,
+        "explanation": "Pupils often name the plain here, since maps begin where boats can go, "
+        "but the source lies much further up, among springs that dry out in summer.",
+    }
+    write_jsonl(against := tmp_path / "eval.jsonl", [{key: texts[key] for key in keys}])
+    write_jsonl(corpus := tmp_path / "corpus.jsonl", [{"text": QUESTION}, {"text": texts["title"]}])
+    assert cleaned(tmp_path, corpus, against)["removed"] == 1

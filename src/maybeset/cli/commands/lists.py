@@ -126,7 +126,7 @@ def update(
     refuse_as_output(old + new + allowing, output)
     secret = keyed.read_secret(secret_file)
     built = Blocklist.build_update(
-        base, new, base_lists=old, allow=allowing, column=column, secret=secret, date=date
+        base, new, base_lists=old, allow=allowing or None, column=column, secret=secret, date=date
     )
     with keyed.limit_access_to(old + new + allowing, [base, *base_list, *lists, *(allow or ())]):
         built.save(output)
@@ -198,10 +198,10 @@ def check(
 
     @cache
     def listed() -> set[str]:
-        if entries := set(Blocklist.read_entries(confirm or (), column=column)):
-            return entries
-        raise ValueError("--confirm holds no entry; give the lists that the file was built from")
+        return loaded._confirming_entries(confirm or (), column)
 
+    if files := [url for url in urls or () if os.path.isfile(url)]:
+        raise ValueError(f"{files[0]} is a file; to check its lines, pass them on standard input")
     ask = (lambda entry: entry in listed()) if confirm else None
     if update and len(update) > 1:
         raise ValueError("give only the latest --update; it holds all changes since the base")

@@ -41,7 +41,7 @@ class Exact(WholeRecordStep):
             spelt (`url`). By default every byte counts.
 
     Raises:
-        ValueError: An option is out of range, or `keep` is `longest` and `normalize` is `url`.
+        ValueError: An option is out of range, or `keep` is `longest` for a key such as a URL.
     """
 
     mode = "exact"
@@ -52,10 +52,11 @@ class Exact(WholeRecordStep):
         super().__post_init__()
         if self.normalize is not None:
             one_of("normalize", self.normalize, Normalization)
-        if self.keep == "longest" and self.normalize == "url":
+        is_key = self.normalize == "url" or self.field not in ((), ("text",), ("auto",))
+        if self.keep == "longest" and self.normalize != "text" and is_key:
             raise ValueError(
-                "--keep longest measures the compared field, and so would keep the longest URL, "
-                "not the longest page; use --keep max:FIELD with a field that holds its length"
+                "--keep longest measures the compared field, and so would not keep the longest "
+                "page of a URL or an id; use --keep max:FIELD with a field that holds its length"
             )
         self._set(approximate=checked_rate(self.approximate))
 

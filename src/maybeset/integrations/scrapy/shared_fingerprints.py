@@ -49,10 +49,10 @@ class SharedFingerprints:
                 "MAYBESET_HISTORY is a folder for one crawler, and cannot be used with "
                 "MAYBESET_REDIS_URL; SCHEDULER_PERSIST keeps the fingerprints between crawls"
             )
-        if not settings.getbool("SCHEDULER_PERSIST"):
-            logger.warning(
-                "Without SCHEDULER_PERSIST = True, the first crawler to stop empties the queue and "
-                "the duplicate filter for all the others."
+        if settings.get("SCHEDULER_PERSIST") is None:
+            raise ValueError(
+                "set SCHEDULER_PERSIST = True, or the first crawler to stop empties the queue and "
+                "the duplicate filter for all the others; False is for a single crawler"
             )
         # The suffix keeps clear of a set that scrapy-redis's own filter may have left.
         key = settings.get("SCHEDULER_DUPEFILTER_KEY", _DEFAULT_KEY) % {"spider": spider.name}
