@@ -37,6 +37,16 @@ def test_a_passage_is_cut_in_whole_sentences(tmp_path, name, left):
     ]
 
 
+@pytest.mark.parametrize(("characters", "stays"), [(39, True), (40, False)])
+def test_the_few_words_beside_code_are_counted_as_words(characters, stays):
+    rng = random.Random(0)
+    sentence = "".join(rng.choices(KANJI, k=characters)) + "。"
+    code = f"```\n{' '.join(rng.choices(VOCABULARY, k=60))}\n```\n"
+    with ms.Deduper("substring") as deduper:
+        _, left = deduper.cut_many([f"{code}\n{sentence}", f"Two.\n\n{code}\n{sentence}"])
+    assert (sentence in left) == stays
+
+
 def test_chinese_passages_with_latin_words_go_whole():
     rng, texts = random.Random(0), []
     for _ in range(200):
