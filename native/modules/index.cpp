@@ -129,8 +129,8 @@ size_t answer(Tree& self, std::span<const u64> keys, size_t at, u64 code, std::s
             return tree.answer_some<Entry, true>(rest, operation == Operation::add);
         });
     };
-    // Taking the GIL back can cost more than a small batch does.
-    if (size - at <= CHUNK_KEYS)
+    // Taking the GIL back can cost more than a small batch does. Each key may miss the cache.
+    if (size - at <= CHUNK_KEYS / 4)
         return at + self.state.guard.run(Access::write, [&] { return step(opened(self)); });
     self.state.guard.run(Access::write, [] {});  // A turn would wait for this thread's own hold.
     self.state.guard.release_gil([&] {

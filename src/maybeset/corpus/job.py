@@ -11,11 +11,13 @@ from maybeset.execution.engines import EngineName, uses_ray
 from maybeset.records.contract import AddedField, Quoting, ReadOptions, Source, Status
 from maybeset.records.locations import as_path
 from maybeset.storage.atomic import StrPath, require_local
+from maybeset.storage.memory import affordable
 from maybeset.storage.permissions import Access
 
 OnError: TypeAlias = Literal["stop", "keep", "skip"]
 
 MIN_MEMORY_BYTES = 1_000_000
+_LARGE_BLOCKS_MEMORY_BYTES = 750_000_000
 CLUSTER_FIELDS = (
     AddedField("is_duplicate", bool),
     AddedField("cluster_id", int),
@@ -267,6 +269,10 @@ def input_readings(steps: tuple[Step, ...], options: RunOptions) -> list[ReadOpt
     common = options.reading(options.added_fields(steps[-1]))
     if steps[1:] and any(step.reading(common).checks_all for step in steps):
         common = replace(common, is_checked_too=True)
+    # The fingerprints of a step that cuts are larger than its text.
+    if not any(type(step).cutter for step in steps):
+        has_room = affordable(memory_budget(options.memory)) >= _LARGE_BLOCKS_MEMORY_BYTES
+        common = replace(common, large_blocks=has_room)
     first, *later = (step.reading(common) for step in steps)
     # A later step goes on past a record that it cannot read, if an earlier one has removed it.
     return [replace(first, stops_at_bad=options.on_error == "stop"), *later]

@@ -46,6 +46,7 @@ class DigestIndex(Tree):
             spared: The absolute paths of files that it must never remove.
         """
         self._spared, self._type = spared, EntryType.of(values=values, short_keys=short_keys)
+        self._key_words = self._type.key_words
         table = MemoryTable(memory_bytes, self._type, durable=durable, expected=expected)
         self._open(folder.absolute(), table, snapshot)
 
@@ -72,7 +73,7 @@ class DigestIndex(Tree):
 
     def get_many(self, keys: Digests) -> Values:
         """Returns the value of each key, or ABSENT."""
-        stored = np.full(len(keys), ABSENT, np.int64)
+        (stored := np.empty(len(keys), np.int64)).fill(ABSENT)  # Faster than `full` for a few.
         self._apply(self._checked(keys), stored, Operation.ASK)
         return stored
 
@@ -99,7 +100,7 @@ class DigestIndex(Tree):
         self._close()
 
     def _checked(self, keys: Digests) -> Digests:
-        width = self._type.key_words
+        width = self._key_words
         if keys.dtype != np.uint64 or keys.shape[1:] != (width,):
             raise TypeError(f"keys are (n, {width}) of uint64, not {keys.shape} of {keys.dtype}")
         return np.ascontiguousarray(keys)

@@ -169,7 +169,9 @@ class Tree(Lsm):
     def _expect_lookups(self, count: int) -> None:
         """Reads whole those stored filters and runs for which that has become the cheaper way."""
         self._lookups += count
-        if self._lookups < self._next_review or not any(run.checks.blocks for run in self._runs):
+        if self._lookups < self._next_review or not self._runs:
+            return
+        if not any(run.checks.blocks for run in self._runs):
             return
         with self._exclusive():
             self._next_review = self._lookups * 5 // 4

@@ -129,6 +129,8 @@ class ReadOptions:
     """The key under which a JSON document holds its records. By default a usual key must say so."""
     likely_columns: tuple[str, ...] = ()
     """Where whole rows of CSV are read, a row with one of these names is the header."""
+    large_blocks: bool = False
+    """Whether there is memory for blocks of twice the usual size, which save work in Python."""
     old_field_rules: bool = False
     """`auto` and references to files are read as in 0.2.0, for an older state."""
 

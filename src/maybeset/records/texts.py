@@ -13,6 +13,14 @@ from maybeset._native import curation
 Bytes: TypeAlias = npt.NDArray[np.uint8]
 Indexes: TypeAlias = npt.NDArray[np.int64]
 
+_NO_LENGTHS = np.empty(0, np.int64)
+
+
+def _offsets(lengths: Indexes) -> Indexes:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
 
 @dataclass(frozen=True, slots=True)
 class Texts:
@@ -32,9 +40,7 @@ class Texts:
 
     @classmethod
     def from_lengths(cls, data: Any, lengths: Indexes) -> Self:
-        offsets = np.zeros(len(lengths) + 1, np.int64)
-        np.cumsum(lengths, out=offsets[1:])
-        return cls.from_offsets(data, offsets)
+        return cls.from_offsets(data, _offsets(lengths))
 
     @classmethod
     def from_list(cls, items: Sequence[bytes]) -> Self:
@@ -48,12 +54,11 @@ class Texts:
     @classmethod
     def joined(cls, parts: Sequence["Texts"]) -> Self:
         """Returns the items of all, in order, in a buffer that holds nothing else."""
-        lengths = [part.lengths for part in parts]
-        ends = np.cumsum([0, *(own.sum() for own in lengths)]).tolist()
-        data = np.empty(ends[-1], np.uint8)
-        for part, start, end in zip(parts, ends, ends[1:], strict=False):
-            native.join(part, data[start:end])
-        return cls.from_lengths(data, np.concatenate([np.empty(0, np.int64), *lengths]))
+        offsets = _offsets(np.concatenate([_NO_LENGTHS, *(part.lengths for part in parts)]))
+        data, first = np.empty(offsets[-1], np.uint8), 0
+        for part in parts:
+            native.join(part, data[offsets[first] : offsets[first := first + len(part)]])
+        return cls(data, offsets[:-1], offsets[1:])
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -23,7 +23,8 @@ def stretches(text: bytes, other: bytes, n: int, shared: bool) -> Iterator[tuple
     `n` that `other` has too. This is what the similarity measures, and takes linear time."""
     tokens, theirs = words.tokens(text), words.tokens(other)
     n = max(min(n, len(tokens), len(theirs)), 1)
-    runs = np.isin(_grams(tokens["hash"], n), _grams(theirs["hash"], n))
+    own, sorted_others = _grams(tokens["hash"], n), np.sort(_grams(theirs["hash"], n))
+    runs = sorted_others.searchsorted(own, "right") > sorted_others.searchsorted(own)
     chosen = (np.convolve(runs, np.ones(n)) > 0) == shared if len(runs) else runs
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
     done = 0

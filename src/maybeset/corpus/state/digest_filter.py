@@ -20,6 +20,8 @@ from maybeset.storage.manifest import Count, typed
 
 # The filters start at the size that the input suggests, within these bounds, and grow from there.
 _FIRST_CAPACITY = 1 << 16, 1 << 27
+# A pipe suggests no size. Each time that a filter grows, every later look-up reads one more block.
+_UNKNOWN_CAPACITY = 1 << 21
 
 
 class _Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -67,7 +69,8 @@ class DigestFilter:
     ) -> None:
         self._folder, self._spared, self._crew = folder, spared, crew
         self._snapshot = snapshot or {"generation": 0, "filters": SHARDS}
-        paths, capacity = self._paths(), int(np.clip(expected, *_FIRST_CAPACITY)) // SHARDS
+        paths = self._paths()
+        capacity = int(np.clip(expected or _UNKNOWN_CAPACITY, *_FIRST_CAPACITY)) // SHARDS
         self._filters: list[ShardFilter | None] = [None] * len(paths)
         for shard in owned:
             self._filters[shard] = (

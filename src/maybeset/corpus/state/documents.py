@@ -128,6 +128,9 @@ class Documents:
             peers.start_call(log % peers.owners, self._read_service, log, positions[chosen])
             for log, chosen in groups.items()
         ]
+        if len(calls) == 1 and not len(absent):
+            only: Texts = calls[0]()
+            return only
         ids = Texts.joined([*(call() for call in calls), Texts.empty(len(absent))])
         return ids.take(np.argsort(np.concatenate([*groups.values(), absent])))
 

@@ -32,6 +32,8 @@ WORKING_BYTES = 4000
 MOST_AT_ONCE = 16_384
 # A thread looks up at least this many documents, since each look-up costs some work in Python.
 _SLICE_DOCUMENTS = 1024
+# A look-up of up to this many keys takes little longer than one of a single key for each shard.
+_FEW_KEYS = 1024
 # A document that has a signature is seldom shorter than this on average.
 _LEAST_BYTES = 2048
 # Of the step's memory.
@@ -138,6 +140,8 @@ class NearJudge:
         while len(walking):
             # Few paths are long. Asking for more keys at a time saves them many look-ups.
             width = max(min(steps // 2, len(places) // len(walking)), 1)
+            if steps > 1:
+                width = max(width, min(_FEW_KEYS // len(walking), 4 * steps))
             keys = np.empty((len(walking) * width, 1), np.uint64)
             native.path_keys(*self._bands, signatures, walking, places, keys)
             slots = self._slots.get_many(keys)

@@ -11,19 +11,20 @@ from maybeset.storage.memory import HUGE_PAGE_BYTES, allocate
 # Just under two huge pages, as scanners may write a little past a block's length.
 BLOCK_BYTES = (4 << 20) - 64
 
-_POOLED_BYTES = 4 << 20
-_idle: deque[Bytes] = deque(maxlen=8)
+# The idle buffers of each size: for a block, and for a large one.
+_idle = {size_bytes: deque[Bytes](maxlen=8) for size_bytes in (4 << 20, 8 << 20)}
 
 
 def borrow(size_bytes: int) -> Bytes:
     """Returns uninitialized memory, which goes back to a pool once nothing refers to it."""
-    if not HUGE_PAGE_BYTES // 4 <= size_bytes <= _POOLED_BYTES:
+    pooled_bytes = next((own for own in _idle if own >= size_bytes), None)
+    if size_bytes < HUGE_PAGE_BYTES // 4 or not pooled_bytes:
         return np.empty(size_bytes, np.uint8)
     try:
-        pages = _idle.pop()
+        pages = _idle[pooled_bytes].pop()
     except IndexError:
-        pages = allocate(_POOLED_BYTES)
+        pages = allocate(pooled_bytes)
     # By way of a memoryview, so that every slice keeps `loan` alive, and not just `pages`.
     loan = np.frombuffer(pages.data, np.uint8)
-    weakref.finalize(loan, _idle.append, pages).atexit = False
+    weakref.finalize(loan, _idle[pooled_bytes].append, pages).atexit = False
     return loan[:size_bytes]

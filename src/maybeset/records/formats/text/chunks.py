@@ -150,8 +150,10 @@ class ChunkReader:
         self.charset = Charset.of(source.options.encoding, b"")
         self.at_head = self.offset == 0
         self.lines = self.reported_bytes = self.shown_bytes = self.filled = 0
-        size = BLOCK_BYTES if source.size_bytes is None or source.compression else source.size_bytes
-        self.buffer = borrow(min(BLOCK_BYTES, size + 1))
+        size = None if source.compression else source.size_bytes
+        # Compressed output is packed block by block, and its bytes must not depend on the memory.
+        self.block_bytes = BLOCK_BYTES * (2 if size and source.options.large_blocks else 1)
+        self.buffer = borrow(self.block_bytes if size is None else min(self.block_bytes, size + 1))
         self.peeked: bool | None = None
         """Whether more follows what `peek` read, until that is given out."""
         self.pipe_fd: int | None = None
@@ -180,7 +182,7 @@ class ChunkReader:
             if self.filled:
                 self.lines += records.newlines(self.buffer[: self.filled])
                 yield self.buffer[: self.filled]
-                self.move(self.buffer[:0], BLOCK_BYTES)
+                self.move(self.buffer[:0], self.block_bytes)
 
     def advance(self) -> bool:
         more, self.peeked = self.fill() if self.peeked is None else self.peeked, None
@@ -199,7 +201,7 @@ class ChunkReader:
             end = self.charset.last_line_end(stored, searched) if more else self.filled
             if used := (yield from self.chunks(stored[:end], more)):
                 if more:
-                    self.move(stored[used:], max(BLOCK_BYTES, 2 * (self.filled - used)))
+                    self.move(stored[used:], max(self.block_bytes, 2 * (self.filled - used)))
             elif self.filled > MOST_RECORD_BYTES:
                 raise self.error(
                     f"a record is longer than the limit of {MOST_RECORD_BYTES >> 20} MiB; "
@@ -234,7 +236,7 @@ class ChunkReader:
 
     def fill(self) -> bool:
         """Reads up to a block more, or what a pipe gives in a moment. False at the end."""
-        limit = min(len(self.buffer), self.filled + BLOCK_BYTES)
+        limit = min(len(self.buffer), self.filled + self.block_bytes)
         deadline = None
         while self.filled < limit:
             if self.pipe_fd is not None and deadline:
