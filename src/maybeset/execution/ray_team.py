@@ -6,6 +6,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ import maybeset
 from maybeset.execution.peers import Peers
 from maybeset.execution.ray_tasks import require_version
 from maybeset.execution.team import Result, Team, Worker, WorkerLostError
+from maybeset.storage import system
 
 # One thread of an actor takes the driver's calls, and the others serve its peers.
 _ACTOR_THREADS = 16
@@ -92,7 +94,8 @@ class _RayPeers(Peers):
 @ray.remote
 class _Actor:
     def __init__(self) -> None:
-        self._stack, self._busy = ExitStack(), threading.Lock()
+        # Ray would make each call on another thread, and each thread's heap keeps what it frees.
+        self._stack, self._thread = ExitStack(), ThreadPoolExecutor(1, "maybeset main")
         self._peers, self._worker = _RayPeers(0, 1, ()), None
 
     def sees(self, version: str, paths: Sequence[str]) -> list[bool]:
@@ -104,8 +107,7 @@ class _Actor:
         self._worker = make(self._peers, self._stack)
 
     def call(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        with self._busy:
-            return method(self._worker, *arguments)
+        return self._thread.submit(method, self._worker, *arguments).result()
 
     def deliver(self, number: int, sender: int, message: Any) -> None:
         self._peers.deliver(number, sender, message)
@@ -115,11 +117,15 @@ class _Actor:
 
     def close(self, has_failed: bool) -> None:
         self._peers.stop()
-        with self._busy, suppress(InterruptedError), self._stack:
+        self._thread.submit(self._close, has_failed).result()
+
+    def _close(self, has_failed: bool) -> None:
+        with suppress(InterruptedError), self._stack:
             if has_failed:
                 raise InterruptedError
         self._peers, self._worker = _RayPeers(0, 1, ()), None
         gc.collect()  # A worker's parts refer to each other, and may hold gigabytes.
+        system.release_freed_memory()
 
 
 class RayTeam(Team[Worker]):

@@ -99,6 +99,14 @@ def spare_address_space() -> None:
             mallopt(_M_ARENA_MAX, 1 + max(room_under_ulimit() or 0, 0) // (1 << 30))
 
 
+def release_freed_memory() -> None:
+    """Has glibc return the free pages of its heaps to the system."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def prefer_huge_pages(pages: mmap.mmap) -> None:
     if LINUX_FORMS:
         with suppress(OSError):
