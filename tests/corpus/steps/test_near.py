@@ -202,12 +202,12 @@ def test_a_snapshot_holds_what_came_before_it_and_nothing_after(open_judge, tmp_
     assert judged(open_judge(snapshots=snapshots), texts[150:], first=150)[0] == expected[150:]
 
 
-def test_a_kept_document_takes_under_1800_bytes(open_judge, tmp_path):
+def test_a_kept_document_takes_under_700_bytes(open_judge, tmp_path):
     judge = open_judge(memory=1_000_000)
     judged(judge, [prose(number, 25) for number in range(5000)])
     judge.commit()
     files = [path for path in (tmp_path / "near").rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 1800 * 5000
+    assert sum(path.stat().st_size for path in files) < 700 * 5000
 
 
 GOLDEN_TEXTS = [CHINESE, "cat", " ".join(map(str, range(100)))]
