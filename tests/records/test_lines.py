@@ -214,6 +214,7 @@ def test_whole_files(tmp_path, small_blocks):
     [
         (b'id,text\n1,"Hello\nRegards\nAnn"\n2,"Other\nRegards\nBob"\n', (), "csv or tsv"),
         (b'\xef\xbb\xbf"id";"text"\r\n1;a\r\n2;"b\r\nc"\r\n', (), "csv or tsv"),
+        ('id,título\n1,"Hola ""Ana""\nSaludos"\n'.encode(), (), "csv or tsv"),
         (b'\n[\n  {\n    "a": 1\n  },\n  {\n    "a": 2\n  }\n]\n', (), "json"),
         (b'[{"a": 1},\n{"a": 1},\n{"a": 2}]\n', (), "json"),
         (b'{"id": 1, "text": "a"}\n{"id": 2, "text": "a"}\n', (), "jsonl"),
@@ -231,6 +232,8 @@ def test_a_pipe_of_records_is_not_taken_for_lines(stdin, options, format):
     [
         b'{"level": "info"}\n{"level": "warning"}\n',
         b'id,text\n1,"a, ""b"""\n',
+        b'id,title\n1,Monitor 27" 4K\n',
+        b'Good day\tGuten Tag\n"Go, he said\t"Geh, sagte er\n',
         b'Well, then\n"he said\n',
         b"[2024-01-01] started\n{braces}\n",
         b"\n",

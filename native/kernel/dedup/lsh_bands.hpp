@@ -3,9 +3,9 @@
 // In each band a document has a path of keys, and a key holds one document. A document is compared
 // with those on its paths, up to the first free key of each; if it is kept, it takes those keys.
 // The first keys of a path depend on the band's rows alone: they are the bucket of classic LSH.
-// Each later key depends on more of the signature. So documents that crowd a bucket with their
-// boilerplate part ways as soon as their own text shows, and near-duplicates go on together.
-// A document of several long parts lends each band its rows from those parts in turn, so it shares
+// Each later key depends on more of the signature. So documents that share a bucket only through
+// their boilerplate soon get different keys, while near-duplicates keep getting the same ones.
+// In a document of several long parts, a band takes its rows from those parts in turn. So it shares
 // a band with another at least as often as its least similar part would.
 #pragma once
 
@@ -23,7 +23,7 @@ struct Bands {
 
     size_t first_bin(size_t band) const { return band * (BINS / count); }
 
-    // From whole minima: a few single bytes would collide by chance in a large corpus.
+    // Hashes the 64-bit minima, since the signature's bytes would collide in a large corpus.
     u64 first_key(std::span<const Minima> parts, size_t band) const {
         Minima chosen;
         for (size_t row = 0, part = band % parts.size(); row < rows; ++row) {
@@ -36,7 +36,7 @@ struct Bands {
     // The key that follows `key`, which is number `step` of its path, counted from 0.
     u64 next_key(u64 key, size_t step, Signatures parts, size_t band) const {
         if (step + 1 >= BUCKET_KEYS) {
-            // So many bins at a step that it parts documents about as often at any threshold.
+            // A step hashes more bins if bands have more rows, to split as often at any threshold.
             const size_t stride = (rows + 7) / 8;
             const size_t from = rows + (step + 1 - BUCKET_KEYS) * stride;
             for (size_t row = from; row < from + stride; ++row) {
@@ -70,7 +70,8 @@ struct Place {
 // Judges consecutive documents against each other, in order. On entry, `places` holds the first
 // key of each path that no document before them has, and `best` their matches among those
 // documents. On return `best` is final, and the places of the kept ones are theirs to take.
-// `signatures[i]` gives those of document `i`.
+// `signatures[i]` gives the signatures of document `i`. A document is kept unless its best match
+// agrees with it in at least `needed` bins.
 inline void choose(Bands bands, const auto& signatures, std::span<const i64> numbers, i64 needed,
                    std::span<Place> places, std::span<Match> best) {
     // An open-addressed set of the places whose keys have been taken. Each item is one more than

@@ -23,7 +23,7 @@ class Peers:
         rank: This worker's number, from 0. Worker 0 is on the driver's machine.
         size: The number of workers.
         owners: The number of workers that store anything. They have the lowest ranks.
-        order: The ranks in the order of the documents that they hold in the present round.
+        order: The ranks, sorted by where the documents that they now hold stand in the input.
     """
 
     def __init__(self, rank: int = 0, size: int = 1, owners: int = 1) -> None:
@@ -124,7 +124,7 @@ class Peers:
 
         order, requests = self._by_owner(shards, columns)
         answers = self.serve(requests, answer)
-        return np.empty(0) if answers[0] is None else _in_first_order(order, answers)
+        return np.empty(0) if answers[0] is None else _in_original_order(order, answers)
 
     def ask_rows(self, service: int, shards: Array, *columns: Array) -> Array:
         """As `send_rows`, but at any time and from any thread. The service takes one array for
@@ -132,7 +132,7 @@ class Peers:
         order, requests = self._by_owner(shards, columns)
         asked = [rank for rank, request in enumerate(requests) if len(request[0])] or [0]
         calls = [self.start_call(rank, service, *requests[rank]) for rank in asked]
-        return _in_first_order(order, [call() for call in calls])
+        return _in_original_order(order, [call() for call in calls])
 
     def _by_owner(
         self, shards: Array, columns: Sequence[Array]
@@ -146,7 +146,7 @@ class Peers:
         return order, list(map(list, zip(*split, strict=True)))
 
 
-def _in_first_order(order: Array | None, answers: Sequence[Any]) -> Array:
+def _in_original_order(order: Array | None, answers: Sequence[Any]) -> Array:
     joined: Array = answers[0] if order is None else np.concatenate(answers)
     if order is not None:
         joined[order] = joined.copy()

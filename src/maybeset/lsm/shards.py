@@ -37,7 +37,7 @@ answer for each, or None."""
 
 
 def shard_count(snapshot: Snapshot | None, owners: int) -> int:
-    """Returns how many shards an index has, or is to get if it is new or whole."""
+    """Returns how many shards an index has, or is to get if it is new or not yet split."""
     if isinstance(stored := snapshot and snapshot.get("shards"), list) and stored:
         return len(stored)
     return min(max(SHARDS, 1 << (_SHARDS_AN_OWNER * owners - 1).bit_length()), _MOST_SHARDS)
@@ -54,10 +54,11 @@ class ShardedIndex:
     A small index is whole. Once it is large, or too large to map under `ulimit -v`, it splits into
     `SHARDS`, by the digests' lowest bits.
 
-    On a cluster it holds only the `owned` shards, whose range ends at the number of all. It must
+    On a cluster it holds only the `owned` shards; `owned.stop` is the total of shards. It must
     then be asked about no other digests, and its snapshot has None for the other shards.
 
-    It is committed like a `DigestIndex`. The files from before a split stay until a snapshot with
+    To commit it, store the snapshot that `prepare` returns, and then call `committed`.
+    The files from before a split stay until a snapshot with
     shards has been committed. One thread at a time may add, and any may ask meanwhile.
     """
 

@@ -14,12 +14,12 @@ from maybeset.lsm.shards import shards_of
 class SpreadIndex:
     """Has the methods of a `ShardedIndex`, and gives the answers that one would give.
 
-    Making one is collective, and so are the methods that add. Their digests count in the order of
-    `Peers.order`.
+    All workers must construct it together, and call the methods that add together. If several
+    add one digest, the worker that comes first in `Peers.order` counts as the first to add it.
     """
 
     def __init__(self, own: Any, shards: int, peers: Peers, key_words: int = 2) -> None:
-        """`own` holds this worker's share of the `shards`. It is None unless that is an owner."""
+        """`own` is the index of this worker's shards, or None if this worker stores nothing."""
         self._own, self._shards, self._peers = own, shards, peers
         self._no_keys = np.empty((0, key_words), np.uint64)
         self._contains = peers.register(lambda digests: own.contains_many(digests))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import cli
-from support.corpora import read_jsonl, write_jsonl
+from support.corpora import read_jsonl, sentence, write_jsonl
 
 import maybeset as ms
 from maybeset.corpus.steps.benchmarks import Item, Items, benchmark_reading
@@ -374,6 +374,17 @@ def test_a_question_without_a_telling_name_is_found_in_any_position(tmp_path, ke
         "explanation": "Pupils often name the plain here, since maps begin where boats can go, "
         "but the source lies much further up, among springs that dry out in summer.",
     }
-    write_jsonl(against := tmp_path / "eval.jsonl", [{key: texts[key] for key in keys}])
-    write_jsonl(corpus := tmp_path / "corpus.jsonl", [{"text": QUESTION}, {"text": texts["title"]}])
-    assert cleaned(tmp_path, corpus, against)["removed"] == 1
+    (against := tmp_path / "eval.jsonl").write_text(json.dumps({key: texts[key] for key in keys}))
+    write_jsonl(corpus := tmp_path / "corpus.jsonl", [QUESTION, texts["title"]])
+    report = cleaned(tmp_path, corpus, against, rephrased=True)
+    assert report["removed"] == report["benchmarks"][0]["items"] == 1
+    assert report["benchmarks"][0]["leaked"] == 1
+
+
+def test_an_unnamed_instruction_of_many_items_is_no_question(tmp_path):
+    guide = "Read the text with care and then choose the best of all the answers below."
+    items = [{"body": sentence(random.Random(n), 15), "guide": guide} for n in range(11)]
+    (against := tmp_path / "eval.jsonl").write_text("\n".join(map(json.dumps, items)))
+    write_jsonl(corpus := tmp_path / "corpus.jsonl", [items[3]["body"], guide])
+    (counts,) = cleaned(tmp_path, corpus, against)["benchmarks"]
+    assert (counts["items"], counts["leaked"], counts["hits"]) == (11, 1, 1)

@@ -2,6 +2,8 @@
 
 A pass goes in rounds. The workers offer the pieces that they have read, the driver numbers as many
 as follow one another without a gap, and the workers judge those together and start to write them.
+A piece is some consecutive records, and a span a range of one large file. A unit is the consecutive
+files or spans that go to one worker.
 """
 
 import time
@@ -42,10 +44,10 @@ class Driver:
         self._files, self._job, self._tally, self._team = files, files.job, files.tally, team
         self._planner = Planner(files, team)
         self._unwritten: deque[tuple[int, Numbered]] = deque()
-        """Each judged piece whose outcome has not come yet, after the rank of its worker."""
+        """The worker's rank and the piece, for each judged piece whose outcome has not come yet."""
         self._outcomes: dict[int, deque[Outcome]] = defaultdict(deque)
         self._spans: list[Draft] = []
-        """The drafts of the spans that have been written of the present input, if it was split."""
+        """If the present input was split, the temporary outputs of its finished spans."""
         self._is_changed = False
         """Whether any piece of the present input differs from what was read."""
         self._checkpoint: _Checkpoint | None = None

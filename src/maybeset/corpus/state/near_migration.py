@@ -1,4 +1,4 @@
-"""Converts the part `near` that 0.1.0 and 0.2.0 stored into the parts that replace it.
+"""Converts the folder `near` in a state of 0.1.0 or 0.2.0 into the parts that replace it.
 
 The old part is only read. The new ones count from the run's first commit, like anything else that
 it adds, so a kill leaves the state as it was.
@@ -44,7 +44,8 @@ def migrate(
     *,
     below: int = 1 << 62,
 ) -> None:
-    """Collective: copies the documents with numbers `below` that one. Worker 0 reads them."""
+    """Copies the documents whose numbers are less than `below`. All workers must call it
+    together, and worker 0 reads the old files."""
     peers, folder = stores.peers, stores.folder / OLD_PART
     stored = typed(stores.snapshots[OLD_PART], _Stored, folder)
     slots = SpreadArray(stored.signatures, np.array(-1), peers, stores.scratch, stores.stack)
@@ -59,7 +60,8 @@ def migrate(
         digests, values = entries or (np.empty((0, 2), np.uint64), NO_VALUES)
         if len(values) != len(digests):
             raise CorruptFileError(f"{folder} is damaged: its index has no values")
-        # A band's key leads to a slot, and a short text's digest to a number.
+        # The old index held both. A band's key has its first word times _GOLDEN as its second.
+        # That key leads to a slot, and a short text's digest to a number.
         is_key = digests[:, 0] * _GOLDEN == digests[:, -1]
         if ((values < 0) | is_key & (values >= stored.signatures)).any():
             raise CorruptFileError(f"{folder} is damaged: its index and its signatures disagree")

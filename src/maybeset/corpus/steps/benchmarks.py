@@ -3,6 +3,7 @@
 import json
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import numpy as np
 from maybeset._native import contamination as native
 from maybeset.corpus.steps.item_records import chosen_part, id_of, records_in
 from maybeset.corpus.steps.item_roles import ID_KEYS, OPTION_LETTERS, Role, plain_name, role_of
-from maybeset.corpus.steps.item_splitting import Question, questions_in, spelled
+from maybeset.corpus.steps.item_splitting import Question, alternatives, questions_in, spelled
 from maybeset.errors import InputError
 from maybeset.records.contract import Purpose, Quoting, ReadOptions, Source
 from maybeset.records.fields import BETWEEN_FIELDS, NOT_A_STRING, listing
@@ -22,6 +23,8 @@ from maybeset.records.texts import Texts
 from maybeset.records.trees import TOO_DEEP, Trees, read_trees
 
 _MOST_PATHS = 8
+# An alternative that more items have is an instruction or a credit, and no question.
+_MOST_ALTERNATIVE_SHARERS = 10
 # No UTF-8 has this byte. A field whose name opens with it is named by its role alone.
 _BY_ROLE = b"\xfd"
 _LABELS = {role: _BY_ROLE + b"%d" % role + NOT_A_STRING for role in Role}
@@ -73,6 +76,8 @@ class Items:
     """The items of all benchmarks, in memory and numbered from 0 in the order read.
 
     `items[number]` is an `Item`. The benchmarks' canaries have the numbers from `len(items)` on.
+    After those come the *alternatives*: fields that may be an item's real question, and so are
+    looked for by themselves too.
 
     Args:
         benchmarks: The name and the records of each.
@@ -93,6 +98,8 @@ class Items:
         self._rows: list[int] = []
         self._paths: dict[int, str] = {}
         """Where the question stands, for each item that shares its record with another."""
+        self._alternatives = defaultdict[str, list[int]](list)
+        """The items that have each."""
         for name, pieces in benchmarks:
             self.benchmarks.append(benchmark := Benchmark(name))
             start = len(self)
@@ -108,9 +115,14 @@ class Items:
             )
         self.canaries = [(own, guid) for own in self.benchmarks for guid in own.canaries]
         guids = [_LABELS[Role.CANARY] + guid.encode() for _, guid in self.canaries]
-        self.records = Texts.joined([*self._records, Texts.from_list(guids)])
-        """Each item and canary as `Purpose.FIELDS` describes it. `role` explains the names."""
+        rare = {t: n for t, n in self._alternatives.items() if len(n) <= _MOST_ALTERNATIVE_SHARERS}
+        self.owners = {at: own[0] for at, own in enumerate(rare.values(), len(self) + len(guids))}
+        """For the number of each alternative, that of the first item that has it."""
+        asked = [_LABELS[Role.QUESTION] + text.encode("utf-8", "surrogatepass") for text in rare]
+        self.records = Texts.joined([*self._records, Texts.from_list(guids + asked)])
+        """Each of all these as `Purpose.FIELDS` describes it. `role` explains the names."""
         self._records, self._ids = [], [Texts.joined(self._ids)]
+        self._alternatives.clear()
 
     @classmethod
     def read(cls, sources: Sequence[Source], chosen: Sequence[str], workers: int) -> Self:
@@ -223,6 +235,8 @@ class Items:
             for question in questions:
                 if len(questions) > 1:
                     self._paths[len(self)] = spelled(question.value.path, positions=True)
+                for value in alternatives(question):
+                    self._alternatives[value.text].append(len(self))
                 encoded.append(_encoded(question))
                 ids.append(question.id)
                 self._rows.append(row)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -140,6 +140,8 @@ class Matcher:
     min_overlap: float
     run_words: int
     find_rephrasings: RephrasingFinder | None
+    owners: Mapping[int, int]
+    """As `Items.owners`."""
 
     def __call__(self, texts: Texts) -> Leaks:
         leaks: Leaks = {}
@@ -149,13 +151,13 @@ class Matcher:
         for index, item, start, end, overlap in matches.tolist():
             if index not in leaks:
                 leaks[index] = Leak({}, _quoted(texts[index], start, end, overlap))
-            leaks[index].overlaps[item] = overlap
+            leaks[index].overlaps.setdefault(self.owners.get(item, item), overlap)
         rephrasings = self.find_rephrasings(texts) if self.find_rephrasings else ()
         for index, item, start, end, overlap in rephrasings:
             if index not in leaks:
                 quoted = _quoted(texts[index], start, end, overlap)
                 leaks[index] = Leak({}, {"rephrased": True, **quoted})
-            leaks[index].overlaps.setdefault(item, overlap)
+            leaks[index].overlaps.setdefault(self.owners.get(item, item), overlap)
         return leaks
 
 
@@ -203,7 +205,10 @@ class Benchmarks:
             self._originals,
             self._findable,
         )
-        self.matcher = Matcher(tables, *rules, find_rephrasings)
+        self.matcher = Matcher(tables, *rules, find_rephrasings, items.owners)
+        for alternative, item in items.owners.items():
+            self._findable[item] |= self._findable[alternative]
+        self._originals = self._originals[: len(items) + len(items.canaries)]
         for counts in self.counts({}):
             if counts["items"] == counts["too_short"]:
                 raise InputError(

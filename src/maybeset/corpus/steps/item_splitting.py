@@ -96,18 +96,14 @@ def questions_in(record: Any, *, is_chosen: bool = False) -> list[Question]:
     if loose and not questions:
         first = min(loose, key=_rank)
         return [Question(first, [own for own in loose if own is not first], id_of(record))]
-    return sorted(_with_alternatives(questions), key=lambda question: question.value.order)
+    return sorted(questions, key=lambda question: question.value.order)
 
 
-def _with_alternatives(questions: list[Question]) -> list[Question]:
-    """Where a question was chosen only for standing first, each long field without a telling name
-    beside it may be the real one, and so is a question too."""
-    found = {question.value.order: question for question in questions}
-    for question in questions:
-        for other in question.others if question.value.role is Role.OTHER else ():
-            if other.role is Role.OTHER and has_words(other.text, 8, numbers_count=False):
-                found.setdefault(other.order, Question(other, id=question.id))
-    return list(found.values())
+def alternatives(question: Question) -> list[Value]:
+    """If the question was chosen only for standing first, returns the long fields without telling
+    names beside it. Any of them may be the real question."""
+    others = question.others if question.value.role is Role.OTHER else ()
+    return [v for v in others if v.role is Role.OTHER and has_words(v.text, 8, numbers_count=False)]
 
 
 def spelled(path: Path, *, positions: bool) -> str:

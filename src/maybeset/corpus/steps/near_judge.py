@@ -36,7 +36,7 @@ _SLICE_DOCUMENTS = 1024
 _FEW_KEYS = 1024
 # A document that has a signature is seldom shorter than this on average.
 _LEAST_BYTES = 2048
-# Of the step's memory.
+# The index of short texts gets this share of the step's memory.
 _SHORT_TEXTS_SHARE = 1 / 16
 
 
@@ -56,7 +56,8 @@ class _Documents(NamedTuple):
 
 class NearJudge:
     """One index maps the band keys of kept documents to the slots of their signatures, and another
-    the digests of short texts to their numbers. All its methods are collective."""
+    the digests of short texts to their numbers. Every worker must call the public methods, in
+    the same order."""
 
     def __init__(self, stores: Stores, share: float, fingerprinter: NearFingerprinter) -> None:
         self._fingerprinter, self._bands = fingerprinter, fingerprinter.bands
@@ -80,7 +81,7 @@ class NearJudge:
         self._judge(cases, self._needed)
 
     def learn(self, cases: Sequence[Case[NearFingerprints]]) -> None:
-        """Stores references. A second copy of a signature could never be the best match."""
+        """Stores the documents of `against`, except those whose signature is stored already."""
         self._judge(cases, BINS)
 
     def _judge(self, cases: Sequence[Case[NearFingerprints]], needed: int) -> None:
@@ -109,6 +110,7 @@ class NearJudge:
         return [slice(*span) for span in pairwise(documents * i // count for i in range(count + 1))]
 
     def _signed(self, found: NearFingerprints) -> NearFingerprints:
+        """Computes the fingerprints of the documents that came with their text instead."""
         if not len(unsigned := np.flatnonzero(found.unsigned.lengths)):
             return found
         texts = [found.unsigned.take(unsigned[span]) for span in self._slices(len(unsigned))]

@@ -18,7 +18,12 @@ from maybeset.records.texts import Texts
 _FIRST_LINE = re.compile(rb"\s*+([^\r\n]*)")
 # Brackets alone, or JSON that goes on in the next line.
 _OPEN_JSON = re.compile(rb'[\[{][\[{\s]*|[\[\s]*+\{\s*".*[,\[{]\s*')
-_COLUMN_NAMES = re.compile(rb'(?:"?\w[\w .-]*+"?)?(?:[,;\t]"?\w[\w .-]*+"?)++')
+_NAME = rb"[\w\x80-\xff][\w\x80-\xff .-]*+"
+# Between tabs, quotes are mostly plain text, unless the header has them too.
+_COLUMN_NAMES = re.compile(rb'(?:"?%b"?)?(?:(?:[,;]"?|\t")%b"?)++' % (_NAME, _NAME))
+_CELLS_THEN_OPEN_QUOTE = re.compile(
+    rb'(?:(?:"(?:[^"]|"")*+"|(?!")[^,;\t]*+)[,;\t])*+"(?:[^"]|"")*+'
+)
 
 
 @dataclass
@@ -50,18 +55,23 @@ class Lines(LineSource):
             raise self._ambiguous("JSON Lines", "jsonl")
 
     def _ambiguous(self, kind: str, format: str) -> InputError:
+        cure = f"pass --format {format} to read its records, or --format lines"
+        if self.options.purpose is Purpose.FIELDS:  # `--format` is not for benchmarks.
+            cure = f"save it with the suffix {format} to read its records, or txt"
         return InputError(
             f"{self.name} looks like {kind}, but has no suffix that says so; "
-            f"pass --format {format} to read its records, or --format lines to take each line whole"
+            f"{cure} to take each line whole"
         )
 
     def parse(self, chunk: Chunk, layout: bool | None) -> Batch:
         """`layout` is True if the file's first line could be a table's header."""
         starts, ends = np.empty(chunk.lines + 1, np.int64), np.empty(chunk.lines, np.int64)
         records.split_lines(chunk.text, chunk.start, starts, ends)
-        if layout and (np.flatnonzero(chunk.text == ord('"')).searchsorted(ends) % 2).any():
-            raise self._ambiguous("a table with a cell of several lines", "csv or tsv")
         lines = Texts(chunk.text, starts[:-1], ends)
+        if layout:
+            quotes = np.diff(np.flatnonzero(chunk.text == ord('"')).searchsorted(starts))
+            if any(map(_CELLS_THEN_OPEN_QUOTE.fullmatch, lines.take(quotes % 2 == 1))):
+                raise self._ambiguous("a table with a cell of several lines", "csv or tsv")
         rows = Texts(chunk.text, starts[:-1], starts[1:])
         reasons = chunk.undecodable_rows(rows)
         status = np.zeros(len(lines), np.uint8)
