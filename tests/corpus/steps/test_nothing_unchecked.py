@@ -374,11 +374,12 @@ def test_a_question_without_a_telling_name_is_found_in_any_position(tmp_path, ke
         "explanation": "Pupils often name the plain here, since maps begin where boats can go, "
         "but the source lies much further up, among springs that dry out in summer.",
     }
-    (against := tmp_path / "eval.jsonl").write_text(json.dumps({key: texts[key] for key in keys}))
+    items = [{key: sentence(random.Random(key), 9) for key in keys}, {k: texts[k] for k in keys}]
+    (against := tmp_path / "eval.jsonl").write_text("\n".join(map(json.dumps, items)))
     write_jsonl(corpus := tmp_path / "corpus.jsonl", [QUESTION, texts["title"]])
     report = cleaned(tmp_path, corpus, against, rephrased=True)
-    assert report["removed"] == report["benchmarks"][0]["items"] == 1
-    assert report["benchmarks"][0]["leaked"] == 1
+    (counts,) = report["benchmarks"]
+    assert (counts["items"], counts["leaked"], report["removed"]) == (2, 1, 1)
 
 
 def test_an_unnamed_instruction_of_many_items_is_no_question(tmp_path):
