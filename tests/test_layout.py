@@ -52,8 +52,9 @@ def test_imports_run_downwards(package):
     imports = {
         (module, package_of(f"{node.module}.{alias.name}".removeprefix("maybeset.")))
         for module, tree in TREES.items()
+        if package_of(module) == package
         for node in ast.walk(tree)
-        if package_of(module) == package and isinstance(node, ast.ImportFrom)
+        if isinstance(node, ast.ImportFrom)
         for alias in node.names
         if node.module.split(".")[0] == "maybeset"
     }

@@ -1,5 +1,6 @@
 """Several steps in one run: their records, evidence, state and file of options."""
 
+import gc
 import gzip
 import json
 import random
@@ -11,13 +12,21 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 from support import cli
-from support.corpora import contents, documents, read_jsonl, results, texts_in, write_jsonl
+from support.corpora import (
+    contents,
+    documents,
+    read_jsonl,
+    results,
+    texts_in,
+    write_jsonl,
+    write_shards,
+)
 from support.engines import on_engine
 from support.near import prose
 from support.pipelines import Case, pages, records_in, save
 
 import maybeset as ms
-from maybeset.corpus.run import driver, file_tasks
+from maybeset.corpus.run import driver, file_tasks, launch
 from maybeset.corpus.steps.judges import Judges
 from maybeset.steps import Decontaminate, Exact, Near, Paragraph, Substring
 
@@ -295,3 +304,18 @@ def test_duplicates_takes_references_as_a_table_or_a_path():
     for against in [texts[1], texts[0]], write_jsonl("old.jsonl", [texts[1], texts[0]]):
         marks = ms.duplicates([texts[0], "new", "new"], against=against)
         assert marks["duplicate_of"].to_pylist() == [-1, None, 1]
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_finished_run_holds_no_disk(tmp_path, monkeypatch, streams):
+    """A deleted file takes its room for as long as it is mapped."""
+    monkeypatch.setattr(launch, "streams", lambda job: streams)
+    write_shards(tmp_path / "in", documents(0, 200), 2)
+    steps = Exact(keep="longest"), Paragraph(min_count=3), Near(keep="longest"), Substring()
+    gc.disable()
+    try:
+        ms.Pipeline(steps).run(tmp_path / "in", tmp_path / "out", count_field="n", memory="4MB")
+        mapped = Path("/proc/self/maps").read_text().splitlines()
+    finally:
+        gc.enable()
+    assert [line for line in mapped if str(tmp_path) in line] == []

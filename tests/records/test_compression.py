@@ -79,7 +79,7 @@ def test_the_longest_zstd_window():
 
 
 def test_another_reader_notices_any_flipped_bit_in_our_zstd(tmp_path):
-    packed = read(tmp_path / "a.zst", PACK["zst"](b"".join(LINES))).output
+    packed = read(tmp_path / "a.txt.zst", PACK["zst"](b"".join(LINES))).output
     for at in range(100, len(packed), len(packed) // 20):
         with pytest.raises(OSError):
             UNPACK["zst"](packed[:at] + bytes([packed[at] ^ 4]) + packed[at + 1 :])
@@ -105,7 +105,7 @@ def test_zstd_is_whole_only_between_frames(tmp_path, monkeypatch, piece_bytes):
     frames = [PACK["zst"](text) for text in texts]
     frames[1] = b"\x5a\x2a\x4d\x18\x03\0\0\0abc"  # Skippable.
     frames[3] = b"\0"
-    frames[5] = read(tmp_path / "a.zst", frames[5]).output  # With a checksum.
+    frames[5] = read(tmp_path / "a.txt.zst", frames[5]).output  # With a checksum.
     ends, stored = list(accumulate(map(len, frames))), b"".join(frames)
     for size in range(1, len(stored) + 1):
         unpacked = Unpacked(CountingReader(io.BytesIO(stored[:size]), None), "zstd")
@@ -118,7 +118,7 @@ def test_zstd_is_whole_only_between_frames(tmp_path, monkeypatch, piece_bytes):
 
 def test_a_zstd_file_does_not_depend_on_those_before_it(tmp_path):
     sizes = [3000, 1, 500, 3000]
-    packed = [read(tmp_path / "a.zst", PACK["zst"](b"".join(LINES[:n]))).output for n in sizes]
+    packed = [read(tmp_path / "a.txt.zst", PACK["zst"](b"".join(LINES[:n]))).output for n in sizes]
     assert packed[0] == packed[3]
 
 

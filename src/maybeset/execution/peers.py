@@ -46,6 +46,11 @@ class Peers:
         self.wait_for_all()
         return len(self._services) - 1
 
+    def drop_services(self) -> None:
+        """Their objects refer back to this one. Without this call they would hold their memory and
+        their mapped files, deleted ones too, until the next garbage collection."""
+        self._services.clear()
+
     def owns(self, shard: int) -> bool:
         return shard % self.owners == self.rank
 

@@ -80,6 +80,7 @@ class AppendFile:
         return self.size_bytes
 
     def close(self) -> None:
+        self._mapped = np.empty(0, np.uint8)
         os.close(self._fd)
 
 

@@ -80,7 +80,8 @@ def atomic_write(
         sync_folder(folder)
     except OSError as error:
         if error.errno is not None and error.filename in (None, draft):
-            error.filename, error.filename2 = os.fspath(path), None
+            error.filename = os.fspath(path)
+            del error.filename2  # None would be printed.
         raise
     finally:
         with suppress(FileNotFoundError, NotADirectoryError):

@@ -76,7 +76,7 @@ def test_only_the_compared_fields_of_readable_records_count(tmp_path):
     record = json.dumps({"a": "one two", "b": "three", "secret": "not to be shown"})
     (path := tmp_path / "in.jsonl").write_text(f"{record}\n{record}\nbroken line\n")
     options = {"field": ["a", "b"], "on_error": "skip"}
-    for more in {}, {"keep": "longest"}, {"annotate": True}:
+    for more in {}, {"keep": "max:b"}, {"annotate": True}:
         report = ms.dedup(path, tmp_path / "out", **options, **more)
         assert (report["text_bytes"], report["removed_bytes"], report["removed_words"]) == (
             26,

@@ -103,7 +103,8 @@ class LocalFolder:
                 os.replace(draft, target)
             except OSError as error:
                 if error.errno != errno.EXDEV:
-                    error.filename, error.filename2 = target, None
+                    error.filename = target
+                    del error.filename2  # None would be printed.
                     raise
                 _copy_over(draft, target)
         for folder in folders:

@@ -162,8 +162,9 @@ class RunFiles:
         was_removed = isinstance(output, LocalFolder) and not output.path.exists()
         if isinstance(output, LocalFolder):
             make_folder(output.path, self._access)
-            # Against runs with another --evidence.
-            self._stack.enter_context(sole_user_here(output.path))
+            # Against runs with another --evidence, and one of 0.1.0 whose evidence this would move.
+            for path in filter(Path.is_dir, (output.path, output.path / places.HIDDEN)):
+                self._stack.enter_context(sole_user_here(path))
         self._evidence_folder = EvidenceFolder(beside, places.work_folder(home, output), access)
         wait_for_workers(self.work)
         if was_removed:

@@ -30,15 +30,13 @@ class StreamingExecutor:
         self._renders = True
         stack.push(self._drop_file)
         self._pool = stack.enter_context(ThreadPoolExecutor(threads, "maybeset worker"))
-        self._backlog = stack.enter_context(Backlog(self._ahead, self._interrupt_output))
+        output = writer.output
+        interrupt = output.interrupt if isinstance(output, StandardOutput) else lambda: None
+        self._backlog = stack.enter_context(Backlog(self._ahead, interrupt))
 
     def _drop_file(self, *error: Any) -> None:
         if self._file is not None:
             self._file.__exit__(*error)
-
-    def _interrupt_output(self) -> None:
-        if isinstance(self._writer.output, StandardOutput):
-            self._writer.output.interrupt()
 
     def read(self, reader: Reader, parts: Sequence[FilePart]) -> Generator[list[Piece], None, None]:
         def weight(piece: Piece) -> int:

@@ -69,6 +69,7 @@ class Worker:
         """Opens its share of the state, whose ledger has these entries."""
         job, setup, stack = self._job, self._setup, self._stack
         system.spare_address_space()
+        stack.callback(self._peers.drop_services)
         self._scratch, folder = setup.enter_folders(self._peers, stack)
         memory_bytes = affordable(memory_budget(job.options.memory))
         self._waiting_bytes = 0 if setup.streams else int(memory_bytes * WAITING_SHARE)
