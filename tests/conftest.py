@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -29,6 +30,13 @@ def pytest_configure(config):
     for name in SYSTEM_PROGRAMS:
         Path(folder.name, name).write_text(REFUSAL)
         Path(folder.name, name).chmod(0o700)
+
+
+def pytest_collection_finish():
+    """The libraries that tests import would make each garbage collection slow, and make a forked
+    child copy their pages."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "src/maybeset"
-TREES = {
-    ".".join(path.relative_to(SOURCE).with_suffix("").parts): ast.parse(path.read_text())
-    for path in SOURCE.rglob("*.py")
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.py")
 }
 # From the bottom up. A module may import its own package, and those on earlier lines.
 LAYERS = """
@@ -47,13 +46,13 @@ def package_of(module):
     return ".".join(parts[: 2 if is_apart else 1])
 
 
-@pytest.mark.parametrize("package", sorted(set(map(package_of, TREES))))
+@pytest.mark.parametrize("package", sorted(set(map(package_of, MODULES))))
 def test_imports_run_downwards(package):
     imports = {
         (module, package_of(f"{node.module}.{alias.name}".removeprefix("maybeset.")))
-        for module, tree in TREES.items()
+        for module, path in MODULES.items()
         if package_of(module) == package
-        for node in ast.walk(tree)
+        for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ImportFrom)
         for alias in node.names
         if node.module.split(".")[0] == "maybeset"
