@@ -8,6 +8,8 @@ nothing, so clients cannot deadlock.
 import logging
 import os
 import random
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,6 +34,8 @@ _log = logging.getLogger("maybeset.redis")
 _jitter = random.SystemRandom()
 # The `unseen` blocks that this thread or task is inside.
 _enclosing: ContextVar[tuple["BatchClaim", ...]] = ContextVar("maybeset_claims", default=())
+# On free-threaded Python a new thread inherits that variable, though it is not inside the block.
+_THREADS_INHERIT_CONTEXT = getattr(sys.flags, "thread_inherit_context", False)
 
 
 class BatchClaim:
@@ -59,12 +63,15 @@ class BatchClaim:
         self._claimed: dict[int, list[int]] = {}
         self._awaited: Hashes | None = None
         self._pause = _FIRST_PAUSE_SECONDS
-        self._open = False
+        self._open, self._thread = False, 0
 
     @contextmanager
     def outermost(self) -> Iterator[None]:
         """Refuses a block inside another of the same set, which would wait while holding claims."""
         enclosing = tuple(claim for claim in _enclosing.get() if claim._open)
+        self._thread = threading.get_ident()
+        if _THREADS_INHERIT_CONTEXT:
+            enclosing = tuple(claim for claim in enclosing if claim._thread == self._thread)
         if any(claim._stored.id == self._stored.id for claim in enclosing):
             raise RuntimeError(
                 f"an `unseen` block of {self._stored.name!r} is already open here, and one inside "
