@@ -112,3 +112,5 @@ class EvidenceLists:
 
     def _write(self, at: int, offset: int, data: Bytes) -> None:
         write_all(self._files[at], data, self._paths[at], offset)
+        if len(data) > _SMALL_BYTES:  # So that the last sync has little to wait for.
+            system.start_writeback(self._files[at], offset)
