@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,13 @@ from maybeset.corpus.state.documents import Names
 from maybeset.corpus.totals import Error, Report
 from maybeset.corpus.verdicts import Verdict
 from maybeset.execution.peers import Peers
+from maybeset.execution.threads import Backlog
 from maybeset.records.texts import Bytes, Indexes, Texts
 from maybeset.storage import system
 from maybeset.storage.append import write_all
 
 REMOVED, EDITED, ERRORS = FILES = "removed.log", "edited.log", "errors.log"
-_SMALL_BYTES = 1 << 16
+_SMALL_BYTES, _MOST_WAITING_BYTES = 1 << 16, 16 << 20
 
 
 def json_line(value: object) -> bytes:
@@ -85,13 +87,16 @@ class EvidenceLists:
         for fd in self._files:
             stack.callback(os.close, fd)
         self._service = peers.register(self._write)
+        # The calling thread judges, which no other can do for it.
+        self._backlog = stack.enter_context(Backlog(_MOST_WAITING_BYTES, lambda: None))
 
     def hold(self, lines: Sequence[Sequence[Bytes]]) -> None:
         """Takes the lines of the next pieces, for each list."""
         self._held += lines
 
     def write(self, offsets: Sequence[Sequence[int]], *, syncs: bool) -> None:
-        """Writes as many pieces' lines as there are rows of offsets."""
+        """Starts to write as many pieces' lines as there are rows of offsets. With `syncs`, it
+        waits until all so far are on the disk."""
         for at, lines in enumerate(zip(*(self._held.popleft() for _ in offsets), strict=True)):
             # Small pieces that follow one another are written as one. Joining large ones would cost
             # more than it saves.
@@ -104,11 +109,16 @@ class EvidenceLists:
                     runs[-1][1].append(own)
                     end = row[at] + len(own)
             for offset, run in runs:
-                data = run[0] if len(run) == 1 else np.concatenate(run)
-                rank = self._peers.rank if self._files else 0
-                self._peers.start_call(rank, self._service, at, offset, data)()
-        for fd in self._files if syncs else ():
-            system.sync(fd)
+                self._backlog.submit(partial(self._send, at, offset, run), sum(map(len, run)))
+        if syncs:
+            self._backlog.drain()
+            for fd in self._files:
+                system.sync(fd)
+
+    def _send(self, at: int, offset: int, run: list[Bytes]) -> None:
+        data = run[0] if len(run) == 1 else np.concatenate(run)
+        rank = self._peers.rank if self._files else 0
+        self._peers.start_call(rank, self._service, at, offset, data)()
 
     def _write(self, at: int, offset: int, data: Bytes) -> None:
         write_all(self._files[at], data, self._paths[at], offset)
