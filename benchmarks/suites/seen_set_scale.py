@@ -47,7 +47,7 @@ def run(bench: Bench) -> Iterator[Row]:
     before, wrong, disk_bytes, adding, opening, asking = report
     peak = (usage.anonymous_bytes - before) / 1e6
     yield Row("`add_many` and commit", f"{adding:.3g} s", "", f"{adding / KEYS * 1e9:.0f} ns a key")
-    yield Row("opening, which checks every byte", f"{opening:.3g} s")
+    yield Row("opening", f"{opening:.3g} s")
     yield Row("`contains_many`", f"{asking:.3g} s", "", f"{asking / ASKED * 1e9:.0f} ns a key")
     yield Row("disk", f"{disk_bytes / 1e9:.3g} GB", "", f"{disk_bytes / KEYS:.3g} bytes a key")
     yield at_most("wrong answers", str(wrong), "", wrong, 0, "")

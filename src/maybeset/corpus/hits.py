@@ -28,9 +28,11 @@ Hits: TypeAlias = dict[str, Hit]
 """By the item's number. It can be stored as JSON."""
 
 
-def named(hits: Hits, name_of: Callable[[int], dict[str, Any]]) -> Hits:
-    """Returns a verdict's hits with their documents named, given what names a record by index."""
-    return {item: {**hit, "first": name_of(hit["first"]["index"])} for item, hit in hits.items()}
+def named(hits: Hits, names_of: Callable[[list[int]], list[dict[str, Any]]]) -> Hits:
+    """Returns a verdict's hits with their documents named, given what names records by index."""
+    indexes = list({hit["first"]["index"] for hit in hits.values()})
+    names = dict(zip(indexes, names_of(indexes), strict=True)) if indexes else {}
+    return {item: {**hit, "first": names[hit["first"]["index"]]} for item, hit in hits.items()}
 
 
 def document_name(file: bytes, row: int, id: bytes) -> dict[str, Any]:

@@ -13,6 +13,8 @@ MIN_MEMORY_BYTES = 16_000
 # The runs' filters come first, and the table takes what they and the buffers leave of the budget,
 # within these shares of it.
 LEAST_TABLE_SHARE, MOST_TABLE_SHARE = 1 / 8, 3 / 4
+# For the answers to a batch, and the records of which blocks have been checked.
+RESERVED_SHARE = 1 / 32
 # The most digests that are sorted, or written to the log, at once.
 MAX_PIECE = 1 << 17
 SCRATCH_BYTES = 24
@@ -63,7 +65,8 @@ class MemoryTable:
         self.scratch = allocate(self.piece * SCRATCH_BYTES)
         # A piece of hashes or of the log is in memory besides, while it is added.
         buffers = resident_bytes(self._journal.nbytes) + resident_bytes(self.scratch.nbytes)
-        self._shared_bytes = memory_bytes - buffers - 2 * self.piece * self.entry_bytes
+        buffers += 2 * self.piece * self.entry_bytes + int(memory_bytes * RESERVED_SHARE)
+        self._shared_bytes = memory_bytes - buffers
         self._least_bytes = _within(int(memory_bytes * LEAST_TABLE_SHARE))
         self._most_bytes = int(memory_bytes * MOST_TABLE_SHARE)
         self._slots = allocate(0)

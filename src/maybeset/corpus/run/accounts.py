@@ -86,7 +86,9 @@ class Accountant:
                 )
                 removals.append((gone, evidence.removed_lines(names, causes, verdict, step)))
                 if verdict.hits:
-                    matches += map(json.loads, removals[-1][1].splitlines())
+                    found = zip(gone.tolist(), removals[-1][1].splitlines(), strict=True)
+                    shown = samples.weakest(verdict.details[at] | {"raw": raw} for at, raw in found)
+                    matches += (json.loads(own["raw"]) for own in shown)
             if explains and piece.batches and len(verdict.cuts):
                 cut, listed = piece.batches.edits(step)
                 lines = evidence.edited_lines(self._names(piece, cut.indexes), listed, step)
@@ -95,8 +97,8 @@ class Accountant:
             self._count_all_steps(piece, counts)
             errors.sort(key=lambda error: (error["file"], error["line"]))
         listed_errors = evidence.error_lines(errors) if job.has_evidence else _NO_LINES
-        name_of = partial(self._name_of, piece)
-        hits = [named(piece.verdicts[step].hits or {}, name_of) for step in steps]
+        names_of = partial(self._names_of, piece)
+        hits = [named(piece.verdicts[step].hits or {}, names_of) for step in steps]
         all_lines = evidence.by_row(removals), evidence.by_row(edits), listed_errors
         return Account(
             counts, errors[:MAX_LISTED_ERRORS], hits, all_lines, samples.weakest(matches)
@@ -128,9 +130,9 @@ class Accountant:
         ids = Texts.empty(len(indexes)) if piece.ids is None else piece.ids.take(indexes)
         return self._documents.names(piece.first + indexes, ids)
 
-    def _name_of(self, piece: Piece, index: int) -> dict[str, Any]:
-        files, rows, ids = self._names(piece, np.array([index]))
-        return document_name(files[0], int(rows[0]), ids[0])
+    def _names_of(self, piece: Piece, indexes: list[int]) -> list[dict[str, Any]]:
+        files, rows, ids = self._names(piece, np.array(indexes))
+        return list(map(document_name, files, rows.tolist(), ids))
 
     def _errors(self, piece: Piece, step: int, entering: Mask) -> list[Error]:
         problems = [problem for problem in piece.views[step].problems if entering[problem.record]]
