@@ -87,7 +87,7 @@ class EvidenceLists:
         for fd in self._files:
             stack.callback(os.close, fd)
         self._service = peers.register(self._write)
-        # The calling thread judges, which no other can do for it.
+        # Another thread writes, so that the calling one can go on judging.
         self._backlog = stack.enter_context(Backlog(_MOST_WAITING_BYTES, lambda: None))
 
     def hold(self, lines: Sequence[Sequence[Bytes]]) -> None:
@@ -109,7 +109,8 @@ class EvidenceLists:
                     runs[-1][1].append(own)
                     end = row[at] + len(own)
             for offset, run in runs:
-                self._backlog.submit(partial(self._send, at, offset, run), sum(map(len, run)))
+                weight = max(sum(map(len, run)), _SMALL_BYTES)  # A job takes memory of its own.
+                self._backlog.submit(partial(self._send, at, offset, run), weight)
         if syncs:
             self._backlog.drain()
             for fd in self._files:
